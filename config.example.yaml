@@ -1,0 +1,29 @@
+# Copy this to config.yaml. An edit applies to the next request. docs/configuration.md lists every key.
+
+models: # The first is the default.
+  - name: gpt
+    model: gpt-5.4-mini
+    api_key: $OPENAI_API_KEY # From the environment, or from a .env file beside this one.
+    supports_vision: true
+    supports_reasoning_effort: true
+
+  # - name: claude
+  #   use: langchain_anthropic:ChatAnthropic
+  #   model: claude-sonnet-5-6
+  #   api_key: $ANTHROPIC_API_KEY
+  #   supports_vision: true
+
+  # Any OpenAI-compatible endpoint: DeepSeek, OpenRouter, vLLM, Ollama, llama.cpp.
+  # - name: deepseek
+  #   model: deepseek-flash
+  #   base_url: https://api.deepseek.com/v1
+  #   api_key: $DEEPSEEK_API_KEY
+  #   supports_thinking: true
+  #   when_thinking_enabled:
+  #     extra_body: {thinking: {type: enabled}}
+
+log_level: info
+
+runs:
+  multitask_strategy: reject
+  timeout_seconds: 3600

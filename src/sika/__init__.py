@@ -1,0 +1,1 @@
+"""Sika, a self-hosted agent gateway. The public Python names are listed in docs/python.md."""

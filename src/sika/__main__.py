@@ -1,0 +1,3 @@
+from sika.cli.main import main
+
+main()

@@ -1,0 +1,1 @@
+"""Wrappers around the agent's model and tool calls."""

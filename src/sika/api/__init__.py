@@ -1,0 +1,1 @@
+"""HTTP alone: routers, request models and ASGI middleware."""

@@ -1,0 +1,46 @@
+"""The one place where errors become HTTP. `detail` is always a string, which is what the SDKs show."""
+
+from fastapi import FastAPI, Request
+from fastapi.exceptions import RequestValidationError
+from starlette.responses import Response
+
+from sika import errors
+from sika.api.responses import JsonResponse
+
+_STATUS: dict[type[Exception], int] = {
+    errors.ForbiddenError: 403,
+    errors.NotFoundError: 404,
+    errors.ConflictError: 409,
+    errors.TooLargeError: 413,
+    errors.InvalidInputError: 422,
+    errors.UnavailableError: 503,
+}
+_MAX_PROBLEMS = 5
+_MAX_DETAIL = 2000
+
+
+def refusal(status: int, detail: str, headers: dict[str, str] | None = None) -> Response:
+    return JsonResponse({"detail": detail[:_MAX_DETAIL]}, status, headers)
+
+
+def install_error_handlers(app: FastAPI) -> None:
+    for kind in _STATUS:
+        app.add_exception_handler(kind, _domain_error)
+    app.exception_handler(RequestValidationError)(_validation_error)
+
+
+async def _domain_error(request: Request, error: Exception) -> Response:
+    return refusal(next(status for kind, status in _STATUS.items() if isinstance(error, kind)), str(error))
+
+
+async def _validation_error(request: Request, error: RequestValidationError) -> Response:
+    problems = []
+    for item in error.errors()[:_MAX_PROBLEMS]:
+        place, *path = item["loc"]
+        # Pydantic puts the name of each alternative of a union into the path.
+        field = errors.spell_key([part for part in path if "[" not in str(part) and part != "str"]) or place
+        unknown = item["type"] == "extra_forbidden"
+        problems.append(
+            f"{field}: {'unknown field' if unknown else item['msg'].removeprefix('Value error, ')}"
+        )
+    return refusal(422, "; ".join(problems))

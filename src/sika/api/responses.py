@@ -1,0 +1,85 @@
+"""JSON responses, and long responses that proxies must not take for dead."""
+
+import asyncio
+import time
+from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
+from typing import Any
+
+from starlette.responses import JSONResponse, Response
+from starlette.types import Receive, Scope, Send
+
+from sika.runtime import wire
+from sika.runtime.following import RunSetAsideError
+
+EVENT_STREAM = "text/event-stream"
+
+_UNBUFFERED = {
+    "Cache-Control": "no-cache, no-transform",
+    "Connection": "keep-alive",
+    "X-Accel-Buffering": "no",
+}
+
+
+class JsonResponse(JSONResponse):
+    def render(self, content: Any) -> bytes:
+        return wire.encode(content)
+
+
+class LongResponse(Response):
+    """Sends its headers at once, then `content`, with a heartbeat whenever it has been silent."""
+
+    def __init__(
+        self,
+        content: AsyncIterator[bytes],
+        media_type: str,
+        *,
+        headers: Mapping[str, str],
+        heartbeat_seconds: float,
+        on_disconnect: Callable[[], Awaitable[None]] | None = None,
+    ) -> None:
+        self.status_code = 200
+        self.media_type = media_type
+        self.background = None
+        self.init_headers({**_UNBUFFERED, **headers})
+        self._content = content
+        # No blank line after the comment: one JS client would take that for an event.
+        self._heartbeat = b": heartbeat\n" if media_type == EVENT_STREAM else b"\n"
+        self._interval = heartbeat_seconds
+        self._on_disconnect = on_disconnect
+        self._last_sent = time.monotonic()
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        await send({"type": "http.response.start", "status": self.status_code, "headers": self.raw_headers})
+        sending = asyncio.create_task(self._send_content(send))
+        listening = asyncio.create_task(_until_disconnect(receive))
+        try:
+            while not (sending.done() or listening.done()):
+                if (silence := time.monotonic() - self._last_sent) >= self._interval:
+                    await self._send(send, self._heartbeat)
+                else:
+                    await asyncio.wait(
+                        [sending, listening], timeout=self._interval - silence, return_when="FIRST_COMPLETED"
+                    )
+            if sending.done():
+                sending.result()
+                await send({"type": "http.response.body", "body": b""})
+            elif self._on_disconnect:
+                await self._on_disconnect()
+        except RunSetAsideError:
+            pass  # With the body unfinished, the server breaks the connection and the client reconnects.
+        finally:
+            sending.cancel()
+            listening.cancel()
+
+    async def _send_content(self, send: Send) -> None:
+        async for data in self._content:
+            await self._send(send, data)
+
+    async def _send(self, send: Send, data: bytes) -> None:
+        self._last_sent = time.monotonic()
+        await send({"type": "http.response.body", "body": data, "more_body": True})
+
+
+async def _until_disconnect(receive: Receive) -> None:
+    while (await receive())["type"] != "http.disconnect":
+        pass

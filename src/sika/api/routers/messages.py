@@ -1,0 +1,68 @@
+"""Pages of a transcript. `seq` is a message's place in its thread, from 1."""
+
+from typing import Annotated
+
+from fastapi import Query, Response
+from pydantic import BaseModel, Field
+
+from sika.api.responses import JsonResponse
+from sika.api.routing import new_router
+from sika.api.schemas.common import MAX_INT, shown
+from sika.api.schemas.threads import MessageOut, MessagePageOut
+from sika.api.services import Caller, Services, Sika, ThreadId
+from sika.storage.records import Json, MessageRow, User
+
+router = new_router("messages")
+
+_EVENT_TYPES = {"human": "llm.human.input", "ai": "llm.ai.response", "tool": "llm.tool.result"}
+
+
+class _Window(BaseModel):
+    limit: int = Field(default=50, ge=1, le=200)
+    before_seq: int | None = Field(default=None, ge=1, le=MAX_INT)
+    after_seq: int | None = Field(default=None, ge=0, le=MAX_INT)
+
+
+Window = Annotated[_Window, Query()]
+
+
+def _shown(row: MessageRow) -> Json:
+    kind = row.content["type"]
+    return shown(
+        row, MessageOut, event_type=_EVENT_TYPES.get(kind, f"llm.{kind}"), category="message", metadata={}
+    )
+
+
+async def _page(sika: Services, user: User, thread_id: str, run_id: str | None, window: _Window) -> Json:
+    page = await sika.pager.page(
+        user, thread_id, run_id=run_id, before=window.before_seq, after=window.after_seq, limit=window.limit
+    )
+    return {
+        "data": [_shown(row) for row in page.rows],
+        "has_more": page.has_more,
+        "next_before_seq": page.rows[0].seq if page.has_more and window.after_seq is None else None,
+    }
+
+
+@router.get("/threads/{thread_id}/messages", response_model=list[MessageOut])
+async def list_messages(thread_id: ThreadId, window: Window, user: Caller, sika: Sika) -> Response:
+    return JsonResponse((await _page(sika, user, thread_id, None, window))["data"])
+
+
+@router.get("/threads/{thread_id}/messages/page", response_model=MessagePageOut)
+async def page_messages(thread_id: ThreadId, window: Window, user: Caller, sika: Sika) -> Response:
+    return JsonResponse(await _page(sika, user, thread_id, None, window))
+
+
+@router.get("/threads/{thread_id}/runs/{run_id}/messages", response_model=MessagePageOut)
+async def page_run_messages(
+    thread_id: ThreadId, run_id: str, window: Window, user: Caller, sika: Sika
+) -> Response:
+    await sika.runs.get(user, thread_id, run_id)
+    return JsonResponse(await _page(sika, user, thread_id, run_id, window))
+
+
+@router.get("/runs/{run_id}/messages", response_model=MessagePageOut)
+async def page_messages_by_run(run_id: str, window: Window, user: Caller, sika: Sika) -> Response:
+    run = await sika.runs.get(user, None, run_id)
+    return JsonResponse(await _page(sika, user, run.thread_id, run_id, window))

@@ -1,0 +1,42 @@
+"""The configured models. Only the fields named here leave the server."""
+
+from pydantic import BaseModel
+
+from sika.api.routing import new_router
+from sika.api.schemas.common import shown
+from sika.api.services import Sika
+from sika.config.defaults import HOW_TO_ADD_A_MODEL
+from sika.errors import NotFoundError
+
+router = new_router("models", "/models")
+
+
+class ModelOut(BaseModel):
+    name: str
+    model: str
+    display_name: str | None
+    description: str | None
+    supports_vision: bool
+    supports_thinking: bool
+    supports_reasoning_effort: bool
+
+
+class ModelList(BaseModel):
+    models: list[ModelOut]
+    token_usage: dict[str, bool] = {"enabled": True}
+    notice: str | None
+
+
+@router.get("")
+async def list_models(sika: Sika) -> ModelList:
+    """The first is the default."""
+    models = [ModelOut(**shown(model, ModelOut)) for model in sika.config.settings.models]
+    return ModelList(models=models, notice=None if models else HOW_TO_ADD_A_MODEL)
+
+
+@router.get("/{name:path}")
+async def get_model(name: str, sika: Sika) -> ModelOut:
+    for model in sika.config.settings.models:
+        if model.name == name:
+            return ModelOut(**shown(model, ModelOut))
+    raise NotFoundError("Model", name)

@@ -1,0 +1,32 @@
+"""How the server itself is doing."""
+
+from fastapi import APIRouter
+from pydantic import BaseModel
+
+from sika.api.services import Admin, Sika
+
+router = APIRouter(tags=["server"])
+
+
+class ConfigStatus(BaseModel):
+    file: str | None
+    error: str | None
+    restart_required: list[str]
+    unknown_keys: list[str]
+
+
+@router.get("/health")
+async def health() -> dict[str, str]:
+    return {"status": "healthy"}
+
+
+@router.get("/api/config/status")
+async def config_status(sika: Sika, _: Admin) -> ConfigStatus:
+    """Whether the last edit of the config took effect, and if not, why."""
+    config = sika.config
+    return ConfigStatus(
+        file=str(config.path) if config.path else None,
+        error=config.error,
+        restart_required=config.restart_required,
+        unknown_keys=config.unknown_keys,
+    )

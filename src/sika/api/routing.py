@@ -1,0 +1,84 @@
+"""Reads JSON bodies within the stated limits, before FastAPI sees them."""
+
+import asyncio
+from collections.abc import AsyncIterator, Callable, Coroutine
+from typing import Any
+
+import orjson
+from fastapi import APIRouter, Request, Response, params
+from fastapi.routing import APIRoute
+from starlette.requests import ClientDisconnect
+
+from sika.api.services import services_of
+from sika.errors import InvalidInputError, TooLargeError
+
+MAX_JSON_DEPTH = 64
+
+_PARSE_IN_THREAD_BYTES = 256 * 1024
+
+
+def new_router(tag: str, prefix: str = "") -> APIRouter:
+    return APIRouter(prefix=f"/api{prefix}", tags=[tag], route_class=_JsonRoute)
+
+
+async def limited_body(request: Request, limit: int, setting: str) -> AsyncIterator[bytes]:
+    too_large = TooLargeError(f"body: larger than the limit of {limit} bytes ({setting})")
+    if int(request.headers.get("content-length", 0)) > limit:
+        raise too_large
+    try:
+        async for piece in request.stream():
+            if (limit := limit - len(piece)) < 0:
+                raise too_large
+            yield piece
+    except ClientDisconnect:
+        raise InvalidInputError("body", "the connection closed before all of it arrived") from None
+
+
+class _ParsedRequest(Request):
+    """Says that its body is JSON, however it was labelled: Studio sends text/plain, and curl a form type."""
+
+    def __init__(self, request: Request, parsed: Any) -> None:
+        headers = [header for header in request.scope["headers"] if header[0] != b"content-type"]
+        request.scope["headers"] = [*headers, (b"content-type", b"application/json")]
+        super().__init__(request.scope, request.receive)
+        self._parsed = parsed
+
+    async def body(self) -> bytes:
+        return b"(parsed)"
+
+    async def json(self) -> Any:
+        return self._parsed
+
+
+class _JsonRoute(APIRoute):
+    def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
+        handle = super().get_route_handler()
+        if self.body_field is None or isinstance(self.body_field.field_info, params.Form):
+            return handle
+
+        async def parse_and_handle(request: Request) -> Response:
+            limit = services_of(request.scope).config.settings.server.max_body_bytes
+            body = b"".join([piece async for piece in limited_body(request, limit, "server.max_body_bytes")])
+            small = len(body) < _PARSE_IN_THREAD_BYTES
+            return await handle(
+                _ParsedRequest(request, _parse(body) if small else await asyncio.to_thread(_parse, body))
+            )
+
+        return parse_and_handle
+
+
+def _parse(body: bytes) -> Any:
+    too_deep = InvalidInputError("body", f"JSON may be nested at most {MAX_JSON_DEPTH} levels deep")
+    try:
+        parsed = orjson.loads(body.removeprefix(b"\xef\xbb\xbf") or b"{}")
+    except orjson.JSONDecodeError as error:
+        raise (
+            too_deep if "depth" in error.msg else InvalidInputError("body", f"not valid JSON: {error}")
+        ) from None
+    level = [parsed]
+    for _ in range(MAX_JSON_DEPTH + 1):
+        containers = [item for item in level if isinstance(item, dict | list)]
+        if not containers:
+            return parsed
+        level = [item for box in containers for item in (box.values() if isinstance(box, dict) else box)]
+    raise too_deep

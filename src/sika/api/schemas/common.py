@@ -1,0 +1,82 @@
+"""Pieces that many requests share."""
+
+from typing import Annotated, Any, Literal
+
+import orjson
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, model_validator
+
+from sika.storage.records import Json
+
+MAX_PAGE = 1000
+MAX_INT = 2**31 - 1
+
+Limit = Annotated[int, Field(ge=1, le=MAX_PAGE)]
+Offset = Annotated[int, Field(ge=0, le=MAX_INT)]
+SortOrder = Literal["asc", "desc"]
+
+
+def _refuse(value: Any) -> None:
+    if value:
+        raise ValueError("this option is not supported")
+
+
+# An option of the LangGraph API that Sika lacks. The SDKs may send it empty.
+Unsupported = Annotated[None, BeforeValidator(_refuse)]
+
+
+def _listed(value: Any) -> Any:
+    """Clients send a list as one string, as repeated parameters, as JSON text, or as an empty parameter."""
+    items = [value] if isinstance(value, str) else value
+    if not isinstance(items, list):
+        return value
+    if len(items) == 1 and isinstance(items[0], str) and items[0].startswith("["):
+        return orjson.loads(items[0])
+    return [item for item in items if item != ""]
+
+
+AnyListForm = BeforeValidator(_listed)
+
+
+def without_nulls(data: Any) -> Any:
+    return (
+        {key: value for key, value in data.items() if value is not None} if isinstance(data, dict) else data
+    )
+
+
+class Body(BaseModel):
+    """Refuses unknown fields. A null is the same as leaving the field out."""
+
+    model_config = ConfigDict(extra="forbid")
+
+    @model_validator(mode="before")
+    @classmethod
+    def _drop_nulls(cls, data: Any) -> Any:
+        return without_nulls(data)
+
+
+class CheckpointAddress(Body):
+    """Clients send checkpoints back whole, in part, or inside `configurable`."""
+
+    model_config = ConfigDict(extra="ignore")
+
+    checkpoint_id: str = ""
+    checkpoint_ns: str = ""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _unwrap(cls, data: Any) -> Any:
+        if isinstance(data, str):
+            return {"checkpoint_id": data}
+        return without_nulls(data.get("configurable", data)) if isinstance(data, dict) else data
+
+    def given(self) -> Json:
+        return self.model_dump(exclude_defaults=True)
+
+
+def selected(item: Json, fields: list[Any] | None) -> Json:
+    return {field: item[field] for field in fields} if fields else item
+
+
+def shown(record: object, model: type[BaseModel], **more: Any) -> Json:
+    """The fields of `record` that `model` documents."""
+    return {name: more[name] if name in more else getattr(record, name) for name in model.model_fields}

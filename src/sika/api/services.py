@@ -1,0 +1,61 @@
+"""What the lifespan builds and the routes use, and how a route asks for it."""
+
+from dataclasses import dataclass
+from typing import Annotated
+
+from fastapi import Depends, Path
+from starlette.requests import HTTPConnection
+from starlette.types import Scope
+
+from sika.auth.accounts import Accounts
+from sika.config.live import LiveConfig
+from sika.errors import ForbiddenError
+from sika.runtime.following import RunFollower
+from sika.runtime.paging import MessagePager
+from sika.runtime.removal import ThreadRemover
+from sika.runtime.runs import RunManager
+from sika.runtime.states import ThreadStates
+from sika.storage.database import Database
+from sika.storage.records import User
+
+THREAD_ID_PATTERN = r"^[A-Za-z0-9_-]{1,64}$"
+
+
+@dataclass(frozen=True)
+class Services:
+    config: LiveConfig
+    database: Database
+    accounts: Accounts
+    runs: RunManager
+    follower: RunFollower
+    states: ThreadStates
+    pager: MessagePager
+    remover: ThreadRemover
+
+
+def services_of(scope: Scope) -> Services:
+    services: Services = scope["app"].state.services
+    return services
+
+
+async def _services(connection: HTTPConnection) -> Services:
+    return services_of(connection.scope)
+
+
+async def _user(connection: HTTPConnection) -> User:
+    user: User = connection.user
+    return user
+
+
+Sika = Annotated[Services, Depends(_services)]
+Caller = Annotated[User, Depends(_user)]
+
+
+async def _admin(user: Caller) -> User:
+    if not user.is_admin:
+        raise ForbiddenError("Only an admin may do this.")
+    return user
+
+
+Admin = Annotated[User, Depends(_admin)]
+ThreadId = Annotated[str, Path(pattern=THREAD_ID_PATTERN)]

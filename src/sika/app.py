@@ -1,0 +1,127 @@
+"""The application, and the only place where its parts are wired together."""
+
+import asyncio
+import logging
+import mimetypes
+from collections.abc import AsyncIterator, Sequence
+from contextlib import AsyncExitStack, asynccontextmanager
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+from fastapi import FastAPI
+from fastapi_offline import FastAPIOffline
+from starlette.middleware import Middleware
+
+from sika.agent.lead import GRAPH_ID, LeadAgent
+from sika.api.errors import install_error_handlers
+from sika.api.middleware.auth import DOCS_ASSETS, AuthMiddleware
+from sika.api.middleware.cors import CorsMiddleware
+from sika.api.middleware.csrf import CsrfMiddleware
+from sika.api.middleware.entry import EntryMiddleware
+from sika.api.openapi import document_bearer_auth
+from sika.api.routers import assistants, messages, models, run_starts, runs, server, states, threads
+from sika.api.services import Services
+from sika.auth.accounts import Accounts
+from sika.config.defaults import HOW_TO_ADD_A_MODEL
+from sika.config.live import LiveConfig
+from sika.config.locations import Locations
+from sika.config.settings import ModelSettings
+from sika.models.transport import Transport
+from sika.runtime.bridge import StreamBridge
+from sika.runtime.dispatch import Dispatcher
+from sika.runtime.following import RunFollower
+from sika.runtime.graphs import GraphRegistry
+from sika.runtime.paging import MessagePager
+from sika.runtime.removal import ThreadRemover
+from sika.runtime.runs import RunManager
+from sika.runtime.states import ThreadStates
+from sika.runtime.upkeep import upkeep
+from sika.runtime.worker import Worker
+from sika.storage.assistants import seed as seed_assistants
+from sika.storage.checkpoints import Checkpointer
+from sika.storage.database import Database
+from sika.storage.sqlite import sole_server
+
+__all__ = ["create_app"]
+
+logger = logging.getLogger(__name__)
+
+# Routes are tried in order, so the busiest come first.
+_ROUTERS = (run_starts, threads, runs, states, messages, assistants, models, server)
+
+
+def create_app(home: str | Path | None = None, config: str | Path | None = None) -> FastAPI:
+    """The Sika application. `home` and `config` mean what `--home` and `--config` do."""
+    return build_app(Locations.find(home, config))
+
+
+def build_app(locations: Locations, first_models: Sequence[ModelSettings] = ()) -> FastAPI:
+    logging.basicConfig(format="%(asctime)s %(levelname)s %(name)s: %(message)s")
+    config = LiveConfig(locations, first_models)
+
+    @asynccontextmanager
+    async def lifespan(app: FastAPI) -> AsyncIterator[None]:
+        async with AsyncExitStack() as resources:
+            app.state.services = await _open_services(locations, config, resources)
+            yield
+
+    options: dict[str, Any] = {
+        "title": "Sika",
+        "version": version("sika"),
+        "lifespan": lifespan,
+        "redirect_slashes": False,
+        "middleware": [
+            Middleware(EntryMiddleware, config),
+            Middleware(CorsMiddleware, config),
+            Middleware(CsrfMiddleware),
+            Middleware(AuthMiddleware),
+        ],
+    }
+    if config.settings.server.enable_docs:
+        app = FastAPIOffline(static_url=DOCS_ASSETS, swagger_ui_parameters={"validatorUrl": None}, **options)
+        document_bearer_auth(app)
+    else:
+        app = FastAPI(openapi_url=None, **options)
+    install_error_handlers(app)
+    for module in _ROUTERS:
+        app.include_router(module.router)
+    return app
+
+
+async def _open_services(locations: Locations, config: LiveConfig, resources: AsyncExitStack) -> Services:
+    home, settings = locations.home, config.settings
+    await asyncio.to_thread(locations.create_home)
+    await asyncio.to_thread(mimetypes.init)
+    await asyncio.to_thread(resources.enter_context, sole_server(home))
+    database = await resources.enter_async_context(Database.open(home, settings.database))
+    checkpointer = await resources.enter_async_context(Checkpointer.open(home))
+    transport = await resources.enter_async_context(Transport.open())
+
+    graphs = GraphRegistry({GRAPH_ID: await asyncio.to_thread(LeadAgent, config, transport)})
+    await database.write(
+        seed_assistants, {name: source.description for name, source in graphs.sources.items()}
+    )
+
+    bridge = StreamBridge(settings.stream_bridge)
+    dispatcher = Dispatcher(Worker(config, database, checkpointer, graphs), bridge)
+    thread_states = ThreadStates(database, checkpointer, graphs, dispatcher)
+    services = Services(
+        config=config,
+        database=database,
+        accounts=Accounts(database),
+        runs=RunManager(config, database, graphs, thread_states, dispatcher, bridge),
+        follower=RunFollower(database, thread_states, dispatcher, bridge),
+        states=thread_states,
+        pager=MessagePager(database, thread_states),
+        remover=ThreadRemover(home, database, checkpointer, dispatcher),
+    )
+    await resources.enter_async_context(upkeep(config, services.runs, services.remover, bridge))
+
+    if not settings.models:
+        logger.warning(HOW_TO_ADD_A_MODEL)
+    if not await services.accounts.has_users():
+        logger.warning(
+            "There are no users yet. Run `sika user add EMAIL --admin`, then `sika token create EMAIL`."
+        )
+    return services

@@ -1,0 +1,1 @@
+"""The `sika` command."""

@@ -1,0 +1,90 @@
+"""Runs an open model in a child process, for people who have no API key."""
+
+import ctypes
+import signal
+import socket
+import subprocess
+import sys
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from importlib.util import find_spec
+from pathlib import Path
+
+from sika.config.imports import install_command
+from sika.config.settings import ModelSettings
+from sika.errors import SetupError
+
+DEFAULT_MODEL = "Qwen/Qwen3-1.7B"
+
+_PR_SET_PDEATHSIG = 1
+# Reading a long prompt on a CPU takes minutes.
+_SILENCE_SECONDS = 900
+
+
+@contextmanager
+def running(model_id: str | None) -> Iterator[ModelSettings]:
+    model_id = model_id or DEFAULT_MODEL
+    if not (find_spec("transformers") and find_spec("torch")):
+        raise SetupError(
+            f"--local-model needs an extra. Run `make serve-local`, or: {install_command('local')}"
+        )
+    _download(model_id)
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        port = probe.getsockname()[1]
+    print(f"Loading {model_id} ...", flush=True)
+    command = [
+        sys.executable,
+        "-m",
+        "transformers.cli.transformers",
+        "serve",
+        "--host",
+        "127.0.0.1",
+        "--port",
+        str(port),
+    ]
+    with subprocess.Popen(
+        [*command, "--", model_id],
+        stdin=subprocess.DEVNULL,
+        start_new_session=True,  # Ctrl+C must not take the model from runs that are draining.
+        preexec_fn=_die_with_parent if sys.platform == "linux" else None,
+    ) as child:
+        try:
+            _wait_until_listening(child, port, model_id)
+            yield ModelSettings.model_validate(
+                {
+                    "name": "local",
+                    "display_name": model_id,
+                    "model": model_id,
+                    "base_url": f"http://127.0.0.1:{port}/v1",
+                    "api_key": "unused",
+                    "stream_chunk_timeout": _SILENCE_SECONDS,
+                }
+            )
+        finally:
+            child.kill()
+
+
+def _download(model_id: str) -> None:
+    """In the foreground, where the progress bars show. A model that is cached needs no network."""
+    from huggingface_hub import snapshot_download
+
+    if Path(model_id).is_dir():
+        return
+    try:
+        snapshot_download(model_id, allow_patterns=["*.json", "*.safetensors", "*.txt", "*.model", "*.jinja"])
+    except Exception as error:
+        raise SetupError(f"Cannot download {model_id} from Hugging Face: {error}") from error
+
+
+def _die_with_parent() -> None:
+    ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
+
+
+def _wait_until_listening(child: subprocess.Popen[bytes], port: int, model_id: str) -> None:
+    while child.poll() is None:
+        with socket.socket() as probe:
+            if probe.connect_ex(("127.0.0.1", port)) == 0:
+                return
+        time.sleep(0.2)
+    raise SetupError(f"`transformers serve` could not load {model_id}. Its output is above.")

@@ -1,0 +1,25 @@
+"""The `sika` command."""
+
+import sys
+
+import typer
+
+from sika.cli import accounts, serve
+from sika.errors import SikaError
+
+app = typer.Typer(
+    help="Sika, a self-hosted agent gateway.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+)
+app.command()(serve.serve)
+app.add_typer(accounts.user, name="user")
+app.add_typer(accounts.token, name="token")
+
+
+def main() -> None:
+    try:
+        app(prog_name="sika")
+    except SikaError as error:
+        sys.exit(f"sika: {error}")

@@ -1,0 +1,68 @@
+"""Uvicorn, set up the way Sika runs best."""
+
+import asyncio
+import gc
+import logging
+import signal
+import socket
+import sys
+from collections.abc import Sequence
+from contextlib import AsyncExitStack
+
+import uvicorn
+from fastapi import FastAPI
+
+from sika.app import build_app
+from sika.config.locations import Locations
+from sika.config.settings import ModelSettings
+
+# After the runs have drained, how long a client that has stopped reading may hold up the exit.
+_STRAGGLER_SECONDS = 2
+
+
+class _Server(uvicorn.Server):
+    """Runs the lifespan itself, since uvicorn would print a set-up error as a traceback."""
+
+    def __init__(self, app: FastAPI) -> None:
+        # The client address is the socket's own: forwarded headers can be forged.
+        super().__init__(
+            uvicorn.Config(app, lifespan="off", ws="none", log_level="warning", access_log=False, proxy_headers=False)
+        )
+        self._app = app
+        self._running = AsyncExitStack()
+
+    async def startup(self, sockets: list[socket.socket] | None = None) -> None:
+        await self._running.enter_async_context(self._app.router.lifespan_context(self._app))
+        await super().startup(sockets)
+        # What start-up made lives as long as the process, so collections need not walk it.
+        gc.collect()
+        gc.freeze()
+        for listener in sockets or ():
+            host, port = listener.getsockname()[:2]
+            print(f"Sika is ready at http://{f'[{host}]' if ':' in host else host}:{port}", flush=True)
+
+    async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
+        """Uvicorn waits for open streams, and they end only with their runs. So the runs go first."""
+        for server in self.servers:
+            server.close()
+        draining = asyncio.create_task(self._app.state.services.runs.drain())
+        while not (draining.done() or self.force_exit):
+            await asyncio.wait([draining], timeout=0.1)
+        self.config.timeout_graceful_shutdown = _STRAGGLER_SECONDS
+        await super().shutdown(sockets)
+        if not self.force_exit:
+            await self._running.aclose()
+
+
+def _is_worth_logging(record: logging.LogRecord) -> bool:
+    # Streams are broken off on purpose at shutdown.
+    return "without completing response" not in record.getMessage()
+
+
+def run_server(locations: Locations, first_models: Sequence[ModelSettings], listener: socket.socket) -> None:
+    app = build_app(locations, first_models)
+    server = _Server(app)
+    logging.getLogger("uvicorn.error").addFilter(_is_worth_logging)
+    # Uvicorn raises the signal again once it has stopped. As an exit, it lets our callers clean up.
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
+    server.run([listener])

@@ -1,0 +1,1 @@
+"""Typed settings that follow the config file."""

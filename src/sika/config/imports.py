@@ -1,0 +1,50 @@
+"""Objects that the config names as `module:attribute`."""
+
+import importlib
+import pkgutil
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from pydantic import ValidationError
+
+from sika.errors import KeyPath, SettingError, spell_key
+
+EXTRAS = {
+    "langchain_anthropic": "anthropic",
+    "langchain_google_genai": "google",
+    "langchain_ollama": "ollama",
+}
+
+
+def install_command(extra: str) -> str:
+    return f'pip install ".[{extra}]" (in Sika\'s source folder)'
+
+
+def import_object(path: str, key: KeyPath) -> Any:
+    with blame(key, f"cannot import '{path}'"):
+        try:
+            importlib.invalidate_caches()
+            return pkgutil.resolve_name(path)
+        except ModuleNotFoundError as error:
+            if extra := EXTRAS.get(error.name or ""):
+                raise SettingError(key, f"'{path}' needs an extra. Run: {install_command(extra)}") from error
+            raise
+
+
+@contextmanager
+def blame(key: KeyPath, what: str) -> Iterator[None]:
+    """Report a failure in the operator's own code or arguments as a fault of the setting at `key`."""
+    try:
+        yield
+    except SettingError:
+        raise
+    except Exception as error:
+        raise SettingError(key, f"{what}: {_describe(error)}") from error
+
+
+def _describe(error: Exception) -> str:
+    if isinstance(error, ValidationError):
+        # Its own text quotes the input, which may hold a key.
+        return "; ".join(f"{spell_key(item['loc'])} {item['msg']}".strip() for item in error.errors())
+    return f"{type(error).__name__}: {error}"

@@ -1,0 +1,144 @@
+"""The settings in force, kept in step with config.yaml and .env."""
+
+import asyncio
+import io
+import logging
+import os
+import sys
+import threading
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from dotenv import dotenv_values
+
+from sika.config.defaults import models_from_keys
+from sika.config.document import ConfigDocument, unknown_keys
+from sika.config.imports import blame
+from sika.config.locations import Locations
+from sika.config.settings import MIB, ModelSettings, Settings
+from sika.errors import SettingError, SetupError
+
+MAX_FILE_BYTES = MIB
+
+logger = logging.getLogger(__name__)
+
+Preparer = Callable[[Settings], object]
+
+
+@dataclass(frozen=True)
+class _Files:
+    path: Path | None
+    content: bytes
+    dotenvs: tuple[tuple[Path, bytes], ...]
+
+
+class LiveConfig:
+    """Holds the last good settings. Loading blocks, so on the event loop call `refresh`."""
+
+    def __init__(self, locations: Locations, first_models: Sequence[ModelSettings] = ()) -> None:
+        self._locations = locations
+        self._first_models = first_models
+        self._preparers: list[Preparer] = []
+        self._exported: set[str] = set()
+        self._lock = threading.Lock()
+        self.path: Path | None = None
+        self.error: str | None = None
+        self.unknown_keys: list[str] = []
+        self._files: _Files | None = self._read()
+        self._load(self._files)
+        self._started_with = self.settings
+
+    @property
+    def restart_required(self) -> list[str]:
+        return self.settings.needs_restart_since(self._started_with)
+
+    def prepare_with(self, preparer: Preparer) -> None:
+        """Have `preparer` build on every version of the settings. It refuses one with a SettingError."""
+        try:
+            _prepare(preparer, self.settings)
+        except SettingError as error:
+            raise SetupError(self._document.locate(error)) from error
+        self._preparers.append(preparer)
+
+    async def refresh(self) -> None:
+        await asyncio.to_thread(self.reload)
+
+    def reload(self) -> None:
+        with self._lock:
+            seen, self._files = self._files, None
+            try:
+                self._files = self._read()
+                if self._files == seen:
+                    return
+                self._load(self._files)
+            except SetupError as error:
+                if str(error) != self.error:
+                    logger.error("The config was not applied, and the last good one stays. %s", error)
+                self.error = str(error)
+                return
+            logger.info("Applied the changed config.")
+            if keys := self.restart_required:
+                logger.warning("These settings take effect only after a restart: %s", ", ".join(keys))
+
+    def _read(self) -> _Files:
+        # Bytes, not times: two saves within one tick of the file clock must both be seen.
+        path = self._locations.config_file() or self.path
+        folders = dict.fromkeys([self._locations.cwd, path.parent if path else self._locations.home])
+        dotenvs = [dotenv for folder in folders if (dotenv := folder / ".env").is_file()]
+        return _Files(path, _read_file(path) if path else b"", tuple((p, _read_file(p)) for p in dotenvs))
+
+    def _load(self, files: _Files) -> None:
+        self._export(files.dotenvs)
+        # So that `use:` finds a module that lies beside the config.
+        if files.path and str(files.path.parent) not in sys.path:
+            sys.path.append(str(files.path.parent))
+        document = ConfigDocument(files.path, files.content)
+        try:
+            settings = document.settings(os.environ)
+            unknown = list(unknown_keys(settings))
+            models = settings.models or models_from_keys(os.environ)
+            settings = settings.model_copy(update={"models": [*self._first_models, *models]})
+            for preparer in self._preparers:
+                _prepare(preparer, settings)
+        except SettingError as error:
+            raise SetupError(document.locate(error)) from error
+        self.settings: Settings = settings
+        self._document = document
+        self.path, self.error, self.unknown_keys = files.path, None, unknown
+        logging.getLogger("sika").setLevel(settings.log_level.upper())
+        if unknown:
+            logger.warning("%s has keys that Sika does not use: %s", files.path, ", ".join(unknown))
+
+    def _export(self, dotenvs: Sequence[tuple[Path, bytes]]) -> None:
+        """Put .env into the environment, where provider libraries look too. Real variables win."""
+        values: dict[str, str | None] = {}
+        for path, content in dotenvs:
+            try:
+                text = content.decode("utf-8-sig")
+            except UnicodeDecodeError as error:
+                raise SetupError(f"{path} is not UTF-8 text. Save it as UTF-8.") from error
+            values |= dotenv_values(stream=io.StringIO(text.replace("\0", "")))
+        ours = {
+            name: value
+            for name, value in values.items()
+            if value is not None and (name in self._exported or name not in os.environ)
+        }
+        for name in self._exported - ours.keys():
+            os.environ.pop(name, None)
+        os.environ.update(ours)
+        self._exported = set(ours)
+
+
+def _prepare(preparer: Preparer, settings: Settings) -> None:
+    with blame((), "the config cannot be applied"):
+        preparer(settings)
+
+
+def _read_file(path: Path) -> bytes:
+    try:
+        if path.stat().st_size > MAX_FILE_BYTES:
+            raise SetupError(f"{path} is larger than the limit of {MAX_FILE_BYTES} bytes.")
+        return path.read_bytes()
+    except OSError as error:
+        raise SetupError(f"Cannot read {path}: {error.strerror}.") from error

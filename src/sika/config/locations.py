@@ -1,0 +1,39 @@
+"""Where the stored data and the config file are."""
+
+import os
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Self
+
+from sika.errors import SetupError
+
+
+@dataclass(frozen=True)
+class Locations:
+    home: Path
+    cwd: Path
+    chosen_config: Path | None
+
+    @classmethod
+    def find(cls, home: str | Path | None = None, config: str | Path | None = None) -> Self:
+        config = config or os.environ.get("SIKA_CONFIG")
+        return cls(
+            home=Path(home or os.environ.get("SIKA_HOME") or ".sika").expanduser().resolve(),
+            cwd=Path.cwd(),
+            chosen_config=Path(config).expanduser().absolute() if config else None,
+        )
+
+    def config_file(self) -> Path | None:
+        """Looked for each time, so that a file written after the start is found."""
+        if self.chosen_config:
+            return self.chosen_config
+        candidates = (self.cwd / "config.yaml", self.home / "config.yaml")
+        return next((path for path in candidates if path.exists()), None)
+
+    def create_home(self) -> None:
+        try:
+            self.home.mkdir(mode=0o700, parents=True, exist_ok=True)
+        except OSError as error:
+            raise SetupError(
+                f"Cannot use {self.home} as the home folder: {error.strerror}. Choose another with --home."
+            ) from error

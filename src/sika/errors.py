@@ -1,0 +1,52 @@
+"""Errors whose message is written for the person who will read it."""
+
+from collections.abc import Sequence
+
+KeyPath = Sequence[str | int]
+
+
+def spell_key(path: KeyPath) -> str:
+    """`("models", 0, "name")` becomes `models[0].name`."""
+    return "".join(f"[{part}]" if isinstance(part, int) else f".{part}" for part in path).removeprefix(".")
+
+
+class SikaError(Exception):
+    pass
+
+
+class InvalidInputError(SikaError):
+    def __init__(self, field: str, problem: str) -> None:
+        super().__init__(f"{field}: {problem}")
+
+
+class TooLargeError(SikaError):
+    pass
+
+
+class NotFoundError(SikaError):
+    def __init__(self, kind: str, name: str) -> None:
+        super().__init__(f"{kind} '{name}' was not found.")
+
+
+class ConflictError(SikaError):
+    pass
+
+
+class ForbiddenError(SikaError):
+    pass
+
+
+class UnavailableError(SikaError):
+    """The request is fine, but the server cannot serve it just now."""
+
+
+class SetupError(SikaError):
+    """Something that the operator has to mend: config, home folder, port."""
+
+
+class SettingError(SetupError):
+    """A bad value at `key` in the config. The loader adds the file and the line."""
+
+    def __init__(self, key: KeyPath, problem: str) -> None:
+        super().__init__(f"{spell_key(key)}: {problem}" if key else problem)
+        self.key = key

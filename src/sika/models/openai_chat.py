@@ -1,0 +1,90 @@
+"""The model class for OpenAI-compatible endpoints."""
+
+from typing import Any, Self
+
+import openai
+from langchain_core.language_models import LanguageModelInput
+from langchain_core.messages import AIMessage, BaseMessage
+from langchain_core.outputs import ChatGenerationChunk, ChatResult
+from langchain_openai import ChatOpenAI
+from pydantic import Field, model_validator
+
+from sika.models.deltas import KEPT, THINK_TAGS, DeltaMerger, Json
+from sika.models.merged_stream import MergingCompletions, Pacer
+from sika.models.think_tags import CLOSE, OPEN
+
+
+class MergedChatOpenAI(ChatOpenAI):
+    """`ChatOpenAI` with merged stream chunks, which also keeps the provider's reasoning and sends it back.
+
+    Reasoning is shown as `additional_kwargs["reasoning_content"]`. `additional_kwargs["replay"]` records
+    which model made it and the form in which it came.
+    """
+
+    pacer: Pacer = Field(default_factory=Pacer, exclude=True, repr=False)
+    stream_usage: bool | None = True
+
+    @model_validator(mode="after")
+    def _merge_streams(self) -> Self:
+        if not isinstance(self.async_client, MergingCompletions):
+            self.async_client = MergingCompletions(self.async_client, self.pacer)
+        return self
+
+    @classmethod
+    def is_lc_serializable(cls) -> bool:
+        # It could not be loaded again, and describing it for tracers costs time on every call.
+        return False
+
+    def _convert_chunk_to_generation_chunk(
+        self, chunk: Json, default_chunk_class: type, base_generation_info: Json | None
+    ) -> ChatGenerationChunk | None:
+        generation = super()._convert_chunk_to_generation_chunk(
+            chunk, default_chunk_class, base_generation_info
+        )
+        if generation and chunk.get(KEPT):
+            self._keep(generation.message, chunk[KEPT])
+        return generation
+
+    def _create_chat_result(
+        self, response: Json | openai.BaseModel, generation_info: Json | None = None
+    ) -> ChatResult:
+        result = super()._create_chat_result(response, generation_info)
+        choices = (response if isinstance(response, dict) else response.model_dump(warnings=False))["choices"]
+        for generation, choice in zip(result.generations, choices, strict=True):
+            merger = DeltaMerger()
+            merger.add({"choices": [{"delta": choice["message"]}]})
+            if (event := merger.take(last=True)) and event[KEPT]:
+                generation.text = generation.message.content = event["choices"][0]["delta"]["content"]
+                self._keep(generation.message, event[KEPT])
+        return result
+
+    def _get_request_payload(
+        self, input_: LanguageModelInput, *, stop: list[str] | None = None, **kwargs: Any
+    ) -> Json:
+        prompt = self._convert_input(input_)
+        payload = super()._get_request_payload(prompt, stop=stop, **kwargs)
+        for message, sent in zip(prompt.to_messages(), payload.get("messages", ()), strict=False):
+            if isinstance(message, AIMessage) and "replay" in message.additional_kwargs:
+                self._send_back(message.additional_kwargs, sent)
+        return payload
+
+    def _keep(self, message: BaseMessage, kept: Json) -> None:
+        if "replay" in kept:
+            kept["replay"]["model"] = self.model_name
+        message.additional_kwargs.update(kept)
+
+    def _send_back(self, kept: Json, sent: Json) -> None:
+        replay, reasoning = kept["replay"], kept.get("reasoning_content", "")
+        # Another provider may refuse fields that it does not know.
+        if not isinstance(replay, dict) or replay.get("model") != self.model_name:
+            return
+        if details := replay.get("reasoning_details"):
+            sent["reasoning_details"] = details
+        elif (field := replay.get("reasoning_field")) == THINK_TAGS:
+            if not isinstance(sent["content"], list):
+                sent["content"] = f"{OPEN}{reasoning}{CLOSE}\n\n{sent['content'] or ''}"
+        elif field in ("reasoning_content", "reasoning"):
+            sent[field] = reasoning
+        for call in sent.get("tool_calls", ()):
+            if extra := replay.get("call_extras", {}).get(call["id"]):
+                call["extra_content"] = extra

@@ -1,0 +1,129 @@
+"""An ordered log of events for each run. Readers are cursors on it, so a run never waits for one."""
+
+import asyncio
+import time
+from collections import deque
+from dataclasses import dataclass
+from itertools import islice
+from typing import Any
+
+from sika.config.settings import MAX_ATTEMPTS, StreamBridgeSettings
+from sika.runtime import wire
+from sika.storage.records import Run
+
+_IDS_PER_ATTEMPT = 10**8
+_EVENT_OVERHEAD = 160
+_MAX_BATCH = 256
+
+
+def id_before(run: Run, attempt: int) -> int:
+    """Event ids rise across a thread's runs and their attempts, with no counter to store."""
+    return (run.position * (MAX_ATTEMPTS + 1) + attempt) * _IDS_PER_ATTEMPT
+
+
+def frame(name: str, data: Any, event_id: int | None = None) -> bytes:
+    tail = b"\n\n" if event_id is None else b"\nid: %d\n\n" % event_id
+    return b"".join((b"event: ", name.encode(), b"\ndata: ", wire.encode(data), tail))
+
+
+@dataclass(frozen=True, slots=True)
+class Event:
+    event_id: int
+    mode: str
+    frame: bytes
+
+    @property
+    def size(self) -> int:
+        return len(self.frame) + _EVENT_OVERHEAD
+
+
+class RunLog:
+    """The events of a run's latest attempt. Those up to `dropped_through` are no longer held."""
+
+    def __init__(self, bridge: "StreamBridge") -> None:
+        self._bridge = bridge
+        self._events: deque[Event] = deque()
+        self._changed = asyncio.Event()
+        self.start = self.dropped_through = self.last_id = 0
+        self.size = 0
+        self.closed = False
+
+    def begin(self, start: int) -> None:
+        self.start = self.dropped_through = self.last_id = start
+
+    def append(self, mode: str, data: Any, namespace: tuple[str, ...] = ()) -> None:
+        event = Event(self.last_id + 1, mode, frame("|".join((mode, *namespace)), data, self.last_id + 1))
+        self._events.append(event)
+        self.last_id += 1
+        self.size += event.size
+        self._bridge.grew(event.size)
+        self._wake()
+
+    def after(self, event_id: int) -> list[Event]:
+        skip = max(0, event_id - self.dropped_through)
+        return list(islice(self._events, skip, skip + _MAX_BATCH))
+
+    async def changed(self) -> None:
+        await self._changed.wait()
+
+    def drop_oldest(self) -> int:
+        """Returns the bytes freed. The newest event stays, so that readers who keep up miss nothing."""
+        if len(self._events) < 2:
+            return 0
+        event = self._events.popleft()
+        self.dropped_through = event.event_id
+        self.size -= event.size
+        return event.size
+
+    def close(self) -> None:
+        self.closed = True
+        self._wake()
+
+    def _wake(self) -> None:
+        self._changed.set()
+        self._changed.clear()
+
+
+class StreamBridge:
+    """Keeps all logs within one budget of bytes. Finished runs give way first, then the largest live one."""
+
+    def __init__(self, settings: StreamBridgeSettings) -> None:
+        self._settings = settings
+        self._live: dict[str, RunLog] = {}
+        self._finished: dict[str, tuple[float, RunLog]] = {}
+        self.size = 0
+
+    def open(self, run_id: str) -> RunLog:
+        return self._live.setdefault(run_id, RunLog(self))
+
+    def get(self, run_id: str) -> RunLog | None:
+        if finished := self._finished.get(run_id):
+            return self._live.get(run_id, finished[1])
+        return self._live.get(run_id)
+
+    def close(self, run_id: str) -> None:
+        if (log := self._live.pop(run_id, None)) is None:
+            return
+        log.close()
+        if log.size:
+            self.forget(run_id)
+            self._finished[run_id] = (time.monotonic(), log)
+
+    def forget(self, run_id: str) -> None:
+        if finished := self._finished.pop(run_id, None):
+            self.size -= finished[1].size
+
+    def expire(self) -> None:
+        oldest_kept = time.monotonic() - self._settings.stream_ttl_seconds
+        for run_id in [run_id for run_id, (ended, _) in self._finished.items() if ended < oldest_kept]:
+            self.forget(run_id)
+
+    def grew(self, size: int) -> None:
+        self.size += size
+        while self.size > self._settings.max_bytes:
+            if self._finished:
+                self.forget(next(iter(self._finished)))
+            elif self._live and (freed := max(self._live.values(), key=lambda log: log.size).drop_oldest()):
+                self.size -= freed
+            else:
+                return

@@ -1,0 +1,139 @@
+"""Reading a run from outside: its events as they come, or its result."""
+
+import asyncio
+from collections.abc import AsyncIterator, Collection
+from typing import Any
+
+from sika.errors import InvalidInputError, NotFoundError, UnavailableError
+from sika.runtime import lifecycle, wire
+from sika.runtime.bridge import RunLog, StreamBridge, frame, id_before
+from sika.runtime.dispatch import Dispatcher
+from sika.runtime.recorder import event_name
+from sika.runtime.request import RunRequest, StreamMode
+from sika.runtime.states import ThreadStates
+from sika.storage import runs
+from sika.storage.database import Database
+from sika.storage.records import Json, Run
+
+_ALWAYS_SENT = {"metadata", "error", "end"}
+_FROM_THE_START = (None, "", "-1", "0")
+_POLL_SECONDS = 0.2
+
+
+class RunSetAsideError(UnavailableError):
+    """The run is unfinished and goes on later. Its readers must see a broken connection, not an end."""
+
+
+class RunFollower:
+    def __init__(
+        self, database: Database, states: ThreadStates, dispatcher: Dispatcher, bridge: StreamBridge
+    ) -> None:
+        self._database = database
+        self._states = states
+        self._dispatcher = dispatcher
+        self._bridge = bridge
+
+    def latest_event_id(self, run: Run) -> str | None:
+        return str(log.last_id) if (log := self._bridge.get(run.run_id)) else None
+
+    def events(
+        self, run: Run, modes: Collection[StreamMode] = (), last_event_id: str | None = None
+    ) -> AsyncIterator[bytes]:
+        """SSE frames of the events after `last_event_id`, each once, through to `end`."""
+        request = RunRequest.of(run)
+        if missing := set(modes) - request.recorded_modes:
+            raise InvalidInputError(
+                "stream_mode", f"the run was not created with {', '.join(sorted(missing))}"
+            )
+        names = _ALWAYS_SENT | {event_name(mode) for mode in modes or request.stream_mode}
+        return self._events(run, self._bridge.get(run.run_id), names, last_event_id)
+
+    async def ended(self, run: Run) -> Run:
+        while run.status.is_active:
+            log = self._bridge.get(run.run_id)
+            while log and not log.closed:
+                await log.changed()
+            run = await self._database.read(runs.get, run.owner_id, run.thread_id, run.run_id)
+            if run.status.is_active:
+                if self._dispatcher.is_draining:
+                    raise RunSetAsideError("The server is shutting down. The run goes on when it is back.")
+                await asyncio.sleep(_POLL_SECONDS)
+        return run
+
+    async def result(self, run: Run) -> Any:
+        """The final values, or the failure in the form that the SDKs raise."""
+        try:
+            run = await self.ended(run)
+        except NotFoundError as error:
+            return {"__error__": _gone(error)}
+        return {"__error__": run.error} if run.error else await self._states.values_after(run)
+
+    async def _events(
+        self, run: Run, log: RunLog | None, names: set[str], last_event_id: str | None
+    ) -> AsyncIterator[bytes]:
+        # Whoever has missed something, or comes after the end, needs the state however it is streamed.
+        owes_state = not run.status.is_active and last_event_id is None
+        cursor = _parse(last_event_id)
+        while log:
+            if reason := _missed(run, log, cursor):
+                yield frame("gap", {"reason": reason})
+                # A reader from before a restart gets the new attempt whole. Any other might see text twice.
+                restarted = id_before(run, 1) <= cursor < log.start == log.dropped_through
+                if log.closed and not restarted:
+                    break
+                cursor, owes_state = log.start if restarted else log.last_id, True
+                yield frame("values", await self._states.values_after(run), cursor)
+            elif events := log.after(cursor):
+                cursor, frames = events[-1].event_id, [e.frame for e in events if e.mode in names]
+                if events[-1].mode == "end":
+                    if owes_state and "values" not in names:
+                        frames.insert(-1, frame("values", await self._final_values(run)))
+                    yield b"".join(frames)
+                    return
+                if frames:
+                    yield b"".join(frames)
+            elif log.closed:
+                break
+            else:
+                await log.changed()
+        async for data in self._ending(run, log):
+            yield data
+
+    async def _ending(self, run: Run, log: RunLog | None) -> AsyncIterator[bytes]:
+        """The end of a stream, from the database, when the log does not hold it."""
+        try:
+            run = await self.ended(run)
+        except NotFoundError as error:
+            yield frame("error", _gone(error)) + frame("end", {"run_id": run.run_id, "status": "error"})
+            return
+        if log is None and run.attempt:
+            yield frame("gap", {"reason": "expired"})
+        yield frame("values", await self._states.values_after(run))
+        yield b"".join(frame(name, data) for name, data in lifecycle.closing_events(run))
+
+    async def _final_values(self, run: Run) -> Any:
+        return await self._states.values_after(await self.ended(run))
+
+
+def _parse(last_event_id: str | None) -> int:
+    """0 is before every event, and -1 is an id that was never ours."""
+    if last_event_id is None or last_event_id in _FROM_THE_START:
+        return 0
+    return (
+        int(last_event_id)
+        if last_event_id.isascii() and last_event_id.isdigit() and len(last_event_id) < 20
+        else -1
+    )
+
+
+def _missed(run: Run, log: RunLog, cursor: int) -> str | None:
+    """Why the events right after `cursor` cannot be sent, if they cannot."""
+    if not log.start:
+        return None
+    if cursor and not id_before(run, 1) <= cursor <= log.last_id:
+        return "unknown_id"
+    return "expired" if (cursor or log.start) < log.dropped_through else None
+
+
+def _gone(error: NotFoundError) -> Json:
+    return wire.error(type(error).__name__, str(error))

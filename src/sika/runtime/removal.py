@@ -1,0 +1,43 @@
+"""Removes threads, with their runs, checkpoints and files."""
+
+import asyncio
+from datetime import timedelta
+from pathlib import Path
+
+from sika.runtime import lifecycle
+from sika.runtime.dispatch import Dispatcher
+from sika.storage import threads
+from sika.storage.checkpoints import Checkpointer
+from sika.storage.database import Database
+from sika.storage.records import Thread, User, now
+from sika.workspace.layout import remove_thread_files
+
+
+class ThreadRemover:
+    def __init__(
+        self, home: Path, database: Database, checkpointer: Checkpointer, dispatcher: Dispatcher
+    ) -> None:
+        self._home = home
+        self._database = database
+        self._checkpointer = checkpointer
+        self._dispatcher = dispatcher
+
+    async def delete(self, user: User, thread_id: str) -> None:
+        thread, stopping = await self._database.write(lifecycle.mark_deleted, user.user_id, thread_id)
+        for run in stopping:
+            self._dispatcher.signal(run)
+        await self._erase(thread)
+
+    async def sweep(self, keep_temporary_seconds: float) -> None:
+        cutoff = now() - timedelta(seconds=keep_temporary_seconds)
+        for thread in await self._database.read(threads.disposable, cutoff):
+            await self._erase(thread)
+
+    async def _erase(self, thread: Thread) -> None:
+        """The row goes last, so that a sweep finds what a crash leaves."""
+        async with self._dispatcher.hold(thread.thread_id):
+            # Someone else may have finished the job, and the id may be in use again.
+            if await self._database.read(threads.is_disposable, thread.thread_id):
+                await self._checkpointer.adelete_thread(thread.thread_id)
+                await asyncio.to_thread(remove_thread_files, self._home, thread.owner_id, thread.thread_id)
+                await self._database.write(threads.erase, thread.thread_id)

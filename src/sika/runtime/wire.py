@@ -1,0 +1,102 @@
+"""LangGraph's objects in the JSON shapes that its clients expect."""
+
+import base64
+import dataclasses
+from collections import deque
+from collections.abc import Mapping
+from typing import Any
+
+import orjson
+from langchain_core.messages import BaseMessage
+from langgraph.types import Interrupt, PregelTask, Send, StateSnapshot
+from pydantic import BaseModel
+
+from sika.storage.records import Json
+
+_OPTIONS = orjson.OPT_NON_STR_KEYS | orjson.OPT_PASSTHROUGH_DATACLASS | orjson.OPT_SERIALIZE_NUMPY
+
+
+def encode(value: Any) -> bytes:
+    return orjson.dumps(value, default=_simplify, option=_OPTIONS)
+
+
+def plain(value: Any) -> Any:
+    return orjson.loads(encode(value))
+
+
+def _simplify(value: Any) -> Any:
+    match value:
+        case BaseMessage():
+            return {**value.__dict__, **(value.model_extra or {})}
+        case BaseModel():
+            return value.model_dump()
+        case Interrupt():
+            schema = {"response_schema": value.response_schema} if value.response_schema else {}
+            return {"id": value.id, "value": value.value, **schema}
+        case Send():
+            return {"node": value.node, "input": value.arg}
+        case Mapping():
+            return dict(value)
+        case set() | frozenset() | deque() | tuple():
+            return list(value)
+        case bytes() | bytearray():
+            return base64.b64encode(value).decode()
+    if dataclasses.is_dataclass(value) and not isinstance(value, type):
+        return {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
+    return str(value)
+
+
+def error(name: str, message: str) -> Json:
+    return {"error": name, "name": name, "message": message}
+
+
+def checkpoint(config: Mapping[str, Any] | None) -> Json | None:
+    if config is None:
+        return None
+    address = config["configurable"]
+    return {
+        "thread_id": address["thread_id"],
+        "checkpoint_ns": address.get("checkpoint_ns", ""),
+        "checkpoint_id": address.get("checkpoint_id"),
+        "checkpoint_map": address.get("checkpoint_map") or {},
+    }
+
+
+def state(snapshot: StateSnapshot) -> Json:
+    here, parent = checkpoint(snapshot.config), checkpoint(snapshot.parent_config)
+    return {
+        "values": snapshot.values,
+        "next": snapshot.next,
+        "tasks": [_task(task) for task in snapshot.tasks],
+        "interrupts": snapshot.interrupts,
+        "metadata": snapshot.metadata or {},
+        "created_at": snapshot.created_at,
+        "checkpoint": here,
+        "parent_checkpoint": parent,
+        "checkpoint_id": here and here["checkpoint_id"],
+        "parent_checkpoint_id": parent and parent["checkpoint_id"],
+    }
+
+
+def _task(task: PregelTask) -> Json:
+    return {
+        "id": task.id,
+        "name": task.name,
+        "path": task.path,
+        "error": str(task.error) if task.error else None,
+        "interrupts": task.interrupts,
+        "checkpoint": checkpoint(task.state) if isinstance(task.state, dict) else None,
+        "state": state(task.state) if isinstance(task.state, StateSnapshot) else None,
+        "result": task.result,
+    }
+
+
+def checkpoint_event(payload: Json) -> Json:
+    """The library's payload holds the run's whole config. A client needs only the addresses."""
+    here, parent = checkpoint(payload["config"]), checkpoint(payload["parent_config"])
+    return payload | {
+        "config": {"configurable": here},
+        "parent_config": parent and {"configurable": parent},
+        "checkpoint": here,
+        "parent_checkpoint": parent,
+    }

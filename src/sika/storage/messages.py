@@ -1,0 +1,62 @@
+"""An index of each thread's transcript, so that a page of it is read without loading the rest."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from sqlalchemy import Connection, bindparam, select
+
+from sika.storage.records import MessageRow
+from sika.storage.rows import all_as, columns_of
+from sika.storage.tables import messages
+
+_OF_THREAD = messages.c.thread_id == bindparam("thread")
+_FINGERPRINTS = select(messages.c.fingerprint).where(_OF_THREAD).order_by(messages.c.seq)
+_CUT = (
+    messages.delete()
+    .where(_OF_THREAD, messages.c.seq > bindparam("keep"))
+    .returning(messages.c.message_id, messages.c.run_id, messages.c.created_at)
+)
+_INSERT = messages.insert()
+
+
+def fingerprints(db: Connection, thread_id: str) -> Sequence[int]:
+    return db.scalars(_FINGERPRINTS, {"thread": thread_id}).all()
+
+
+def cut_after(db: Connection, thread_id: str, keep: int, tail: list[MessageRow]) -> list[MessageRow]:
+    """Drop all but the first `keep` rows. Returns `tail`, where a dropped message keeps its run and time."""
+    dropped = {row.message_id: row for row in db.execute(_CUT, {"thread": thread_id, "keep": keep})}
+    return [
+        replace(row, run_id=old.run_id, created_at=old.created_at)
+        if (old := dropped.get(row.message_id))
+        else row
+        for row in tail
+    ]
+
+
+def append(db: Connection, rows: list[MessageRow]) -> None:
+    if rows:
+        db.execute(_INSERT, [columns_of(row) for row in rows])
+
+
+def page(
+    db: Connection,
+    owner_id: str,
+    thread_id: str,
+    *,
+    run_id: str | None,
+    before: int | None,
+    after: int | None,
+    limit: int,
+) -> list[MessageRow]:
+    """Oldest first. With `after`, the first rows that match; otherwise the last."""
+    query = select(messages).where(messages.c.owner_id == owner_id, messages.c.thread_id == thread_id)
+    if run_id is not None:
+        query = query.where(messages.c.run_id == run_id)
+    if before is not None:
+        query = query.where(messages.c.seq < before)
+    if after is not None:
+        query = query.where(messages.c.seq > after).order_by(messages.c.seq)
+    else:
+        query = query.order_by(messages.c.seq.desc())
+    return sorted(all_as(MessageRow, db.execute(query.limit(limit))), key=lambda row: row.seq)

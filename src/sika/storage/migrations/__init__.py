@@ -1,0 +1,1 @@
+"""Schema migrations, applied at every start."""

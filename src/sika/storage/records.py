@@ -1,0 +1,141 @@
+"""Rows as the rest of Sika sees them, and the states that they can be in."""
+
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from enum import StrEnum
+from typing import Any
+
+Json = dict[str, Any]
+
+SYSTEM_OWNER = "system"
+
+
+def now() -> datetime:
+    return datetime.now(UTC)
+
+
+class RunStatus(StrEnum):
+    PENDING = "pending"
+    RUNNING = "running"
+    SUCCESS = "success"
+    ERROR = "error"
+    INTERRUPTED = "interrupted"
+    TIMEOUT = "timeout"
+
+    @property
+    def is_active(self) -> bool:
+        return self in TRANSITIONS
+
+
+TRANSITIONS = {
+    # A queued run that is cancelled ends without having started.
+    RunStatus.PENDING: {RunStatus.RUNNING, RunStatus.INTERRUPTED, RunStatus.ERROR},
+    RunStatus.RUNNING: {
+        RunStatus.RUNNING,  # a new attempt, after a crash
+        RunStatus.PENDING,  # set aside at shutdown
+        RunStatus.SUCCESS,
+        RunStatus.ERROR,
+        RunStatus.INTERRUPTED,
+        RunStatus.TIMEOUT,
+    },
+}
+
+
+class StopReason(StrEnum):
+    INTERRUPT = "interrupt"
+    ROLLBACK = "rollback"
+    SHUTDOWN = "shutdown"
+    TIMEOUT = "timeout"
+    LOST_OWNERSHIP = "lost_ownership"
+
+    @property
+    def by_user(self) -> bool:
+        return self in (StopReason.INTERRUPT, StopReason.ROLLBACK)
+
+
+class ThreadStatus(StrEnum):
+    IDLE = "idle"
+    BUSY = "busy"
+    INTERRUPTED = "interrupted"
+    ERROR = "error"
+
+
+class Visibility(StrEnum):
+    LISTED = "listed"
+    TEMPORARY = "temporary"  # of a stateless run: reachable through that run alone, then swept
+    DELETED = "deleted"  # gone for its owner, while its checkpoints and files are being removed
+
+
+@dataclass(frozen=True, slots=True)
+class User:
+    user_id: str
+    email: str
+    is_admin: bool
+
+    @property
+    def identity(self) -> str:
+        """The name by which LangGraph asks a user for its id."""
+        return self.user_id
+
+
+@dataclass(frozen=True, slots=True)
+class Assistant:
+    assistant_id: str
+    owner_id: str
+    graph_id: str
+    name: str
+    description: str | None
+    config: Json
+    context: Json
+    metadata: Json
+    version: int
+    created_at: datetime
+    updated_at: datetime
+
+
+@dataclass(frozen=True, slots=True)
+class Thread:
+    thread_id: str
+    owner_id: str
+    visibility: Visibility
+    status: ThreadStatus
+    graph_id: str | None
+    metadata: Json
+    paused: bool
+    interrupts: Json
+    run_count: int
+    created_at: datetime
+    updated_at: datetime
+
+
+@dataclass(frozen=True, slots=True)
+class Run:
+    run_id: str
+    thread_id: str
+    owner_id: str
+    assistant_id: str
+    graph_id: str
+    multitask_strategy: str
+    metadata: Json
+    kwargs: Json
+    created_at: datetime
+    updated_at: datetime
+    position: int = 0
+    status: RunStatus = RunStatus.PENDING
+    attempt: int = 0
+    stop_reason: StopReason | None = None
+    error: Json | None = None
+    restore_point: bytes | None = None
+    checkpoint_id: str | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class MessageRow:
+    thread_id: str
+    owner_id: str
+    seq: int
+    run_id: str | None
+    fingerprint: int
+    message_id: str
+    content: Json
+    created_at: datetime

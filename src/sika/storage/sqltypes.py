@@ -1,0 +1,63 @@
+"""The few places where SQLite and PostgreSQL have to be told apart."""
+
+from datetime import UTC, datetime
+from enum import StrEnum
+from typing import Any
+
+import orjson
+from sqlalchemy import JSON, Boolean, ColumnElement, DateTime, Dialect, Enum, TypeDecorator, literal
+from sqlalchemy.ext.compiler import compiles
+from sqlalchemy.sql.compiler import SQLCompiler
+from sqlalchemy.sql.functions import FunctionElement
+
+from sika.storage.records import Json
+
+
+class Timestamp(TypeDecorator[datetime]):
+    """Always comes back in UTC; SQLite stores no zone."""
+
+    impl = DateTime(timezone=True)
+    cache_ok = True
+
+    def process_result_value(self, value: datetime | None, dialect: Dialect) -> datetime | None:
+        if value is None:
+            return None
+        return value.astimezone(UTC) if value.tzinfo else value.replace(tzinfo=UTC)
+
+
+def text_enum(members: type[StrEnum]) -> Enum:
+    return Enum(members, native_enum=False, length=20, values_callable=lambda kind: [m.value for m in kind])
+
+
+class _JsonContains(FunctionElement[bool]):
+    type = Boolean()
+    inherit_cache = True
+
+
+def contains(column: ColumnElement[Any], wanted: Json) -> ColumnElement[bool]:
+    """The filter travels as one bound value, so its keys never become SQL."""
+    return _JsonContains(column, literal(wanted, JSON))
+
+
+@compiles(_JsonContains, "sqlite")
+def _on_sqlite(element: _JsonContains, compiler: SQLCompiler, **options: Any) -> str:
+    return f"json_contains({compiler.process(element.clauses, **options)})"
+
+
+@compiles(_JsonContains, "postgresql")
+def _on_postgresql(element: _JsonContains, compiler: SQLCompiler, **options: Any) -> str:
+    document, wanted = (compiler.process(clause, **options) for clause in element.clauses)
+    return f"(CAST({document} AS JSONB) @> CAST({wanted} AS JSONB))"
+
+
+def sqlite_json_contains(document: str, wanted: str) -> bool:
+    """PostgreSQL's `@>`, as a function for SQLite."""
+    return _holds(orjson.loads(document), orjson.loads(wanted))
+
+
+def _holds(value: Any, wanted: Any) -> bool:
+    if isinstance(wanted, dict):
+        return isinstance(value, dict) and all(k in value and _holds(value[k], v) for k, v in wanted.items())
+    if isinstance(wanted, list):
+        return isinstance(value, list) and all(any(_holds(item, v) for item in value) for v in wanted)
+    return bool(value == wanted) and isinstance(value, bool) == isinstance(wanted, bool)

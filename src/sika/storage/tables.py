@@ -1,0 +1,126 @@
+"""The schema. A change here needs a migration, and a test checks that the two agree."""
+
+from typing import Any
+
+from sqlalchemy import (
+    JSON,
+    BigInteger,
+    Boolean,
+    Column,
+    ForeignKey,
+    Index,
+    Integer,
+    LargeBinary,
+    MetaData,
+    String,
+    Table,
+    text,
+)
+
+from sika.storage.records import RunStatus, StopReason, ThreadStatus, Visibility
+from sika.storage.sqltypes import Timestamp, text_enum
+
+schema = MetaData()
+
+
+def _required(name: str, *details: Any, **options: Any) -> Column[Any]:
+    return Column(name, *details, nullable=False, **options)
+
+
+def _thread_id(**options: Any) -> Column[Any]:
+    return _required("thread_id", String, ForeignKey("threads.thread_id", ondelete="CASCADE"), **options)
+
+
+users = Table(
+    "users",
+    schema,
+    Column("user_id", String, primary_key=True),
+    _required("email", String, unique=True),
+    Column("password_hash", String),
+    _required("is_admin", Boolean),
+    _required("created_at", Timestamp),
+)
+
+tokens = Table(
+    "tokens",
+    schema,
+    Column("token_id", String, primary_key=True),
+    _required("owner_id", String, ForeignKey("users.user_id", ondelete="CASCADE")),
+    _required("digest", String, unique=True),
+    _required("created_at", Timestamp),
+)
+
+assistants = Table(
+    "assistants",
+    schema,
+    Column("assistant_id", String, primary_key=True),
+    _required("owner_id", String),
+    _required("graph_id", String),
+    _required("name", String),
+    Column("description", String),
+    _required("config", JSON),
+    _required("context", JSON),
+    _required("metadata", JSON),
+    _required("version", Integer),
+    _required("created_at", Timestamp),
+    _required("updated_at", Timestamp),
+)
+
+threads = Table(
+    "threads",
+    schema,
+    Column("thread_id", String, primary_key=True),
+    _required("owner_id", String, ForeignKey("users.user_id")),
+    _required("visibility", text_enum(Visibility)),
+    _required("status", text_enum(ThreadStatus)),
+    Column("graph_id", String),
+    _required("metadata", JSON),
+    _required("paused", Boolean),
+    _required("interrupts", JSON),
+    _required("run_count", Integer),
+    _required("created_at", Timestamp),
+    _required("updated_at", Timestamp),
+    Index("threads_by_update", "visibility", "owner_id", "updated_at"),
+)
+
+# Spelled out, because SQLite uses a partial index only for a condition with no bound values.
+IS_RUNNING = text("status = 'running'")
+IS_ACTIVE = text("status IN ('pending', 'running')")
+
+runs = Table(
+    "runs",
+    schema,
+    Column("run_id", String, primary_key=True),
+    _thread_id(),
+    _required("owner_id", String),
+    _required("assistant_id", String),
+    _required("graph_id", String),
+    _required("multitask_strategy", String),
+    _required("position", Integer),
+    _required("status", text_enum(RunStatus)),
+    _required("attempt", Integer),
+    Column("stop_reason", text_enum(StopReason)),
+    Column("error", JSON(none_as_null=True)),
+    Column("restore_point", LargeBinary),
+    Column("checkpoint_id", String),
+    _required("created_at", Timestamp),
+    _required("updated_at", Timestamp),
+    _required("metadata", JSON),
+    _required("kwargs", JSON),
+    Index("runs_in_order", "thread_id", "position", unique=True),
+    Index("runs_one_running", "thread_id", unique=True, sqlite_where=IS_RUNNING, postgresql_where=IS_RUNNING),
+    Index("runs_active", "thread_id", "position", sqlite_where=IS_ACTIVE, postgresql_where=IS_ACTIVE),
+)
+
+messages = Table(
+    "messages",
+    schema,
+    _thread_id(primary_key=True),
+    Column("seq", Integer, primary_key=True, autoincrement=False),
+    _required("owner_id", String),
+    Column("run_id", String),
+    _required("fingerprint", BigInteger),
+    _required("message_id", String),
+    _required("created_at", Timestamp),
+    _required("content", JSON),
+)

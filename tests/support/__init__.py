@@ -1,0 +1,1 @@
+"""Servers, a scripted model and tools that the tests share."""

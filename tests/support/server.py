@@ -1,0 +1,156 @@
+"""A real Sika process on a free loopback port."""
+
+import asyncio
+import io
+import os
+import signal
+import socket
+import subprocess
+import sys
+import time
+import uuid
+from pathlib import Path
+
+import httpx
+from langgraph_sdk.client import LangGraphClient
+from ruamel.yaml import YAML
+
+from sika.auth.accounts import Accounts
+from sika.config.settings import DatabaseSettings
+from sika.storage.database import Database
+
+TESTS = Path(__file__).parents[1]
+SIKA = [sys.executable, "-m", "sika"]
+
+_FOREIGN_VARIABLES = ("SIKA_", "LANGSMITH_", "LANGCHAIN_", "LANGGRAPH_", "OPENAI_", "ANTHROPIC_", "DEEPSEEK_")
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        return probe.getsockname()[1]
+
+
+def clean_environment(**more):
+    kept = {name: value for name, value in os.environ.items() if not name.startswith(_FOREIGN_VARIABLES)}
+    return {**kept, "PYTHONPATH": str(TESTS), **more}
+
+
+def run_cli(folder, *arguments, stdin="", **environment):
+    return subprocess.run(
+        [*SIKA, *arguments],
+        cwd=folder,
+        env=clean_environment(**environment),
+        input=stdin,
+        capture_output=True,
+        text=True,
+        timeout=90,
+    )
+
+
+def to_yaml(config):
+    text = io.StringIO()
+    YAML().dump(config, text)
+    return text.getvalue()
+
+
+class Server:
+    def __init__(self, folder, config=None, *, environment=None, arguments=()):
+        self.folder = folder
+        self.home = folder / ".sika"
+        self.config_file = folder / "config.yaml"
+        self.config = config
+        self.port = free_port()
+        self.url = f"http://127.0.0.1:{self.port}"
+        self.command = [
+            sys.executable,
+            "-m",
+            "support.guarded_main",
+            "serve",
+            "--port",
+            str(self.port),
+            *arguments,
+        ]
+        self.process = None
+        self._environment = clean_environment(**(environment or {}))
+        self._log = folder / "server.log"
+        self._log.touch()
+        self._token = None
+        if config is not None:
+            self.configure()
+
+    def configure(self, **changes):
+        """Write the config that the server was made with, plus `changes`."""
+        draft = self.folder / "draft.yaml"
+        draft.write_text(to_yaml(self.config | changes))
+        draft.replace(self.config_file)
+
+    def start(self, patience=60):
+        with self._log.open("a") as log:
+            self.process = subprocess.Popen(
+                self.command, cwd=self.folder, env=self._environment, stdout=log, stderr=log
+            )
+        deadline = time.monotonic() + patience
+        while self.process.poll() is None and time.monotonic() < deadline:
+            try:
+                if httpx.get(f"{self.url}/health", timeout=patience, verify=False).is_success:
+                    return self
+            except httpx.TransportError:
+                time.sleep(0.05)
+        self.stop(signal.SIGKILL)
+        raise AssertionError(f"The server did not start:\n{self.log}")
+
+    def stop(self, how=signal.SIGTERM):
+        if self.process and self.process.poll() is None:
+            self.process.send_signal(how)
+            self.process.wait(30)
+
+    def restart(self, how=signal.SIGTERM):
+        self.stop(how)
+        self.start()
+
+    def close(self):
+        self.stop(signal.SIGKILL)
+        for fault in (
+            "BlockingError",
+            "OutsideNetworkError",
+            "Exception in ASGI",
+            "never retrieved",
+            "Unclosed",
+        ):
+            assert fault not in self.log, self.log
+
+    @property
+    def log(self):
+        return self._log.read_text()
+
+    async def new_token(self, *, admin=False):
+        email = f"{uuid.uuid4().hex}@example.com"
+        async with Database.open(self.home, DatabaseSettings()) as database:
+            await Accounts(database).add_user(email, "a long password", is_admin=admin)
+            return await Accounts(database).create_token(email)
+
+    async def token(self):
+        self._token = self._token or await self.new_token(admin=True)
+        return self._token
+
+    async def http(self, token=None, *, prefix="/api", url=None):
+        return httpx.AsyncClient(
+            base_url=(url or self.url) + prefix,
+            headers={"Authorization": f"Bearer {token or await self.token()}"},
+            timeout=60,
+            limits=httpx.Limits(max_connections=None, max_keepalive_connections=0),
+            verify=False,  # Loading the certificates takes longer than most tests.
+        )
+
+    async def client(self, token=None, url=None):
+        return LangGraphClient(await self.http(token, prefix="/api/langgraph", url=url))
+
+
+async def eventually(check, patience=30):
+    """Wait until `check` gives something true, and return it."""
+    async with asyncio.timeout(patience):
+        while True:
+            result = check()
+            if result := await result if asyncio.iscoroutine(result) else result:
+                return result
+            await asyncio.sleep(0.02)

@@ -1,0 +1,53 @@
+import sqlite3
+from contextlib import closing
+
+import pytest
+from alembic.autogenerate import compare_metadata
+from alembic.migration import MigrationContext
+from sqlalchemy import select
+from sqlalchemy.dialects import postgresql
+from sqlalchemy.schema import CreateIndex
+from support.scripted_model import Reply
+
+from sika.config.settings import DatabaseSettings
+from sika.errors import SetupError
+from sika.storage import tables
+from sika.storage.database import Database
+from sika.storage.sqltypes import contains
+
+
+async def test_the_migrations_build_the_declared_schema(tmp_path):
+    async with Database.open(tmp_path, DatabaseSettings()) as database:
+        assert (
+            await database.read(lambda db: compare_metadata(MigrationContext.configure(db), tables.schema))
+            == []
+        )
+
+
+async def test_a_home_from_a_newer_version_is_refused(tmp_path):
+    async with Database.open(tmp_path, DatabaseSettings()) as database:
+        await database.write(
+            lambda db: db.exec_driver_sql("UPDATE alembic_version SET version_num = '999'").close()
+        )
+    with pytest.raises(SetupError, match="newer Sika"):
+        async with Database.open(tmp_path, DatabaseSettings()):
+            pass
+
+
+async def test_the_database_itself_allows_one_running_run_on_a_thread(server, chat, model):
+    live = await chat.start(model.script(Reply(["a", "b"], pause_after=1)))
+    queued = await chat.start(model.script(), multitask_strategy="enqueue")
+    await chat.follow(live, until="a")
+    with (
+        closing(sqlite3.connect(server.home / "sika.db", timeout=30)) as db,
+        pytest.raises(sqlite3.IntegrityError),
+    ):
+        db.execute("UPDATE runs SET status = 'running' WHERE run_id = ?", [queued])
+    await chat.client.threads.delete(chat.id)
+
+
+def test_the_dialect_specific_parts_compile_for_postgresql():
+    dialect = postgresql.dialect()
+    assert "@>" in str(select(contains(tables.threads.c.metadata, {"a": 1})).compile(dialect=dialect))
+    (index,) = [index for index in tables.runs.indexes if index.name == "runs_one_running"]
+    assert "WHERE status = 'running'" in str(CreateIndex(index).compile(dialect=dialect))
