@@ -92,7 +92,11 @@ def test_the_same_bytes_give_the_same_message_as_chat_openai(packets):
     assert merged == asyncio.run(final_message(ChatOpenAI, packets))
 
 
-@given(st.text("ab <>/think", max_size=12).filter(lambda text: "</think>" not in text), st.text("ab<>/think", max_size=12), cut_points)
+@given(
+    st.text("ab <>/think", max_size=12).filter(lambda text: "</think>" not in text),
+    st.text("ab<>/think", max_size=12),
+    cut_points,
+)
 def test_think_tags_are_found_wherever_the_text_is_cut(thought, answer, points):
     splitter = ThinkTagSplitter()
     parts = [splitter.split(piece) for piece in cut(f"\n<think>{thought}</think>\n\n{answer}", points)]

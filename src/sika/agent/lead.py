@@ -2,19 +2,14 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any, cast
+from typing import Any
 
-from langchain.agents import create_agent
-from langchain_core.language_models import BaseChatModel
 from langchain_core.runnables import RunnableConfig
-from langgraph.pregel import Pregel
 
 from sika.agent import state
-from sika.agent.middleware.chain import Chain
+from sika.agent.loop import AgentLoop, Graph
 from sika.agent.middleware.custom import load_custom
-from sika.agent.middleware.selection import Selection
 from sika.agent.options import RUN_OPTIONS
-from sika.agent.prompt import SYSTEM_PROMPT
 from sika.agent.tools.toolbox import load_tools
 from sika.config.live import LiveConfig
 from sika.config.locations import Locations
@@ -23,8 +18,6 @@ from sika.models.catalog import ModelCatalog
 from sika.models.transport import Transport
 
 GRAPH_ID = "lead_agent"
-
-Graph = Pregel[Any, Any, Any, Any]
 
 
 @dataclass(frozen=True)
@@ -58,13 +51,7 @@ class LeadAgent:
             *load_tools(settings.tools),
             *(tool for link in custom for tool in getattr(link, "tools", ())),
         ]
-        graph = create_agent(
-            cast(BaseChatModel, None),  # Selection supplies one for each call.
-            system_prompt=SYSTEM_PROMPT,
-            middleware=[Chain([Selection(models, tools), *custom])],
-            state_schema=state.ThreadState,
-        )
-        self._build = _Build(graph, models)
+        self._build = _Build(AgentLoop(models, tools, custom).compile(), models)
 
 
 def make_lead_agent(config: RunnableConfig | None = None) -> Graph:

@@ -18,6 +18,8 @@ from sika.config.settings import ModelSettings
 
 # After the runs have drained, how long a client that has stopped reading may hold up the exit.
 _STRAGGLER_SECONDS = 2
+# With the default of 700, one run sets off dozens of collections that find nothing.
+_OBJECTS_PER_COLLECTION = 20_000
 
 
 class _Server(uvicorn.Server):
@@ -26,7 +28,9 @@ class _Server(uvicorn.Server):
     def __init__(self, app: FastAPI) -> None:
         # The client address is the socket's own: forwarded headers can be forged.
         super().__init__(
-            uvicorn.Config(app, lifespan="off", ws="none", log_level="warning", access_log=False, proxy_headers=False)
+            uvicorn.Config(
+                app, lifespan="off", ws="none", log_level="warning", access_log=False, proxy_headers=False
+            )
         )
         self._app = app
         self._running = AsyncExitStack()
@@ -37,6 +41,7 @@ class _Server(uvicorn.Server):
         # What start-up made lives as long as the process, so collections need not walk it.
         gc.collect()
         gc.freeze()
+        gc.set_threshold(_OBJECTS_PER_COLLECTION)
         for listener in sockets or ():
             host, port = listener.getsockname()[:2]
             print(f"Sika is ready at http://{f'[{host}]' if ':' in host else host}:{port}", flush=True)

@@ -17,6 +17,7 @@ from sika.config.document import ConfigDocument, unknown_keys
 from sika.config.imports import blame
 from sika.config.locations import Locations
 from sika.config.settings import MIB, ModelSettings, Settings
+from sika.config.watch import FileWatch
 from sika.errors import SettingError, SetupError
 
 MAX_FILE_BYTES = MIB
@@ -42,6 +43,7 @@ class LiveConfig:
         self._preparers: list[Preparer] = []
         self._exported: set[str] = set()
         self._lock = threading.Lock()
+        self._watch = FileWatch(locations.watched_files())
         self.path: Path | None = None
         self.error: str | None = None
         self.unknown_keys: list[str] = []
@@ -62,10 +64,12 @@ class LiveConfig:
         self._preparers.append(preparer)
 
     async def refresh(self) -> None:
-        await asyncio.to_thread(self.reload)
+        await asyncio.get_running_loop().run_in_executor(None, self.reload)
 
     def reload(self) -> None:
         with self._lock:
+            if not self._watch.may_have_changed():
+                return
             seen, self._files = self._files, None
             try:
                 self._files = self._read()
@@ -82,7 +86,6 @@ class LiveConfig:
                 logger.warning("These settings take effect only after a restart: %s", ", ".join(keys))
 
     def _read(self) -> _Files:
-        # Bytes, not times: two saves within one tick of the file clock must both be seen.
         path = self._locations.config_file() or self.path
         folders = dict.fromkeys([self._locations.cwd, path.parent if path else self._locations.home])
         dotenvs = [dotenv for folder in folders if (dotenv := folder / ".env").is_file()]

@@ -25,10 +25,21 @@ class Locations:
 
     def config_file(self) -> Path | None:
         """Looked for each time, so that a file written after the start is found."""
-        if self.chosen_config:
-            return self.chosen_config
-        candidates = (self.cwd / "config.yaml", self.home / "config.yaml")
-        return next((path for path in candidates if path.exists()), None)
+        return self.chosen_config or next((path for path in self._candidates() if path.exists()), None)
+
+    def watched_files(self) -> set[Path]:
+        return {
+            self.cwd / ".env",
+            *self._candidates(),
+            *(path.with_name(".env") for path in self._candidates()),
+        }
+
+    def _candidates(self) -> list[Path]:
+        return (
+            [self.chosen_config]
+            if self.chosen_config
+            else [self.cwd / "config.yaml", self.home / "config.yaml"]
+        )
 
     def create_home(self) -> None:
         try:

@@ -26,7 +26,10 @@ _ADVICE: list[tuple[type[Exception] | UnionType, str]] = [
     (lc.ModelRateLimitError, "is over its rate limit or quota. Wait, or check the plan at the provider"),
     (lc.ModelTimeoutError, "did not answer in time. Try again, or raise its `timeout`"),
     (TimeoutError, "did not answer in time. Try again, or raise its `stream_chunk_timeout`"),
-    (lc.ModelConnectionError | aiohttp.ClientConnectionError, "could not be reached. Check its `base_url`, and that the service is up"),
+    (
+        lc.ModelConnectionError | aiohttp.ClientConnectionError,
+        "could not be reached. Check its `base_url`, and that the service is up",
+    ),
     (lc.ModelInvalidRequestError, "refused the request. Check its settings in config.yaml"),
     (lc.ModelAPIError, "has a fault at the provider. Try again in a moment"),
 ]

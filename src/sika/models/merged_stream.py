@@ -14,7 +14,7 @@ import orjson
 
 from sika.models.deltas import DeltaMerger, Json
 
-_REQUEST_OPTIONS = ("extra_headers", "extra_query", "timeout")
+_REQUEST_OPTIONS = {"extra_headers": "headers", "extra_query": "params", "timeout": "timeout"}
 _PREVIEW_BYTES = 300
 
 
@@ -34,23 +34,31 @@ class Pacer:
 class MergingCompletions:
     """Stands in for the SDK's `chat.completions`, and changes only how a stream is read."""
 
-    def __init__(self, completions: Any, pacer: Pacer) -> None:
-        self._completions = completions
+    def __init__(self, client: openai.AsyncOpenAI, pacer: Pacer) -> None:
+        self._client = client
+        self._url = str(client.base_url.copy_with(path=f"{client.base_url.path}chat/completions"))
         self._pacer = pacer
 
     def __getattr__(self, name: str) -> Any:
-        return getattr(self._completions, name)
+        return getattr(self._client.chat.completions, name)
 
     async def create(self, **payload: Any) -> Any:
         if not payload.get("stream") or payload.get("logprobs"):
-            return await self._completions.create(**payload)
-        options = {name: payload.pop(name) for name in _REQUEST_OPTIONS if name in payload}
+            return await self._client.chat.completions.create(**payload)
+        options: Any = {
+            ours: payload.pop(name) for name, ours in _REQUEST_OPTIONS.items() if payload.get(name)
+        }
         extra_body = payload.pop("extra_body", None) or {}
-        # As `extra_body`, the history skips the SDK's slow walk over every message's type hints.
-        response = await self._completions.with_raw_response.create(
-            model=payload["model"], messages=[], stream=True, extra_body=payload | extra_body, **options
+        # The typed `create` would walk the type hints of every message in the history.
+        unread = await self._client.post(
+            self._url,
+            content=orjson.dumps(payload | extra_body),
+            options=options | {"security": {"bearer_auth": True}},
+            cast_to=object,
+            stream=True,
+            stream_cls=openai.AsyncStream[object],
         )
-        return _MergedStream(response.http_response, self._pacer)
+        return _MergedStream(unread.response, self._pacer)
 
 
 class _MergedStream:

@@ -26,8 +26,8 @@ class MergedChatOpenAI(ChatOpenAI):
 
     @model_validator(mode="after")
     def _merge_streams(self) -> Self:
-        if not isinstance(self.async_client, MergingCompletions):
-            self.async_client = MergingCompletions(self.async_client, self.pacer)
+        if self.root_async_client:
+            self.async_client = MergingCompletions(self.root_async_client, self.pacer)
         return self
 
     @classmethod

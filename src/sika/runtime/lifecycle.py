@@ -85,30 +85,29 @@ def _require_something_to_do(thread: Thread, request: RunRequest) -> None:
 
 def claim(db: Connection, run: Run, restore_point: bytes) -> tuple[Run, User] | None:
     """Begin an attempt, unless the run is over or it is not its turn."""
-    threads.lock_by_id(db, run.thread_id)
-    queue = runs.active(db, run.thread_id)
-    if not queue or queue[0].run_id != run.run_id:
+    threads.lock(db, run.thread_id)
+    if (head := runs.at_head(db, run)) is None:
         return None
-    run = queue[0]
+    run = head[0]
     run = runs.update(
         db,
         run,
         status=RunStatus.RUNNING,
         attempt=run.attempt + 1,
-        restore_point=run.restore_point or restore_point,
+        restore_point=runs.restore_point(db, run.run_id) if run.attempt else restore_point,
         stop_reason=None if run.stop_reason is StopReason.SHUTDOWN else run.stop_reason,
     )
     return run, users.get(db, run.owner_id)
 
 
 def cancel(db: Connection, owner_id: str, thread_id: str, run_id: str, reason: StopReason) -> Run:
-    threads.lock_by_id(db, thread_id)
+    threads.lock(db, thread_id)
     run = runs.get(db, owner_id, thread_id, run_id)
     if not run.status.is_active:
         if run.stop_reason in (reason, StopReason.ROLLBACK):
             return run
         raise ConflictError(f"Run '{run_id}' has already ended as {run.status}, so it cannot be cancelled.")
-    if runs.active(db, thread_id)[0].run_id == run_id:
+    if runs.at_head(db, run):
         return _ask_to_stop(db, run, reason)
     # Behind another run, it has touched nothing, and the thread stays busy.
     if reason is StopReason.ROLLBACK:
@@ -123,16 +122,16 @@ def _ask_to_stop(db: Connection, run: Run, reason: StopReason) -> Run:
 def finish(db: Connection, attempt: Run, outcome: Outcome) -> Run | None:
     """Record how an attempt ended. None means that a rollback came in meanwhile, and has to be done first."""
     thread = threads.lock_by_id(db, attempt.thread_id)
-    queue = runs.active(db, attempt.thread_id)
-    if not thread or not queue or (queue[0].run_id, queue[0].attempt) != (attempt.run_id, attempt.attempt):
+    head = runs.at_head(db, attempt)
+    if not thread or not head or head[0].attempt != attempt.attempt:
         return replace(attempt, stop_reason=StopReason.LOST_OWNERSHIP)
-    run, *waiting = queue
+    run, others_wait = head
     if outcome.status is RunStatus.PENDING:
         return runs.update(db, run, status=outcome.status, stop_reason=run.stop_reason or outcome.stop_reason)
     if run.stop_reason is StopReason.ROLLBACK and outcome.stop_reason is not StopReason.ROLLBACK:
         return None
     failed = outcome.error is not None and outcome.error is not ROLLED_BACK
-    _settle(db, thread, outcome.state, run_id=run.run_id, busy=bool(waiting), failed=failed)
+    _settle(db, thread, outcome.state, run_id=run.run_id, busy=others_wait, failed=failed)
     return runs.update(
         db,
         run,

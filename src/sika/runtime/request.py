@@ -59,13 +59,13 @@ class RunRequest(Strict):
 
     input: Any = None
     command: RunCommand | None = None
-    config: RunConfig = RunConfig()
+    config: RunConfig = Field(default_factory=RunConfig)
     context: Json = {}
     checkpoint_id: str | None = None
     interrupt_before: Breakpoints = None
     interrupt_after: Breakpoints = None
     durability: Durability = "async"
-    stream_mode: list[StreamMode] = ["values"]
+    stream_mode: list[StreamMode]
     stream_subgraphs: bool = False
     background: bool = False
 

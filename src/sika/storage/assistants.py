@@ -7,13 +7,13 @@ from sqlalchemy import Connection, bindparam, or_, select
 
 from sika.errors import NotFoundError
 from sika.storage.records import SYSTEM_OWNER, Assistant, Json, now
-from sika.storage.rows import all_as, columns_of, first_as
+from sika.storage.rows import all_as, columns_of, first_as, select_as
 from sika.storage.sqltypes import contains
 from sika.storage.tables import assistants
 
 _ID_NAMESPACE = UUID("5b1c7d0e-6f0a-4c53-9d8e-2a7f4e91b6c3")
 
-_VISIBLE = select(assistants).where(
+_VISIBLE = select_as(Assistant, assistants).where(
     or_(assistants.c.owner_id == bindparam("owner"), assistants.c.owner_id == SYSTEM_OWNER)
 )
 _BY_ID = _VISIBLE.where(

@@ -3,9 +3,8 @@
 import asyncio
 import copy
 from collections.abc import AsyncIterator, Callable, Iterator, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import asynccontextmanager, contextmanager
-from dataclasses import astuple, dataclass
+from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from typing import Any, ParamSpec, Self, TypeVar
@@ -24,6 +23,7 @@ from langgraph.checkpoint.serde.jsonplus import JsonPlusSerializer
 from langgraph.checkpoint.sqlite import SqliteSaver
 
 from sika.storage import sqlite
+from sika.storage.lanes import Lane
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -68,33 +68,33 @@ class RestorePoint:
     pending_writes: Sequence[Sequence[Any]]
 
     def pack(self) -> bytes:
-        return ormsgpack.packb([astuple(self.heads), self.forked_from, self.pending_writes])
+        return ormsgpack.packb([self.heads.root, self.heads.newest, self.forked_from, self.pending_writes])
 
     @classmethod
     def unpack(cls, data: bytes) -> Self:
-        heads, forked_from, pending_writes = ormsgpack.unpackb(data)
-        return cls(Heads(*heads), forked_from, pending_writes)
+        root, newest, forked_from, pending_writes = ormsgpack.unpackb(data)
+        return cls(Heads(root, newest), forked_from, pending_writes)
 
 
 class Checkpointer(SqliteSaver):
     """Each async call is one trip to the file's own thread, so calls take effect in the order made."""
 
-    def __init__(self, path: Path, thread: ThreadPoolExecutor) -> None:
+    def __init__(self, path: Path, lane: Lane) -> None:
         super().__init__(sqlite.connect(path), serde=_Serializer())
-        self._thread = thread
+        self._lane = lane
         self._revoked = asyncio.Event()
         self.setup()
 
     @classmethod
     @asynccontextmanager
     async def open(cls, home: Path) -> AsyncIterator[Self]:
-        thread = ThreadPoolExecutor(1, "sika-checkpoints")
-        saver = await asyncio.wrap_future(thread.submit(cls, home / "checkpoints.db", thread))
+        lane = Lane("sika-checkpoints")
+        saver = await lane.call(partial(cls, home / "checkpoints.db", lane))
         try:
             yield saver
         finally:
             await saver._call(saver.conn.close)
-            thread.shutdown(wait=False)
+            await asyncio.to_thread(lane.close)
 
     @contextmanager
     def lease(self) -> Iterator[Self]:
@@ -178,6 +178,4 @@ class Checkpointer(SqliteSaver):
         return Heads(root, max(root, of_subgraphs))
 
     async def _call(self, function: Callable[P, T], *args: P.args, **kwargs: P.kwargs) -> T:
-        return await asyncio.get_running_loop().run_in_executor(
-            self._thread, partial(function, *args, **kwargs)
-        )
+        return await self._lane.call(partial(function, *args, **kwargs))

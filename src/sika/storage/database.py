@@ -5,8 +5,9 @@ driver makes several trips for each statement, and would hold the write lock whi
 """
 
 import asyncio
+import sqlite3
+import threading
 from collections.abc import AsyncIterator, Callable
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import asynccontextmanager
 from functools import partial
 from pathlib import Path
@@ -16,12 +17,13 @@ import orjson
 from alembic import command
 from alembic.config import Config
 from alembic.util import CommandError
-from sqlalchemy import Connection, QueuePool, create_engine
+from sqlalchemy import Connection, NullPool, create_engine
 from sqlalchemy.exc import DatabaseError, OperationalError
 
 from sika.config.settings import DatabaseSettings
 from sika.errors import SetupError, UnavailableError
 from sika.storage import sqlite
+from sika.storage.lanes import Lane
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -33,14 +35,14 @@ class Database:
         self._engine = create_engine(
             "sqlite://",
             creator=partial(sqlite.connect, self._path),
-            poolclass=QueuePool,
-            pool_size=settings.pool_size + 1,
+            poolclass=NullPool,
             json_serializer=lambda value: orjson.dumps(value).decode(),
             json_deserializer=orjson.loads,
             hide_parameters=True,
         )
-        self._readers = ThreadPoolExecutor(settings.pool_size, "sika-read")
-        self._writer = ThreadPoolExecutor(1, "sika-write")
+        self._connections: dict[int, Connection] = {}
+        self._readers = Lane("sika-read", settings.pool_size)
+        self._writer = Lane("sika-write")
 
     @classmethod
     @asynccontextmanager
@@ -56,11 +58,7 @@ class Database:
     async def read(
         self, query: Callable[Concatenate[Connection, P], T], *args: P.args, **kwargs: P.kwargs
     ) -> T:
-        def run() -> T:
-            with self._engine.connect() as connection:
-                return query(connection, *args, **kwargs)
-
-        return await self._submit(self._readers, run)
+        return await self._submit(self._readers, lambda: query(self._connection(), *args, **kwargs))
 
     async def write(
         self, query: Callable[Concatenate[Connection, P], T], *args: P.args, **kwargs: P.kwargs
@@ -68,11 +66,18 @@ class Database:
         """Run `query` as one transaction. Writes queue up, and commit in the order of the calls."""
 
         def run() -> T:
-            with self._engine.begin() as connection:
-                connection.exec_driver_sql("BEGIN IMMEDIATE")
+            connection = self._connection()
+            with connection.begin():
+                connection.connection.cursor().execute("BEGIN IMMEDIATE")
                 return query(connection, *args, **kwargs)
 
         return await self._submit(self._writer, run)
+
+    def _connection(self) -> Connection:
+        """Each thread keeps one, which saves a checkout and a reset for every query."""
+        if (thread := threading.get_ident()) not in self._connections:
+            self._connections[thread] = self._engine.connect()
+        return self._connections[thread]
 
     async def _migrate(self) -> None:
         try:
@@ -83,16 +88,19 @@ class Database:
             raise SetupError(f"Cannot open {self._path}: {error.orig}.") from error
 
     def _close(self) -> None:
-        self._readers.shutdown()
-        self._writer.shutdown()
-        self._engine.dispose()
+        self._readers.close()
+        self._writer.close()
+        for connection in self._connections.values():
+            connection.close()
 
     @staticmethod
-    async def _submit(threads: ThreadPoolExecutor, run: Callable[[], T]) -> T:
+    async def _submit(lane: Lane, run: Callable[[], T]) -> T:
         try:
-            return await asyncio.get_running_loop().run_in_executor(threads, run)
-        except OperationalError as error:
-            raise UnavailableError(f"The database is unavailable: {error.orig}.") from error
+            return await lane.call(run)
+        except (OperationalError, sqlite3.OperationalError) as error:
+            raise UnavailableError(
+                f"The database is unavailable: {getattr(error, 'orig', error)}."
+            ) from error
 
 
 def _upgrade(connection: Connection) -> None:

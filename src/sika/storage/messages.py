@@ -6,7 +6,7 @@ from dataclasses import replace
 from sqlalchemy import Connection, bindparam, select
 
 from sika.storage.records import MessageRow
-from sika.storage.rows import all_as, columns_of
+from sika.storage.rows import all_as, columns_of, select_as
 from sika.storage.tables import messages
 
 _OF_THREAD = messages.c.thread_id == bindparam("thread")
@@ -50,7 +50,9 @@ def page(
     limit: int,
 ) -> list[MessageRow]:
     """Oldest first. With `after`, the first rows that match; otherwise the last."""
-    query = select(messages).where(messages.c.owner_id == owner_id, messages.c.thread_id == thread_id)
+    query = select_as(MessageRow, messages).where(
+        messages.c.owner_id == owner_id, messages.c.thread_id == thread_id
+    )
     if run_id is not None:
         query = query.where(messages.c.run_id == run_id)
     if before is not None:

@@ -7,11 +7,11 @@ from sqlalchemy import Connection, bindparam, select
 
 from sika.errors import ConflictError, NotFoundError
 from sika.storage.records import TRANSITIONS, Run, RunStatus, Visibility, now
-from sika.storage.rows import all_as, columns_of, first_as
+from sika.storage.rows import all_as, columns_of, first_as, select_as
 from sika.storage.tables import IS_ACTIVE, runs, threads
 
 _OWNED = (
-    select(runs)
+    select_as(Run, runs)
     .join(threads)
     .where(
         runs.c.run_id == bindparam("id"),
@@ -19,8 +19,9 @@ _OWNED = (
         threads.c.visibility != Visibility.DELETED,
     )
 )
-_ALL_ACTIVE = select(runs).where(IS_ACTIVE).order_by(runs.c.thread_id, runs.c.position)
+_ALL_ACTIVE = select_as(Run, runs).where(IS_ACTIVE).order_by(runs.c.thread_id, runs.c.position)
 _ACTIVE = _ALL_ACTIVE.where(runs.c.thread_id == bindparam("thread"))
+_QUEUE = _ACTIVE.with_only_columns(runs.c.run_id, runs.c.status, runs.c.attempt, runs.c.stop_reason)
 _INSERT = runs.insert()
 _UPDATE = runs.update().where(runs.c.run_id == bindparam("id"))
 
@@ -39,7 +40,7 @@ def get(db: Connection, owner_id: str, thread_id: str | None, run_id: str) -> Ru
 def of_thread(
     db: Connection, owner_id: str, thread_id: str, *, status: RunStatus | None, limit: int, offset: int
 ) -> list[Run]:
-    query = select(runs).where(runs.c.owner_id == owner_id, runs.c.thread_id == thread_id)
+    query = select_as(Run, runs).where(runs.c.owner_id == owner_id, runs.c.thread_id == thread_id)
     if status:
         query = query.where(runs.c.status == status)
     return all_as(Run, db.execute(query.order_by(runs.c.position.desc()).limit(limit).offset(offset)))
@@ -48,6 +49,19 @@ def of_thread(
 def active(db: Connection, thread_id: str) -> list[Run]:
     """A thread's unfinished runs, in the order in which they execute."""
     return all_as(Run, db.execute(_ACTIVE, {"thread": thread_id}))
+
+
+def at_head(db: Connection, run: Run) -> tuple[Run, bool] | None:
+    """If it is `run`'s turn: the run with its current status, and whether others wait behind it."""
+    queue = db.execute(_QUEUE, {"thread": run.thread_id}).all()
+    if not queue or queue[0].run_id != run.run_id:
+        return None
+    return replace(run, **queue[0]._asdict()), len(queue) > 1
+
+
+def restore_point(db: Connection, run_id: str) -> bytes | None:
+    point: bytes | None = db.scalar(select(runs.c.restore_point).where(runs.c.run_id == run_id))
+    return point
 
 
 def all_active(db: Connection) -> list[Run]:

@@ -4,17 +4,18 @@ from collections.abc import Sequence
 from dataclasses import replace
 from datetime import datetime
 from typing import Any
+from uuid import uuid4
 
-from sqlalchemy import Connection, bindparam, or_, select
+from sqlalchemy import Connection, bindparam, or_
 from sqlalchemy.exc import IntegrityError
 
 from sika.errors import ConflictError, NotFoundError
 from sika.storage.records import Json, Thread, ThreadStatus, Visibility, now
-from sika.storage.rows import all_as, columns_of, first_as
+from sika.storage.rows import all_as, columns_of, first_as, select_as
 from sika.storage.sqltypes import contains
 from sika.storage.tables import threads
 
-_BY_ID = select(threads).where(threads.c.thread_id == bindparam("id"))
+_BY_ID = select_as(Thread, threads).where(threads.c.thread_id == bindparam("id"))
 _LOCK = _BY_ID.with_for_update()
 _OWNED = _BY_ID.where(threads.c.owner_id == bindparam("owner"), threads.c.visibility == Visibility.LISTED)
 _LOCK_OWNED = _OWNED.with_for_update()
@@ -25,20 +26,20 @@ _UPDATE = threads.update().where(threads.c.thread_id == bindparam("id"))
 def create(
     db: Connection,
     owner_id: str,
-    thread_id: str,
+    thread_id: str | None,
     metadata: Json,
     *,
     reuse: bool = False,
     visibility: Visibility = Visibility.LISTED,
 ) -> Thread:
-    existing = lock_by_id(db, thread_id)
+    existing = lock_by_id(db, thread_id) if thread_id else None
     if existing and existing.owner_id != owner_id:
-        raise NotFoundError("Thread", thread_id)
+        raise NotFoundError("Thread", existing.thread_id)
     if existing and reuse and existing.visibility is Visibility.LISTED:
         return existing
     created = now()
     thread = Thread(
-        thread_id=thread_id,
+        thread_id=thread_id or str(uuid4()),
         owner_id=owner_id,
         visibility=visibility,
         status=ThreadStatus.IDLE,
@@ -69,6 +70,12 @@ def lock_by_id(db: Connection, thread_id: str) -> Thread | None:
     return first_as(Thread, db.execute(_LOCK, {"id": thread_id}))
 
 
+def lock(db: Connection, thread_id: str) -> None:
+    # On SQLite every write transaction already has the whole file to itself.
+    if db.dialect.name != "sqlite":
+        lock_by_id(db, thread_id)
+
+
 def update(db: Connection, thread: Thread, **changes: Any) -> Thread:
     changes["updated_at"] = now()
     db.execute(_UPDATE, {"id": thread.thread_id, **changes})
@@ -92,7 +99,9 @@ def search(
     limit: int,
     offset: int,
 ) -> list[Thread]:
-    query = select(threads).where(threads.c.owner_id == owner_id, threads.c.visibility == Visibility.LISTED)
+    query = select_as(Thread, threads).where(
+        threads.c.owner_id == owner_id, threads.c.visibility == Visibility.LISTED
+    )
     if ids is not None:
         query = query.where(threads.c.thread_id.in_(ids))
     if status:
@@ -106,7 +115,7 @@ def search(
 def disposable(db: Connection, temporary_before: datetime) -> list[Thread]:
     """Deleted threads whose removal was cut short, and temporary ones that nobody can still be reading."""
     expired = (threads.c.visibility == Visibility.TEMPORARY) & (threads.c.updated_at < temporary_before)
-    query = select(threads).where(
+    query = select_as(Thread, threads).where(
         or_(threads.c.visibility == Visibility.DELETED, expired), threads.c.status != ThreadStatus.BUSY
     )
     return all_as(Thread, db.execute(query))

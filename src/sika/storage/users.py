@@ -2,15 +2,15 @@
 
 from uuid import uuid4
 
-from sqlalchemy import Connection, bindparam, select
+from sqlalchemy import Connection, bindparam
 from sqlalchemy.exc import IntegrityError
 
 from sika.errors import ConflictError, NotFoundError
 from sika.storage.records import User, now
-from sika.storage.rows import columns_of, first_as
+from sika.storage.rows import columns_of, first_as, select_as
 from sika.storage.tables import tokens, users
 
-_USERS = select(users.c.user_id, users.c.email, users.c.is_admin)
+_USERS = select_as(User, users)
 _BY_ID = _USERS.where(users.c.user_id == bindparam("id"))
 _BY_TOKEN = _USERS.join(tokens).where(tokens.c.digest == bindparam("digest"))
 

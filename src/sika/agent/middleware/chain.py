@@ -1,7 +1,4 @@
-"""Presents many middlewares to LangChain as one.
-
-LangChain wraps each middleware that it is given in a tracing layer, which costs more than most of them do.
-"""
+"""Runs a list of middleware around a model call or a tool call. The first in the list is the outermost."""
 
 from collections.abc import Awaitable, Callable, Sequence
 from functools import partial
@@ -18,21 +15,21 @@ Response = ModelResponse[Any]
 ModelHandler = Callable[[Request], Awaitable[Response]]
 ToolResult = ToolMessage | Command[Any]
 ToolHandler = Callable[[ToolCallRequest], Awaitable[ToolResult]]
+Update = dict[str, Any]
 
 
 def overrides(middleware: Middleware, hook: str) -> bool:
     return getattr(type(middleware), hook) is not getattr(AgentMiddleware, hook)
 
 
-class Chain(AgentMiddleware[Any, Any]):
-    """The first link is the outermost."""
-
+class Chain:
     def __init__(self, links: Sequence[Middleware]) -> None:
         self._model_links = [link for link in links if overrides(link, "awrap_model_call")]
         self._tool_links = [link for link in links if overrides(link, "awrap_tool_call")]
 
-    async def awrap_model_call(self, request: Request, handler: ModelHandler) -> ExtendedModelResponse[Any]:
-        updates: list[dict[str, Any]] = [{} for _ in self._model_links]
+    async def call_model(self, request: Request, handler: ModelHandler) -> Update:
+        """The reply, and whatever else the links add to the state."""
+        updates: list[Update] = [{} for _ in self._model_links]
 
         async def call(depth: int, request: Request) -> Response:
             if depth == len(updates):
@@ -46,17 +43,14 @@ class Chain(AgentMiddleware[Any, Any]):
             return ModelResponse([result]) if isinstance(result, AIMessage) else result
 
         response = await call(0, request)
-        update = _merge(updates[::-1])
-        return ExtendedModelResponse(response, Command(update=update) if update else None)
+        return merge_updates([{"messages": response.result}, *reversed(updates)])
 
-    async def awrap_tool_call(self, request: ToolCallRequest, handler: ToolHandler) -> ToolResult:
+    async def call_tool(self, request: ToolCallRequest, handler: ToolHandler) -> ToolResult:
         for link in reversed(self._tool_links):
             handler = partial(link.awrap_tool_call, handler=handler)
         return await handler(request)
 
 
-def _merge(updates: Sequence[dict[str, Any]]) -> dict[str, Any]:
+def merge_updates(updates: Sequence[Update]) -> Update:
     merged = {key: value for update in updates for key, value in update.items()}
-    if "messages" in merged:
-        merged["messages"] = [message for update in updates for message in update.get("messages", ())]
-    return merged
+    return merged | {"messages": [message for update in updates for message in update.get("messages", ())]}

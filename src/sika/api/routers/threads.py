@@ -1,7 +1,6 @@
 """Threads."""
 
 from typing import Annotated
-from uuid import uuid4
 
 from fastapi import Header, Response
 
@@ -29,7 +28,7 @@ async def create_thread(body: ThreadCreate, user: Caller, sika: Sika) -> Respons
     thread = await sika.database.write(
         threads.create,
         user.user_id,
-        body.thread_id or str(uuid4()),
+        body.thread_id,
         metadata,
         reuse=body.if_exists == "do_nothing",
     )

@@ -57,7 +57,7 @@ class Body(BaseModel):
 class CheckpointAddress(Body):
     """Clients send checkpoints back whole, in part, or inside `configurable`."""
 
-    model_config = ConfigDict(extra="ignore")
+    model_config = ConfigDict(extra="ignore", frozen=True)
 
     checkpoint_id: str = ""
     checkpoint_ns: str = ""

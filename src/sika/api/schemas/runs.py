@@ -23,7 +23,7 @@ class RunCreate(Body):
     assistant_id: str = Field(default="lead_agent", description="An assistant's id, or a graph's name.")
     input: Any = Field(default=None, examples=[{"messages": [{"role": "user", "content": "Hello"}]}])
     command: RunCommand | None = None
-    config: RunConfig = RunConfig()
+    config: RunConfig = Field(default_factory=RunConfig)
     context: Json = {}
     metadata: Json = {}
     checkpoint: CheckpointAddress = CheckpointAddress()
