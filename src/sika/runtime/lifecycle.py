@@ -94,7 +94,7 @@ def claim(db: Connection, run: Run, restore_point: bytes) -> tuple[Run, User] | 
         run,
         status=RunStatus.RUNNING,
         attempt=run.attempt + 1,
-        restore_point=runs.restore_point(db, run.run_id) if run.attempt else restore_point,
+        restore_point=(runs.restore_point(db, run.run_id) if run.attempt else None) or restore_point,
         stop_reason=None if run.stop_reason is StopReason.SHUTDOWN else run.stop_reason,
     )
     return run, users.get(db, run.owner_id)
