@@ -27,3 +27,9 @@ log_level: info
 runs:
   multitask_strategy: reject
   timeout_seconds: 3600
+
+middleware:
+  sandbox:
+    allow_network: false
+  summarization:
+    trigger: {type: fraction, value: 0.8}

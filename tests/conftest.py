@@ -1,4 +1,5 @@
 import os
+import shutil
 
 import pytest
 from hypothesis import settings
@@ -6,6 +7,8 @@ from support import tools
 from support.chat import Chat
 from support.scripted_model import ScriptedModel
 from support.server import Server
+
+from sika.agent.tools.toolbox import BUILT_IN
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
@@ -29,7 +32,11 @@ def model():
 
 @pytest.fixture(scope="session")
 def base_config(model):
-    return {"models": [model.entry(max_retries=0)], "tools": tools.ENTRIES}
+    return {
+        "models": [model.entry()],
+        "tools": [*({"name": name} for name in BUILT_IN), *tools.ENTRIES],
+        "middleware": {"model_retry": {"first_delay_seconds": 0}},
+    }
 
 
 @pytest.fixture(scope="session")
@@ -76,3 +83,9 @@ async def http(server):
 @pytest.fixture
 async def chat(client):
     return await Chat.open(client)
+
+
+@pytest.fixture
+def bubblewrap():
+    if not shutil.which("bwrap"):
+        pytest.skip("bubblewrap is not installed")

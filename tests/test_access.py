@@ -48,7 +48,9 @@ async def test_another_users_things_do_not_exist(server, anonymous, chat, model)
         if "{thread_id}" in path or "{run_id}" in path:
             url = re.sub(r"\{.*?\}", "x", path.replace("{thread_id}", chat.id).replace("{run_id}", run_id))
             starts_run = re.search(r"/runs(/stream|/wait)?$", path)
-            response = await other.request(method, url, json=run_body if starts_run else {})
+            response = await other.request(
+                method, url, json=run_body if starts_run else {"rating": 1} if "feedback" in path else {}
+            )
             assert response.status_code == 404, (method, path, response.text)
     assert (
         await other.post("/api/threads", json={"thread_id": chat.id, "if_exists": "do_nothing"})

@@ -41,7 +41,12 @@ BAD_RUNS = [
     ({"command": {}}, 422, "command"),
     ({"command": {"goto": "nowhere"}}, 422, "command.goto"),
     ({"command": {"update": {"messages": [7]}}}, 422, "command.update.messages[0]"),
-    ({"command": {"resume": "unasked"}}, 409, "command.resume"),
+    ({"command": {"resume": "unasked"}}, 422, "nothing to resume"),
+    ({"command": {"resume": {}}}, 422, "command"),
+    ({"input": {"messages": [{"role": "user", "content": [{"text": "x"}]}]}}, 422, "messages[0].content[0]"),
+    ({"input": {**HELLO, "thread_data": {}}}, 422, "input.thread_data"),
+    ({"input": {**HELLO, "todos": [{"content": "x"}]}}, 422, "input.todos[0].status"),
+    ({"input": HELLO, "context": {"is_plan_mode": "yes"}}, 422, "is_plan_mode"),
     ({}, 422, "input"),
     ([], 422, "body"),
 ]

@@ -8,7 +8,10 @@ from support.server import clean_environment
 
 from sika.config.live import LiveConfig
 from sika.config.locations import Locations
-from sika.config.settings import Plugin, Section, Settings
+from sika.config.middleware import Amount
+from sika.config.section import Plugin, Section
+from sika.config.settings import Settings
+from sika.config.tools import WebFetchSettings, WebSearchSettings
 from sika.errors import SetupError
 
 ROOT = Path(__file__).parents[1]
@@ -97,11 +100,18 @@ def test_the_example_config_loads_with_no_unknown_key(load):
 def test_every_setting_is_documented():
     def keys(section, prefix=""):
         for name, field in section.model_fields.items():
-            if isinstance(field.default, Section):
+            if isinstance(field.default, Section) and not isinstance(field.default, Amount):
                 yield from keys(type(field.default), f"{prefix}{name}.")
             else:
                 yield prefix + name
 
     manual = "".join(page.read_text() for page in (ROOT / "docs").glob("*.md"))
-    names = [*keys(Settings), *(name for entry in Plugin.__subclasses__() for name in keys(entry))]
-    assert [name for name in names if f"`{name}`" not in manual] == []
+    names = [
+        *keys(Settings),
+        *(
+            name
+            for entry in (*Plugin.__subclasses__(), WebFetchSettings, WebSearchSettings)
+            for name in keys(entry)
+        ),
+    ]
+    assert [name for name in names if f"`{name.removeprefix('middleware.')}`" not in manual] == []

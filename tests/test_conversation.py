@@ -132,6 +132,7 @@ async def test_a_stateless_run_leaves_no_thread(own_server, model):
         (Reply(words(5), cut_after=3), "cut off"),
         (Reply(raw=b"<html>Log in to the proxy</html>"), "Log in to the proxy"),
         (Reply(raw=b'data: {"error": {"message": "Out of credit"}}\n\n'), "Out of credit"),
+        (Reply(raw=b'data: {"choices": [{"delta": {"content": "half an"}}]}\n\n'), "cut off"),
         (Reply(raw=b"data: {broken\n\n"), "malformed"),
     ],
 )

@@ -37,3 +37,14 @@ async def test_a_model_that_falls_silent_is_given_up_on(server, chat, model):
     server.configure(models=[model.entry(stream_chunk_timeout=0.3)])
     events = await chat.stream(model.script(Reply(pause_after=0)))
     assert "did not answer in time" in events[-2].data["message"]
+
+
+async def test_many_blocking_tools_hold_up_no_request(chat, http, model, tmp_path):
+    log = tmp_path / "block.log"
+    run_id = await chat.start(
+        model.script(Reply(calls=[("block", {"seconds": 3, "log": str(log)})] * 20), "Done.")
+    )
+    await eventually(lambda: log.exists() and log.read_text().count("ran") >= 20)
+    assert (await http.get("/models")).is_success
+    assert log.read_text().count("ran") == 20
+    await chat.join(run_id)

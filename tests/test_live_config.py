@@ -20,7 +20,7 @@ async def test_models_tools_and_middleware_change_without_a_restart(server, chat
     await chat.say(script)
     (request,) = script.requests
     assert request["model"] == "other/v2"
-    assert [tool["function"]["name"] for tool in request["tools"]] == ["plus"]
+    assert script.tools() == ["ask_clarification", "plus"]
     assert request["messages"][0]["content"].startswith("Be brief.")
 
 
@@ -59,6 +59,11 @@ async def test_models_show_no_secret(http):
             "log_level: info\ntools:\n  - {name: t, use: 'os:sep'}\n  - {name: u, use: 'os:nothing'}\n",
             "line 3: tools.t",
         ),
+        (
+            "models:\n  - {name: a, model: b, api_key: k,\n     base-url: x}\n",
+            "line 3: models.a.base-url: unknown key",
+        ),
+        ("title: {model_name: gone}\n", "line 1: title.model_name"),
         ("models: [\nlog_level: info\n", "line 3"),
     ],
 )
@@ -123,3 +128,21 @@ async def test_a_run_chooses_model_thinking_and_effort(server, chat, model, plac
 async def test_any_langchain_chat_model_works_as_it_is(server, chat, model):
     server.configure(models=[model.entry(use="langchain_openai.chat_models.base:BaseChatOpenAI")])
     assert contents(await chat.say(model.script("Plain.")))[-1] == "Plain."
+
+
+@pytest.mark.parametrize("text", ["", "x: !!bool a"])
+async def test_a_half_saved_or_unreadable_file_changes_nothing(server, http, text):
+    await http.get("/models")
+    server.config_file.write_text(text)
+    assert await model_names(http) == ["scripted"]
+    assert "config.yaml" in (await http.get("/config/status")).json()["error"]
+
+
+async def test_a_corrected_tool_module_is_read_again(server, chat, http, model):
+    for source in ("import sys; sys.exit('needs a key')", "def shout(): ..."):
+        (server.folder / "my_tools.py").write_text(source)
+        server.configure(tools=[{"name": "shout", "use": "my_tools:shout"}])
+        assert "tools.shout" in (await http.get("/config/status")).json()["error"]
+    (server.folder / "my_tools.py").write_text("def shout():\n    'Shout.'\n    return 'HEY'")
+    server.configure(tools=[{"name": "shout", "use": "my_tools:shout"}])
+    assert await chat.call(model, "shout") == "HEY"

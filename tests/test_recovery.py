@@ -137,13 +137,27 @@ async def test_a_slow_rollback_holds_the_thread_and_stays_undone(own_server, mod
     assert await chat.contents() == expected
 
 
-async def test_the_sweep_takes_up_a_run_that_no_task_has(own_server, model):
+async def test_the_sweep_takes_up_a_run_that_no_task_has_and_respects_its_breakpoint(own_server, model):
     server = own_server(runs={"sweep_seconds": 0.2}).start()
     chat = await Chat.open(await server.client())
-    await chat.say(model.script("Answer."))
+    await chat.say(model.script(Reply(calls=[("add", {"a": 1, "b": 1})])), interrupt_before=["tools"])
     (run,) = await chat.client.runs.list(chat.id)
     with closing(sqlite3.connect(server.home / "sika.db", timeout=30)) as db, db:
         db.execute("UPDATE runs SET status = 'running'")
         db.execute("UPDATE threads SET status = 'busy'")
-    assert contents(await chat.client.runs.join(chat.id, run["run_id"]))[1:] == ["Answer."]
-    assert await chat.status() == "idle"
+    await chat.join(run["run_id"])
+    assert (await chat.status(), (await chat.state())["next"]) == ("interrupted", ["tools"])
+
+
+async def test_a_tool_in_flight_at_a_crash_is_not_run_again_unseen(own_server, model, tmp_path):
+    server = own_server().start()
+    client, runs = await server.client(), []
+    for durability in ("async", "exit"):
+        chat, log = await Chat.open(client), tmp_path / f"{durability}.log"
+        script = model.script(Reply(calls=[("nap", {"seconds": 60, "log": str(log)})]), "Noted.")
+        runs.append((chat, log, await chat.start(script, durability=durability)))
+        await eventually(log.exists)
+    server.restart(signal.SIGKILL)
+    for chat, log, run_id in runs:
+        *_, result, answer = contents(await chat.join(run_id))
+        assert ("outcome is unknown" in result, answer, log.read_text()) == (True, "Noted.", "ran\n")

@@ -81,7 +81,8 @@ async def test_interrupt_keeps_the_text_that_was_seen(chat, model, durability):
     assert (run["status"], run["stop_reason"], await chat.status()) == ("interrupted", "interrupt", "idle")
 
 
-async def test_a_finished_tool_of_a_stopped_batch_keeps_its_result(chat, model):
+@pytest.mark.parametrize("name_the_head", [False, True])
+async def test_a_finished_tool_of_a_stopped_batch_keeps_its_result(chat, model, name_the_head):
     run_id = await chat.start(
         model.script(Reply(calls=[("add", {"a": 1, "b": 2}), ("nap", {"seconds": 60})]))
     )
@@ -91,8 +92,11 @@ async def test_a_finished_tool_of_a_stopped_batch_keeps_its_result(chat, model):
 
     await eventually(added)
     await chat.cancel(run_id)
-    await chat.say(model.script(), raise_error=False)
+    script = model.script()
+    await chat.say(script, checkpoint=(await chat.state())["checkpoint"] if name_the_head else None)
     assert "3" in await chat.contents()
+    result, cancelled = (message["content"] for message in script.requests[0]["messages"][3:5])
+    assert (result, "cancelled" in cancelled) == ("3", True)
 
 
 async def test_rollback_of_a_first_turn(chat, http, model):
@@ -196,3 +200,25 @@ async def test_a_run_past_the_time_limit_ends_as_timeout(server, chat, model):
     assert "runs.timeout_seconds" in events[-2].data["message"]
     assert (await chat.run(events[0].data["run_id"]))["status"] == "timeout"
     assert await chat.contents() == [script.text, SEEN]
+
+
+async def test_a_rollback_waits_for_a_tool_that_runs_in_a_thread(chat, model, tmp_path):
+    log = tmp_path / "block.log"
+    run_id = await chat.start(model.script(Reply(calls=[("block", {"seconds": 1, "log": str(log)})])))
+    await eventually(log.exists)
+    await chat.cancel(run_id, "rollback")
+    assert log.read_text() == "ran\nran\n"
+
+
+async def test_a_displaced_fork_keeps_its_message(chat, model):
+    await chat.say(model.script("One."))
+    fork = (await chat.state())["checkpoint"]
+    await start_and_pause(chat, model)
+    forked, last = model.script(), model.script("Last.")
+    await chat.start(forked, checkpoint=fork, multitask_strategy="enqueue")
+    assert contents(await chat.say(last, multitask_strategy="interrupt"))[1:] == [
+        "One.",
+        forked.text,
+        last.text,
+        "Last.",
+    ]

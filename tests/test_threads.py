@@ -157,3 +157,23 @@ async def test_list_and_delete_runs(chat, client, model):
     await chat.cancel(live)
     await client.runs.delete(chat.id, done)
     assert [run["run_id"] for run in await client.runs.list(chat.id)] == [live]
+
+
+async def test_update_state_at_an_earlier_checkpoint_branches(chat, client, model):
+    await chat.say(model.script("One."))
+    fork = (await chat.state())["checkpoint"]
+    await chat.say(model.script("Two."))
+    await client.threads.update_state(chat.id, {"messages": ["Instead."]}, checkpoint=fork)
+    assert (await chat.contents())[1:] == ["One.", "Instead."]
+
+
+async def test_the_messages_of_a_live_fork_are_those_of_its_branch(chat, http, model):
+    await chat.say(model.script("One."))
+    fork = (await chat.state())["checkpoint"]
+    await chat.say(model.script("Two."))
+    script = model.script(Reply(words(3), pause_after=1))
+    run_id = await chat.start(script, checkpoint=fork, durability="sync")
+    await chat.follow(run_id, until="w0")
+    rows = (await http.get(f"/threads/{chat.id}/messages")).json()
+    assert [row["content"]["content"] for row in rows][1:] == ["One.", script.text]
+    await chat.cancel(run_id)

@@ -4,6 +4,7 @@ import asyncio
 import logging
 import mimetypes
 from collections.abc import AsyncIterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import AsyncExitStack, asynccontextmanager
 from importlib.metadata import version
 from pathlib import Path
@@ -13,6 +14,7 @@ from fastapi import FastAPI
 from fastapi_offline import FastAPIOffline
 from starlette.middleware import Middleware
 
+from sika.agent.host import Host
 from sika.agent.lead import GRAPH_ID, LeadAgent
 from sika.api.errors import install_error_handlers
 from sika.api.middleware.auth import DOCS_ASSETS, AuthMiddleware
@@ -20,7 +22,21 @@ from sika.api.middleware.cors import CorsMiddleware
 from sika.api.middleware.csrf import CsrfMiddleware
 from sika.api.middleware.entry import EntryMiddleware
 from sika.api.openapi import document_bearer_auth
-from sika.api.routers import assistants, messages, models, run_starts, runs, server, states, threads
+from sika.api.routers import (
+    artifacts,
+    assistants,
+    feedback,
+    messages,
+    models,
+    run_starts,
+    runs,
+    server,
+    states,
+    suggestions,
+    threads,
+    uploads,
+    usage,
+)
 from sika.api.services import Services
 from sika.auth.accounts import Accounts
 from sika.config.defaults import HOW_TO_ADD_A_MODEL
@@ -47,8 +63,24 @@ __all__ = ["create_app"]
 
 logger = logging.getLogger(__name__)
 
+# Tools that are plain functions wait in these, so there are many more than cores.
+_THREADS = 128
 # Routes are tried in order, so the busiest come first.
-_ROUTERS = (run_starts, threads, runs, states, messages, assistants, models, server)
+_ROUTERS = (
+    run_starts,
+    threads,
+    runs,
+    states,
+    messages,
+    uploads,
+    artifacts,
+    feedback,
+    usage,
+    suggestions,
+    assistants,
+    models,
+    server,
+)
 
 
 def create_app(home: str | Path | None = None, config: str | Path | None = None) -> FastAPI:
@@ -91,6 +123,7 @@ def build_app(locations: Locations, first_models: Sequence[ModelSettings] = ()) 
 
 async def _open_services(locations: Locations, config: LiveConfig, resources: AsyncExitStack) -> Services:
     home, settings = locations.home, config.settings
+    asyncio.get_running_loop().set_default_executor(ThreadPoolExecutor(_THREADS, "sika"))
     await asyncio.to_thread(locations.create_home)
     await asyncio.to_thread(mimetypes.init)
     await asyncio.to_thread(resources.enter_context, sole_server(home))
@@ -98,7 +131,10 @@ async def _open_services(locations: Locations, config: LiveConfig, resources: As
     checkpointer = await resources.enter_async_context(Checkpointer.open(home))
     transport = await resources.enter_async_context(Transport.open())
 
-    graphs = GraphRegistry({GRAPH_ID: await asyncio.to_thread(LeadAgent, config, transport)})
+    host = await asyncio.to_thread(Host.create, config, transport, database)
+    resources.push_async_callback(host.close)
+    lead_agent = await asyncio.to_thread(LeadAgent, config, host)
+    graphs = GraphRegistry({GRAPH_ID: lead_agent})
     await database.write(
         seed_assistants, {name: source.description for name, source in graphs.sources.items()}
     )
@@ -114,7 +150,10 @@ async def _open_services(locations: Locations, config: LiveConfig, resources: As
         follower=RunFollower(database, thread_states, dispatcher, bridge),
         states=thread_states,
         pager=MessagePager(database, thread_states),
-        remover=ThreadRemover(home, database, checkpointer, dispatcher),
+        remover=ThreadRemover(host.workspaces, database, checkpointer, dispatcher),
+        lead_agent=lead_agent,
+        workspaces=host.workspaces,
+        uploads=host.uploads,
     )
     await resources.enter_async_context(upkeep(config, services.runs, services.remover, bridge))
 

@@ -3,6 +3,8 @@
 import json
 from dataclasses import dataclass
 
+from support.scripted_model import Reply
+
 AGENT = "lead_agent"
 
 
@@ -70,6 +72,22 @@ class Chat:
                 await stream.aclose()
                 break
         return events
+
+    async def call(self, model, name, **arguments):
+        """Have the model make one tool call, and return the result that it gets."""
+        script = model.script(Reply(calls=[(name, arguments)]), "Done.")
+        await self.say(script)
+        return script.requests[-1]["messages"][-1]["content"]
+
+    async def upload(self, *files, wait=False):
+        """Each file is a name and its bytes."""
+        parts = [("files", file) for file in files]
+        return await self.client.http.client.post(
+            f"/threads/{self.id}/uploads", files=parts, params={"wait": wait}
+        )
+
+    async def values(self):
+        return (await self.state())["values"]
 
     async def join(self, run_id):
         return await self.client.runs.join(self.id, run_id)

@@ -38,9 +38,21 @@ class Script:
     text: str
     requests: list = field(default_factory=list)
 
+    def system(self, request=0):
+        return text_of(self.requests[request]["messages"][0])
+
+    def tools(self, request=0):
+        return [tool["function"]["name"] for tool in self.requests[request].get("tools", [])]
+
     @property
     def input(self):
         return {"messages": [{"role": "user", "content": self.text}]}
+
+
+def in_turn(*replies):
+    """A reply that differs each time that it is asked for. The last one repeats."""
+    left = list(replies)
+    return lambda _: left.pop(0) if len(left) > 1 else left[0]
 
 
 def words(count):
@@ -50,6 +62,14 @@ def words(count):
 def text_of(message):
     content = message.get("content") or ""
     return content if isinstance(content, str) else "".join(block.get("text", "") for block in content)
+
+
+def _is_well_formed(call):
+    try:
+        json.loads(call["function"]["arguments"])
+    except (TypeError, ValueError):
+        return False
+    return call["id"] and re.fullmatch(r"[\w-]+", call["function"]["name"] or "")
 
 
 def history_fault(messages):
@@ -66,17 +86,11 @@ def history_fault(messages):
             return "a system message must come first"
         elif role == "assistant" and not (calls or text_of(message).strip()):
             return f"message {index} is empty"
+        elif role == "user" and index and messages[index - 1]["role"] == "user":
+            return f"message {index} is a second user message in a row"
         for call in calls:
-            if (
-                not call["id"]
-                or call["id"] in seen
-                or not re.fullmatch(r"[\w-]+", call["function"]["name"] or "")
-            ):
+            if call["id"] in seen or not _is_well_formed(call):
                 return f"message {index} has a bad tool call"
-            try:
-                json.loads(call["function"]["arguments"])
-            except (TypeError, ValueError):
-                return f"message {index} has broken arguments"
             waiting.append(call["id"])
             seen.add(call["id"])
     return f"tool calls without results: {waiting}" if waiting else None

@@ -80,6 +80,8 @@ class Server:
 
     def configure(self, **changes):
         """Write the config that the server was made with, plus `changes`."""
+        if "middleware" in changes:
+            changes["middleware"] = self.config.get("middleware", {}) | changes["middleware"]
         draft = self.folder / "draft.yaml"
         draft.write_text(to_yaml(self.config | changes))
         draft.replace(self.config_file)
@@ -122,6 +124,10 @@ class Server:
     @property
     def log(self):
         return self._log.read_text()
+
+    def user_data(self, thread_id):
+        (folder,) = self.home.glob(f"users/*/threads/{thread_id}/user-data")
+        return folder
 
     async def new_token(self, *, admin=False):
         email = f"{uuid.uuid4().hex}@example.com"

@@ -1,12 +1,13 @@
 """Tools and middleware that the tests plug in through config.yaml."""
 
 import asyncio
+import time
 from pathlib import Path
 from typing import TypedDict
 
-from langchain.agents.middleware import AgentMiddleware
+from langchain.agents.middleware import AgentMiddleware, AgentState
 from langchain.tools import ToolRuntime
-from langchain_core.messages import SystemMessage
+from langchain_core.messages import AIMessage, SystemMessage
 from langgraph.graph import START, StateGraph
 from langgraph.types import interrupt
 
@@ -25,6 +26,21 @@ async def nap(seconds: float, slow_to_stop: float = 0, log: str = "") -> str:
     finally:
         await asyncio.sleep(slow_to_stop)
     return "rested"
+
+
+def block(seconds: float, log: str) -> str:
+    """Add a line to the file `log` before and after sleeping in a thread."""
+    _add_line(log)
+    time.sleep(seconds)
+    _add_line(log)
+    return "rested"
+
+
+def misbehave(how: str) -> str:
+    """Fail, or give an awkward result."""
+    if how == "raise":
+        raise RuntimeError(f"broke in {Path.cwd()}/secret.py")
+    return {"surrogate": "caf\udce9", "huge": "".join(f"line {n}\n" for n in range(20_000)), "empty": ""}[how]
 
 
 async def ask(question: str, then_nap: float = 0) -> str:
@@ -75,6 +91,20 @@ class Signature(AgentMiddleware):
         return await handler(request.override(system_message=SystemMessage(self.text)))
 
 
+class _Counted(AgentState):
+    model_calls: int
+
+
+class Counter(AgentMiddleware):
+    state_schema = _Counted
+
+    def before_model(self, state, runtime):
+        return {"model_calls": state.get("model_calls", 0) + 1}
+
+    async def aafter_agent(self, state, runtime):
+        return {"messages": [AIMessage(f"That took {state['model_calls']} calls.")]}
+
+
 def _add_line(path):
     with Path(path).open("a") as log:
         log.write("ran\n")
@@ -82,5 +112,5 @@ def _add_line(path):
 
 ENTRIES = [
     {"name": function.__name__, "use": f"support.tools:{function.__name__}"}
-    for function in (add, nap, ask, whoami, announce, nested)
+    for function in (add, nap, block, misbehave, ask, whoami, announce, nested)
 ]

@@ -1,19 +1,22 @@
-"""Builds the lead agent's graph, once for each version of the config."""
+"""The lead agent, built once for each version of the config."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from langchain_core.runnables import RunnableConfig
+from langgraph.types import Command, Interrupt
 
-from sika.agent import state
-from sika.agent.loop import AgentLoop, Graph
-from sika.agent.middleware.custom import load_custom
-from sika.agent.options import RUN_OPTIONS
-from sika.agent.tools.toolbox import load_tools
+from sika.agent import suggestions, updates
+from sika.agent.assembly import assemble
+from sika.agent.host import Host
+from sika.agent.loop import Graph
+from sika.agent.middleware.clarification import as_answer
+from sika.agent.scope import RUN_OPTIONS
 from sika.config.live import LiveConfig
 from sika.config.locations import Locations
 from sika.config.settings import Settings
+from sika.errors import InvalidInputError
 from sika.models.catalog import ModelCatalog
 from sika.models.transport import Transport
 
@@ -22,17 +25,19 @@ GRAPH_ID = "lead_agent"
 
 @dataclass(frozen=True)
 class _Build:
-    graph: Graph
+    settings: Settings
     models: ModelCatalog
+    graph: Graph
 
 
 class LeadAgent:
     """The lead agent as the runtime hosts it: it follows the config, and vets what runs ask of it."""
 
     description = "Sika's built-in agent."
+    has_title = True
 
-    def __init__(self, config: LiveConfig, transport: Transport) -> None:
-        self._transport = transport
+    def __init__(self, config: LiveConfig, host: Host) -> None:
+        self._host = host
         config.prepare_with(self._rebuild)
 
     def graph(self) -> Graph:
@@ -40,18 +45,27 @@ class LeadAgent:
 
     def check_options(self, options: Mapping[str, Any]) -> None:
         self._build.models.choose(options)
+        if not isinstance(options.get("is_plan_mode"), bool | None):
+            raise InvalidInputError("is_plan_mode", "expected true or false")
 
     def check_update(self, update: Any, field: str) -> None:
-        state.check_update(update, field)
+        updates.check_update(update, field, self.graph().stream_channels_list)
+
+    def as_resume(self, graph_input: Any, interrupts: Sequence[Interrupt]) -> Command[Any] | None:
+        return (
+            as_answer(graph_input, interrupts)
+            if self._build.settings.middleware.clarification.enabled
+            else None
+        )
+
+    async def suggest(
+        self, turns: Sequence[tuple[str, str]], count: int, model_name: str | None
+    ) -> list[str]:
+        return await suggestions.suggest(self._build.models, model_name, turns, count)
 
     def _rebuild(self, settings: Settings) -> None:
-        models = ModelCatalog(settings.models, self._transport)
-        custom = load_custom(settings.middleware.custom)
-        tools = [
-            *load_tools(settings.tools),
-            *(tool for link in custom for tool in getattr(link, "tools", ())),
-        ]
-        self._build = _Build(AgentLoop(models, tools, custom).compile(), models)
+        models = ModelCatalog(settings.models, self._host.transport)
+        self._build = _Build(settings, models, assemble(settings, models, self._host))
 
 
 def make_lead_agent(config: RunnableConfig | None = None) -> Graph:
@@ -59,6 +73,7 @@ def make_lead_agent(config: RunnableConfig | None = None) -> Graph:
 
     Options in `config["configurable"]`, such as `model_name`, become the defaults of every call.
     """
-    graph = LeadAgent(LiveConfig(Locations.find()), Transport()).graph()
+    live = LiveConfig(Locations.find())
+    graph = LeadAgent(live, Host.create(live, Transport(), database=None)).graph()
     given = (config or {}).get("configurable", {})
     return graph.with_config(configurable={key: given[key] for key in RUN_OPTIONS if key in given})

@@ -1,46 +1,58 @@
 """What the lead agent keeps for a thread."""
 
-from collections.abc import Mapping
-from typing import Annotated, Any, Required
+from typing import Annotated, Any, Literal, NotRequired, Required, TypeVar
 
-from langchain.agents.middleware import AgentState
-from langchain_core.messages import AnyMessage, convert_to_messages
+from langchain_core.messages import AnyMessage
 from langgraph.channels.delta import DeltaChannel
 
 # LangGraph gives messages stable ids before it stores them only for this very reducer.
 from langgraph.pregel._messages import _messages_delta_reducer
+from typing_extensions import TypedDict
 
-from sika.errors import InvalidInputError
+T = TypeVar("T")
 
 # A snapshot repeats the whole transcript, and a load replays every write since the last one.
 _WRITES_PER_SNAPSHOT = 100
 
 
-class ThreadState(AgentState[Any]):
+class Todo(TypedDict):
+    content: str
+    status: Literal["pending", "in_progress", "completed"]
+
+
+class Summary(TypedDict):
+    text: str
+    through: str  # the id of the last message that it stands for
+
+
+def add_messages(messages: list[AnyMessage], more: Any) -> list[AnyMessage]:
+    return _messages_delta_reducer(messages, [more])
+
+
+def _latest(old: T, new: T | None) -> T:
+    """Unlike a plain field, this lets the tools of one step each write it."""
+    return old if new is None else new
+
+
+def _union(old: list[str], new: list[str] | None) -> list[str]:
+    return list(dict.fromkeys([*old, *(new or ())]))
+
+
+def _merge(old: dict[str, T], new: dict[str, T]) -> dict[str, T]:
+    return old | new if new else {}
+
+
+class ThreadState(TypedDict):
     messages: Required[
         Annotated[
             list[AnyMessage], DeltaChannel(_messages_delta_reducer, snapshot_frequency=_WRITES_PER_SNAPSHOT)
         ]
     ]
-
-
-def check_update(update: Any, field: str) -> None:
-    """Refuse what the state cannot hold. Once stored, a bad write would fail every later load."""
-    if not isinstance(update, Mapping):
-        raise InvalidInputError(field, 'expected an object such as {"messages": [...]}')
-    for key, value in update.items():
-        if key != "messages":
-            raise InvalidInputError(f"{field}.{key}", "the lead agent does not take this field")
-        _check_messages(value, f"{field}.messages")
-
-
-def _check_messages(messages: Any, field: str) -> None:
-    for index, message in enumerate(messages if isinstance(messages, list) else [messages]):
-        try:
-            convert_to_messages([message])
-        except Exception as error:
-            raise InvalidInputError(
-                f"{field}[{index}]",
-                "expected a message with a `role` (user, assistant, system or tool) and text or a list of "
-                "blocks as its `content`; a tool message also needs `tool_call_id`",
-            ) from error
+    title: NotRequired[str]
+    thread_data: NotRequired[dict[str, str]]
+    sandbox: NotRequired[Annotated[dict[str, str], _latest]]
+    artifacts: NotRequired[Annotated[list[str], _union]]
+    todos: NotRequired[Annotated[list[Todo], _latest]]
+    viewed_images: NotRequired[Annotated[dict[str, dict[str, Any]], _merge]]
+    uploaded_files: NotRequired[list[dict[str, Any]]]
+    summary: NotRequired[Summary]

@@ -1,7 +1,7 @@
 """Reads JSON bodies within the stated limits, before FastAPI sees them."""
 
 import asyncio
-from collections.abc import AsyncIterator, Callable, Coroutine
+from collections.abc import AsyncGenerator, Callable, Coroutine
 from typing import Any
 
 import orjson
@@ -21,7 +21,7 @@ def new_router(tag: str, prefix: str = "") -> APIRouter:
     return APIRouter(prefix=f"/api{prefix}", tags=[tag], route_class=_JsonRoute)
 
 
-async def limited_body(request: Request, limit: int, setting: str) -> AsyncIterator[bytes]:
+async def limited_body(request: Request, limit: int, setting: str) -> AsyncGenerator[bytes]:
     too_large = TooLargeError(f"body: larger than the limit of {limit} bytes ({setting})")
     if int(request.headers.get("content-length", 0)) > limit:
         raise too_large

@@ -7,6 +7,7 @@ from fastapi import Depends, Path
 from starlette.requests import HTTPConnection
 from starlette.types import Scope
 
+from sika.agent.lead import LeadAgent
 from sika.auth.accounts import Accounts
 from sika.config.live import LiveConfig
 from sika.errors import ForbiddenError
@@ -17,6 +18,8 @@ from sika.runtime.runs import RunManager
 from sika.runtime.states import ThreadStates
 from sika.storage.database import Database
 from sika.storage.records import User
+from sika.workspace.uploads import Uploads
+from sika.workspace.workspaces import Workspaces
 
 THREAD_ID_PATTERN = r"^[A-Za-z0-9_-]{1,64}$"
 
@@ -31,6 +34,9 @@ class Services:
     states: ThreadStates
     pager: MessagePager
     remover: ThreadRemover
+    lead_agent: LeadAgent
+    workspaces: Workspaces
+    uploads: Uploads
 
 
 def services_of(scope: Scope) -> Services:

@@ -1,6 +1,8 @@
 """`sika serve`."""
 
+import os
 import socket
+import sys
 from contextlib import ExitStack
 from typing import Annotated
 
@@ -38,6 +40,9 @@ def serve(
         from sika.cli.server import run_server
 
         run_server(Locations.find(home, config), models, listener)
+    # All is stored and closed. An ordinary exit would wait for any tool that is stuck in a thread.
+    sys.stdout.flush()
+    os._exit(0)
 
 
 def _listen(host: str, port: int) -> socket.socket:

@@ -5,7 +5,6 @@ import gc
 import logging
 import signal
 import socket
-import sys
 from collections.abc import Sequence
 from contextlib import AsyncExitStack
 
@@ -68,6 +67,10 @@ def run_server(locations: Locations, first_models: Sequence[ModelSettings], list
     app = build_app(locations, first_models)
     server = _Server(app)
     logging.getLogger("uvicorn.error").addFilter(_is_worth_logging)
-    # Uvicorn raises the signal again once it has stopped. As an exit, it lets our callers clean up.
-    signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
-    server.run([listener])
+    # Uvicorn raises the signal again once it has stopped, and by then there is nothing left to do for it.
+    for stop in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(stop, lambda *_: None)
+    # Not `asyncio.run`, which would wait for tools that are stuck in threads.
+    (server.config.get_loop_factory() or asyncio.new_event_loop)().run_until_complete(
+        server.serve([listener])
+    )

@@ -9,9 +9,10 @@ from typing import Any
 from pydantic import ValidationError
 from ruamel.yaml import YAML
 from ruamel.yaml.constructor import DuplicateKeyError
-from ruamel.yaml.error import MarkedYAMLError, YAMLError
+from ruamel.yaml.error import MarkedYAMLError
 
-from sika.config.settings import Plugin, Section, Settings
+from sika.config.section import Plugin, Section
+from sika.config.settings import Settings
 from sika.errors import KeyPath, SettingError, SetupError, spell_key
 
 MAX_VALUES = 20_000
@@ -28,7 +29,7 @@ class ConfigDocument:
             self._tree = YAML().load(content)
         except MarkedYAMLError as error:
             raise SetupError(self._describe_syntax(error)) from error
-        except (YAMLError, ValueError, RecursionError) as error:
+        except Exception as error:
             raise SetupError(f"{path}: cannot be read as YAML in UTF-8: {error}") from error
 
     def settings(self, environment: Mapping[str, str]) -> Settings:

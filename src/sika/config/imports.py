@@ -2,8 +2,10 @@
 
 import importlib
 import pkgutil
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
+from pathlib import Path
 from typing import Any
 
 from pydantic import ValidationError
@@ -33,17 +35,31 @@ def import_object(path: str, key: KeyPath) -> Any:
 
 
 @contextmanager
+def forgetting_on_failure(folder: Path) -> Iterator[None]:
+    """Unload the operator's modules that a failed config brought in, so that a fix is read afresh."""
+    before = set(sys.modules)
+    try:
+        yield
+    except BaseException:
+        for name in set(sys.modules) - before:
+            top = name.partition(".")[0]
+            if (folder / top).is_dir() or (folder / f"{top}.py").is_file():
+                del sys.modules[name]
+        raise
+
+
+@contextmanager
 def blame(key: KeyPath, what: str) -> Iterator[None]:
     """Report a failure in the operator's own code or arguments as a fault of the setting at `key`."""
     try:
         yield
     except SettingError:
         raise
-    except Exception as error:
+    except (Exception, SystemExit) as error:
         raise SettingError(key, f"{what}: {_describe(error)}") from error
 
 
-def _describe(error: Exception) -> str:
+def _describe(error: BaseException) -> str:
     if isinstance(error, ValidationError):
         # Its own text quotes the input, which may hold a key.
         return "; ".join(f"{spell_key(item['loc'])} {item['msg']}".strip() for item in error.errors())

@@ -5,8 +5,8 @@ import io
 import logging
 import os
 import sys
-import threading
 from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -14,9 +14,10 @@ from dotenv import dotenv_values
 
 from sika.config.defaults import models_from_keys
 from sika.config.document import ConfigDocument, unknown_keys
-from sika.config.imports import blame
+from sika.config.imports import blame, forgetting_on_failure
 from sika.config.locations import Locations
-from sika.config.settings import MIB, ModelSettings, Settings
+from sika.config.section import MIB
+from sika.config.settings import ModelSettings, Settings
 from sika.config.watch import FileWatch
 from sika.errors import SettingError, SetupError
 
@@ -38,17 +39,17 @@ class LiveConfig:
     """Holds the last good settings. Loading blocks, so on the event loop call `refresh`."""
 
     def __init__(self, locations: Locations, first_models: Sequence[ModelSettings] = ()) -> None:
-        self._locations = locations
+        self.locations = locations
         self._first_models = first_models
         self._preparers: list[Preparer] = []
         self._exported: set[str] = set()
-        self._lock = threading.Lock()
+        # Every request waits on this, so it must not share threads with slow tools.
+        self._reloading = ThreadPoolExecutor(1, "sika-config")
         self._watch = FileWatch(locations.watched_files())
         self.path: Path | None = None
         self.error: str | None = None
         self.unknown_keys: list[str] = []
-        self._files: _Files | None = self._read()
-        self._load(self._files)
+        self._load(self._read())
         self._started_with = self.settings
 
     @property
@@ -64,30 +65,33 @@ class LiveConfig:
         self._preparers.append(preparer)
 
     async def refresh(self) -> None:
-        await asyncio.get_running_loop().run_in_executor(None, self.reload)
+        await asyncio.get_running_loop().run_in_executor(self._reloading, self._reload)
 
-    def reload(self) -> None:
-        with self._lock:
-            if not self._watch.may_have_changed():
+    def _reload(self) -> None:
+        if not self._watch.may_have_changed():
+            return
+        try:
+            files = self._read()
+            if files == self._files and not self.error:
                 return
-            seen, self._files = self._files, None
-            try:
-                self._files = self._read()
-                if self._files == seen:
-                    return
-                self._load(self._files)
-            except SetupError as error:
-                if str(error) != self.error:
-                    logger.error("The config was not applied, and the last good one stays. %s", error)
-                self.error = str(error)
-                return
-            logger.info("Applied the changed config.")
-            if keys := self.restart_required:
-                logger.warning("These settings take effect only after a restart: %s", ", ".join(keys))
+            if self._files.content and not files.content:
+                raise SetupError(
+                    f"{files.path} is empty, as if half saved. For the defaults, write {{}} in it."
+                )
+            with forgetting_on_failure(self.locations.config_folder()):
+                self._load(files)
+        except Exception as error:
+            if str(error) != self.error:
+                logger.error("The config was not applied, and the last good one stays. %s", error)
+            self.error = str(error)
+            return
+        logger.info("Applied the changed config.")
+        if keys := self.restart_required:
+            logger.warning("These settings take effect only after a restart: %s", ", ".join(keys))
 
     def _read(self) -> _Files:
-        path = self._locations.config_file() or self.path
-        folders = dict.fromkeys([self._locations.cwd, path.parent if path else self._locations.home])
+        path = self.locations.config_file() or self.path
+        folders = dict.fromkeys([self.locations.cwd, path.parent if path else self.locations.home])
         dotenvs = [dotenv for folder in folders if (dotenv := folder / ".env").is_file()]
         return _Files(path, _read_file(path) if path else b"", tuple((p, _read_file(p)) for p in dotenvs))
 
@@ -101,12 +105,15 @@ class LiveConfig:
             settings = document.settings(os.environ)
             unknown = list(unknown_keys(settings))
             models = settings.models or models_from_keys(os.environ)
-            settings = settings.model_copy(update={"models": [*self._first_models, *models]})
+            settings = settings.model_copy(
+                update={"models": [*self._first_models, *models]}
+            ).with_middleware_gathered()
             for preparer in self._preparers:
                 _prepare(preparer, settings)
         except SettingError as error:
             raise SetupError(document.locate(error)) from error
         self.settings: Settings = settings
+        self._files: _Files = files
         self._document = document
         self.path, self.error, self.unknown_keys = files.path, None, unknown
         logging.getLogger("sika").setLevel(settings.log_level.upper())

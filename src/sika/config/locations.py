@@ -27,6 +27,10 @@ class Locations:
         """Looked for each time, so that a file written after the start is found."""
         return self.chosen_config or next((path for path in self._candidates() if path.exists()), None)
 
+    def config_folder(self) -> Path:
+        """Relative paths in the config start here."""
+        return (self.config_file() or self.cwd / "config.yaml").parent
+
     def watched_files(self) -> set[Path]:
         return {
             self.cwd / ".env",

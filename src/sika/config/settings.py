@@ -2,36 +2,21 @@
 
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field
 from pydantic import AnyHttpUrl as Url
 
-MIB = 1024 * 1024
+from sika.config.middleware import (
+    MiddlewareSettings,
+    SandboxSettings,
+    SummarizationSettings,
+    TitleSettings,
+    UploadSettings,
+)
+from sika.config.section import MIB, Count, Name, Plugin, Seconds, Section
+
 MAX_ATTEMPTS = 99
 
 MultitaskStrategy = Literal["reject", "interrupt", "rollback", "enqueue"]
-Name = Annotated[str, Field(min_length=1)]
-Count = Annotated[int, Field(gt=0)]
-Seconds = Annotated[float, Field(gt=0, le=10**7)]
-
-
-class Section(BaseModel):
-    model_config = ConfigDict(frozen=True, extra="allow", coerce_numbers_to_str=True)
-
-    @model_validator(mode="before")
-    @classmethod
-    def _empty_means_default(cls, data: Any) -> Any:
-        """A key with nothing after it is what remains when its entries are commented out."""
-        if not isinstance(data, dict):
-            return data
-        return {key: value for key, value in data.items() if value is not None or key not in cls.model_fields}
-
-
-class Plugin(Section):
-    """An entry whose other keys are handed to the class or function that it names."""
-
-    @property
-    def arguments(self) -> dict[str, Any]:
-        return dict(self.model_extra or {})
 
 
 class ModelSettings(Plugin):
@@ -54,15 +39,6 @@ class ToolSettings(Plugin):
     name: Name
     use: Name | None = None
     group: str | None = None
-
-
-class CustomMiddlewareSettings(Plugin):
-    use: Name
-    enabled: bool = True
-
-
-class MiddlewareSettings(Section):
-    custom: list[CustomMiddlewareSettings] = []
 
 
 def _origin(text: str) -> str:
@@ -100,6 +76,21 @@ class StreamBridgeSettings(Section):
     stream_ttl_seconds: Seconds = 120
 
 
+class MemorySettings(Section):
+    token_counting: Literal["char", "tiktoken"] = "char"
+
+
+class SkillSettings(Section):
+    path: Name = "skills"
+
+
+class SuggestionSettings(Section):
+    enabled: bool = True
+    max_suggestions: int = Field(default=3, ge=1, le=10)
+
+
+_ALSO_AT_TOP_LEVEL = ("title", "summarization", "sandbox", "uploads")
+
 LogLevel = Annotated[
     Literal["debug", "info", "warning", "error"], BeforeValidator(lambda level: str(level).lower())
 ]
@@ -110,11 +101,30 @@ class Settings(Section):
     models: list[ModelSettings] = []
     tools: list[ToolSettings] | None = None
     middleware: MiddlewareSettings = MiddlewareSettings()
+    memory: MemorySettings = MemorySettings()
+    skills: SkillSettings = SkillSettings()
+    suggestions: SuggestionSettings = SuggestionSettings()
     max_recursion_limit: Count = 1000
     server: ServerSettings = ServerSettings()
     runs: RunSettings = RunSettings()
     database: DatabaseSettings = DatabaseSettings()
     stream_bridge: StreamBridgeSettings = StreamBridgeSettings()
+
+    # Where DeerFlow has them. Read them from `middleware`, which `with_middleware_gathered` fills in.
+    title: TitleSettings | None = None
+    summarization: SummarizationSettings | None = None
+    sandbox: SandboxSettings | None = None
+    uploads: UploadSettings | None = None
+
+    def with_middleware_gathered(self) -> Self:
+        gathered = {}
+        for name in _ALSO_AT_TOP_LEVEL:
+            if top_level := getattr(self, name):
+                own = getattr(self.middleware, name)
+                gathered[name] = top_level.model_copy(
+                    update={key: getattr(own, key) for key in own.model_fields_set}
+                )
+        return self.model_copy(update={"middleware": self.middleware.model_copy(update=gathered)})
 
     def needs_restart_since(self, started: Self) -> list[str]:
         """The keys, among those read only at start, that differ from what the server started with."""

@@ -1,6 +1,7 @@
 """The chat models of one version of the config."""
 
 import asyncio
+import difflib
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -12,7 +13,7 @@ from langchain_openai import ChatOpenAI
 from sika.config.defaults import HOW_TO_ADD_A_MODEL
 from sika.config.imports import blame, import_object
 from sika.config.settings import ModelSettings
-from sika.errors import InvalidInputError, SettingError
+from sika.errors import InvalidInputError, KeyPath, SettingError
 from sika.models.openai_chat import MergedChatOpenAI
 from sika.models.transport import Transport
 
@@ -37,11 +38,17 @@ class ModelCatalog:
         self._transport = transport
         self._built: dict[ModelChoice, BaseChatModel] = {}
         for name in self._settings:
-            choice = self.choose({"model_name": name})
-            self._built[choice] = self._build(choice)
+            for thinking in {False, self._settings[name].supports_thinking}:
+                self._built[ModelChoice(name, thinking)] = self._build(ModelChoice(name, thinking))
 
     def settings_of(self, choice: ModelChoice) -> ModelSettings:
         return self._settings[choice.name]
+
+    def context_window(self, choice: ModelChoice) -> int | None:
+        """From the config, or else from what LangChain knows of the model."""
+        model = self._settings[choice.name]
+        profile = self._built[ModelChoice(model.name, model.supports_thinking)].profile or {}
+        return model.context_window or profile.get("max_input_tokens")
 
     def choose(self, options: Mapping[str, Any]) -> ModelChoice:
         """Read a run's `model_name`, `thinking_enabled` and `reasoning_effort`."""
@@ -80,6 +87,10 @@ class ModelCatalog:
         arguments = {"model": model.model, **model.arguments, **_thinking_arguments(model, choice.thinking)}
         if choice.reasoning_effort:
             arguments["reasoning_effort"] = choice.reasoning_effort
+        _refuse_misspellings(key, kind, arguments)
+        if "max_retries" in kind.model_fields:
+            # The agent retries by itself, and the two counts would multiply.
+            arguments.setdefault("max_retries", 0)
         if kind is ChatOpenAI:
             kind, arguments = MergedChatOpenAI, self._openai_arguments(arguments)
         with blame(key, "cannot set the model up"):
@@ -95,6 +106,21 @@ class ModelCatalog:
         if "openai_proxy" not in given:
             ours |= {"http_async_client": self._transport.http, "openai_proxy": None}
         return ours | given
+
+
+def _refuse_misspellings(key: KeyPath, kind: type[BaseChatModel], arguments: Mapping[str, Any]) -> None:
+    """A class passes unknown arguments on, so `base-url` would send the key to the default host."""
+    known = {
+        "api_base",
+        *kind.model_fields,
+        *(field.alias for field in kind.model_fields.values() if field.alias),
+    }
+    for name in arguments.keys() - known:
+        meant = difflib.get_close_matches(
+            name.lower(), [*known, *ModelSettings.model_fields], n=1, cutoff=0.85
+        )
+        if meant:
+            raise SettingError((*key, name), f"unknown key; did you mean '{meant[0]}'?")
 
 
 def _thinking_arguments(model: ModelSettings, thinking: bool) -> dict[str, Any]:

@@ -32,6 +32,10 @@ class DeltaMerger:
         self._reasoning_details: list[Json] = []
         self._call_extras: dict[int, Json] = {}
 
+    @property
+    def is_finished(self) -> bool:
+        return self._finish_reason is not None
+
     def add(self, event: Json) -> None:
         if usage := event.get("usage"):
             self._ending["usage"] = usage

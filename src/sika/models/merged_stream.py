@@ -69,6 +69,7 @@ class _MergedStream:
         self._received = bytearray()
         self._arrived = asyncio.Event()
         self._events_seen = 0
+        self._cut_off = False
         self._stray_text = b""
 
     async def __aenter__(self) -> Self:
@@ -95,8 +96,8 @@ class _MergedStream:
             if event := self._merger.take():
                 yield event
                 not_before = time.monotonic() + self._pacer.window
-            if failure:
-                raise failure
+            if failure or self._cut_off:
+                raise failure or self._broken()
         if not self._events_seen:
             raise self._error(
                 f"the endpoint did not answer with a chat stream, but with {self._stray_text!r}"
@@ -111,7 +112,7 @@ class _MergedStream:
         except httpx2.TimeoutException:
             return openai.APITimeoutError(self._response.request)
         except httpx2.HTTPError:
-            return openai.APIConnectionError(message="The reply was cut off.", request=self._response.request)
+            return self._broken()
         finally:
             self._arrived.set()
         return None
@@ -128,7 +129,9 @@ class _MergedStream:
                 self._add_event(line[5:])
             elif line and not self._events_seen:
                 self._stray_text = (self._stray_text + line)[:_PREVIEW_BYTES]
-        return whole
+        if whole and self._events_seen and not self._merger.is_finished:
+            self._cut_off = True
+        return whole and not self._cut_off
 
     def _add_event(self, data: bytearray) -> None:
         try:
@@ -144,6 +147,9 @@ class _MergedStream:
                 f"the endpoint sent a malformed event: {bytes(data[:_PREVIEW_BYTES])!r}"
             ) from cause
         raise self._error(str(error.get("message", error) if isinstance(error, dict) else error), error)
+
+    def _broken(self) -> openai.APIError:
+        return openai.APIConnectionError(message="The reply was cut off.", request=self._response.request)
 
     def _error(self, message: str, body: object = None) -> openai.APIError:
         return openai.APIError(message, self._response.request, body=body)

@@ -87,7 +87,8 @@ class RunFollower:
                 cursor, frames = events[-1].event_id, [e.frame for e in events if e.mode in names]
                 if events[-1].mode == "end":
                     if owes_state and "values" not in names:
-                        frames.insert(-1, frame("values", await self._final_values(run)))
+                        closing = sum(event.mode in ("error", "end") for event in events)
+                        frames.insert(-closing, frame("values", await self._final_values(run)))
                     yield b"".join(frames)
                     return
                 if frames:

@@ -1,10 +1,11 @@
 """The graphs that this server hosts."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any, Protocol
 
 from langchain_core.runnables import RunnableConfig
 from langgraph.pregel import Pregel
+from langgraph.types import Command, Interrupt
 
 from sika.errors import NotFoundError
 from sika.storage.checkpoints import Checkpointer
@@ -14,6 +15,8 @@ Graph = Pregel[Any, Any, Any, Any]
 
 class GraphSource(Protocol):
     description: str
+    # Whether its `title` field is the thread's name, which the thread's row may then override.
+    has_title: bool
 
     def graph(self) -> Graph: ...
 
@@ -22,6 +25,9 @@ class GraphSource(Protocol):
 
     def check_update(self, update: Any, field: str) -> None:
         """Raise InvalidInputError for an input or a state update that the graph cannot take."""
+
+    def as_resume(self, graph_input: Any, interrupts: Sequence[Interrupt]) -> Command[Any] | None:
+        """The command that new input amounts to on a paused thread, if it is an answer."""
 
 
 class GraphRegistry:
@@ -38,4 +44,11 @@ class GraphRegistry:
 
 def thread_config(thread_id: str, checkpointer: Checkpointer, **configurable: Any) -> RunnableConfig:
     """Graphs are compiled without a checkpointer and shared, so each call brings its own."""
-    return {"configurable": {**configurable, "thread_id": thread_id, "__pregel_checkpointer": checkpointer}}
+    return {
+        "configurable": {
+            "checkpoint_ns": "",
+            **configurable,
+            "thread_id": thread_id,
+            "__pregel_checkpointer": checkpointer,
+        }
+    }

@@ -11,8 +11,18 @@ from sqlalchemy import Connection
 from sika.errors import ConflictError, InvalidInputError
 from sika.runtime import transcript, wire
 from sika.runtime.request import RunRequest
-from sika.storage import runs, threads, users
-from sika.storage.records import Json, Run, RunStatus, StopReason, Thread, ThreadStatus, User, Visibility
+from sika.storage import runs, threads, usage, users
+from sika.storage.records import (
+    Json,
+    Run,
+    RunStatus,
+    StopReason,
+    Thread,
+    ThreadStatus,
+    TitleSource,
+    User,
+    Visibility,
+)
 
 ROLLED_BACK = wire.error("RunRolledBack", "The run was cancelled, and the thread is as it was before it.")
 
@@ -23,6 +33,7 @@ class StateSummary:
 
     messages: Sequence[BaseMessage]
     checkpoint_id: str | None
+    title: str | None = None
     has_next: bool = False
     at_breakpoint: bool | None = False  # None: if it was before
     interrupts: Json = field(default_factory=dict)
@@ -33,6 +44,7 @@ class StateSummary:
         return cls(
             messages=transcript.messages_in(snapshot.values),
             checkpoint_id=snapshot.config["configurable"].get("checkpoint_id"),
+            title=transcript.title_in(snapshot.values),
             has_next=bool(snapshot.next),
             at_breakpoint=at_breakpoint,
             interrupts=wire.plain(interrupts),
@@ -45,6 +57,14 @@ class Outcome:
     stop_reason: StopReason | None = None
     error: Json | None = None
     state: StateSummary | None = None
+    usage: Sequence[Json] = ()
+
+
+@dataclass(frozen=True)
+class Claim:
+    run: Run
+    user: User
+    title: str | None
 
 
 def admit(
@@ -66,6 +86,13 @@ def admit(
     elif run.multitask_strategy != "enqueue":
         reason = StopReason(run.multitask_strategy)
         stopped = [_ask_to_stop(db, earlier, reason) for earlier in runs.active(db, thread.thread_id)]
+    elif (
+        request.resumes
+        and not request.answered_ids
+        and any(RunRequest.of(r).resumes for r in runs.active(db, run.thread_id))
+    ):
+        # Queued, a double click would answer the next question too.
+        raise ConflictError("command.resume: the thread is already being resumed.")
     run = replace(run, position=thread.run_count + 1)
     runs.insert(db, run)
     metadata = thread.metadata | {"graph_id": run.graph_id, "assistant_id": run.assistant_id}
@@ -76,14 +103,22 @@ def admit(
 
 
 def _require_something_to_do(thread: Thread, request: RunRequest) -> None:
-    resumes = request.command is not None and request.command.resume is not None
-    if resumes and not (thread.paused or request.checkpoint_id):
+    if request.input is None and thread.graph_id is None:
+        raise InvalidInputError("input", "a thread's first run needs an input; there is nothing to resume")
+    if not request.resumes or request.checkpoint_id:
+        return
+    if not thread.paused:
         raise ConflictError(f"command.resume: thread '{thread.thread_id}' is not waiting for an answer.")
-    if request.input is None and request.command is None and thread.graph_id is None:
-        raise InvalidInputError("input", "a thread's first run needs an input")
+    open_ids = [found["id"] for of_task in thread.interrupts.values() for found in of_task]
+    if unknown := [id_ for id_ in request.answered_ids if id_ not in open_ids]:
+        raise ConflictError(f"command.resume: the interrupt '{unknown[0]}' is not open.")
+    if len(open_ids) > 1 and not request.answered_ids:
+        raise InvalidInputError(
+            "command.resume", f"answer by interrupt id, since these are open: {', '.join(open_ids)}"
+        )
 
 
-def claim(db: Connection, run: Run, restore_point: bytes) -> tuple[Run, User] | None:
+def claim(db: Connection, run: Run, restore_point: bytes) -> Claim | None:
     """Begin an attempt, unless the run is over or it is not its turn."""
     threads.lock(db, run.thread_id)
     if (head := runs.at_head(db, run)) is None:
@@ -97,7 +132,7 @@ def claim(db: Connection, run: Run, restore_point: bytes) -> tuple[Run, User] | 
         restore_point=(runs.restore_point(db, run.run_id) if run.attempt else None) or restore_point,
         stop_reason=None if run.stop_reason is StopReason.SHUTDOWN else run.stop_reason,
     )
-    return run, users.get(db, run.owner_id)
+    return Claim(run, users.get(db, run.owner_id), threads.title_of(db, run.thread_id))
 
 
 def cancel(db: Connection, owner_id: str, thread_id: str, run_id: str, reason: StopReason) -> Run:
@@ -126,8 +161,11 @@ def finish(db: Connection, attempt: Run, outcome: Outcome) -> Run | None:
     if not thread or not head or head[0].attempt != attempt.attempt:
         return replace(attempt, stop_reason=StopReason.LOST_OWNERSHIP)
     run, others_wait = head
+    spent = usage.combined([*run.usage, *outcome.usage])
     if outcome.status is RunStatus.PENDING:
-        return runs.update(db, run, status=outcome.status, stop_reason=run.stop_reason or outcome.stop_reason)
+        return runs.update(
+            db, run, status=outcome.status, stop_reason=run.stop_reason or outcome.stop_reason, usage=spent
+        )
     if run.stop_reason is StopReason.ROLLBACK and outcome.stop_reason is not StopReason.ROLLBACK:
         return None
     failed = outcome.error is not None and outcome.error is not ROLLED_BACK
@@ -139,6 +177,7 @@ def finish(db: Connection, attempt: Run, outcome: Outcome) -> Run | None:
         stop_reason=outcome.stop_reason,
         error=outcome.error,
         restore_point=None,
+        usage=spent,
         checkpoint_id=outcome.state.checkpoint_id if outcome.state else None,
     )
 
@@ -158,7 +197,9 @@ def _settle(
     busy: bool,
     failed: bool,
 ) -> None:
-    paused, interrupts = thread.paused, thread.interrupts
+    paused, interrupts, graph_id = thread.paused, thread.interrupts, thread.graph_id
+    if state and not state.checkpoint_id and not busy:
+        graph_id = None  # Its first run was rolled back.
     if state:
         transcript.reindex(db, thread, run_id, state.messages)
         at_breakpoint = paused if state.at_breakpoint is None else state.at_breakpoint
@@ -169,7 +210,23 @@ def _settle(
         status = ThreadStatus.ERROR
     else:
         status = ThreadStatus.INTERRUPTED if paused else ThreadStatus.IDLE
-    threads.update(db, thread, status=status, paused=paused, interrupts=interrupts)
+    threads.update(
+        db,
+        thread,
+        status=status,
+        paused=paused,
+        interrupts=interrupts,
+        graph_id=graph_id,
+        **_title(thread, state),
+    )
+
+
+def _title(thread: Thread, state: StateSummary | None) -> Json:
+    if state and not state.messages and thread.title_source < TitleSource.USER:
+        return {"title": state.title, "title_source": TitleSource.STATE}  # Its first turn was rolled back.
+    return (
+        {"title": state.title} if state and state.title and thread.title_source == TitleSource.STATE else {}
+    )
 
 
 def mark_deleted(db: Connection, owner_id: str, thread_id: str) -> tuple[Thread, list[Run]]:

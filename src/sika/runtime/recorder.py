@@ -2,11 +2,15 @@
 
 from typing import Any
 
-from langchain_core.messages import AIMessage, AIMessageChunk
+from langchain_core.messages import AIMessage, AIMessageChunk, RemoveMessage
+from langgraph.types import Interrupt
 
 from sika.runtime import transcript, wire
 from sika.runtime.bridge import RunLog
 from sika.runtime.request import RunRequest
+from sika.storage.records import Run, RunStatus
+
+INTERRUPT = "__interrupt__"
 
 _ALWAYS_WATCHED = {"values", "updates", "messages"}
 
@@ -17,21 +21,37 @@ def event_name(stream_mode: str) -> str:
 
 
 class Recorder:
-    def __init__(self, log: RunLog, request: RunRequest) -> None:
+    def __init__(self, log: RunLog, request: RunRequest, title: str | None) -> None:
+        self._title = title
         self._log = log
         self._recorded = {event_name(mode) for mode in request.recorded_modes}
         self.modes = list(self._recorded | _ALWAYS_WATCHED)
         self.values: Any = None
         self.paused = False
+        self._interrupts: list[Interrupt] = []
         # For each message that has streamed but is not yet in the state: its node and its chunks.
         self._unfinished: dict[str | None, tuple[str, list[AIMessageChunk]]] = {}
 
     def record(self, namespace: tuple[str, ...], mode: str, data: Any) -> None:
         if not namespace:
             self._watch(mode, data)
+            if mode in ("values", "updates") and isinstance(data, dict) and INTERRUPT in data:
+                return  # A client may answer at once, so this waits until the pause is stored.
+        self._write(namespace, mode, data)
+
+    def announce_pause(self, run: Run) -> None:
+        if self.paused and run.status is RunStatus.SUCCESS:
+            pause = {INTERRUPT: self._interrupts}
+            self._write((), "updates", pause)
+            if self._interrupts:
+                self._write((), "values", self.values | pause if isinstance(self.values, dict) else pause)
+
+    def _write(self, namespace: tuple[str, ...], mode: str, data: Any) -> None:
         if mode not in self._recorded:
             return
-        if mode == "checkpoints":
+        if mode == "values" and not namespace:
+            data = transcript.with_title(data, self._title)
+        elif mode == "checkpoints":
             data = wire.checkpoint_event(data)
         elif mode == "debug" and data["type"] == "checkpoint":
             data = data | {"payload": wire.checkpoint_event(data["payload"])}
@@ -60,8 +80,11 @@ class Recorder:
             chunk, metadata = data
             if isinstance(chunk, AIMessageChunk):
                 self._unfinished.setdefault(chunk.id, (metadata["langgraph_node"], []))[1].append(chunk)
+            elif isinstance(chunk, RemoveMessage):
+                self._unfinished.pop(chunk.id, None)
         elif mode == "values":
             self.values = data
             self._unfinished.clear()
-        elif mode == "updates" and "__interrupt__" in data:
+        elif mode == "updates" and INTERRUPT in data:
             self.paused = True
+            self._interrupts += data[INTERRUPT]

@@ -2,22 +2,21 @@
 
 import asyncio
 from datetime import timedelta
-from pathlib import Path
 
 from sika.runtime import lifecycle
 from sika.runtime.dispatch import Dispatcher
-from sika.storage import threads
+from sika.storage import threads, tool_calls
 from sika.storage.checkpoints import Checkpointer
 from sika.storage.database import Database
 from sika.storage.records import Thread, User, now
-from sika.workspace.layout import remove_thread_files
+from sika.workspace.workspaces import Workspaces
 
 
 class ThreadRemover:
     def __init__(
-        self, home: Path, database: Database, checkpointer: Checkpointer, dispatcher: Dispatcher
+        self, workspaces: Workspaces, database: Database, checkpointer: Checkpointer, dispatcher: Dispatcher
     ) -> None:
-        self._home = home
+        self._workspaces = workspaces
         self._database = database
         self._checkpointer = checkpointer
         self._dispatcher = dispatcher
@@ -32,6 +31,7 @@ class ThreadRemover:
         cutoff = now() - timedelta(seconds=keep_temporary_seconds)
         for thread in await self._database.read(threads.disposable, cutoff):
             await self._erase(thread)
+        await self._database.write(tool_calls.forget_finished)
 
     async def _erase(self, thread: Thread) -> None:
         """The row goes last, so that a sweep finds what a crash leaves."""
@@ -39,5 +39,5 @@ class ThreadRemover:
             # Someone else may have finished the job, and the id may be in use again.
             if await self._database.read(threads.is_disposable, thread.thread_id):
                 await self._checkpointer.adelete_thread(thread.thread_id)
-                await asyncio.to_thread(remove_thread_files, self._home, thread.owner_id, thread.thread_id)
+                await asyncio.to_thread(self._workspaces.remove, thread.owner_id, thread.thread_id)
                 await self._database.write(threads.erase, thread.thread_id)

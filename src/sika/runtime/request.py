@@ -1,5 +1,6 @@
 """What a client asks of a run, and how that is handed to the graph."""
 
+import re
 from collections.abc import Mapping
 from typing import Any, Literal, Self
 
@@ -19,6 +20,7 @@ Breakpoints = list[str] | Literal["*"] | None
 # A client cannot choose its identity or its thread, nor reach into LangGraph's own bookkeeping.
 _RESERVED_PREFIXES = ("__", "langgraph_", "checkpoint_", "counters_since")
 _RESERVED = {"thread_id", "run_id", "user_id", "assistant_id", "graph_id", "app_config"}
+_INTERRUPT_ID = re.compile("[0-9a-f]{32}")
 _JOINABLE: tuple[StreamMode, ...] = ("values", "messages-tuple", "updates", "custom")
 
 
@@ -78,6 +80,16 @@ class RunRequest(Strict):
         """Whoever joins a background run may want other modes than its creator named."""
         return {*self.stream_mode, *(_JOINABLE if self.background else ())}
 
+    @property
+    def resumes(self) -> bool:
+        return self.command is not None and self.command.resume is not None
+
+    @property
+    def answered_ids(self) -> list[str]:
+        """LangGraph takes an object whose keys all look like interrupt ids as an answer for each."""
+        resume = self.command and self.command.resume
+        return [*resume] if isinstance(resume, dict) and all(map(_INTERRUPT_ID.fullmatch, resume)) else []
+
     def check(self, source: GraphSource, settings: Settings) -> None:
         source.check_options(self.config.configurable | self.context)
         if (self.config.recursion_limit or 0) > settings.max_recursion_limit:
@@ -88,7 +100,9 @@ class RunRequest(Strict):
         if command := self.command:
             if self.input is not None:
                 raise InvalidInputError("command", "send `input` or `command`, not both")
-            if command.resume is None and command.update is None and not command.targets:
+            if command.resume == {} or (
+                command.resume is None and command.update is None and not command.targets
+            ):
                 raise InvalidInputError("command", "give `resume`, `update` or `goto`")
             if command.update is not None:
                 source.check_update(command.update, "command.update")

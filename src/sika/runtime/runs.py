@@ -52,10 +52,10 @@ class RunManager:
         if request.checkpoint_id:
             await self._states.get(user, thread_id, {"checkpoint_id": request.checkpoint_id})
 
-        def admit(db: Connection) -> tuple[Run, list[Run]]:
+        def vetted(db: Connection) -> Run:
             assistant = assistants.get(db, user.user_id, assistant_id)
             request.check(self._graphs[assistant.graph_id], settings)
-            run = Run(
+            return Run(
                 run_id=str(uuid4()),
                 thread_id=thread_id,
                 owner_id=user.user_id,
@@ -67,9 +67,10 @@ class RunManager:
                 created_at=now(),
                 updated_at=now(),
             )
-            return lifecycle.admit(db, run, request, create_as)
 
-        run, displaced = await self._database.write(admit)
+        # Apart from the write, since a long input takes a while to check.
+        run = await self._database.read(vetted)
+        run, displaced = await self._database.write(lifecycle.admit, run, request, create_as)
         for earlier in displaced:
             self._dispatcher.signal(earlier)
         self._dispatcher.dispatch(run)

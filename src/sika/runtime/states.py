@@ -7,7 +7,7 @@ from langgraph.errors import InvalidUpdateError
 from langgraph.types import StateSnapshot
 
 from sika.errors import ConflictError, InvalidInputError, NotFoundError
-from sika.runtime import lifecycle, wire
+from sika.runtime import lifecycle, transcript, wire
 from sika.runtime.dispatch import Dispatcher
 from sika.runtime.graphs import Graph, GraphRegistry, thread_config
 from sika.storage import threads
@@ -30,7 +30,7 @@ class ThreadStates:
     async def get(self, user: User, thread_id: str, address: Json, *, subgraphs: bool = False) -> Json:
         thread = await self._database.read(threads.get, user.user_id, thread_id)
         config = await self._locate(thread, address)
-        return wire.state(await self._graph(thread).aget_state(config, subgraphs=subgraphs))
+        return self._shown(thread, await self._graph(thread).aget_state(config, subgraphs=subgraphs))
 
     async def history(
         self,
@@ -49,17 +49,34 @@ class ThreadStates:
             before={"configurable": {"checkpoint_id": before}} if before else None,
             limit=limit,
         )
-        return [wire.state(snapshot) async for snapshot in snapshots]
+        return [self._shown(thread, snapshot) async for snapshot in snapshots]
 
     async def update(
         self, user: User, thread_id: str, address: Json, values: Any, as_node: str | None
     ) -> Json:
+        thread = await self._database.read(threads.get, user.user_id, thread_id)
+        source = self._graphs[self._graph_id(thread)]
+        if values is not None:
+            source.check_update(values, "values")
+        title = transcript.title_in(values) if source.has_title else None
+        if title and values.keys() == {"title"}:
+            head = (await self._checkpointer.heads(thread_id)).root
+            checkpoint = wire.checkpoint(
+                {"configurable": {"thread_id": thread_id, "checkpoint_id": head or None}}
+            )
+        else:
+            checkpoint = await self._write(user, thread_id, address, values, as_node)
+        if title:
+            await self._database.write(threads.patch, user.user_id, thread_id, {}, title)
+        return checkpoint or {}
+
+    async def _write(
+        self, user: User, thread_id: str, address: Json, values: Any, as_node: str | None
+    ) -> Json | None:
         await self._idle_thread(user, thread_id)
         async with self._dispatcher.hold(thread_id):
             thread = await self._idle_thread(user, thread_id)
             graph_id, graph = self._graph_id(thread), self._graph(thread)
-            if values is not None:
-                self._graphs[graph_id].check_update(values, "values")
             try:
                 config = await graph.aupdate_state(
                     await self._locate(thread, address), values, as_node=as_node
@@ -68,10 +85,10 @@ class ThreadStates:
                 raise InvalidInputError("as_node", str(error).partition("\n")[0]) from error
             state = lifecycle.StateSummary.of(await self._newest(thread), at_breakpoint=None)
             await self._database.write(lifecycle.state_updated, thread_id, graph_id, state)
-        return wire.checkpoint(config) or {}
+        return wire.checkpoint(config)
 
     async def values(self, thread: Thread) -> Any:
-        return (await self._newest(thread)).values if thread.graph_id else {}
+        return self._titled(thread, (await self._newest(thread)).values if thread.graph_id else {})
 
     async def values_after(self, run: Run) -> Any:
         """The values as `run` left them, or the newest ones while it is unfinished."""
@@ -81,9 +98,23 @@ class ThreadStates:
         if run.checkpoint_id and run.checkpoint_id != (await self._checkpointer.heads(run.thread_id)).root:
             config["configurable"]["checkpoint_id"] = run.checkpoint_id
         snapshot = await graph.aget_state(config)
-        if snapshot.interrupts and isinstance(snapshot.values, dict):
-            return snapshot.values | {"__interrupt__": snapshot.interrupts}
-        return snapshot.values
+        values = snapshot.values
+        if self._graphs[run.graph_id].has_title:
+            values = transcript.with_title(values, await self._database.read(threads.title_of, run.thread_id))
+        if snapshot.interrupts and isinstance(values, dict):
+            return values | {"__interrupt__": snapshot.interrupts}
+        return values
+
+    def _titled(self, thread: Thread, values: Any) -> Any:
+        return transcript.with_title(
+            values, thread.title if self._graphs[self._graph_id(thread)].has_title else None
+        )
+
+    def _shown(self, thread: Thread, snapshot: StateSnapshot) -> Json:
+        in_subgraph = snapshot.config["configurable"].get("checkpoint_ns")
+        return wire.state(
+            snapshot if in_subgraph else snapshot._replace(values=self._titled(thread, snapshot.values))
+        )
 
     def _graph_id(self, thread: Thread) -> str:
         named = thread.metadata.get("graph_id")

@@ -9,7 +9,7 @@ from sqlalchemy import Connection
 
 from sika.runtime import wire
 from sika.storage import messages as index
-from sika.storage.records import MessageRow, Thread, now
+from sika.storage.records import MAX_TITLE_CHARS, MessageRow, Thread, now
 
 
 def messages_in(values: Any) -> list[BaseMessage]:
@@ -17,6 +17,16 @@ def messages_in(values: Any) -> list[BaseMessage]:
     return (
         [message for message in found if isinstance(message, BaseMessage)] if isinstance(found, list) else []
     )
+
+
+def title_in(values: Any) -> str | None:
+    title = values.get("title") if isinstance(values, dict) else None
+    return title[:MAX_TITLE_CHARS] if isinstance(title, str) else None
+
+
+def with_title(values: Any, title: str | None) -> Any:
+    """A rename is kept on the thread's row, since a write to the state would race a run and erase a pause."""
+    return values | {"title": title} if title and isinstance(values, dict) else values
 
 
 def rows_from(
@@ -39,13 +49,19 @@ def rows_from(
 
 def reindex(db: Connection, thread: Thread, run_id: str | None, transcript: Sequence[BaseMessage]) -> None:
     stored = index.fingerprints(db, thread.thread_id)
-    same = 0
-    while same < min(len(stored), len(transcript)) and stored[same] == _fingerprint(transcript[same]):
-        same += 1
+    same = shared_length(stored, transcript)
     rows = rows_from(thread, run_id, transcript, skip=same)
     if same < len(stored):
         rows = index.cut_after(db, thread.thread_id, same, rows)
     index.append(db, rows)
+
+
+def shared_length(stored: Sequence[int], transcript: Sequence[BaseMessage]) -> int:
+    """How many messages at the start are in the index as they are now."""
+    differences = (
+        i for i, pair in enumerate(zip(stored, transcript, strict=False)) if pair[0] != _fingerprint(pair[1])
+    )
+    return next(differences, min(len(stored), len(transcript)))
 
 
 def _fingerprint(message: BaseMessage) -> int:

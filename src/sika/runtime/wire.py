@@ -2,6 +2,7 @@
 
 import base64
 import dataclasses
+import json
 from collections import deque
 from collections.abc import Mapping
 from typing import Any
@@ -17,7 +18,11 @@ _OPTIONS = orjson.OPT_NON_STR_KEYS | orjson.OPT_PASSTHROUGH_DATACLASS | orjson.O
 
 
 def encode(value: Any) -> bytes:
-    return orjson.dumps(value, default=_simplify, option=_OPTIONS)
+    try:
+        return orjson.dumps(value, default=_simplify, option=_OPTIONS)
+    except TypeError:
+        # orjson refuses integers beyond 64 bits and half a surrogate pair, and a model can write both.
+        return json.dumps(value, default=_simplify).encode()
 
 
 def plain(value: Any) -> Any:

@@ -1,13 +1,19 @@
 """The one function that executes a run."""
 
+import logging
+from dataclasses import replace
+
 from sika.config.live import LiveConfig
-from sika.runtime import lifecycle
+from sika.errors import UnavailableError
+from sika.runtime import lifecycle, wire
 from sika.runtime.attempt import Abort, Attempt
 from sika.runtime.bridge import RunLog, id_before
 from sika.runtime.graphs import GraphRegistry
 from sika.storage.checkpoints import Checkpointer
 from sika.storage.database import Database
-from sika.storage.records import Run, StopReason
+from sika.storage.records import Run, RunStatus, StopReason
+
+logger = logging.getLogger(__name__)
 
 
 class Worker:
@@ -24,14 +30,27 @@ class Worker:
         start = await self._checkpointer.restore_point(run.thread_id, run.kwargs.get("checkpoint_id") or "")
         if (claimed := await self._database.write(lifecycle.claim, run, start.pack())) is None:
             return
-        run, user = claimed
+        run = claimed.run
         log.begin(id_before(run, run.attempt))
         log.append("metadata", {"run_id": run.run_id, "thread_id": run.thread_id, "attempt": run.attempt})
 
-        attempt = Attempt(run, user, log, self._graphs, self._checkpointer, self._config.settings)
+        attempt = Attempt(claimed, log, self._graphs, self._checkpointer, self._config.settings)
         outcome = await attempt.play(abort)
-        while (ended := await self._database.write(lifecycle.finish, run, outcome)) is None:
+        while (ended := await self._finish(run, replace(outcome, usage=attempt.meter.entries))) is None:
             outcome = await attempt.stopped(StopReason.ROLLBACK)
-        # Only now, so that a client who sees `end` reads the final state.
+        # Only now, so that a client who sees a pause or `end` reads the final state.
+        attempt.recorder.announce_pause(ended)
         for name, data in lifecycle.closing_events(ended):
             log.append(name, data)
+
+    async def _finish(self, run: Run, outcome: lifecycle.Outcome) -> Run | None:
+        try:
+            return await self._database.write(lifecycle.finish, run, outcome)
+        except UnavailableError:
+            raise  # The sweep tries again.
+        except Exception as error:
+            # A state that cannot be indexed would fail every time, and keep the thread busy for good.
+            logger.exception("The result of run %s could not be stored.", run.run_id)
+            failure = wire.error(type(error).__name__, f"The run's result could not be stored: {error}")
+            failed = replace(outcome, status=RunStatus.ERROR, error=failure, state=None)
+            return await self._database.write(lifecycle.finish, run, failed)

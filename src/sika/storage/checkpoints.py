@@ -31,6 +31,7 @@ T = TypeVar("T")
 _ZSTD = "+zstd"
 _WORTH_COMPRESSING = 256
 _WRITE_COLUMNS = "thread_id, checkpoint_ns, checkpoint_id, task_id, task_path, idx, channel, type, value"
+_PUT_BACK = f"INSERT INTO writes ({_WRITE_COLUMNS}) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)"
 # Only these checkpoints can gain writes in a run: the head, those of its subgraphs, and a fork's start.
 _OPEN_WRITES = "FROM writes WHERE thread_id = ? AND (checkpoint_id >= ? OR checkpoint_id = ?)"
 
@@ -155,15 +156,21 @@ class Checkpointer(SqliteSaver):
     async def restore(self, thread_id: str, point: RestorePoint) -> None:
         def write() -> None:
             with self.lock, self.conn as db:
-                db.execute(
-                    "DELETE FROM checkpoints WHERE thread_id = ? AND checkpoint_id > ?",
-                    (thread_id, point.heads.newest),
-                )
+                newer = "DELETE FROM checkpoints WHERE thread_id = ? AND checkpoint_id > ?"
+                db.execute(newer, (thread_id, point.heads.newest))
                 db.execute(f"DELETE {_OPEN_WRITES}", (thread_id, point.heads.root, point.forked_from))
-                db.executemany(
-                    f"INSERT INTO writes ({_WRITE_COLUMNS}) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)",
-                    point.pending_writes,
-                )
+                db.executemany(_PUT_BACK, point.pending_writes)
+
+        await self._call(write)
+
+    async def forget_answers(self, thread_id: str, point: RestorePoint) -> None:
+        """Undo the answers to interrupts that were given since `point`, and nothing else."""
+
+        def write() -> None:
+            with self.lock, self.conn as db:
+                answers = f"DELETE {_OPEN_WRITES} AND channel = '__resume__'"
+                db.execute(answers, (thread_id, point.heads.root, point.forked_from))
+                db.executemany(_PUT_BACK, [row for row in point.pending_writes if "__resume__" in row])
 
         await self._call(write)
 

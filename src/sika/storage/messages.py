@@ -39,6 +39,16 @@ def append(db: Connection, rows: list[MessageRow]) -> None:
         db.execute(_INSERT, [columns_of(row) for row in rows])
 
 
+def last_reply_id(db: Connection, thread_id: str, run_id: str) -> str | None:
+    query = select(messages.c.message_id).where(
+        messages.c.thread_id == thread_id,
+        messages.c.run_id == run_id,
+        messages.c.content["type"].as_string() == "ai",
+    )
+    message_id: str | None = db.scalar(query.order_by(messages.c.seq.desc()).limit(1))
+    return message_id
+
+
 def page(
     db: Connection,
     owner_id: str,

@@ -1,13 +1,14 @@
 """Rows as the rest of Sika sees them, and the states that they can be in."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import UTC, datetime
-from enum import StrEnum
+from enum import IntEnum, StrEnum
 from typing import Any
 
 Json = dict[str, Any]
 
 SYSTEM_OWNER = "system"
+MAX_TITLE_CHARS = 500
 
 
 def now() -> datetime:
@@ -66,6 +67,14 @@ class Visibility(StrEnum):
     DELETED = "deleted"  # gone for its owner, while its checkpoints and files are being removed
 
 
+class TitleSource(IntEnum):
+    """Who named a thread. A title gives way only to one from the same source or a later one."""
+
+    STATE = 0
+    MODEL = 1
+    USER = 2
+
+
 @dataclass(frozen=True, slots=True)
 class User:
     user_id: str
@@ -106,6 +115,8 @@ class Thread:
     run_count: int
     created_at: datetime
     updated_at: datetime
+    title: str | None = None
+    title_source: int = TitleSource.STATE
 
 
 @dataclass(frozen=True, slots=True)
@@ -127,6 +138,7 @@ class Run:
     error: Json | None = None
     restore_point: bytes | None = None
     checkpoint_id: str | None = None
+    usage: list[Json] = field(default_factory=list)
 
 
 @dataclass(frozen=True, slots=True)
@@ -138,4 +150,16 @@ class MessageRow:
     fingerprint: int
     message_id: str
     content: Json
+    created_at: datetime
+
+
+@dataclass(frozen=True, slots=True)
+class Feedback:
+    feedback_id: str
+    run_id: str
+    thread_id: str
+    owner_id: str
+    message_id: str | None
+    rating: int
+    comment: str | None
     created_at: datetime

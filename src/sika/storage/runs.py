@@ -21,7 +21,9 @@ _OWNED = (
 )
 _ALL_ACTIVE = select_as(Run, runs).where(IS_ACTIVE).order_by(runs.c.thread_id, runs.c.position)
 _ACTIVE = _ALL_ACTIVE.where(runs.c.thread_id == bindparam("thread"))
-_QUEUE = _ACTIVE.with_only_columns(runs.c.run_id, runs.c.status, runs.c.attempt, runs.c.stop_reason)
+_QUEUE = _ACTIVE.with_only_columns(
+    runs.c.run_id, runs.c.status, runs.c.attempt, runs.c.stop_reason, runs.c.usage
+)
 _INSERT = runs.insert()
 _UPDATE = runs.update().where(runs.c.run_id == bindparam("id"))
 

@@ -31,6 +31,10 @@ def _thread_id(**options: Any) -> Column[Any]:
     return _required("thread_id", String, ForeignKey("threads.thread_id", ondelete="CASCADE"), **options)
 
 
+def _run_id() -> Column[Any]:
+    return _required("run_id", String, ForeignKey("runs.run_id", ondelete="CASCADE"), index=True)
+
+
 users = Table(
     "users",
     schema,
@@ -80,6 +84,8 @@ threads = Table(
     _required("run_count", Integer),
     _required("created_at", Timestamp),
     _required("updated_at", Timestamp),
+    Column("title", String),
+    _required("title_source", Integer, server_default="0"),
     Index("threads_by_update", "visibility", "owner_id", "updated_at"),
 )
 
@@ -107,6 +113,7 @@ runs = Table(
     _required("updated_at", Timestamp),
     _required("metadata", JSON),
     _required("kwargs", JSON),
+    _required("usage", JSON, server_default="[]"),
     Index("runs_in_order", "thread_id", "position", unique=True),
     Index("runs_one_running", "thread_id", unique=True, sqlite_where=IS_RUNNING, postgresql_where=IS_RUNNING),
     Index("runs_active", "thread_id", "position", sqlite_where=IS_ACTIVE, postgresql_where=IS_ACTIVE),
@@ -123,4 +130,28 @@ messages = Table(
     _required("message_id", String),
     _required("created_at", Timestamp),
     _required("content", JSON),
+)
+
+started_calls = Table(
+    "started_calls",
+    schema,
+    Column("mark_id", Integer, primary_key=True),
+    _run_id(),
+    _required("owner_id", String),
+    _required("attempt", Integer),
+    _required("call_id", String),
+    _required("digest", String),
+)
+
+feedback = Table(
+    "feedback",
+    schema,
+    Column("feedback_id", String, primary_key=True),
+    _run_id(),
+    _required("thread_id", String),
+    _required("owner_id", String),
+    Column("message_id", String),
+    _required("rating", Integer),
+    Column("comment", String),
+    _required("created_at", Timestamp),
 )

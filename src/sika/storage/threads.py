@@ -10,7 +10,7 @@ from sqlalchemy import Connection, bindparam, or_
 from sqlalchemy.exc import IntegrityError
 
 from sika.errors import ConflictError, NotFoundError
-from sika.storage.records import Json, Thread, ThreadStatus, Visibility, now
+from sika.storage.records import Json, Thread, ThreadStatus, TitleSource, Visibility, now
 from sika.storage.rows import all_as, columns_of, first_as, select_as
 from sika.storage.sqltypes import contains
 from sika.storage.tables import threads
@@ -19,6 +19,7 @@ _BY_ID = select_as(Thread, threads).where(threads.c.thread_id == bindparam("id")
 _LOCK = _BY_ID.with_for_update()
 _OWNED = _BY_ID.where(threads.c.owner_id == bindparam("owner"), threads.c.visibility == Visibility.LISTED)
 _LOCK_OWNED = _OWNED.with_for_update()
+_TITLE = _BY_ID.with_only_columns(threads.c.title)
 _INSERT = threads.insert()
 _UPDATE = threads.update().where(threads.c.thread_id == bindparam("id"))
 
@@ -58,6 +59,13 @@ def create(
     return thread
 
 
+def require_not_anothers(db: Connection, owner_id: str, thread_id: str) -> None:
+    """For requests that may name a thread that does not exist yet."""
+    thread = first_as(Thread, db.execute(_BY_ID, {"id": thread_id}))
+    if thread and thread.owner_id != owner_id:
+        raise NotFoundError("Thread", thread_id)
+
+
 def get(db: Connection, owner_id: str, thread_id: str, *, lock: bool = False) -> Thread:
     found = db.execute(_LOCK_OWNED if lock else _OWNED, {"owner": owner_id, "id": thread_id})
     if thread := first_as(Thread, found):
@@ -82,9 +90,22 @@ def update(db: Connection, thread: Thread, **changes: Any) -> Thread:
     return replace(thread, **changes)
 
 
-def merge_metadata(db: Connection, owner_id: str, thread_id: str, metadata: Json) -> Thread:
+def patch(db: Connection, owner_id: str, thread_id: str, metadata: Json, title: str | None) -> Thread:
     thread = get(db, owner_id, thread_id, lock=True)
-    return update(db, thread, metadata=thread.metadata | metadata)
+    renamed = {"title": title, "title_source": TitleSource.USER} if title else {}
+    return update(db, thread, metadata=thread.metadata | metadata, **renamed)
+
+
+def offer_title(db: Connection, thread_id: str, title: str, source: TitleSource) -> None:
+    db.execute(
+        _UPDATE.where(threads.c.title_source <= source),
+        {"id": thread_id, "title": title, "title_source": source},
+    )
+
+
+def title_of(db: Connection, thread_id: str) -> str | None:
+    title: str | None = db.scalar(_TITLE, {"id": thread_id})
+    return title
 
 
 def search(

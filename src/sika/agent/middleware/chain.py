@@ -15,11 +15,16 @@ Response = ModelResponse[Any]
 ModelHandler = Callable[[Request], Awaitable[Response]]
 ToolResult = ToolMessage | Command[Any]
 ToolHandler = Callable[[ToolCallRequest], Awaitable[ToolResult]]
+ModelResult = Response | ExtendedModelResponse[Any]
 Update = dict[str, Any]
 
 
 def overrides(middleware: Middleware, hook: str) -> bool:
     return getattr(type(middleware), hook) is not getattr(AgentMiddleware, hook)
+
+
+def updating(response: Response, update: Update) -> ExtendedModelResponse[Any]:
+    return ExtendedModelResponse(response, Command(update=update))
 
 
 class Chain:

@@ -1,30 +1,84 @@
 """The tools of one version of the config."""
 
-from collections.abc import Sequence
+from collections.abc import Callable
 from typing import Any
 
 from langchain_core.tools import BaseTool, tool
 
+from sika.agent.host import Host
+from sika.agent.tools.bash import Bash
+from sika.agent.tools.files import FileTools
+from sika.agent.tools.search import SearchTools
+from sika.agent.tools.web_fetch import WebFetch
+from sika.agent.tools.web_search import WebSearch
 from sika.config.imports import blame, import_object
-from sika.config.settings import ToolSettings
+from sika.config.settings import Settings, ToolSettings
+from sika.config.tools import WebFetchSettings, WebSearchSettings
 from sika.errors import SettingError
+from sika.workspace.sandbox.shell import Shell
+
+BUILT_IN = (
+    "ls", "glob", "grep", "read_file", "write_file", "str_replace", "bash", "present_files",
+    "web_search", "web_fetch",
+)  # fmt: skip
 
 
-def load_tools(entries: Sequence[ToolSettings] | None) -> list[BaseTool]:
-    return [_load(entry) for entry in entries or ()]
+def wants_tool(settings: Settings, name: str) -> bool:
+    return settings.tools is None or any(entry.name == name and not entry.use for entry in settings.tools)
 
 
-def _load(entry: ToolSettings) -> BaseTool:
+def load_tools(settings: Settings, host: Host, shell: Shell | None) -> list[BaseTool]:
+    entries = [ToolSettings(name=name) for name in BUILT_IN] if settings.tools is None else [*settings.tools]
+    # A file that the agent can make but not hand over is of no use.
+    names = {entry.name for entry in entries}
+    if names & {"write_file", "bash"} and "present_files" not in names:
+        entries.append(ToolSettings(name="present_files"))
+    tools = []
+    for entry in entries:
+        with blame(("tools", entry.name), "cannot set the tool up"):
+            if entry.use:
+                tools.append(_imported(entry, entry.use))
+            elif function := _built_in(entry, settings, host, shell):
+                tools.append(
+                    tool(entry.name, description=" ".join((function.__doc__ or "").split()))(function)
+                )
+    return tools
+
+
+def _built_in(
+    entry: ToolSettings, settings: Settings, host: Host, shell: Shell | None
+) -> Callable[..., Any] | None:
+    """None for a tool that the middleware switches, or the machine, withhold."""
+    if entry.name not in BUILT_IN:
+        raise SettingError(
+            ("tools", entry.name), f"give `use`, or the name of a built-in tool: {', '.join(BUILT_IN)}"
+        )
+    if entry.name == "web_search":
+        return WebSearch(WebSearchSettings(**entry.arguments)).web_search
+    if entry.name == "web_fetch":
+        return WebFetch(
+            WebFetchSettings(**entry.arguments), host.converter, settings.middleware.uploads
+        ).web_fetch
+    if entry.arguments:
+        raise SettingError(("tools", entry.name, *entry.arguments), "this tool takes no settings here")
+    if not settings.middleware.thread_data.enabled:
+        return None
+    if entry.name == "bash":
+        return Bash(shell, host.workspaces).bash if shell and not shell.problem else None
+    search = SearchTools(host.workspaces)
+    files = FileTools(host, settings.middleware.sandbox.read_file_output_max_chars)
+    method: Callable[..., Any] = getattr(search if hasattr(search, entry.name) else files, entry.name)
+    return method
+
+
+def _imported(entry: ToolSettings, path: str) -> BaseTool:
     key = ("tools", entry.name)
-    if entry.use is None:
-        raise SettingError(key, "`use` is missing: name the tool as module:attribute")
-    found: Any = import_object(entry.use, (*key, "use"))
-    with blame(key, "cannot set the tool up"):
-        if isinstance(found, type) and issubclass(found, BaseTool):
-            found = found(**entry.arguments)
-        elif entry.arguments:
-            raise SettingError((*key, *entry.arguments), "only a tool class takes settings")
-        if not (isinstance(found, BaseTool) or callable(found)):
-            raise SettingError((*key, "use"), f"'{entry.use}' is not a tool, a tool class or a function")
-        loaded: BaseTool = found if isinstance(found, BaseTool) else tool(found)
+    found: Any = import_object(path, (*key, "use"))
+    if isinstance(found, type) and issubclass(found, BaseTool):
+        found = found(**entry.arguments)
+    elif entry.arguments:
+        raise SettingError((*key, *entry.arguments), "only a tool class takes settings")
+    if not (isinstance(found, BaseTool) or callable(found)):
+        raise SettingError((*key, "use"), f"'{path}' is not a tool, a tool class or a function")
+    loaded: BaseTool = found if isinstance(found, BaseTool) else tool(found)
     return loaded.model_copy(update={"name": entry.name})

@@ -10,7 +10,7 @@ from sika.api.routing import new_router
 from sika.api.schemas.common import MAX_INT, shown
 from sika.api.schemas.threads import MessageOut, MessagePageOut
 from sika.api.services import Caller, Services, Sika, ThreadId
-from sika.storage.records import Json, MessageRow, User
+from sika.storage.records import Feedback, Json, MessageRow, User
 
 router = new_router("messages")
 
@@ -26,10 +26,16 @@ class _Window(BaseModel):
 Window = Annotated[_Window, Query()]
 
 
-def _shown(row: MessageRow) -> Json:
+def _shown(row: MessageRow, given: Feedback | None) -> Json:
     kind = row.content["type"]
     return shown(
-        row, MessageOut, event_type=_EVENT_TYPES.get(kind, f"llm.{kind}"), category="message", metadata={}
+        row,
+        MessageOut,
+        event_type=_EVENT_TYPES.get(kind, f"llm.{kind}"),
+        category="message",
+        metadata={},
+        feedback=given
+        and {"feedback_id": given.feedback_id, "rating": given.rating, "comment": given.comment},
     )
 
 
@@ -38,7 +44,7 @@ async def _page(sika: Services, user: User, thread_id: str, run_id: str | None, 
         user, thread_id, run_id=run_id, before=window.before_seq, after=window.after_seq, limit=window.limit
     )
     return {
-        "data": [_shown(row) for row in page.rows],
+        "data": [_shown(row, page.feedback.get(row.seq)) for row in page.rows],
         "has_more": page.has_more,
         "next_before_seq": page.rows[0].seq if page.has_more and window.after_seq is None else None,
     }

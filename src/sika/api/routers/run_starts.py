@@ -7,8 +7,7 @@ from fastapi import Response
 from sika.api.responses import JsonResponse
 from sika.api.routing import new_router
 from sika.api.run_responses import events_response, result_response, run_headers
-from sika.api.schemas.common import shown
-from sika.api.schemas.runs import RunCreate, RunOut
+from sika.api.schemas.runs import RunCreate, RunOut, shown_run
 from sika.api.services import Caller, Services, Sika, ThreadId
 from sika.errors import InvalidInputError
 from sika.storage.records import Run, User, Visibility
@@ -43,7 +42,7 @@ async def create_run(thread_id: ThreadId, body: RunCreate, user: Caller, sika: S
     if body.on_disconnect == "cancel":
         raise InvalidInputError("on_disconnect", "a background run has no connection to lose")
     run = await _start(sika, user, thread_id, body, background=True)
-    return JsonResponse(shown(run, RunOut), headers=run_headers(run, "join"))
+    return JsonResponse(shown_run(run), headers=run_headers(run, "join"))
 
 
 @router.post("/threads/{thread_id}/runs/stream")

@@ -8,8 +8,8 @@ from pydantic import BaseModel
 from sika.api.responses import EVENT_STREAM, JsonResponse
 from sika.api.routing import new_router
 from sika.api.run_responses import events_response, result_response
-from sika.api.schemas.common import AnyListForm, Limit, Offset, selected, shown
-from sika.api.schemas.runs import RunField, RunOut, StreamModes
+from sika.api.schemas.common import AnyListForm, Limit, Offset, selected
+from sika.api.schemas.runs import RunField, RunOut, StreamModes, shown_run
 from sika.api.services import Caller, Sika, ThreadId
 from sika.storage.records import RunStatus, StopReason
 
@@ -44,12 +44,12 @@ async def list_runs(
     runs = await sika.runs.of_thread(
         user, thread_id, status=query.status, limit=query.limit, offset=query.offset
     )
-    return JsonResponse([selected(shown(run, RunOut), query.select) for run in runs])
+    return JsonResponse([selected(shown_run(run), query.select) for run in runs])
 
 
 @router.get("/{run_id}", response_model=RunOut)
 async def get_run(thread_id: ThreadId, run_id: str, user: Caller, sika: Sika) -> Response:
-    return JsonResponse(shown(await sika.runs.get(user, thread_id, run_id), RunOut))
+    return JsonResponse(shown_run(await sika.runs.get(user, thread_id, run_id)))
 
 
 @router.delete("/{run_id}", status_code=204)

@@ -66,7 +66,7 @@ async def get_thread(thread_id: ThreadId, user: Caller, sika: Sika) -> Response:
 async def patch_thread(
     thread_id: ThreadId, body: ThreadPatch, user: Caller, sika: Sika, prefer: Annotated[str, Header()] = ""
 ) -> Response:
-    thread = await sika.database.write(threads.merge_metadata, user.user_id, thread_id, body.metadata)
+    thread = await sika.database.write(threads.patch, user.user_id, thread_id, body.metadata, body.title)
     if "return=minimal" in prefer:
         return Response(status_code=204)
     return JsonResponse(await _with_values(sika, thread))

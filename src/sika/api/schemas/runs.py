@@ -6,11 +6,12 @@ from typing import Annotated, Any, Literal
 from langgraph.types import Durability
 from pydantic import BaseModel, Field, field_validator
 
-from sika.api.schemas.common import AnyListForm, Body, CheckpointAddress, Unsupported, without_nulls
+from sika.api.schemas.common import AnyListForm, Body, CheckpointAddress, Unsupported, shown, without_nulls
 from sika.config.settings import MultitaskStrategy
 from sika.errors import InvalidInputError
 from sika.runtime.request import Breakpoints, RunCommand, RunConfig, RunRequest, StreamMode
-from sika.storage.records import Json, RunStatus, StopReason
+from sika.storage import usage
+from sika.storage.records import Json, Run, RunStatus, StopReason
 
 StreamModes = Annotated[list[StreamMode], AnyListForm]
 RunField = Literal[
@@ -88,3 +89,31 @@ class RunOut(BaseModel):
     kwargs: Json
     created_at: datetime
     updated_at: datetime
+    llm_call_count: int
+    total_tokens: int
+    total_input_tokens: int
+    total_output_tokens: int
+    lead_agent_tokens: int
+    subagent_tokens: int
+    middleware_tokens: int
+
+
+def token_totals(entries: list[Json]) -> dict[str, int]:
+    sums = usage.total(entries)
+    return {
+        "llm_call_count": sums["calls"],
+        "total_tokens": sums["total_tokens"],
+        "total_input_tokens": sums["input_tokens"],
+        "total_output_tokens": sums["output_tokens"],
+    }
+
+
+def tokens_by_caller(entries: list[Json]) -> dict[str, int]:
+    return {
+        name: usage.total(e for e in entries if e["caller"] == name)["total_tokens"] for name in usage.CALLERS
+    }
+
+
+def shown_run(run: Run) -> Json:
+    by_caller = {f"{name}_tokens": tokens for name, tokens in tokens_by_caller(run.usage).items()}
+    return shown(run, RunOut, **token_totals(run.usage), **by_caller)

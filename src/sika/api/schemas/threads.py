@@ -7,9 +7,11 @@ from pydantic import BaseModel, Field, StringConstraints
 
 from sika.api.schemas.common import MAX_PAGE, Body, CheckpointAddress, Limit, Offset, SortOrder, Unsupported
 from sika.api.services import THREAD_ID_PATTERN
-from sika.storage.records import Json, ThreadStatus
+from sika.storage.records import MAX_TITLE_CHARS, Json, ThreadStatus
 
-ThreadField = Literal["thread_id", "status", "metadata", "values", "interrupts", "created_at", "updated_at"]
+ThreadField = Literal[
+    "thread_id", "title", "status", "metadata", "values", "interrupts", "created_at", "updated_at"
+]
 FilterKey = Annotated[str, StringConstraints(pattern=r"^[A-Za-z0-9_-]+(\.[A-Za-z0-9_-]+)*$")]
 FilterValue = (
     Annotated[int, Field(strict=True, ge=-(2**63), lt=2**63)] | bool | float | str | list[Any] | Json | None
@@ -27,6 +29,7 @@ class ThreadCreate(Body):
 
 class ThreadPatch(Body):
     metadata: Json = Field(default={}, description="Merged into the thread's metadata, key by key.")
+    title: str | None = Field(default=None, min_length=1, max_length=MAX_TITLE_CHARS)
     ttl: Unsupported = None
 
 
@@ -45,6 +48,7 @@ class ThreadSearch(Body):
 
 class ThreadOut(BaseModel):
     thread_id: str
+    title: str | None
     status: ThreadStatus
     metadata: Json
     values: Any
@@ -95,6 +99,7 @@ class MessageOut(BaseModel):
     category: Literal["message"]
     content: Json
     metadata: Json
+    feedback: Json | None
     created_at: datetime
 
 

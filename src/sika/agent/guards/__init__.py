@@ -1,0 +1,1 @@
+"""Middleware that keeps a run going when a model or a tool misbehaves."""

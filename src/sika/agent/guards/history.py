@@ -1,0 +1,120 @@
+"""Makes any transcript into a history that a strict provider accepts, for the request alone."""
+
+import itertools
+import re
+from collections import defaultdict, deque
+from collections.abc import Sequence
+
+from langchain_core.messages import AIMessage, AnyMessage, HumanMessage, SystemMessage, ToolCall, ToolMessage
+
+from sika.agent.messages import joined, tool_error, with_content, with_instructions
+from sika.agent.middleware.chain import Middleware, ModelHandler, ModelResult, Request
+from sika.agent.scope import run_options
+from sika.models.catalog import ModelCatalog
+
+VALID_NAME = re.compile(r"[A-Za-z0-9_-]{1,64}")
+UNNAMED = "unnamed_tool"
+
+_CANCELLED = "The call was cancelled before it gave a result. It may have been partly carried out."
+
+
+class HistoryRepair(Middleware):
+    def __init__(self, models: ModelCatalog) -> None:
+        self._models = models
+
+    async def awrap_model_call(self, request: Request, handler: ModelHandler) -> ModelResult:
+        for message in request.messages:
+            if message.type == "system" and message.text.strip():
+                request = with_instructions(request, message.text)
+        sees_images = self._models.settings_of(self._models.choose(run_options())).supports_vision
+        return await handler(request.override(messages=repaired(request.messages, sees_images=sees_images)))
+
+
+def repaired(messages: Sequence[AnyMessage], *, sees_images: bool) -> list[AnyMessage]:
+    history: list[AnyMessage] = []
+    used_ids: set[str] = set()
+    for message, results in _with_results(messages):
+        if isinstance(message, AIMessage):
+            if message.tool_calls or message.invalid_tool_calls:
+                history += _paired(message, results, used_ids)
+            elif message.text.strip():
+                history.append(message)
+        elif message.content:
+            if not isinstance(message, HumanMessage):
+                message = HumanMessage(message.content)
+            if not sees_images and isinstance(message.content, list):
+                message = with_content(message, [_unless_image(block) for block in message.content])
+            if history and isinstance(history[-1], HumanMessage):
+                message = with_content(message, joined(history.pop().content, message.content))
+            history.append(message)
+    return history or [HumanMessage("(The user sent an empty message.)")]
+
+
+def _with_results(messages: Sequence[AnyMessage]) -> list[tuple[AnyMessage, dict[str, deque[ToolMessage]]]]:
+    """Each message, with the tool results that come before the next message that calls tools."""
+    found: list[tuple[AnyMessage, dict[str, deque[ToolMessage]]]] = []
+    results: dict[str, deque[ToolMessage]] = defaultdict(deque)
+    for message in messages:
+        if isinstance(message, ToolMessage):
+            results[message.tool_call_id].append(message)
+        elif not isinstance(message, SystemMessage):
+            if message.__dict__.get("tool_calls"):
+                results = defaultdict(deque)
+            found.append((message, results))
+    return found
+
+
+def _paired(
+    message: AIMessage, results: dict[str, deque[ToolMessage]], used_ids: set[str]
+) -> list[AnyMessage]:
+    calls: list[ToolCall] = []
+    answers = []
+    for given in message.tool_calls:
+        spare_ids = (f"call_{number}" for number in itertools.count(len(used_ids)))
+        call_id = next(
+            free for free in itertools.chain([given["id"]], spare_ids) if free and free not in used_ids
+        )
+        used_ids.add(call_id)
+        call = ToolCall(
+            id=call_id,
+            name=given["name"] if VALID_NAME.fullmatch(given["name"]) else UNNAMED,
+            args=given["args"],
+            type="tool_call",
+        )
+        waiting = results.get(given["id"] or "")
+        answer = waiting.popleft() if waiting else tool_error(call, _CANCELLED)
+        if answer.tool_call_id != call_id or not answer.content:
+            answer = answer.model_copy(
+                update={"tool_call_id": call_id, "content": answer.content or "(no output)"}
+            )
+        calls.append(call)
+        answers.append(answer)
+    if calls != message.tool_calls or message.invalid_tool_calls:
+        message = with_calls(message, calls)
+    return [message, *answers] if calls or message.text.strip() else []
+
+
+def with_calls(message: AIMessage, calls: list[ToolCall]) -> AIMessage:
+    """Some providers repeat the calls in the content or the extras, and those copies would now disagree."""
+    content = message.content
+    if isinstance(content, list):
+        content = [
+            b
+            for b in content
+            if isinstance(b, str) or b.get("type") not in ("tool_use", "tool_call", "function_call")
+        ]
+    extras = {key: value for key, value in message.additional_kwargs.items() if key != "tool_calls"}
+    return message.model_copy(
+        update={
+            "tool_calls": calls,
+            "invalid_tool_calls": [],
+            "content": content,
+            "additional_kwargs": extras,
+        }
+    )
+
+
+def _unless_image(block: str | dict[str, object]) -> str | dict[str, object]:
+    if isinstance(block, dict) and block.get("type") in ("image", "image_url"):
+        return {"type": "text", "text": "(An image was here. This model cannot see images.)"}
+    return block

@@ -1,0 +1,58 @@
+"""What the agent needs from the process that it runs in. It outlives every version of the config."""
+
+import asyncio
+import logging
+from collections.abc import Coroutine
+from contextvars import Context
+from dataclasses import dataclass, field
+from typing import Any, Self
+from weakref import WeakValueDictionary
+
+from sika.config.live import LiveConfig
+from sika.config.locations import Locations
+from sika.models.transport import Transport
+from sika.storage.database import Database
+from sika.workspace.conversion import Converter
+from sika.workspace.uploads import Uploads
+from sika.workspace.workspaces import Workspaces
+
+logger = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Host:
+    locations: Locations
+    transport: Transport
+    workspaces: Workspaces
+    converter: Converter
+    uploads: Uploads
+    database: Database | None  # None with no server
+    _errands: set[asyncio.Task[None]] = field(default_factory=set)
+    _edits: WeakValueDictionary[str, asyncio.Lock] = field(default_factory=WeakValueDictionary)
+
+    @classmethod
+    def create(cls, config: LiveConfig, transport: Transport, database: Database | None) -> Self:
+        converter = Converter()
+        return cls(
+            config.locations, transport, Workspaces(config), converter, Uploads(config, converter), database
+        )
+
+    def editing(self, thread_id: str) -> asyncio.Lock:
+        """The tools of one step run together, and two edits of a file must not undo each other."""
+        return self._edits.setdefault(thread_id, asyncio.Lock())
+
+    def in_background(self, errand: Coroutine[Any, Any, None]) -> None:
+        """With an empty context, nothing that it does shows in the run's stream."""
+        task = asyncio.create_task(errand, context=Context())
+        self._errands.add(task)
+        task.add_done_callback(self._finished)
+
+    async def close(self) -> None:
+        for task in self._errands:
+            task.cancel()
+        await asyncio.gather(*self._errands, self.uploads.close(), return_exceptions=True)
+
+    def _finished(self, task: asyncio.Task[None]) -> None:
+        self._errands.discard(task)
+        if not task.cancelled() and (error := task.exception()):
+            logger.warning("Work in the background failed: %s", error)

@@ -1,0 +1,71 @@
+"""Lets the model pause the run with a question. `command.resume` or the next message answers it."""
+
+import json
+from collections.abc import Sequence
+from typing import Any, Literal
+
+from langchain.tools import ToolRuntime, tool
+from langchain_core.messages import HumanMessage, ToolMessage, convert_to_messages
+from langgraph.types import Command, Interrupt, interrupt
+
+from sika.agent.middleware.offering import Offering
+
+Kind = Literal["missing_info", "ambiguous_requirement", "approach_choice", "risk_confirmation", "suggestion"]
+
+
+@tool
+async def ask_clarification(
+    question: str,
+    runtime: ToolRuntime[Any, Any],
+    clarification_type: Kind = "missing_info",
+    context: str | None = None,
+    options: list[str] | None = None,
+    fields: list[dict[str, Any]] | None = None,
+) -> Command[Any]:
+    """Ask the user a question, and wait for the answer. `context` says why you ask, `options` are answers \
+to choose from, and `fields` (each with a `name` and a `label`) ask for several values at once."""
+    details = {"context": context, "options": options, "fields": fields}
+    asked = {
+        "type": "clarification",
+        "question": question,
+        "clarification_type": clarification_type,
+        **details,
+    }
+    answer, typed = interrupt(asked), []
+    if isinstance(answer, dict) and answer.keys() == {"text", "messages"}:
+        answer, typed = answer["text"], [m for m in answer["messages"] if isinstance(m, HumanMessage)]
+    text = answer if isinstance(answer, str) else json.dumps(answer, ensure_ascii=False)
+    return Command(
+        update={
+            "messages": [ToolMessage(f"The user answered: {text}", tool_call_id=runtime.tool_call_id), *typed]
+        }
+    )
+
+
+class Clarification(Offering):
+    instructions = (
+        "# Asking\n"
+        "Call ask_clarification when the request can be read in ways that lead to different results, when "
+        "something that only the user knows is missing, or before a step that cannot be undone. Otherwise "
+        "choose the sensible reading, go on, and say what you assumed."
+    )
+
+    def __init__(self) -> None:
+        super().__init__(ask_clarification)
+
+
+def as_answer(graph_input: dict[str, Any], interrupts: Sequence[Interrupt]) -> Command[Any] | None:
+    """A plain message, as the answer to the open questions. As new input it would abandon the paused step."""
+    given = graph_input.get("messages") or []
+    messages = convert_to_messages(given if isinstance(given, list) else [given])
+    asked = [i.id for i in interrupts if isinstance(i.value, dict) and i.value.get("type") == "clarification"]
+    if not (
+        messages and asked and len(asked) == len(interrupts) and all(m.type == "human" for m in messages)
+    ):
+        return None
+    text = "\n\n".join(message.text for message in messages)
+    # The message also joins the transcript as it was typed, after the last result.
+    answers = {id_: {"text": text, "messages": messages if id_ == asked[-1] else []} for id_ in asked}
+    return Command(
+        resume=answers, update={key: value for key, value in graph_input.items() if key != "messages"}
+    )

@@ -1,0 +1,45 @@
+"""In plan mode, gives the model a list of steps that the user can watch."""
+
+import json
+from typing import Any, cast
+
+from langchain.tools import ToolRuntime, tool
+from langchain_core.messages import ToolMessage
+from langgraph.types import Command
+
+from sika.agent.messages import with_instructions
+from sika.agent.middleware.chain import Request
+from sika.agent.middleware.offering import Offering
+from sika.agent.scope import run_options
+from sika.agent.state import ThreadState, Todo
+
+
+@tool
+async def write_todos(todos: list[Todo], runtime: ToolRuntime[Any, Any]) -> Command[Any]:
+    """Replace the whole todo list, which the user sees."""
+    left = sum(todo["status"] != "completed" for todo in todos)
+    saved = ToolMessage(f"Saved. {left} of {len(todos)} steps remain.", tool_call_id=runtime.tool_call_id)
+    return Command(update={"todos": todos, "messages": [saved]})
+
+
+class TodoList(Offering):
+    instructions = (
+        "# Planning\n"
+        "For a task of several steps, first write them down with write_todos. Mark a step in_progress when "
+        "you begin it and completed once it is done, and change the list when the plan changes. Before your "
+        "final answer, finish every step or say why you could not."
+    )
+
+    def __init__(self) -> None:
+        super().__init__(write_todos)
+
+    def is_offered(self) -> bool:
+        return run_options().get("is_plan_mode") is True
+
+    async def prepare(self, request: Request) -> Request:
+        request = await super().prepare(request)
+        todos = cast(ThreadState, request.state).get("todos")
+        # After a summary, the call that wrote the list may be out of the model's sight.
+        if todos and not any(message.name == write_todos.name for message in request.messages):
+            return with_instructions(request, f"The list so far: {json.dumps(todos, ensure_ascii=False)}")
+        return request

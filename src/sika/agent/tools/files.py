@@ -1,0 +1,120 @@
+"""Tools that read, write and hand over single files."""
+
+import asyncio
+import re
+from typing import Any
+
+from langchain.tools import ToolRuntime
+from langchain_core.messages import ToolMessage
+from langgraph.types import Command
+
+from sika.agent.host import Host
+from sika.agent.scope import thread_files
+from sika.config.section import MIB
+from sika.errors import InvalidInputError
+from sika.workspace import paths, text
+from sika.workspace.files import ThreadFiles
+from sika.workspace.paths import VirtualPath
+
+MAX_FILE_BYTES = 64 * MIB
+
+
+class FileTools:
+    def __init__(self, host: Host, max_chars: int) -> None:
+        self._host = host
+        self._max_chars = max_chars
+
+    async def read_file(
+        self, path: str, start_line: int | None = None, end_line: int | None = None, description: str = ""
+    ) -> str:
+        """Read a text file in any encoding, or lines `start_line` to `end_line` of it, counted from 1. An
+        uploaded PDF, Word, PowerPoint or Excel file is read as Markdown."""
+        files, source = thread_files(self._host.workspaces), paths.parse(path)
+        if source.is_inside(paths.UPLOADS):
+            for upload in await self._host.uploads.of(files, converted=True):
+                if upload.path == source and upload.problem:
+                    raise InvalidInputError(path, f"it could not be converted to text: {upload.problem}")
+                source = upload.markdown if upload.path == source and upload.markdown else source
+        return await asyncio.to_thread(self._read, files, source, start_line or 1, end_line)
+
+    async def write_file(self, path: str, content: str, append: bool = False, description: str = "") -> str:
+        """Write a text file, making its folders. With `append`, add to its end."""
+        files, target = thread_files(self._host.workspaces), _writable(path)
+        async with self._host.editing(files.thread_id):
+            await asyncio.to_thread(files.create)
+            await asyncio.to_thread(files.write, target, content.encode(), append=append)
+        return f"{'Added to' if append else 'Wrote'} {target}."
+
+    async def str_replace(
+        self, path: str, old_str: str, new_str: str, replace_all: bool = False, description: str = ""
+    ) -> str:
+        """Replace `old_str` in a text file. It must match exactly, and once unless `replace_all`."""
+        files, target = thread_files(self._host.workspaces), _writable(path)
+        async with self._host.editing(files.thread_id):
+            count = await asyncio.to_thread(_replace, files, target, old_str, new_str, replace_all)
+        return f"Replaced {count} place{'s' * (count > 1)} in {target}."
+
+    async def present_files(self, filepaths: list[str], runtime: ToolRuntime[Any, Any]) -> Command[Any]:
+        """Give finished files to the user, to view and download. They must be in /mnt/user-data/outputs."""
+        files, presented = thread_files(self._host.workspaces), [paths.parse(path) for path in filepaths]
+        for path in presented:
+            if not path.is_inside(paths.OUTPUTS):
+                raise InvalidInputError(str(path), f"move it into {paths.OUTPUTS} first")
+            await asyncio.to_thread(lambda path: files.open(path).close(), path)
+        done = ToolMessage(f"The user now has {len(presented)} file(s).", tool_call_id=runtime.tool_call_id)
+        return Command(update={"artifacts": [str(path) for path in presented], "messages": [done]})
+
+    def _read(self, files: ThreadFiles, path: VirtualPath, first: int, last: int | None) -> str:
+        content, _ = _text_of(files.read(path, MAX_FILE_BYTES), path)
+        if not content:
+            return "(The file is empty.)"
+        lines = text.lines(content)
+        total = len(lines)
+        last = total if last is None or last < 0 else last
+        if not 1 <= first <= min(last, total):
+            raise InvalidInputError("start_line", f"the file has lines 1 to {total}")
+        wanted = "\n".join(lines[first - 1 : last])
+        if len(wanted) <= self._max_chars:
+            return wanted
+        whole_lines = wanted[: self._max_chars].rpartition("\n")[0]
+        if not whole_lines:
+            return f"{wanted[: self._max_chars]}\n[Line {first} is too long to show whole. Use bash or grep.]"
+        end = first + whole_lines.count("\n")
+        return f"{whole_lines}\n[Lines {first} to {end} of {total}. Go on with start_line={end + 1}.]"
+
+
+def _writable(path: str) -> VirtualPath:
+    target = paths.parse(path)
+    if not any(map(target.is_inside, paths.WRITABLE)):
+        raise InvalidInputError(str(target), f"files can be written only in {' and '.join(paths.WRITABLE)}")
+    return target
+
+
+def _text_of(data: bytes, path: VirtualPath) -> tuple[str, str]:
+    """The text, and its encoding."""
+    encoding = text.encoding_of(data)
+    content = data.decode(encoding, errors="replace")
+    if "\0" in content:
+        raise InvalidInputError(str(path), "this is not a text file")
+    return content, "utf-8" if encoding == "ascii" else encoding
+
+
+def _replace(files: ThreadFiles, path: VirtualPath, old: str, new: str, replace_all: bool) -> int:
+    data = files.read(path, MAX_FILE_BYTES)
+    content, encoding = _text_of(data, path)
+    if "\r\n" in content and "\r" not in old:
+        # read_file showed the model plain line breaks.
+        old, new = (re.sub(r"\r?\n", "\r\n", part) for part in (old, new))
+    count = content.count(old) if old else 0
+    if count == 0:
+        raise InvalidInputError("old_str", f"it is not in {path}; read the file, and copy the text exactly")
+    if count > 1 and not replace_all:
+        raise InvalidInputError("old_str", f"it is in {path} {count} times; give more of the text around it")
+    try:
+        data.decode(encoding)
+        files.write(path, content.replace(old, new).encode(encoding))
+    except UnicodeError:
+        raise InvalidInputError(
+            str(path), f"this edit cannot be saved in {encoding}; rewrite the file"
+        ) from None
+    return count

@@ -1,0 +1,135 @@
+"""Tools that look through folders. They block, so LangChain runs them in a thread."""
+
+import time
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager, suppress
+from itertools import islice
+
+# Unlike `re`, this one takes a time limit and lets other threads run, and the patterns come from a model.
+import regex
+from wcmatch import glob as wildcards
+
+from sika.agent.scope import thread_files
+from sika.agent.tools.files import MAX_FILE_BYTES
+from sika.errors import InvalidInputError, NotFoundError
+from sika.workspace import paths, text
+from sika.workspace.files import Entry, ThreadFiles
+from sika.workspace.paths import VirtualPath
+from sika.workspace.workspaces import Workspaces
+
+_MAX_RESULTS = 1000
+_MAX_LINE_CHARS = 300
+_SECONDS = 10
+
+
+class SearchTools:
+    def __init__(self, workspaces: Workspaces) -> None:
+        self._workspaces = workspaces
+
+    def ls(self, path: str = paths.USER_DATA, description: str = "") -> str:
+        """List a folder, two levels deep."""
+        return _listing(
+            map(_describe, self._files().walk(paths.parse(path), depth=2)), 200, "The folder is empty."
+        )
+
+    def glob(
+        self,
+        pattern: str,
+        path: str = paths.USER_DATA,
+        include_dirs: bool = False,
+        max_results: int = 200,
+        description: str = "",
+    ) -> str:
+        """Find files under `path` by a pattern such as *.csv or src/**/*.py."""
+        folder = paths.parse(path)
+        with _deadline() as left:
+            wanted = _name_filter(pattern, folder, left)
+            found = (e for e in self._files().walk(folder) if (include_dirs or not e.is_folder) and wanted(e))
+            return _listing((str(entry.path) for entry in found), max_results, "Nothing matches.")
+
+    def grep(
+        self,
+        pattern: str,
+        path: str = paths.USER_DATA,
+        glob: str | None = None,
+        literal: bool = False,
+        case_sensitive: bool = False,
+        max_results: int = 100,
+        description: str = "",
+    ) -> str:
+        """Find lines that match a regular expression, in a file or in the text files under a folder."""
+        files, start = self._files(), paths.parse(path)
+        try:
+            expression = regex.compile(
+                regex.escape(pattern) if literal else pattern, 0 if case_sensitive else regex.I
+            )
+        except regex.error as error:
+            raise InvalidInputError(
+                "pattern", f"not a regular expression ({error}); set `literal` for plain text"
+            ) from None
+
+        def matches(file: VirtualPath, left: Callable[[], float]) -> Iterator[str]:
+            with suppress(InvalidInputError, NotFoundError):
+                content = text.decode(files.read(file, MAX_FILE_BYTES))
+                for number, line in enumerate([] if "\0" in content else text.lines(content), start=1):
+                    if found := expression.search(line, timeout=left(), concurrent=True):
+                        begin = max(0, found.start() - _MAX_LINE_CHARS // 2)
+                        yield f"{file}:{number}: {line[begin : begin + _MAX_LINE_CHARS]}"
+
+        with _deadline() as left:
+            if start.parts and any(e.path == start and e.is_file for e in files.entries(start.parent)):
+                targets: Iterable[VirtualPath] = [start]
+            else:
+                wanted = _name_filter(glob or "*", start, left)
+                targets = (entry.path for entry in files.walk(start) if entry.is_file and wanted(entry))
+            return _listing(
+                (line for file in targets for line in matches(file, left)), max_results, "Nothing matches."
+            )
+
+    def _files(self) -> ThreadFiles:
+        files = thread_files(self._workspaces)
+        files.create()
+        return files
+
+
+@contextmanager
+def _deadline() -> Iterator[Callable[[], float]]:
+    """Gives a function that says how many seconds are left, and raises once there are none."""
+    end = time.monotonic() + _SECONDS
+
+    def left() -> float:
+        if (seconds := end - time.monotonic()) <= 0:
+            raise TimeoutError
+        return seconds
+
+    try:
+        yield left
+    except TimeoutError:
+        raise InvalidInputError(
+            "pattern", f"the search took more than {_SECONDS} seconds; narrow it"
+        ) from None
+
+
+def _name_filter(pattern: str, folder: VirtualPath, left: Callable[[], float]) -> Callable[[Entry], bool]:
+    """A pattern with no slash matches a name at any depth."""
+    flags = wildcards.GLOBSTAR | wildcards.BRACE | wildcards.DOTGLOB | wildcards.MATCHBASE
+    sources, _ = wildcards.translate(pattern.removeprefix(f"{folder}/").removeprefix("./"), flags=flags)
+    expression = regex.compile("|".join(sources) or "(?!)")
+    return lambda entry: bool(
+        expression.match("/".join(entry.path.parts[len(folder.parts) :]), timeout=left(), concurrent=True)
+    )
+
+
+def _describe(entry: Entry) -> str:
+    if entry.is_file:
+        return f"{entry.path} ({entry.status.st_size} bytes)"
+    return f"{entry.path}/" if entry.is_folder else f"{entry.path} (a link or special file)"
+
+
+def _listing(lines: Iterable[str], limit: int, if_none: str) -> str:
+    limit = min(max(1, limit), _MAX_RESULTS)
+    found = list(islice(lines, limit + 1))
+    return (
+        "\n".join([*found[:limit], *([f"[Only the first {limit} are shown.]"] if found[limit:] else [])])
+        or if_none
+    )

@@ -1,0 +1,120 @@
+"""The files that a user gives a thread."""
+
+from fastapi import Request
+from pydantic import BaseModel, Field
+
+from sika.api.multipart import uploaded_files
+from sika.api.routing import new_router
+from sika.api.services import Caller, Services, Sika, ThreadId
+from sika.storage import threads
+from sika.storage.records import User
+from sika.workspace.files import ThreadFiles
+from sika.workspace.paths import artifact_url
+from sika.workspace.uploads import Conversion, Upload, stored_names
+
+router = new_router("uploads", "/threads/{thread_id}/uploads")
+
+_FILES = {"type": "array", "items": {"type": "string", "format": "binary"}}
+_MULTIPART = {
+    "multipart/form-data": {
+        "schema": {"type": "object", "properties": {"files": _FILES}, "required": ["files"]}
+    }
+}
+
+
+class FileOut(BaseModel):
+    filename: str
+    original_filename: str | None = None
+    size: int
+    extension: str
+    modified: float
+    path: str
+    virtual_path: str
+    artifact_url: str
+    conversion: Conversion | None = Field(description="Null for a file that is not converted to Markdown.")
+    conversion_error: str | None
+    markdown_file: str | None
+    markdown_path: str | None
+    markdown_virtual_path: str | None
+    markdown_artifact_url: str | None = Field(description="Reading it waits for a pending conversion.")
+
+
+class Uploaded(BaseModel):
+    success: bool = True
+    files: list[FileOut]
+    skipped_files: list[str] = []
+    message: str
+
+
+class UploadList(BaseModel):
+    files: list[FileOut]
+    count: int
+
+
+async def files_of(sika: Services, user: User, thread_id: str) -> ThreadFiles:
+    await sika.database.read(threads.get, user.user_id, thread_id)
+    return sika.workspaces.of(user.user_id, thread_id)
+
+
+def _shown(thread_id: str, upload: Upload, original_name: str | None = None) -> FileOut:
+    markdown = upload.markdown
+    return FileOut(
+        filename=upload.name,
+        original_filename=original_name,
+        size=upload.size,
+        extension=upload.extension,
+        modified=upload.modified,
+        path=str(upload.path),
+        virtual_path=str(upload.path),
+        artifact_url=artifact_url(thread_id, upload.path),
+        conversion=upload.conversion,
+        conversion_error=upload.problem,
+        markdown_file=markdown.parts[-1] if markdown else None,
+        markdown_path=str(markdown) if markdown else None,
+        markdown_virtual_path=str(markdown) if markdown else None,
+        markdown_artifact_url=artifact_url(thread_id, markdown) if markdown else None,
+    )
+
+
+@router.post("", openapi_extra={"requestBody": {"required": True, "content": _MULTIPART}})
+async def upload(
+    thread_id: ThreadId, request: Request, user: Caller, sika: Sika, wait: bool = False
+) -> Uploaded:
+    """Answers once the files are saved, or with `wait` once they are converted. Makes a missing thread."""
+    await sika.database.read(threads.require_not_anothers, user.user_id, thread_id)
+    files = sika.workspaces.of(user.user_id, thread_id)
+    async with uploaded_files(request, sika.config.settings.middleware.uploads) as parts:
+        given = [part.filename or "" for part in parts]
+        names = stored_names(given)
+        await sika.database.write(threads.create, user.user_id, thread_id, {}, reuse=True)
+        for name, part in zip(names, parts, strict=True):
+            await sika.uploads.save(files, name, part.file)
+    stored = {upload.name: upload for upload in await sika.uploads.of(files, converted=wait)}
+    shown = [
+        _shown(thread_id, stored[name], original)
+        for name, original in zip(names, given, strict=True)
+        if name in stored
+    ]
+    return Uploaded(files=shown, message=f"Saved {len(shown)} file(s).")
+
+
+@router.get("/list")
+async def list_uploads(thread_id: ThreadId, user: Caller, sika: Sika) -> UploadList:
+    uploads = await sika.uploads.of(await files_of(sika, user, thread_id))
+    return UploadList(files=[_shown(thread_id, upload) for upload in uploads], count=len(uploads))
+
+
+@router.get("/limits")
+async def upload_limits(thread_id: ThreadId, user: Caller, sika: Sika) -> dict[str, int]:
+    await sika.database.read(threads.require_not_anothers, user.user_id, thread_id)
+    return sika.config.settings.middleware.uploads.model_dump(
+        include={"max_files", "max_file_size", "max_total_size"}
+    )
+
+
+@router.delete("/{filename}")
+async def delete_upload(
+    thread_id: ThreadId, filename: str, user: Caller, sika: Sika
+) -> dict[str, bool | str]:
+    await sika.uploads.delete(await files_of(sika, user, thread_id), filename)
+    return {"success": True, "message": f"Deleted {filename}."}

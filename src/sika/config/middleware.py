@@ -1,0 +1,103 @@
+"""The keys under `middleware:`. docs/agent.md describes them."""
+
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import BeforeValidator, Field, model_validator
+
+from sika.config.section import MIB, Count, Name, Plugin, Seconds, Section
+
+
+class Switch(Section):
+    enabled: bool = True
+
+    @model_validator(mode="before")
+    @classmethod
+    def _bare_switch(cls, data: Any) -> Any:
+        return {"enabled": data} if isinstance(data, bool | str) else data
+
+
+class UploadSettings(Switch):
+    max_files: Count = 10
+    max_file_size: Count = 50 * MIB
+    max_total_size: Count = 100 * MIB
+    auto_convert_documents: bool = True
+    convert_timeout_seconds: Seconds = 120
+    convert_memory_bytes: Count = 2048 * MIB
+
+
+class SandboxSettings(Switch):
+    allow_host_bash: bool = False
+    allow_network: bool = False
+    python: Name | None = None
+    environment: dict[str, str] = {}
+    bash_command_timeout: Seconds = 600
+    bash_output_max_chars: Count = 200_000
+    read_file_output_max_chars: Count = 50_000
+    max_output_bytes: Count = 20 * MIB
+    max_memory_bytes: Count = 2048 * MIB
+    max_processes: Count = 128
+    max_disk_bytes: Count = 2048 * MIB
+    max_tmp_bytes: Count = 256 * MIB
+    max_concurrent: Count = 8
+
+
+class Amount(Section):
+    type: Literal["tokens", "messages", "fraction"]
+    value: float = Field(gt=0, allow_inf_nan=False)
+
+    @model_validator(mode="after")
+    def _fraction_of_one(self) -> Self:
+        if self.type == "fraction" and self.value > 1:
+            raise ValueError("a fraction is at most 1")
+        return self
+
+
+_OneOrMany = BeforeValidator(lambda value: value if isinstance(value, list) else [value])
+
+
+class SummarizationSettings(Switch):
+    model_name: Name | None = None
+    trigger: Annotated[list[Amount], _OneOrMany] = [Amount(type="fraction", value=0.8)]
+    keep: Amount = Amount(type="messages", value=20)
+    summary_prompt: Name | None = None
+
+
+class TitleSettings(Switch):
+    model_name: Name | None = None
+    max_words: Count = 6
+    max_chars: Count = 60
+    prompt_template: Name | None = None
+
+
+class LoopSettings(Switch):
+    warn_threshold: int = Field(default=3, ge=2)
+    hard_limit: int = Field(default=5, ge=2)
+
+
+class ToolOutputSettings(Switch):
+    max_chars: int = Field(default=12_000, ge=500)
+
+
+class RetrySettings(Switch):
+    max_attempts: int = Field(default=3, ge=1, le=20)
+    first_delay_seconds: float = Field(default=1, ge=0, le=600)
+
+
+class CustomMiddlewareSettings(Plugin):
+    use: Name
+    enabled: bool = True
+
+
+class MiddlewareSettings(Section):
+    thread_data: Switch = Switch()
+    uploads: UploadSettings = UploadSettings()
+    sandbox: SandboxSettings = SandboxSettings()
+    summarization: SummarizationSettings = SummarizationSettings()
+    title: TitleSettings = TitleSettings()
+    todo_list: Switch = Switch()
+    view_image: Switch = Switch()
+    clarification: Switch = Switch()
+    custom: list[CustomMiddlewareSettings] = []
+    loop_detection: LoopSettings = LoopSettings()
+    tool_output: ToolOutputSettings = ToolOutputSettings()
+    model_retry: RetrySettings = RetrySettings()

@@ -1,0 +1,1 @@
+"""Outgoing requests to addresses that a user or a model chose."""

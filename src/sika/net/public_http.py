@@ -1,0 +1,65 @@
+"""HTTP sessions that reach the public internet only."""
+
+import ipaddress
+import socket
+from collections.abc import Sequence
+from ipaddress import IPv4Address, IPv4Network, IPv6Address, IPv6Network
+
+import aiohttp
+from aiohttp.abc import AbstractResolver
+from aiohttp.connector import AddrInfoType
+
+from sika.errors import SikaError
+
+Network = IPv4Network | IPv6Network
+
+_REFUSED = "not a public address"
+# IPv6 ranges whose last 32 bits are an IPv4 address.
+_CARRYING_IPV4 = [IPv6Network(prefix) for prefix in ("::ffff:0:0/96", "64:ff9b::/96", "::/96")]
+
+
+class PrivateAddressError(SikaError):
+    def __init__(self) -> None:
+        super().__init__("The address is private or local, and this server is not allowed to reach it.")
+
+
+def is_reachable(host: str, allowed: Sequence[Network]) -> bool:
+    try:
+        address = ipaddress.ip_address(host)
+    except ValueError:
+        return False  # such as 2130706433, which the system would read as 127.0.0.1
+    if any(address in network for network in allowed):
+        return True
+    if isinstance(address, IPv6Address):
+        carried = any(address in network for network in _CARRYING_IPV4)
+        address = IPv4Address(int(address) & 0xFFFFFFFF) if carried else address.sixtofour or address
+    return address.is_global and not address.is_multicast and not getattr(address, "is_site_local", False)
+
+
+def public_session(
+    allowed: Sequence[Network], timeout: float, resolver: AbstractResolver | None = None
+) -> aiohttp.ClientSession:
+    """Checks the address that each socket is about to connect to, so no redirect or name gets round it."""
+
+    def guarded_socket(target: AddrInfoType) -> socket.socket:
+        family, kind, protocol, _, address = target
+        if not is_reachable(address[0], allowed):
+            # An OSError, so that the name's other addresses are still tried.
+            raise OSError(_REFUSED)
+        return socket.socket(family, kind, protocol)
+
+    async def explain(
+        request: aiohttp.ClientRequest, send: aiohttp.ClientHandlerType
+    ) -> aiohttp.ClientResponse:
+        try:
+            return await send(request)
+        except aiohttp.ClientConnectorError as error:
+            if _REFUSED in str(error.os_error):
+                raise PrivateAddressError from None
+            raise
+
+    return aiohttp.ClientSession(
+        connector=aiohttp.TCPConnector(socket_factory=guarded_socket, resolver=resolver),
+        timeout=aiohttp.ClientTimeout(total=timeout),
+        middlewares=[explain],
+    )

@@ -1,0 +1,144 @@
+"""One run's view of its thread's checkpoints: where to begin, and how to leave them if it is cut short."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+from langchain_core.messages import AIMessage
+from langchain_core.runnables import RunnableConfig
+from langgraph.constants import END, START
+from langgraph.types import StateSnapshot
+
+from sika.config.settings import Settings
+from sika.errors import ConflictError
+from sika.runtime import transcript
+from sika.runtime.graphs import Graph, GraphRegistry, thread_config
+from sika.runtime.lifecycle import Claim
+from sika.runtime.request import Breakpoints, RunRequest
+from sika.storage.checkpoints import Checkpointer, RestorePoint
+
+UnfinishedAnswers = Callable[[Any], list[tuple[str, AIMessage]]]
+
+
+@dataclass(frozen=True)
+class Beginning:
+    graph_input: Any
+    fork_from: str | None = None
+
+
+class RunState:
+    def __init__(
+        self,
+        claim: Claim,
+        request: RunRequest,
+        graphs: GraphRegistry,
+        checkpointer: Checkpointer,
+        settings: Settings,
+    ) -> None:
+        self._run = claim.run
+        self._user = claim.user
+        self._request = request
+        self._graphs = graphs
+        self._checkpointer = checkpointer
+        self._settings = settings
+        self._start = RestorePoint.unpack(claim.run.restore_point or b"")
+        # Some clients name the newest checkpoint with every message, which is no fork.
+        self._fork_from = None if request.checkpoint_id == self._start.heads.root else request.checkpoint_id
+
+    @property
+    def graph(self) -> Graph:
+        return self._graphs[self._run.graph_id].graph()
+
+    def config(self, checkpointer: Checkpointer | None = None, at: str | None = None) -> RunnableConfig:
+        config = self._request.graph_config(
+            self._run, self._user, checkpointer or self._checkpointer, self._settings
+        )
+        if at:
+            config["configurable"]["checkpoint_id"] = at
+        return config
+
+    async def snapshot(self, at: str | None = None) -> StateSnapshot:
+        return await self.graph.aget_state(self.config(at=at))
+
+    async def begin(self) -> Beginning | None:
+        """None if an earlier attempt got as far as the run was meant to go."""
+        if self._run.attempt > 1:
+            if await self._has_checkpointed():
+                return None if await self._is_at_breakpoint() else Beginning(None)
+            heads = await self._checkpointer.heads(self._run.thread_id)
+            if heads.root == self._start.heads.root and heads.newest != self._start.heads.newest:
+                return Beginning(None, self._fork_from)  # It got further inside a subgraph.
+            # Undo a half-stored command, which would otherwise apply twice.
+            await self.roll_back()
+        if self._fork_from is None:
+            if self._request.input is not None and self._start.pending_writes:
+                source, interrupts = self._graphs[self._run.graph_id], (await self.snapshot()).interrupts
+                if answer := source.as_resume(self._request.input, interrupts):
+                    return Beginning(answer)
+                await self._close_step()
+            elif self._request.command:
+                await self._prepare_for_command()
+        return Beginning(self._request.graph_input(), self._fork_from)
+
+    async def roll_back(self) -> None:
+        await self._checkpointer.restore(self._run.thread_id, self._start)
+
+    async def reopen_questions(self) -> None:
+        """A step that was cut short asks its question again, and must not keep this run's answer to it."""
+        if self._start.pending_writes:
+            await self._checkpointer.forget_answers(self._run.thread_id, self._start)
+
+    async def keep_what_was_seen(self, unfinished_answers: UnfinishedAnswers) -> None:
+        """Put the run's input, and any answer that had begun to stream, into the state."""
+        graph, config, graph_input = self.graph, self.config(), self._request.input
+        if graph_input is not None and not await self._has_checkpointed():
+            if self._start.pending_writes and self._fork_from is None:
+                await self._close_step()
+            await graph.aupdate_state(self.config(at=self._fork_from), graph_input, as_node=START)
+        snapshot = await self.snapshot()
+        if snapshot.next == (START,):
+            await graph.aupdate_state(config, graph_input, as_node=START)
+        elif transcript.messages_in(snapshot.values):
+            for node, answer in unfinished_answers(snapshot.values):
+                await graph.aupdate_state(config, {"messages": [answer]}, as_node=node)
+
+    async def _prepare_for_command(self) -> None:
+        command, snapshot = self._request.command, await self.snapshot()
+        assert command
+        if command.resume is not None:
+            if not snapshot.next:
+                raise ConflictError(
+                    "command.resume: by the run's turn, the thread was not waiting for an answer."
+                )
+        elif not snapshot.next or command.targets == [END]:
+            # LangGraph stores a command on the newest checkpoint, which would change a finished turn. And
+            # `goto` only adds tasks, so ending a paused step takes this too.
+            await self._close_step()
+
+    async def _close_step(self) -> None:
+        """Commit the tasks that finished and drop the others. New input alone would drop them all."""
+        # Not under this run's id, or LangGraph would take the input for a retry and ignore it.
+        await self.graph.aupdate_state(
+            thread_config(self._run.thread_id, self._checkpointer), None, as_node=END
+        )
+
+    async def _has_checkpointed(self) -> bool:
+        head = await self._checkpointer.aget_tuple(self.config())
+        return head is not None and head.metadata.get("run_id") == self._run.run_id
+
+    async def _is_at_breakpoint(self) -> bool:
+        """To LangGraph, going on from a checkpoint means going past its breakpoint."""
+        before = self._request.interrupt_before or list(self.graph.interrupt_before_nodes)
+        after = self._request.interrupt_after or list(self.graph.interrupt_after_nodes)
+        if not (before or after):
+            return False
+        snapshot = await self.snapshot()
+        parent = snapshot.parent_config
+        just_ran = (await self.snapshot(at=parent["configurable"]["checkpoint_id"])).next if parent else ()
+        return _names_any(before, snapshot.next) or _names_any(after, just_ran)
+
+
+def _names_any(breakpoints: Breakpoints, nodes: tuple[str, ...]) -> bool:
+    return any(
+        node != START and ("*" in (breakpoints or ()) or node in (breakpoints or ())) for node in nodes
+    )

@@ -1,0 +1,43 @@
+"""Marks for the tool calls that a run has started."""
+
+from collections.abc import Collection
+
+from sqlalchemy import Connection, bindparam, select
+
+from sika.storage.tables import IS_ACTIVE, runs, started_calls
+
+_RUN = select(runs.c.owner_id, runs.c.attempt).where(runs.c.run_id == bindparam("run"))
+_INSERT = started_calls.insert().returning(started_calls.c.mark_id)
+
+
+def start(db: Connection, run_id: str, call_id: str, digest: str, answered: Collection[str]) -> int | None:
+    """Mark a call, and return the mark's id. None if an earlier attempt began it and left no result.
+
+    Calls are matched by `digest`, since a model that has to be asked again gives them new ids.
+    """
+    owner_id, attempt = db.execute(_RUN, {"run": run_id}).one()
+    if attempt > 1:
+        marks = started_calls.c
+        earlier = select(marks.mark_id, marks.call_id).where(
+            marks.run_id == run_id, marks.digest == digest, marks.attempt < attempt
+        )
+        for mark_id, earlier_id in db.execute(earlier.order_by(marks.mark_id.desc())).all():
+            if earlier_id == call_id or earlier_id not in answered:
+                db.execute(
+                    started_calls.update()
+                    .where(marks.mark_id == mark_id)
+                    .values(attempt=attempt, call_id=call_id)
+                )
+                return None
+    row = {"run_id": run_id, "owner_id": owner_id, "attempt": attempt, "call_id": call_id, "digest": digest}
+    return int(db.execute(_INSERT, row).scalar_one())
+
+
+def forget(db: Connection, mark_id: int) -> None:
+    db.execute(started_calls.delete().where(started_calls.c.mark_id == mark_id))
+
+
+def forget_finished(db: Connection) -> None:
+    db.execute(
+        started_calls.delete().where(started_calls.c.run_id.not_in(select(runs.c.run_id).where(IS_ACTIVE)))
+    )

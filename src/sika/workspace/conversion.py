@@ -1,0 +1,51 @@
+"""Turns documents into Markdown in a separate process, where a bad file can harm nothing."""
+
+import asyncio
+import os
+import signal
+import sys
+
+from sika.config.middleware import UploadSettings
+from sika.errors import SikaError
+
+DOCUMENT_EXTENSIONS = (".pdf", ".docx", ".pptx", ".xlsx", ".xlsm", ".xls", ".doc", ".ppt")
+
+_AT_ONCE = 2
+_OLD_FORMATS = (".doc", ".ppt")
+
+
+class ConversionError(SikaError):
+    pass
+
+
+class Converter:
+    def __init__(self) -> None:
+        # Held from before a document is read, so that a queue of them takes no memory.
+        self.slots = asyncio.Semaphore(_AT_ONCE)
+
+    async def to_markdown(self, data: bytes, extension: str, limits: UploadSettings) -> bytes:
+        if extension in _OLD_FORMATS:
+            raise ConversionError(f"the old {extension} format is not supported; save it as {extension}x")
+        child = await asyncio.create_subprocess_exec(
+            *(sys.executable, "-P", "-m", "sika.workspace.converter_process"),
+            *(extension, str(limits.convert_timeout_seconds), str(limits.convert_memory_bytes)),
+            stdin=asyncio.subprocess.PIPE,
+            stdout=asyncio.subprocess.PIPE,
+            stderr=asyncio.subprocess.PIPE,
+            env={"OPENBLAS_NUM_THREADS": "1", "PYTHONPATH": os.environ.get("PYTHONPATH", "")},
+        )
+        try:
+            markdown, complaint = await child.communicate(data)
+        finally:
+            if child.returncode is None:
+                child.kill()
+        if child.returncode == -signal.SIGALRM:
+            raise ConversionError(f"it took longer than {limits.convert_timeout_seconds:g} seconds")
+        if child.returncode:
+            reason = complaint.decode(errors="replace").strip().rpartition("\n")[2]
+            raise ConversionError(
+                reason if reason.startswith("it ") else "the converter ran out of memory or crashed"
+            )
+        if not markdown.strip():
+            raise ConversionError("it holds no text; it may be a scan, or empty")
+        return markdown

@@ -1,0 +1,45 @@
+"""The child process that turns one document into Markdown, from standard input to standard output.
+
+Arguments: the file's extension, a limit in seconds, and a limit in bytes of memory.
+"""
+
+import io
+import resource
+import signal
+import sys
+
+
+def _convert(data: bytes, extension: str) -> str:
+    from markitdown import DocumentConverter, StreamInfo, converters
+
+    from sika.workspace.spreadsheets import WorkbookConverter
+
+    # Chosen by extension, so that a damaged document fails instead of passing as plain text.
+    kinds: dict[str, type[DocumentConverter]] = {
+        ".pdf": converters.PdfConverter,
+        ".docx": converters.DocxConverter,
+        ".pptx": converters.PptxConverter,
+        ".xlsx": WorkbookConverter,
+        ".xlsm": WorkbookConverter,
+        ".xls": converters.XlsConverter,
+    }
+    return str(kinds[extension]().convert(io.BytesIO(data), StreamInfo(extension=extension)).markdown)
+
+
+def main() -> None:
+    extension, seconds, memory = sys.argv[1], float(sys.argv[2]), int(sys.argv[3])
+    # Set here, so that they hold even if the server dies.
+    signal.setitimer(signal.ITIMER_REAL, seconds)
+    resource.setrlimit(resource.RLIMIT_DATA, (memory, memory))
+    try:
+        markdown = _convert(sys.stdin.buffer.read(), extension)
+    except (MemoryError, ImportError):  # Under the cap, a library may fail even to load.
+        sys.exit("it needed more memory than uploads.convert_memory_bytes allows")
+    except Exception as error:
+        kind = type(error).__name__
+        sys.exit(f"it is damaged, protected by a password, or not really a {extension} file ({kind})")
+    sys.stdout.buffer.write(markdown.encode(errors="replace"))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,161 @@
+"""Reads and writes a thread's files. Every method blocks.
+
+A command in the sandbox can make links, and swap them while we look. So a path is never resolved and then
+used: it is opened one folder at a time, and no step follows a link.
+"""
+
+import errno
+import os
+import shutil
+import stat
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import BinaryIO
+
+from sika.errors import InvalidInputError, NotFoundError, UnavailableError
+from sika.workspace.paths import MAX_DEPTH, SKILLS, THREAD_FOLDERS, USER_DATA, VirtualPath
+
+DRAFT_PREFIX = ".sika-draft-"
+
+_NO_LINKS = os.O_NOFOLLOW | os.O_CLOEXEC
+
+
+@dataclass(frozen=True)
+class Entry:
+    path: VirtualPath
+    status: os.stat_result
+
+    @property
+    def name(self) -> str:
+        return self.path.parts[-1]
+
+    @property
+    def is_folder(self) -> bool:
+        return stat.S_ISDIR(self.status.st_mode)
+
+    @property
+    def is_file(self) -> bool:
+        return stat.S_ISREG(self.status.st_mode)
+
+
+class ThreadFiles:
+    def __init__(self, thread_id: str, user_data: Path, skills: Path) -> None:
+        self.thread_id = thread_id
+        self.user_data = user_data
+        self.skills = skills
+
+    def host_folder(self, folder: str) -> Path:
+        return self.user_data / folder.removeprefix(f"{USER_DATA}/")
+
+    def create(self) -> None:
+        """Threads that never touch a file never get folders."""
+        for folder in THREAD_FOLDERS:
+            self.host_folder(folder).mkdir(parents=True, exist_ok=True)
+
+    def open(self, path: VirtualPath) -> BinaryIO:
+        with _explained(path), self._folder(path.parent) as folder:
+            # Not blocking, or a named pipe would hold the thread for ever.
+            name = _name(path) if path.parts else b"."
+            descriptor = os.open(name, os.O_RDONLY | os.O_NONBLOCK | _NO_LINKS, dir_fd=folder)
+        if not stat.S_ISREG(os.fstat(descriptor).st_mode):
+            os.close(descriptor)
+            raise InvalidInputError(str(path), "this is not a regular file")
+        return os.fdopen(descriptor, "rb")
+
+    def read(self, path: VirtualPath, limit: int) -> bytes:
+        with self.open(path) as file:
+            if os.fstat(file.fileno()).st_size > limit:
+                raise InvalidInputError(str(path), f"larger than the {limit} bytes that can be read at once")
+            return file.read(limit)
+
+    @contextmanager
+    def replacing(self, path: VirtualPath) -> Iterator[BinaryIO]:
+        """A new file, which takes the place of whatever is at `path` only once it is complete."""
+        draft = f"{DRAFT_PREFIX}{uuid.uuid4().hex}"
+        with _explained(path), self._folder(path.parent, create=True) as folder:
+            try:
+                descriptor = os.open(
+                    draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL | _NO_LINKS, 0o644, dir_fd=folder
+                )
+                with os.fdopen(descriptor, "wb") as file:
+                    with suppress(FileNotFoundError):
+                        if stat.S_ISREG(mode := os.lstat(_name(path), dir_fd=folder).st_mode):
+                            os.fchmod(descriptor, mode & 0o777)
+                    yield file
+                    file.flush()
+                    os.fsync(descriptor)
+                os.replace(draft, _name(path), src_dir_fd=folder, dst_dir_fd=folder)
+            finally:
+                with suppress(FileNotFoundError):
+                    os.unlink(draft, dir_fd=folder)
+
+    def write(self, path: VirtualPath, content: bytes, *, append: bool = False) -> None:
+        with self.replacing(path) as file:
+            with suppress(NotFoundError):
+                if append:
+                    with self.open(path) as existing:
+                        shutil.copyfileobj(existing, file)
+            file.write(content)
+
+    def remove(self, path: VirtualPath) -> None:
+        with _explained(path), self._folder(path.parent) as folder:
+            os.unlink(_name(path), dir_fd=folder)
+
+    def entries(self, path: VirtualPath) -> list[Entry]:
+        found = []
+        with _explained(path), self._folder(path) as folder, os.scandir(folder) as listing:
+            for item in listing:
+                name = os.fsencode(item.name).decode(errors="replace")
+                with suppress(FileNotFoundError):
+                    found.append(Entry(path / name, item.stat(follow_symlinks=False)))
+        return sorted(
+            (entry for entry in found if not entry.name.startswith(DRAFT_PREFIX)), key=lambda e: e.name
+        )
+
+    def walk(self, path: VirtualPath, depth: int = MAX_DEPTH) -> Iterator[Entry]:
+        for entry in self.entries(path):
+            yield entry
+            if entry.is_folder and depth > 1:
+                with suppress(InvalidInputError, NotFoundError):
+                    yield from self.walk(entry.path, depth - 1)
+
+    @contextmanager
+    def _folder(self, path: VirtualPath, *, create: bool = False) -> Iterator[int]:
+        descriptor = os.open(
+            self.skills if path.root == SKILLS else self.user_data, os.O_RDONLY | os.O_DIRECTORY
+        )
+        try:
+            for part in path.parts:
+                if create:
+                    with suppress(FileExistsError):
+                        os.mkdir(part.encode(), dir_fd=descriptor)
+                inner = os.open(part.encode(), os.O_RDONLY | os.O_DIRECTORY | _NO_LINKS, dir_fd=descriptor)
+                os.close(descriptor)
+                descriptor = inner
+            yield descriptor
+        finally:
+            os.close(descriptor)
+
+
+def _name(path: VirtualPath) -> bytes:
+    # Names are UTF-8 on disk, whatever the server's locale.
+    return path.parts[-1].encode()
+
+
+@contextmanager
+def _explained(path: VirtualPath) -> Iterator[None]:
+    """An OSError's own text may hold a host path."""
+    try:
+        yield
+    except FileNotFoundError:
+        raise NotFoundError("File", str(path)) from None
+    except OSError as error:
+        if error.errno in (errno.ENOSPC, errno.EDQUOT):
+            raise UnavailableError(f"The server's disk is full, so {path} was not written.") from None
+        if error.errno in (errno.ELOOP, errno.ENOTDIR):
+            problem = "part of the path is a link, which is not followed, or a file where a folder should be"
+            raise InvalidInputError(str(path), problem) from None
+        raise InvalidInputError(str(path), error.strerror or "cannot be used") from None

@@ -1,0 +1,50 @@
+"""Image files in a form and a size that every vision model takes."""
+
+import io
+from dataclasses import dataclass
+
+from sika.config.section import MIB
+from sika.errors import InvalidInputError
+from sika.workspace.files import ThreadFiles
+from sika.workspace.paths import VirtualPath
+
+_MAX_FILE_BYTES = 50 * MIB
+_MAX_PIXELS = 64_000_000
+_SENT_BYTES = 3 * MIB
+_SENT_SIDE = 2000
+_READABLE = ("PNG", "JPEG", "WEBP", "GIF", "BMP", "TIFF")
+
+
+@dataclass(frozen=True)
+class Image:
+    mime_type: str
+    data: bytes
+
+
+def load_image(files: ThreadFiles, path: VirtualPath) -> Image:
+    from PIL import Image as Pillow
+    from PIL import ImageOps
+
+    data = files.read(path, _MAX_FILE_BYTES)
+    try:
+        with Pillow.open(io.BytesIO(data), formats=_READABLE) as image:
+            if image.width * image.height > _MAX_PIXELS:
+                raise InvalidInputError(str(path), f"an image may have at most {_MAX_PIXELS} pixels")
+            image.load()
+            if (
+                image.format in ("PNG", "JPEG", "WEBP")
+                and len(data) <= _SENT_BYTES
+                and max(image.size) <= _SENT_SIDE
+            ):
+                return Image(Pillow.MIME[image.format], data)
+            smaller = ImageOps.exif_transpose(image).convert("RGBA")
+    except (OSError, SyntaxError, ValueError, Pillow.DecompressionBombError):
+        raise InvalidInputError(
+            str(path), f"not a readable image; these formats are: {', '.join(_READABLE)}"
+        ) from None
+    smaller.thumbnail((_SENT_SIDE, _SENT_SIDE))
+    encoded = io.BytesIO()
+    Pillow.alpha_composite(Pillow.new("RGBA", smaller.size, "white"), smaller).convert("RGB").save(
+        encoded, "JPEG", quality=85
+    )
+    return Image("image/jpeg", encoded.getvalue())

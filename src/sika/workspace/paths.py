@@ -1,0 +1,53 @@
+"""The paths that the model and clients see. None of them says where anything is on the host."""
+
+import posixpath
+from dataclasses import dataclass
+from urllib.parse import quote
+
+from sika.errors import InvalidInputError
+
+USER_DATA = "/mnt/user-data"
+WORKSPACE = f"{USER_DATA}/workspace"
+UPLOADS = f"{USER_DATA}/uploads"
+OUTPUTS = f"{USER_DATA}/outputs"
+SKILLS = "/mnt/skills"
+
+WRITABLE = (WORKSPACE, OUTPUTS)
+THREAD_FOLDERS = (WORKSPACE, UPLOADS, OUTPUTS)
+
+MAX_DEPTH = 64
+
+
+@dataclass(frozen=True)
+class VirtualPath:
+    root: str
+    parts: tuple[str, ...]
+
+    def __str__(self) -> str:
+        return "/".join((self.root, *self.parts))
+
+    def __truediv__(self, name: str) -> "VirtualPath":
+        return VirtualPath(self.root, (*self.parts, name))
+
+    @property
+    def parent(self) -> "VirtualPath":
+        return VirtualPath(self.root, self.parts[:-1])
+
+    def is_inside(self, folder: str) -> bool:
+        return str(self).startswith(f"{folder}/")
+
+
+def parse(text: str) -> VirtualPath:
+    """A relative path starts in the workspace."""
+    path = "/" + posixpath.normpath(posixpath.join(WORKSPACE, text)).lstrip("/")
+    for root in (USER_DATA, SKILLS):
+        if "\0" not in path and (path == root or path.startswith(f"{root}/")):
+            parts = tuple(path.removeprefix(root).split("/")[1:])
+            if len(parts) > MAX_DEPTH:
+                raise InvalidInputError("path", f"a path may be at most {MAX_DEPTH} folders deep")
+            return VirtualPath(root, parts)
+    raise InvalidInputError("path", f"{text!r} is not in {USER_DATA} or {SKILLS}")
+
+
+def artifact_url(thread_id: str, path: VirtualPath) -> str:
+    return f"/api/threads/{thread_id}/artifacts{quote(str(path))}"

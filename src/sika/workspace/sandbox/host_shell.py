@@ -1,0 +1,41 @@
+"""The host's own shell, for operators who opt in where bubblewrap cannot run. It isolates nothing."""
+
+import os
+import sys
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from sika.config.middleware import SandboxSettings
+from sika.workspace import paths
+from sika.workspace.files import ThreadFiles
+from sika.workspace.sandbox.process import Launch, shell_arguments
+
+
+class HostShell:
+    def __init__(self, settings: SandboxSettings) -> None:
+        self._settings = settings
+
+    @contextmanager
+    def launch(self, files: ThreadFiles, command: str) -> Iterator[Launch]:
+        # The real folders may have spaces in their paths, so the command is given links to them.
+        with tempfile.TemporaryDirectory(prefix="sika-") as mnt:
+            for virtual, folder in ((paths.USER_DATA, files.user_data), (paths.SKILLS, files.skills)):
+                link = Path(mnt, virtual.removeprefix("/mnt/"))
+                link.symlink_to(folder)
+                command = command.replace(virtual, str(link))
+            python_folder = Path(self._settings.python or sys.executable).parent
+            environment = {
+                "PATH": f"{python_folder}{os.pathsep}{os.environ.get('PATH', os.defpath)}",
+                "HOME": mnt,
+                "LANG": "C.UTF-8",
+                "MPLBACKEND": "Agg",
+                **self._settings.environment,
+            }
+            yield Launch(
+                shell_arguments(command, self._settings),
+                environment,
+                cwd=files.host_folder(paths.WORKSPACE),
+                aliases={mnt: "/mnt"},
+            )

@@ -1,0 +1,176 @@
+"""A thread's uploads, and their Markdown copies.
+
+The files are the only record. A document is being converted until its copy, or a note of why it has none,
+appears in `.converted`, so a conversion that a restart cut short simply begins again.
+"""
+
+import asyncio
+import itertools
+import posixpath
+import shutil
+from collections.abc import Sequence
+from contextlib import suppress
+from contextvars import Context
+from dataclasses import dataclass
+from typing import BinaryIO, Literal
+
+from sika.config.live import LiveConfig
+from sika.errors import InvalidInputError, NotFoundError
+from sika.workspace import paths
+from sika.workspace.conversion import DOCUMENT_EXTENSIONS, ConversionError, Converter
+from sika.workspace.files import DRAFT_PREFIX, Entry, ThreadFiles
+from sika.workspace.paths import VirtualPath
+
+MAX_NAME_BYTES = 240
+
+_UPLOADS = paths.parse(paths.UPLOADS)
+CONVERTED = _UPLOADS / ".converted"
+
+Conversion = Literal["pending", "done", "failed"]
+
+
+@dataclass(frozen=True)
+class Upload:
+    name: str
+    size: int
+    modified: float
+    conversion: Conversion | None
+    problem: str | None = None
+
+    @property
+    def path(self) -> VirtualPath:
+        return _UPLOADS / self.name
+
+    @property
+    def extension(self) -> str:
+        return _extension(self.name)
+
+    @property
+    def markdown(self) -> VirtualPath | None:
+        return _markdown_of(self.name) if self.conversion in ("pending", "done") else None
+
+
+def stored_names(given: Sequence[str]) -> list[str]:
+    """The name for each file of one request: without its folders, and numbered if it comes twice."""
+    names: list[str] = []
+    for original in given:
+        name = original.replace("\\", "/").rpartition("/")[2]
+        reserved = name in ("", ".", "..", CONVERTED.parts[-1]) or name.startswith(DRAFT_PREFIX)
+        if reserved or any(character < " " for character in name):
+            raise InvalidInputError("files", f"{original!r} cannot be used as a file name")
+        if len(name.encode()) > MAX_NAME_BYTES:
+            raise InvalidInputError("files", f"a file name may have at most {MAX_NAME_BYTES} bytes: {name!r}")
+        stem, extension = posixpath.splitext(name)
+        numbered = (f"{stem} ({number}){extension}" for number in itertools.count(2))
+        names.append(next(free for free in itertools.chain([name], numbered) if free not in names))
+    return names
+
+
+class Uploads:
+    def __init__(self, config: LiveConfig, converter: Converter) -> None:
+        self._config = config
+        self._converter = converter
+        self._converting: dict[tuple[str, str], asyncio.Task[None]] = {}
+
+    async def save(self, files: ThreadFiles, name: str, content: BinaryIO) -> None:
+        def store() -> None:
+            files.create()
+            with files.replacing(_UPLOADS / name) as stored:
+                shutil.copyfileobj(content, stored)
+                _remove_copies(files, name)
+
+        await asyncio.to_thread(store)
+        # A conversion of the file that this one replaced may still be under way.
+        await self._stop_converting(files, name)
+        await asyncio.to_thread(_remove_copies, files, name)
+
+    async def delete(self, files: ThreadFiles, name: str) -> None:
+        if stored_names([name]) != [name]:
+            raise NotFoundError("File", name)
+        await asyncio.to_thread(files.remove, _UPLOADS / name)
+        await self._stop_converting(files, name)
+        await asyncio.to_thread(_remove_copies, files, name)
+
+    async def of(self, files: ThreadFiles, *, converted: bool = False) -> list[Upload]:
+        """Starts the conversions that are due. With `converted`, also waits for them."""
+        uploads = await asyncio.to_thread(self._list, files)
+        tasks = [self._conversion(files, upload) for upload in uploads if upload.conversion == "pending"]
+        if not (tasks and converted):
+            return uploads
+        await asyncio.wait(tasks)
+        return await asyncio.to_thread(self._list, files)
+
+    async def close(self) -> None:
+        for task in self._converting.values():
+            task.cancel()
+        await asyncio.gather(*self._converting.values(), return_exceptions=True)
+
+    def _list(self, files: ThreadFiles) -> list[Upload]:
+        entries: list[Entry] = []
+        results: set[VirtualPath] = set()
+        with suppress(NotFoundError):
+            entries = files.entries(_UPLOADS)
+            results = {entry.path for entry in files.entries(CONVERTED)}
+        converts = self._config.settings.middleware.uploads.auto_convert_documents
+        uploads = []
+        for entry in filter(lambda entry: entry.is_file, entries):
+            conversion: Conversion | None = None
+            problem = None
+            if _markdown_of(entry.name) in results:
+                conversion = "done"
+            elif _problem_of(entry.name) in results:
+                conversion, problem = "failed", files.read(_problem_of(entry.name), 4096).decode()
+            elif converts and _extension(entry.name) in DOCUMENT_EXTENSIONS:
+                conversion = "pending"
+            uploads.append(
+                Upload(entry.name, entry.status.st_size, entry.status.st_mtime, conversion, problem)
+            )
+        return uploads
+
+    def _conversion(self, files: ThreadFiles, upload: Upload) -> asyncio.Task[None]:
+        key = (files.thread_id, upload.name)
+        if key not in self._converting:
+            self._converting[key] = asyncio.create_task(self._convert(files, upload), context=Context())
+            self._converting[key].add_done_callback(lambda _: self._converting.pop(key))
+        return self._converting[key]
+
+    async def _stop_converting(self, files: ThreadFiles, name: str) -> None:
+        if task := self._converting.get((files.thread_id, name)):
+            task.cancel()
+            await asyncio.wait([task])
+
+    async def _convert(self, files: ThreadFiles, upload: Upload) -> None:
+        limits = self._config.settings.middleware.uploads
+        # The file, or its whole thread, may be deleted at any point.
+        with suppress(NotFoundError):
+            async with self._converter.slots:
+                try:
+                    data = await asyncio.to_thread(files.read, upload.path, limits.max_file_size)
+                    result = await self._converter.to_markdown(data, upload.extension, limits)
+                    path = _markdown_of(upload.name)
+                except (ConversionError, InvalidInputError) as error:
+                    path, result = _problem_of(upload.name), str(error).encode()
+            writing = asyncio.ensure_future(asyncio.to_thread(files.write, path, result))
+            try:
+                await asyncio.shield(writing)
+            finally:
+                # Whoever cancels goes on to remove the result, so it must not appear after that.
+                await asyncio.wait([writing])
+
+
+def _extension(name: str) -> str:
+    return posixpath.splitext(name)[1].lower()
+
+
+def _markdown_of(name: str) -> VirtualPath:
+    return CONVERTED / f"{name}.md"
+
+
+def _problem_of(name: str) -> VirtualPath:
+    return CONVERTED / f"{name}.failed"
+
+
+def _remove_copies(files: ThreadFiles, name: str) -> None:
+    for path in (_markdown_of(name), _problem_of(name)):
+        with suppress(NotFoundError):
+            files.remove(path)

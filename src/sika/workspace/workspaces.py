@@ -1,0 +1,37 @@
+"""Where each thread's files lie on the host."""
+
+import re
+import subprocess
+from pathlib import Path
+
+from sika.config.live import LiveConfig
+from sika.config.settings import Settings
+from sika.errors import InvalidInputError
+from sika.workspace.files import ThreadFiles
+
+_ID = re.compile(r"[A-Za-z0-9_-]{1,64}")
+
+
+class Workspaces:
+    def __init__(self, config: LiveConfig) -> None:
+        self._locations = config.locations
+        config.prepare_with(self._find_skills)
+
+    def of(self, owner_id: str, thread_id: str) -> ThreadFiles:
+        return ThreadFiles(thread_id, self._folder(owner_id, thread_id) / "user-data", self._skills)
+
+    def remove(self, owner_id: str, thread_id: str) -> None:
+        """Blocks. The agent may have left folders that are locked, or nested too deep for `shutil`."""
+        folder = self._folder(owner_id, thread_id)
+        if folder.exists():
+            subprocess.run(["chmod", "-R", "u+rwX", folder], check=False, capture_output=True)
+            subprocess.run(["rm", "-rf", folder], check=True)
+
+    def _folder(self, owner_id: str, thread_id: str) -> Path:
+        for field, value in (("user_id", owner_id), ("thread_id", thread_id)):
+            if not _ID.fullmatch(value):
+                raise InvalidInputError(field, "use 1 to 64 letters, digits, _ or -")
+        return self._locations.home.joinpath("users", owner_id, "threads", thread_id)
+
+    def _find_skills(self, settings: Settings) -> None:
+        self._skills = self._locations.config_folder() / settings.skills.path

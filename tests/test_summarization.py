@@ -1,0 +1,135 @@
+"""The model gets a summary and the recent turns. The transcript stays whole."""
+
+import asyncio
+import sqlite3
+import threading
+from contextlib import closing
+
+import pytest
+import tiktoken
+from langchain_core.messages import HumanMessage
+from support import documents
+from support.chat import Chat, contents, streamed_text
+from support.scripted_model import Reply
+
+from sika.agent import tokens
+
+
+@pytest.fixture
+def summaries(server, model):
+    """Sets summarization up. Returns the prompts that the summarizing model gets."""
+    prompts = []
+
+    def summarize(body):
+        prompts.append(body["messages"][0]["content"])
+        return f"MARKER {len(prompts)}"
+
+    def configure(context_window=None, **settings):
+        model.by_model["summarizer"] = summarize
+        models = [model.entry(context_window=context_window), model.entry("summarizer")]
+        server.configure(models=models, summarization={"model_name": "summarizer", **settings})
+        return prompts
+
+    return configure
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {"trigger": {"type": "messages", "value": 10}, "keep": {"type": "messages", "value": 3}},
+        {"trigger": [{"type": "tokens", "value": 600}], "keep": {"type": "tokens", "value": 200}},
+        {"context_window": 800},
+    ],
+)
+async def test_twelve_turns_with_compactions(summaries, chat, http, model, settings):
+    prompts, typed, events = summaries(**settings), [], []
+    for turn in range(12):
+        script = model.script(Reply(f"Answer {turn}. " + "pad " * 100, usage=False), text=f"Question {turn}.")
+        events += await chat.stream(script)
+        typed += [script.text, script.replies[0].text]
+
+    sent = str(script.requests[0]["messages"])
+    assert len(prompts) >= 2
+    assert (f"MARKER {len(prompts)}" in sent, "Question 0." in sent, "Answer 10." in sent) == (
+        True,
+        False,
+        True,
+    )
+    assert all(f"Question {turn}." in sent + "".join(prompts) for turn in range(12))
+    assert "MARKER 1" in prompts[1]
+    assert "MARKER" not in streamed_text(events)
+    rows = (await http.get(f"/threads/{chat.id}/messages")).json()
+    assert [row["content"]["content"] for row in rows] == await chat.contents() == typed
+
+
+async def test_switched_off_the_model_gets_everything(summaries, chat, model):
+    prompts = summaries(enabled=False, trigger={"type": "messages", "value": 2})
+    for _ in range(3):
+        await chat.say(script := model.script())
+    assert (prompts, len(script.requests[0]["messages"])) == ([], 6)
+
+
+async def test_a_long_turn_keeps_its_request_and_its_calls_with_their_results(summaries, chat, model):
+    prompts = summaries(trigger={"type": "messages", "value": 8}, keep={"type": "messages", "value": 2})
+    steps = iter(
+        [*(Reply(calls=[("add", {"a": n, "b": 0}), ("add", {"a": n, "b": 1})]) for n in range(8)), "Done."]
+    )
+    script = model.script(lambda _: next(steps))
+    assert contents(await chat.say(script))[-1] == "Done."
+    assert prompts
+    assert len(script.requests) == 9
+    assert max(len(request["messages"]) for request in script.requests) <= 9
+
+
+async def test_an_overflow_compacts_and_retries_once(summaries, chat, model):
+    prompts = summaries()
+    too_long = Reply("This model's maximum context length is 1000 tokens.", status=400)
+    for _ in range(6):
+        script = model.script(
+            lambda body: (
+                too_long if len(str(body["messages"][1:])) > 4000 else Reply("pad " * 250, usage=False)
+            )
+        )
+        assert contents(await chat.say(script))[-1].startswith("pad")
+    assert prompts
+
+    hopeless = model.script(too_long)
+    with pytest.raises(Exception, match="cannot fit the conversation"):
+        await chat.say(hopeless)
+    assert len(hopeless.requests) == 2
+
+
+async def test_a_failed_summary_does_not_fail_the_turn(summaries, chat, model):
+    summaries(trigger={"type": "messages", "value": 3})
+    model.by_model["summarizer"] = Reply(status=500)
+    await chat.say(model.script())
+    assert contents(await chat.say(model.script("Fine.")))[-1] == "Fine."
+
+
+async def test_tiktoken_counts_once_loaded_and_is_not_waited_for_past_the_bound(monkeypatch):
+    downloaded = threading.Event()
+    by_bytes = tiktoken.Encoding(
+        "bytes", pat_str=r"(?s:.)", mergeable_ranks={bytes([n]): n for n in range(256)}, special_tokens={}
+    )
+    monkeypatch.setattr(tiktoken, "get_encoding", lambda _: downloaded.wait(30) and by_bytes)
+    monkeypatch.setattr(tokens, "_WARM_UP_SECONDS", 0.1)
+    counter, messages = tokens.TokenCounter("tiktoken"), [HumanMessage("x" * 400)]
+    assert await counter.sizes(messages) == [104]
+    downloaded.set()
+    async with asyncio.timeout(10):
+        while await counter.sizes(messages) != [404]:
+            await asyncio.sleep(0.01)
+
+
+async def test_storage_grows_in_step_with_the_thread(own_server, model):
+    server = own_server(models=[model.entry(supports_vision=True)]).start()
+    chat, sizes = await Chat.open(await server.client()), {}
+    await chat.upload(
+        ("a.png", documents.picture((600, 600))), ("a.txt", documents.picture().hex()[:5000].encode())
+    )
+    await chat.call(model, "view_image", image_path="../uploads/a.png")
+    for turn in range(1, 81):
+        await chat.stream(model.script(Reply(calls=[("read_file", {"path": "../uploads/a.txt"})]), "Read."))
+        with closing(sqlite3.connect(server.home / "checkpoints.db")) as db:
+            sizes[turn] = db.execute("PRAGMA page_count").fetchone()[0]
+    assert sizes[80] < 2.5 * sizes[40] < 2.5**2 * sizes[20]

@@ -1,0 +1,152 @@
+"""web_search and web_fetch, against servers of our own on loopback."""
+
+import socket
+
+import pytest
+from aiohttp import web
+from aiohttp.abc import AbstractResolver
+from ddgs import DDGS
+from support import documents
+
+from sika.agent.tools.web_fetch import WebFetch
+from sika.agent.tools.web_search import WebSearch
+from sika.config.middleware import UploadSettings
+from sika.config.tools import WebFetchSettings, WebSearchSettings
+from sika.net.public_http import PrivateAddressError, is_reachable
+from sika.workspace.conversion import Converter
+
+STORY = "The harbour reopened on Monday after three weeks of repairs to the sea wall. " * 5
+PAGE = f"<html><script>tracker()</script><nav>Menu</nav><article><h1>News</h1><p>{STORY}</p></article></html>"
+
+
+class Site:
+    """Listens on 127.0.0.1, and at the same port on 127.0.0.2 as a host that must never be reached."""
+
+    def __init__(self):
+        self.requests = []
+
+    async def handle(self, request):
+        self.requests.append((request.transport.get_extra_info("sockname")[0], request.path))
+        result = {"title": "Found", "url": "https://example.com/a", "content": "Excerpt"}
+        match request.path:
+            case "/redirect":
+                raise web.HTTPFound(request.query["to"])
+            case "/search":
+                query = request.query.get("q") or (await request.json())["query"]
+                return web.json_response(
+                    {"results": [result | {"title": f"{query} {request.headers.get('Authorization')}"}] * 9}
+                )
+            case "/paper":
+                return web.Response(body=documents.pdf("A paper."), content_type="application/pdf")
+            case "/huge":
+                response = web.Response(body=b"x" * 5_000_000)
+                response.enable_compression()
+                return response
+            case "/":
+                return web.Response(text=PAGE, content_type="text/html")
+        raise web.HTTPNotFound
+
+
+@pytest.fixture
+async def site():
+    site = Site()
+    runner = web.ServerRunner(web.Server(site.handle))
+    await runner.setup()
+    await web.TCPSite(runner, "127.0.0.1", 0).start()
+    site.port = runner.addresses[0][1]
+    site.url = f"http://127.0.0.1:{site.port}"
+    await web.TCPSite(runner, "127.0.0.2", site.port).start()
+    yield site
+    await runner.cleanup()
+
+
+class FakeResolver(AbstractResolver):
+    NAMES = {
+        "allowed.test": ["127.0.0.1"],
+        "inner.test": ["127.0.0.2"],
+        "both.test": ["127.0.0.2", "127.0.0.1"],
+    }
+
+    async def resolve(self, host, port=0, family=socket.AF_INET):
+        common = {
+            "hostname": host,
+            "port": port,
+            "family": socket.AF_INET,
+            "proto": 0,
+            "flags": socket.AI_NUMERICHOST,
+        }
+        return [{"host": address, **common} for address in self.NAMES[host]]
+
+    async def close(self):
+        pass
+
+
+async def test_a_page_becomes_readable_text(server, chat, model, site):
+    server.configure(tools=[{"name": "web_fetch", "allowed_networks": ["127.0.0.1"], "max_bytes": 1_000_000}])
+    text = await chat.call(model, "web_fetch", url=f"{site.url}/redirect?to=/")
+    assert (STORY.strip() in text, "tracker" in text, "Menu" in text) == (True, False, False)
+    for path, result in {
+        "/paper": "A paper.",
+        "/missing": "HTTP 404",
+        "/huge": "larger than 1000000",
+    }.items():
+        assert result in await chat.call(model, "web_fetch", url=site.url + path)
+    assert "http://" in await chat.call(model, "web_fetch", url=f"file://{server.config_file}")
+
+
+async def test_loopback_is_refused_by_default(chat, model, site):
+    assert "private or local" in await chat.call(model, "web_fetch", url=site.url)
+    assert site.requests == []
+
+
+async def test_the_rule_holds_after_name_resolution_and_redirects(site):
+    settings = WebFetchSettings(allowed_networks=["127.0.0.1/32"])
+    fetch = WebFetch(settings, Converter(), UploadSettings(), FakeResolver()).web_fetch
+    for host in ("allowed.test", "both.test"):
+        assert "harbour" in await fetch(f"http://{host}:{site.port}/")
+    for host in ("inner.test", "127.0.0.2", "[::ffff:127.0.0.2]"):
+        for url in (f"http://{host}:{site.port}/", f"{site.url}/redirect?to=http://{host}:{site.port}/"):
+            with pytest.raises(PrivateAddressError):
+                await fetch(url)
+    assert {address for address, _ in site.requests} == {"127.0.0.1"}
+
+
+def test_which_addresses_count_as_public():
+    private = [
+        "10.0.0.1",
+        "172.16.0.1",
+        "192.168.0.1",
+        "169.254.0.1",
+        "100.64.0.1",
+        "0.0.0.0",
+        "224.0.0.1",
+        "2130706433",
+    ]
+    private += ["::1", "::", "fe80::1", "fd00::1", "::ffff:10.0.0.1", "64:ff9b::a00:1", "2002:a00:1::"]
+    assert [address for address in private if is_reachable(address, [])] == []
+    assert is_reachable("93.184.215.14", [])
+    assert is_reachable("2606:2800:21f::1", [])
+
+
+@pytest.mark.parametrize(
+    ("provider", "title"),
+    [({"provider": "searxng"}, "tides None"), ({"provider": "tavily", "api_key": "key"}, "tides Bearer key")],
+)
+async def test_search_through_a_service(server, chat, model, site, provider, title):
+    server.configure(tools=[{"name": "web_search", "base_url": site.url, "max_results": 2, **provider}])
+    assert await chat.call(model, "web_search", query="tides") == "\n\n".join(
+        [f"{title}\nhttps://example.com/a\nExcerpt"] * 2
+    )
+    server.configure(tools=[{"name": "web_search", "base_url": f"{site.url}/wrong", **provider}])
+    assert "failed (HTTP 404)" in await chat.call(model, "web_search", query="tides")
+
+
+async def test_search_uses_ddgs_by_default(monkeypatch):
+    # Its engines are all on the internet, so they are the one part that is replaced.
+    found = [{"title": "Found", "href": "https://example.com/a", "body": "Excerpt"}]
+    monkeypatch.setattr(
+        type(DDGS()), "_search_sync", lambda self, kind, query, max_results: found * max_results
+    )
+    assert (
+        await WebSearch(WebSearchSettings()).web_search("tides", 1) == "Found\nhttps://example.com/a\nExcerpt"
+    )
