@@ -34,7 +34,9 @@ def with_content(message: M, content: str | list[Any]) -> M:
 
 def with_instructions(request: Request, text: str) -> Request:
     system = request.system_message
-    return request.override(system_message=SystemMessage(joined(system.content, text) if system else text))
+    return request.override(
+        system_message=with_content(system, joined(system.content, text)) if system else SystemMessage(text)
+    )
 
 
 def tool_error(call: ToolCall, text: str) -> ToolMessage:

@@ -10,6 +10,8 @@ from sika.agent.state import ThreadState, Todo
 from sika.errors import InvalidInputError, spell_key
 from sika.storage.records import MAX_TITLE_CHARS
 
+MAX_MESSAGES = 5000
+
 _WRITABLE: dict[str, TypeAdapter[Any]] = {
     "title": TypeAdapter(Annotated[str, StringConstraints(min_length=1, max_length=MAX_TITLE_CHARS)]),
     "todos": TypeAdapter(list[Todo]),
@@ -23,6 +25,8 @@ def check_update(update: Any, field: str, known: Collection[str]) -> None:
         raise InvalidInputError(field, 'expected an object such as {"messages": [...]}')
     for key, value in update.items():
         if key == "messages":
+            if isinstance(value, list) and len(value) > MAX_MESSAGES:
+                raise InvalidInputError(f"{field}.messages", f"at most {MAX_MESSAGES} in one request")
             for index, message in enumerate(value if isinstance(value, list) else [value]):
                 _check_message(message, f"{field}.messages[{index}]")
         elif key in _WRITABLE:

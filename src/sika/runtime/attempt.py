@@ -18,7 +18,7 @@ from sika.runtime.metering import Meter
 from sika.runtime.recorder import Recorder
 from sika.runtime.request import RunRequest
 from sika.runtime.run_state import RunState
-from sika.storage.checkpoints import Checkpointer
+from sika.storage.checkpoints import Checkpointer, RestorePoint
 from sika.storage.records import RunStatus, StopReason
 
 logger = logging.getLogger(__name__)
@@ -33,16 +33,23 @@ class AttemptsExhaustedError(SikaError):
 
 class Attempt:
     def __init__(
-        self, claim: Claim, log: RunLog, graphs: GraphRegistry, checkpointer: Checkpointer, settings: Settings
+        self,
+        claim: Claim,
+        start: RestorePoint,
+        log: RunLog,
+        graphs: GraphRegistry,
+        checkpointer: Checkpointer,
+        settings: Settings,
     ) -> None:
         self._run = run = claim.run
         self._checkpointer = checkpointer
         self._settings = settings
         self._request = RunRequest.of(run)
-        self._state = RunState(claim, self._request, graphs, checkpointer, settings)
+        self._state = RunState(claim, start, self._request, graphs, checkpointer, settings)
         has_title = run.graph_id in graphs.sources and graphs[run.graph_id].has_title
         self.recorder = Recorder(log, self._request, claim.title if has_title else None)
         self.meter = Meter()
+        self._head: str | None = None
 
     async def play(self, abort: Abort) -> Outcome:
         try:
@@ -81,6 +88,7 @@ class Attempt:
                 if streaming.cancelled():
                     raise SikaError("A node of the graph raised CancelledError.")
                 streaming.result()
+                self._head = checkpointer.last_root_id
                 return None
             streaming.cancel()
             # The thread stays held until a tool that is slow to stop has stopped.
@@ -105,11 +113,10 @@ class Attempt:
 
     async def _completed(self) -> Outcome:
         values = self.recorder.values
-        if self.recorder.paused or values is None or self._request.command:
+        if self.recorder.paused or values is None or self._request.command or not self._head:
             state = StateSummary.of(await self._state.snapshot(), at_breakpoint=True)
         else:
-            heads = await self._checkpointer.heads(self._run.thread_id)
-            state = StateSummary(transcript.messages_in(values), heads.root, transcript.title_in(values))
+            state = StateSummary(transcript.messages_in(values), self._head, transcript.title_in(values))
         return Outcome(RunStatus.SUCCESS, state=state)
 
     async def _roll_back(self) -> Outcome:

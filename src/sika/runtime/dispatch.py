@@ -8,6 +8,7 @@ from weakref import WeakValueDictionary
 
 from sika.runtime.attempt import Abort
 from sika.runtime.bridge import RunLog, StreamBridge
+from sika.runtime.lifecycle import Claim
 from sika.runtime.worker import Worker
 from sika.storage.records import Run, StopReason
 
@@ -39,11 +40,11 @@ class Dispatcher:
         """Whoever writes a thread's checkpoints holds this. First come, first served."""
         return self._turns.setdefault(thread_id, asyncio.Lock())
 
-    def dispatch(self, run: Run) -> None:
+    def dispatch(self, run: Run, claim: Claim | None = None) -> None:
         if run.run_id in self._handles or self.is_draining:
             return
         abort: Abort = asyncio.get_running_loop().create_future()
-        work = self._work(run, self._bridge.open(run.run_id), abort)
+        work = self._work(run, claim, self._bridge.open(run.run_id), abort)
         self._handles[run.run_id] = _Handle(asyncio.create_task(work, context=Context()), abort)
 
     def signal(self, run: Run) -> None:
@@ -72,11 +73,11 @@ class Dispatcher:
         if (handle := self._handles.get(run_id)) and not handle.abort.done():
             handle.abort.set_result(reason)
 
-    async def _work(self, run: Run, log: RunLog, abort: Abort) -> None:
+    async def _work(self, run: Run, claim: Claim | None, log: RunLog, abort: Abort) -> None:
         try:
             async with self.hold(run.thread_id):
                 if not (abort.done() and abort.result() is StopReason.SHUTDOWN):
-                    await self._worker.execute(run, log, abort)
+                    await self._worker.execute(run, claim, log, abort)
         except Exception:
             logger.exception("Run %s could not be recorded. The next sweep takes it up again.", run.run_id)
         finally:

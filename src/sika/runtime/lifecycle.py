@@ -67,10 +67,16 @@ class Claim:
     title: str | None
 
 
+@dataclass(frozen=True)
+class Admission:
+    run: Run
+    displaced: list[Run]  # the earlier runs that its strategy asked to stop
+    claim: Claim | None  # On an idle thread the run begins at once, which saves a transaction.
+
+
 def admit(
-    db: Connection, run: Run, request: RunRequest, create_as: Visibility | None
-) -> tuple[Run, list[Run]]:
-    """Queue `run`. Returns it, and the earlier runs that its strategy asked to stop."""
+    db: Connection, user: User, run: Run, request: RunRequest, create_as: Visibility | None
+) -> Admission:
     if create_as:
         thread = threads.create(db, run.owner_id, run.thread_id, {}, reuse=True, visibility=create_as)
     else:
@@ -94,12 +100,15 @@ def admit(
         # Queued, a double click would answer the next question too.
         raise ConflictError("command.resume: the thread is already being resumed.")
     run = replace(run, position=thread.run_count + 1)
+    is_free = thread.status is not ThreadStatus.BUSY
+    if is_free:
+        run = replace(run, status=RunStatus.RUNNING, attempt=1)
     runs.insert(db, run)
     metadata = thread.metadata | {"graph_id": run.graph_id, "assistant_id": run.assistant_id}
     threads.update(
         db, thread, status=ThreadStatus.BUSY, run_count=run.position, graph_id=run.graph_id, metadata=metadata
     )
-    return run, stopped
+    return Admission(run, stopped, Claim(run, user, thread.title) if is_free else None)
 
 
 def _require_something_to_do(thread: Thread, request: RunRequest) -> None:
@@ -118,7 +127,7 @@ def _require_something_to_do(thread: Thread, request: RunRequest) -> None:
         )
 
 
-def claim(db: Connection, run: Run, restore_point: bytes) -> Claim | None:
+def claim(db: Connection, run: Run) -> Claim | None:
     """Begin an attempt, unless the run is over or it is not its turn."""
     threads.lock(db, run.thread_id)
     if (head := runs.at_head(db, run)) is None:
@@ -129,7 +138,6 @@ def claim(db: Connection, run: Run, restore_point: bytes) -> Claim | None:
         run,
         status=RunStatus.RUNNING,
         attempt=run.attempt + 1,
-        restore_point=(runs.restore_point(db, run.run_id) if run.attempt else None) or restore_point,
         stop_reason=None if run.stop_reason is StopReason.SHUTDOWN else run.stop_reason,
     )
     return Claim(run, users.get(db, run.owner_id), threads.title_of(db, run.thread_id))
@@ -176,7 +184,6 @@ def finish(db: Connection, attempt: Run, outcome: Outcome) -> Run | None:
         status=outcome.status,
         stop_reason=outcome.stop_reason,
         error=outcome.error,
-        restore_point=None,
         usage=spent,
         checkpoint_id=outcome.state.checkpoint_id if outcome.state else None,
     )

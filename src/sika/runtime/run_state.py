@@ -30,6 +30,7 @@ class RunState:
     def __init__(
         self,
         claim: Claim,
+        start: RestorePoint,
         request: RunRequest,
         graphs: GraphRegistry,
         checkpointer: Checkpointer,
@@ -41,7 +42,7 @@ class RunState:
         self._graphs = graphs
         self._checkpointer = checkpointer
         self._settings = settings
-        self._start = RestorePoint.unpack(claim.run.restore_point or b"")
+        self._start = start
         # Some clients name the newest checkpoint with every message, which is no fork.
         self._fork_from = None if request.checkpoint_id == self._start.heads.root else request.checkpoint_id
 

@@ -52,10 +52,10 @@ class RunManager:
         if request.checkpoint_id:
             await self._states.get(user, thread_id, {"checkpoint_id": request.checkpoint_id})
 
-        def vetted(db: Connection) -> Run:
+        def admit(db: Connection) -> lifecycle.Admission:
             assistant = assistants.get(db, user.user_id, assistant_id)
             request.check(self._graphs[assistant.graph_id], settings)
-            return Run(
+            run = Run(
                 run_id=str(uuid4()),
                 thread_id=thread_id,
                 owner_id=user.user_id,
@@ -67,14 +67,13 @@ class RunManager:
                 created_at=now(),
                 updated_at=now(),
             )
+            return lifecycle.admit(db, user, run, request, create_as)
 
-        # Apart from the write, since a long input takes a while to check.
-        run = await self._database.read(vetted)
-        run, displaced = await self._database.write(lifecycle.admit, run, request, create_as)
-        for earlier in displaced:
+        admission = await self._database.write(admit)
+        for earlier in admission.displaced:
             self._dispatcher.signal(earlier)
-        self._dispatcher.dispatch(run)
-        return run
+        self._dispatcher.dispatch(admission.run, admission.claim)
+        return admission.run
 
     async def get(self, user: User, thread_id: str | None, run_id: str) -> Run:
         return await self._database.read(runs.get, user.user_id, thread_id, run_id)

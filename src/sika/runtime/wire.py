@@ -22,7 +22,7 @@ def encode(value: Any) -> bytes:
         return orjson.dumps(value, default=_simplify, option=_OPTIONS)
     except TypeError:
         # orjson refuses integers beyond 64 bits and half a surrogate pair, and a model can write both.
-        return json.dumps(value, default=_simplify).encode()
+        return json.dumps(value, default=_simplify, ensure_ascii=False).encode(errors="replace")
 
 
 def plain(value: Any) -> Any:

@@ -25,16 +25,19 @@ class Worker:
         self._checkpointer = checkpointer
         self._graphs = graphs
 
-    async def execute(self, run: Run, log: RunLog, abort: Abort) -> None:
+    async def execute(self, run: Run, claim: lifecycle.Claim | None, log: RunLog, abort: Abort) -> None:
         """The caller holds the thread, and closes the log afterwards."""
-        start = await self._checkpointer.restore_point(run.thread_id, run.kwargs.get("checkpoint_id") or "")
-        if (claimed := await self._database.write(lifecycle.claim, run, start.pack())) is None:
+        if (claim := claim or await self._database.write(lifecycle.claim, run)) is None:
             return
-        run = claimed.run
+        run = claim.run
+        forked_from = run.kwargs.get("checkpoint_id") or ""
+        start = await self._checkpointer.restore_point(
+            run.thread_id, run.run_id, forked_from, is_retry=run.attempt > 1
+        )
         log.begin(id_before(run, run.attempt))
         log.append("metadata", {"run_id": run.run_id, "thread_id": run.thread_id, "attempt": run.attempt})
 
-        attempt = Attempt(claimed, log, self._graphs, self._checkpointer, self._config.settings)
+        attempt = Attempt(claim, start, log, self._graphs, self._checkpointer, self._config.settings)
         outcome = await attempt.play(abort)
         while (ended := await self._finish(run, replace(outcome, usage=attempt.meter.entries))) is None:
             outcome = await attempt.stopped(StopReason.ROLLBACK)

@@ -2,6 +2,7 @@
 
 import asyncio
 import copy
+import sqlite3
 from collections.abc import AsyncIterator, Callable, Iterator, Mapping, Sequence
 from contextlib import asynccontextmanager, contextmanager
 from dataclasses import dataclass
@@ -84,7 +85,12 @@ class Checkpointer(SqliteSaver):
         super().__init__(sqlite.connect(path), serde=_Serializer())
         self._lane = lane
         self._revoked = asyncio.Event()
+        self.last_root_id: str | None = None
         self.setup()
+        self.conn.execute(
+            "CREATE TABLE IF NOT EXISTS restore_points "
+            "(thread_id TEXT PRIMARY KEY, run_id TEXT, data BLOB) WITHOUT ROWID"
+        )
 
     @classmethod
     @asynccontextmanager
@@ -101,7 +107,7 @@ class Checkpointer(SqliteSaver):
     def lease(self) -> Iterator[Self]:
         """A saver for one attempt at a run. What a cancelled graph writes after the block is dropped."""
         leased = copy.copy(self)
-        leased._revoked = asyncio.Event()
+        leased._revoked, leased.last_root_id = asyncio.Event(), None
         try:
             yield leased
         finally:
@@ -128,6 +134,8 @@ class Checkpointer(SqliteSaver):
     ) -> RunnableConfig:
         if self._revoked.is_set():
             return config
+        if not config["configurable"]["checkpoint_ns"]:
+            self.last_root_id = checkpoint["id"]
         return await self._call(self.put, config, checkpoint, metadata, new_versions)
 
     async def aput_writes(
@@ -137,25 +145,41 @@ class Checkpointer(SqliteSaver):
             await self._call(self.put_writes, config, writes, task_id, task_path)
 
     async def adelete_thread(self, thread_id: str) -> None:
-        await self._call(self.delete_thread, thread_id)
+        def delete() -> None:
+            self.conn.execute("DELETE FROM restore_points WHERE thread_id = ?", (thread_id,))
+            self.delete_thread(thread_id)
+
+        await self._call(delete)
 
     async def heads(self, thread_id: str) -> Heads:
         return await self._call(self._heads, thread_id)
 
-    async def restore_point(self, thread_id: str, forked_from: str = "") -> RestorePoint:
-        def read() -> RestorePoint:
+    async def restore_point(
+        self, thread_id: str, run_id: str, forked_from: str, *, is_retry: bool
+    ) -> RestorePoint:
+        """The thread as it was before `run_id` first touched it."""
+
+        def note() -> RestorePoint:
             heads = self._heads(thread_id)
             with self.cursor(transaction=False) as cursor:
+                stored = "SELECT data FROM restore_points WHERE thread_id = ? AND run_id = ?"
+                if is_retry and (row := cursor.execute(stored, (thread_id, run_id)).fetchone()):
+                    return RestorePoint.unpack(row[0])
                 cursor.execute(
                     f"SELECT {_WRITE_COLUMNS} {_OPEN_WRITES}", (thread_id, heads.root, forked_from)
                 )
-                return RestorePoint(heads, forked_from, cursor.fetchall())
+                point = RestorePoint(heads, forked_from, cursor.fetchall())
+                # Committed with the next write. Until the run has written, there is nothing to undo.
+                cursor.execute(
+                    "REPLACE INTO restore_points VALUES (?, ?, ?)", (thread_id, run_id, point.pack())
+                )
+                return point
 
-        return await self._call(read)
+        return await self._call(note)
 
     async def restore(self, thread_id: str, point: RestorePoint) -> None:
         def write() -> None:
-            with self.lock, self.conn as db:
+            with self._transaction() as db:
                 newer = "DELETE FROM checkpoints WHERE thread_id = ? AND checkpoint_id > ?"
                 db.execute(newer, (thread_id, point.heads.newest))
                 db.execute(f"DELETE {_OPEN_WRITES}", (thread_id, point.heads.root, point.forked_from))
@@ -167,12 +191,19 @@ class Checkpointer(SqliteSaver):
         """Undo the answers to interrupts that were given since `point`, and nothing else."""
 
         def write() -> None:
-            with self.lock, self.conn as db:
+            with self._transaction() as db:
                 answers = f"DELETE {_OPEN_WRITES} AND channel = '__resume__'"
                 db.execute(answers, (thread_id, point.heads.root, point.forked_from))
                 db.executemany(_PUT_BACK, [row for row in point.pending_writes if "__resume__" in row])
 
         await self._call(write)
+
+    @contextmanager
+    def _transaction(self) -> Iterator[sqlite3.Connection]:
+        # A failure must not take another run's uncommitted restore point with it.
+        self.conn.commit()
+        with self.lock, self.conn:
+            yield self.conn
 
     def _heads(self, thread_id: str) -> Heads:
         newest = "SELECT coalesce(max(checkpoint_id), '') FROM checkpoints WHERE thread_id = :id"

@@ -136,7 +136,6 @@ class Run:
     attempt: int = 0
     stop_reason: StopReason | None = None
     error: Json | None = None
-    restore_point: bytes | None = None
     checkpoint_id: str | None = None
     usage: list[Json] = field(default_factory=list)
 

@@ -3,7 +3,7 @@
 from dataclasses import replace
 from typing import Any
 
-from sqlalchemy import Connection, bindparam, select
+from sqlalchemy import Connection, bindparam
 
 from sika.errors import ConflictError, NotFoundError
 from sika.storage.records import TRANSITIONS, Run, RunStatus, Visibility, now
@@ -59,11 +59,6 @@ def at_head(db: Connection, run: Run) -> tuple[Run, bool] | None:
     if not queue or queue[0].run_id != run.run_id:
         return None
     return replace(run, **queue[0]._asdict()), len(queue) > 1
-
-
-def restore_point(db: Connection, run_id: str) -> bytes | None:
-    point: bytes | None = db.scalar(select(runs.c.restore_point).where(runs.c.run_id == run_id))
-    return point
 
 
 def all_active(db: Connection) -> list[Run]:

@@ -74,7 +74,6 @@ def upgrade() -> None:
         _required("attempt", sa.Integer),
         sa.Column("stop_reason", ENUM),
         sa.Column("error", sa.JSON),
-        sa.Column("restore_point", sa.LargeBinary),
         sa.Column("checkpoint_id", sa.String),
         _required("created_at", TIME),
         _required("updated_at", TIME),
