@@ -2,6 +2,7 @@
 
 import asyncio
 import signal
+import sys
 from urllib.parse import quote
 
 import pytest
@@ -17,7 +18,9 @@ async def listed(chat):
 
 
 async def test_names_and_bytes_survive_under_the_c_locale(own_server, model):
-    server = own_server(environment={"LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"}).start()
+    server = own_server(environment={"LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"})
+    server.command = [sys.executable, "-m", "support.guarded_main", *server.arguments]
+    server.start()
     chat, http = await Chat.open(await server.client()), await server.http(prefix="")
     for encoding in ("utf-8", "gbk", "utf-16"):
         content = "季度报告，销量上升。".encode(encoding)

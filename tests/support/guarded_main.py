@@ -12,7 +12,11 @@ def _loopback_only(event, arguments):
         raise OSError(f"OutsideNetworkError: {arguments[0]}")
 
 
-if __name__ == "__main__":
+def guarded():
     sys.addaudithook(_loopback_only)
     BlockBuster().activate()
     main()
+
+
+if __name__ == "__main__":
+    guarded()

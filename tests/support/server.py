@@ -7,6 +7,7 @@ import signal
 import socket
 import subprocess
 import sys
+import tempfile
 import time
 import uuid
 from pathlib import Path
@@ -18,6 +19,7 @@ from ruamel.yaml import YAML
 from sika.auth.accounts import Accounts
 from sika.config.settings import DatabaseSettings
 from sika.storage.database import Database
+from support.forking import Forked
 
 TESTS = Path(__file__).parents[1]
 SIKA = [sys.executable, "-m", "sika"]
@@ -36,15 +38,13 @@ def clean_environment(**more):
 
 
 def run_cli(folder, *arguments, stdin="", **environment):
-    return subprocess.run(
-        [*SIKA, *arguments],
-        cwd=folder,
-        env=clean_environment(**environment),
-        input=stdin,
-        capture_output=True,
-        text=True,
-        timeout=90,
-    )
+    with tempfile.TemporaryDirectory() as scratch:
+        given, out, err = (Path(scratch, name) for name in ("in", "out", "err"))
+        given.write_text(stdin)
+        process = Forked(
+            arguments, folder, clean_environment(**environment), stdin=given, stdout=out, stderr=err
+        )
+        return subprocess.CompletedProcess(arguments, process.wait(90), out.read_text(), err.read_text())
 
 
 def to_yaml(config):
@@ -61,15 +61,8 @@ class Server:
         self.config = config
         self.port = free_port()
         self.url = f"http://127.0.0.1:{self.port}"
-        self.command = [
-            sys.executable,
-            "-m",
-            "support.guarded_main",
-            "serve",
-            "--port",
-            str(self.port),
-            *arguments,
-        ]
+        self.arguments = ["serve", "--port", str(self.port), *arguments]
+        self.command = None  # Set it for a process that starts from nothing.
         self.process = None
         self._environment = clean_environment(**(environment or {}))
         self._log = folder / "server.log"
@@ -87,9 +80,14 @@ class Server:
         draft.replace(self.config_file)
 
     def start(self, patience=60):
-        with self._log.open("a") as log:
-            self.process = subprocess.Popen(
-                self.command, cwd=self.folder, env=self._environment, stdout=log, stderr=log
+        if self.command:
+            with self._log.open("a") as log:
+                self.process = subprocess.Popen(
+                    self.command, cwd=self.folder, env=self._environment, stdout=log, stderr=log
+                )
+        else:
+            self.process = Forked(
+                self.arguments, self.folder, self._environment, stdout=self._log, stderr=self._log
             )
         deadline = time.monotonic() + patience
         while self.process.poll() is None and time.monotonic() < deadline:
