@@ -1,12 +1,10 @@
 """The settings in force, kept in step with config.yaml and .env."""
 
-import asyncio
 import io
 import logging
 import os
 import sys
 from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -20,6 +18,7 @@ from sika.config.section import MIB
 from sika.config.settings import ModelSettings, Settings
 from sika.config.watch import FileWatch
 from sika.errors import SettingError, SetupError
+from sika.lanes import Lane
 
 MAX_FILE_BYTES = MIB
 
@@ -44,7 +43,7 @@ class LiveConfig:
         self._preparers: list[Preparer] = []
         self._exported: set[str] = set()
         # Every request waits on this, so it must not share threads with slow tools.
-        self._reloading = ThreadPoolExecutor(1, "sika-config")
+        self._reloading = Lane("sika-config")
         self._watch = FileWatch(locations.watched_files())
         self.path: Path | None = None
         self.error: str | None = None
@@ -65,7 +64,7 @@ class LiveConfig:
         self._preparers.append(preparer)
 
     async def refresh(self) -> None:
-        await asyncio.get_running_loop().run_in_executor(self._reloading, self._reload)
+        await self._reloading.call(self._reload)
 
     def _reload(self) -> None:
         if not self._watch.may_have_changed():

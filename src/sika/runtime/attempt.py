@@ -79,7 +79,8 @@ class Attempt:
             raise AttemptsExhaustedError(self._run.attempt - 1)
         if (beginning := await self._state.begin()) is None:
             return None
-        with self._checkpointer.lease() as checkpointer:
+        write_behind = self._request.durability != "sync"
+        async with self._checkpointer.lease(self._run.thread_id, write_behind=write_behind) as checkpointer:
             config = self._state.config(checkpointer, beginning.fork_from)
             streaming = asyncio.create_task(self._stream(beginning.graph_input, config))
             either: list[asyncio.Future[Any]] = [streaming, abort]

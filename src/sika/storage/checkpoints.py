@@ -4,11 +4,11 @@ import asyncio
 import copy
 import sqlite3
 from collections.abc import AsyncIterator, Callable, Iterator, Mapping, Sequence
-from contextlib import asynccontextmanager, contextmanager
-from dataclasses import dataclass
+from contextlib import asynccontextmanager, closing, contextmanager
+from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
-from typing import Any, ParamSpec, Self, TypeVar
+from typing import Any, Self, TypeVar
 
 import ormsgpack
 import zstandard
@@ -23,10 +23,10 @@ from langgraph.checkpoint.base import (
 from langgraph.checkpoint.serde.jsonplus import JsonPlusSerializer
 from langgraph.checkpoint.sqlite import SqliteSaver
 
+from sika.lanes import Lane
 from sika.storage import sqlite
-from sika.storage.lanes import Lane
+from sika.storage.backlog import Backlog, Write
 
-P = ParamSpec("P")
 T = TypeVar("T")
 
 _ZSTD = "+zstd"
@@ -78,13 +78,27 @@ class RestorePoint:
         return cls(Heads(root, newest), forked_from, pending_writes)
 
 
+@dataclass
+class _Lease:
+    write_behind: bool
+    revoked: bool = False
+    batches: list[asyncio.Future[Exception | None]] = field(default_factory=list)
+
+    def raise_failure(self) -> None:
+        while self.batches and self.batches[0].done():
+            if failure := self.batches[0].result():
+                raise failure
+            del self.batches[0]
+
+
 class Checkpointer(SqliteSaver):
-    """Each async call is one trip to the file's own thread, so calls take effect in the order made."""
+    """Calls run on the file's own thread, and take effect on each thread in the order made."""
 
     def __init__(self, path: Path, lane: Lane) -> None:
         super().__init__(sqlite.connect(path), serde=_Serializer())
         self._lane = lane
-        self._revoked = asyncio.Event()
+        self._backlog = Backlog(self.conn, lane)
+        self._lease: _Lease | None = None
         self.last_root_id: str | None = None
         self.setup()
         self.conn.execute(
@@ -100,30 +114,48 @@ class Checkpointer(SqliteSaver):
         try:
             yield saver
         finally:
-            await saver._call(saver.conn.close)
+            saver._backlog.send_all()
+            await lane.call(saver.conn.close)
             await asyncio.to_thread(lane.close)
 
-    @contextmanager
-    def lease(self) -> Iterator[Self]:
-        """A saver for one attempt at a run. What a cancelled graph writes after the block is dropped."""
+    @asynccontextmanager
+    async def lease(self, thread_id: str, *, write_behind: bool) -> AsyncIterator[Self]:
+        """A saver for one attempt at a run. What a cancelled graph writes after the block is dropped.
+
+        With `write_behind` a write returns at once. It is on disk when `synced` returns or the block ends.
+        """
         leased = copy.copy(self)
-        leased._revoked, leased.last_root_id = asyncio.Event(), None
+        leased._lease = lease = _Lease(write_behind)
         try:
             yield leased
         finally:
-            leased._revoked.set()
+            lease.revoked = True
+            await leased.synced(thread_id)
+
+    async def synced(self, thread_id: str) -> None:
+        self._backlog.send(thread_id)
+        if self._lease and self._lease.batches:
+            await asyncio.shield(self._lease.batches[-1])
+            self._lease.raise_failure()
+
+    @contextmanager
+    def cursor(self, transaction: bool = True) -> Iterator[sqlite3.Cursor]:
+        """The backlog commits."""
+        with closing(self.conn.cursor()) as cursor:
+            yield cursor
 
     async def aget_tuple(self, config: RunnableConfig) -> CheckpointTuple | None:
-        return await self._call(self.get_tuple, config)
+        return await self._read(_thread_of(config), partial(self.get_tuple, config))
 
     async def alist(self, config: RunnableConfig | None, **options: Any) -> AsyncIterator[CheckpointTuple]:
-        for checkpoint in await self._call(lambda: [*self.list(config, **options)]):
+        for checkpoint in await self._read(_thread_of(config), lambda: [*self.list(config, **options)]):
             yield checkpoint
 
     async def aget_delta_channel_history(
         self, *, config: RunnableConfig, channels: Sequence[str]
     ) -> Mapping[str, DeltaChannelHistory]:
-        return await self._call(self.get_delta_channel_history, config=config, channels=channels)
+        read = partial(self.get_delta_channel_history, config=config, channels=channels)
+        return await self._read(_thread_of(config), read)
 
     async def aput(
         self,
@@ -132,88 +164,95 @@ class Checkpointer(SqliteSaver):
         metadata: CheckpointMetadata,
         new_versions: ChannelVersions,
     ) -> RunnableConfig:
-        if self._revoked.is_set():
-            return config
-        if not config["configurable"]["checkpoint_ns"]:
+        thread_id, namespace = _thread_of(config), config["configurable"]["checkpoint_ns"]
+        if self._lease and not namespace:
             self.last_root_id = checkpoint["id"]
-        return await self._call(self.put, config, checkpoint, metadata, new_versions)
+        await self._write(thread_id, partial(self.put, config, checkpoint, metadata, new_versions))
+        address = {"thread_id": thread_id, "checkpoint_ns": namespace, "checkpoint_id": checkpoint["id"]}
+        return {"configurable": address}
 
     async def aput_writes(
         self, config: RunnableConfig, writes: Sequence[tuple[str, Any]], task_id: str, task_path: str = ""
     ) -> None:
-        if not self._revoked.is_set():
-            await self._call(self.put_writes, config, writes, task_id, task_path)
+        await self._write(_thread_of(config), partial(self.put_writes, config, writes, task_id, task_path))
 
     async def adelete_thread(self, thread_id: str) -> None:
         def delete() -> None:
             self.conn.execute("DELETE FROM restore_points WHERE thread_id = ?", (thread_id,))
             self.delete_thread(thread_id)
 
-        await self._call(delete)
+        await self._write(thread_id, delete)
 
     async def heads(self, thread_id: str) -> Heads:
-        return await self._call(self._heads, thread_id)
+        return await self._read(thread_id, partial(self._heads, thread_id))
 
     async def restore_point(
         self, thread_id: str, run_id: str, forked_from: str, *, is_retry: bool
     ) -> RestorePoint:
         """The thread as it was before `run_id` first touched it."""
 
-        def note() -> RestorePoint:
+        def read() -> RestorePoint:
+            stored = "SELECT data FROM restore_points WHERE thread_id = ? AND run_id = ?"
+            if is_retry and (row := self.conn.execute(stored, (thread_id, run_id)).fetchone()):
+                return RestorePoint.unpack(row[0])
             heads = self._heads(thread_id)
-            with self.cursor(transaction=False) as cursor:
-                stored = "SELECT data FROM restore_points WHERE thread_id = ? AND run_id = ?"
-                if is_retry and (row := cursor.execute(stored, (thread_id, run_id)).fetchone()):
-                    return RestorePoint.unpack(row[0])
-                cursor.execute(
-                    f"SELECT {_WRITE_COLUMNS} {_OPEN_WRITES}", (thread_id, heads.root, forked_from)
-                )
-                point = RestorePoint(heads, forked_from, cursor.fetchall())
-                # Committed with the next write. Until the run has written, there is nothing to undo.
-                cursor.execute(
-                    "REPLACE INTO restore_points VALUES (?, ?, ?)", (thread_id, run_id, point.pack())
-                )
-                return point
+            writes = f"SELECT {_WRITE_COLUMNS} {_OPEN_WRITES}"
+            pending = self.conn.execute(writes, (thread_id, heads.root, forked_from)).fetchall()
+            return RestorePoint(heads, forked_from, pending)
 
-        return await self._call(note)
+        point = await self._read(thread_id, read)
+        # It reaches the disk no later than the run's first write, and until then there is nothing to undo.
+        note = "REPLACE INTO restore_points VALUES (?, ?, ?)"
+        self._backlog.add(thread_id, partial(self.conn.execute, note, (thread_id, run_id, point.pack())))
+        return point
 
     async def restore(self, thread_id: str, point: RestorePoint) -> None:
         def write() -> None:
-            with self._transaction() as db:
-                newer = "DELETE FROM checkpoints WHERE thread_id = ? AND checkpoint_id > ?"
-                db.execute(newer, (thread_id, point.heads.newest))
-                db.execute(f"DELETE {_OPEN_WRITES}", (thread_id, point.heads.root, point.forked_from))
-                db.executemany(_PUT_BACK, point.pending_writes)
+            newer = "DELETE FROM checkpoints WHERE thread_id = ? AND checkpoint_id > ?"
+            self.conn.execute(newer, (thread_id, point.heads.newest))
+            self.conn.execute(f"DELETE {_OPEN_WRITES}", (thread_id, point.heads.root, point.forked_from))
+            self.conn.executemany(_PUT_BACK, point.pending_writes)
 
-        await self._call(write)
+        await self._write(thread_id, write)
 
     async def forget_answers(self, thread_id: str, point: RestorePoint) -> None:
         """Undo the answers to interrupts that were given since `point`, and nothing else."""
 
         def write() -> None:
-            with self._transaction() as db:
-                answers = f"DELETE {_OPEN_WRITES} AND channel = '__resume__'"
-                db.execute(answers, (thread_id, point.heads.root, point.forked_from))
-                db.executemany(_PUT_BACK, [row for row in point.pending_writes if "__resume__" in row])
+            answers = f"DELETE {_OPEN_WRITES} AND channel = '__resume__'"
+            self.conn.execute(answers, (thread_id, point.heads.root, point.forked_from))
+            self.conn.executemany(_PUT_BACK, [row for row in point.pending_writes if "__resume__" in row])
 
-        await self._call(write)
-
-    @contextmanager
-    def _transaction(self) -> Iterator[sqlite3.Connection]:
-        # A failure must not take another run's uncommitted restore point with it.
-        self.conn.commit()
-        with self.lock, self.conn:
-            yield self.conn
+        await self._write(thread_id, write)
 
     def _heads(self, thread_id: str) -> Heads:
         newest = "SELECT coalesce(max(checkpoint_id), '') FROM checkpoints WHERE thread_id = :id"
-        with self.cursor(transaction=False) as cursor:
-            cursor.execute(
-                f"SELECT ({newest} AND checkpoint_ns = ''), ({newest} AND checkpoint_ns > '')",
-                {"id": thread_id},
-            )
-            root, of_subgraphs = cursor.fetchone()
+        root, of_subgraphs = self.conn.execute(
+            f"SELECT ({newest} AND checkpoint_ns = ''), ({newest} AND checkpoint_ns > '')", {"id": thread_id}
+        ).fetchone()
         return Heads(root, max(root, of_subgraphs))
 
-    async def _call(self, function: Callable[P, T], *args: P.args, **kwargs: P.kwargs) -> T:
-        return await self._lane.call(partial(function, *args, **kwargs))
+    async def _read(self, thread_id: str, read: Callable[[], T]) -> T:
+        if self._lease is None or self._lease.batches:
+            self._backlog.send(thread_id)
+        return await self._lane.call(read)
+
+    async def _write(self, thread_id: str, write: Write) -> None:
+        lease = self._lease or _Lease(write_behind=False)
+        if lease.batches and not self._backlog.is_gathering(thread_id):
+            # A batch must not follow one that failed, which would leave a hole in the thread.
+            await asyncio.shield(lease.batches[-1])
+        lease.raise_failure()
+        if lease.revoked:
+            return
+        stored = self._backlog.add(thread_id, write)
+        if stored not in lease.batches:
+            lease.batches.append(stored)
+        if not lease.write_behind:
+            self._backlog.send(thread_id)
+            await asyncio.shield(stored)
+            lease.raise_failure()
+
+
+def _thread_of(config: RunnableConfig | None) -> str:
+    return str((config or {}).get("configurable", {}).get("thread_id"))

@@ -22,8 +22,8 @@ from sqlalchemy.exc import DatabaseError, OperationalError
 
 from sika.config.settings import DatabaseSettings
 from sika.errors import SetupError, UnavailableError
+from sika.lanes import Lane
 from sika.storage import sqlite
-from sika.storage.lanes import Lane
 
 P = ParamSpec("P")
 T = TypeVar("T")

@@ -31,8 +31,8 @@ class StartedCalls(Middleware):
         call, options = request.tool_call, run_options()
         if call["name"] in _SAFE_TO_REPEAT or request.tool is None:
             return await handler(request)
-        # Checkpoints are written in order, so after this read the request for the call is on disk too.
-        await options["__pregel_checkpointer"].heads(options["thread_id"])
+        # The request for the call goes to disk before its mark.
+        await options["__pregel_checkpointer"].synced(options["thread_id"])
         answered = {m.tool_call_id for m in request.state["messages"] if isinstance(m, ToolMessage)}
         digest = hashlib.sha256(signature(call)).hexdigest()[:32]
         mark = await self._database.write(

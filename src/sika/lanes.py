@@ -1,4 +1,4 @@
-"""Threads that blocking storage calls are handed to.
+"""Threads that short blocking calls are handed to.
 
 A turn makes some twenty such calls. This does a third of the work that `run_in_executor` does for each.
 """

@@ -1,0 +1,61 @@
+"""Gathers the checkpoint writes that a graph makes in a burst, so that they share one sync to disk."""
+
+import asyncio
+import sqlite3
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+
+from sika.lanes import Lane
+
+Write = Callable[[], object]
+
+_GATHER_SECONDS = 0.02
+
+
+@dataclass(frozen=True)
+class _Batch:
+    writes: list[Write]
+    timer: asyncio.TimerHandle
+    stored: asyncio.Future[Exception | None]
+
+
+class Backlog:
+    """Each thread has a batch of its own, which is one transaction, so a failure touches no other thread."""
+
+    def __init__(self, connection: sqlite3.Connection, lane: Lane) -> None:
+        self._connection = connection
+        self._lane = lane
+        self._batches: dict[str, _Batch] = {}
+
+    def add(self, thread_id: str, write: Write) -> asyncio.Future[Exception | None]:
+        """The future is done once the write is on disk, or holds what went wrong."""
+        if thread_id not in self._batches:
+            loop = asyncio.get_running_loop()
+            timer = loop.call_later(_GATHER_SECONDS, self.send, thread_id)
+            self._batches[thread_id] = _Batch([], timer, loop.create_future())
+        self._batches[thread_id].writes.append(write)
+        return self._batches[thread_id].stored
+
+    def is_gathering(self, thread_id: str) -> bool:
+        return thread_id in self._batches
+
+    def send(self, thread_id: str) -> None:
+        """Whatever is handed to the lane after this sees the thread's writes."""
+        if batch := self._batches.pop(thread_id, None):
+            batch.timer.cancel()
+            committing = self._lane.call(partial(self._commit, batch.writes))
+            committing.add_done_callback(lambda done: batch.stored.set_result(done.result()))
+
+    def send_all(self) -> None:
+        for thread_id in [*self._batches]:
+            self.send(thread_id)
+
+    def _commit(self, writes: list[Write]) -> Exception | None:
+        try:
+            with self._connection:
+                for write in writes:
+                    write()
+        except Exception as error:
+            return error
+        return None
