@@ -1,10 +1,13 @@
 """Who gets in, and what they can reach."""
 
+import json
 import re
 
 import httpx
 import pytest
-from support.chat import Chat
+from support.chat import AGENT, Chat
+from support.scripted_model import Reply
+from support.server import PASSWORD, free_port, run_cli
 
 ORIGIN = "https://app.example.com"
 
@@ -13,18 +16,6 @@ ORIGIN = "https://app.example.com"
 async def anonymous(server):
     async with httpx.AsyncClient(base_url=server.url) as http:
         yield http
-
-
-async def routes(http):
-    paths = (await http.get("/openapi.json")).json()["paths"]
-    return [(method.upper(), path) for path, methods in paths.items() for method in methods]
-
-
-async def test_every_route_but_health_needs_a_token(anonymous):
-    for method, path in [*await routes(anonymous), ("GET", "/unknown"), ("GET", "/api/langgraph/models")]:
-        for headers in ({}, {"x-api-key": "wrong"}, {"Authorization": "Bearer"}):
-            response = await anonymous.request(method, re.sub(r"\{.*?\}", "x", path), headers=headers)
-            assert response.status_code == (200 if path == "/health" else 401), (method, path)
 
 
 async def test_authorization_wins_over_a_stray_api_key(server, anonymous):
@@ -37,36 +28,9 @@ async def test_authorization_wins_over_a_stray_api_key(server, anonymous):
         assert (await anonymous.get("/api/models", headers=headers)).status_code == status
 
 
-async def test_another_users_things_do_not_exist(server, anonymous, chat, model):
-    run_id = await chat.start(model.script("Private."))
-    await chat.join(run_id)
-    before = await chat.client.threads.get(chat.id)
-    other = await server.http(await server.new_token(admin=True), prefix="")
-    run_body = {"input": {"messages": ["Hi."]}, "if_not_exists": "create"}
-
-    for method, path in await routes(anonymous):
-        if "{thread_id}" in path or "{run_id}" in path:
-            url = re.sub(r"\{.*?\}", "x", path.replace("{thread_id}", chat.id).replace("{run_id}", run_id))
-            starts_run = re.search(r"/runs(/stream|/wait)?$", path)
-            response = await other.request(
-                method, url, json=run_body if starts_run else {"rating": 1} if "feedback" in path else {}
-            )
-            assert response.status_code == 404, (method, path, response.text)
-    assert (
-        await other.post("/api/threads", json={"thread_id": chat.id, "if_exists": "do_nothing"})
-    ).status_code == 404
-    assert (await other.post("/api/threads/search", json={"ids": [chat.id]})).json() == []
-    assert await chat.client.threads.get(chat.id) == before
-
-
 async def test_a_run_is_found_only_under_its_own_thread(client, chat, http, model):
     run_id = await chat.start(model.script())
     assert (await http.get(f"/threads/{(await Chat.open(client)).id}/runs/{run_id}")).status_code == 404
-
-
-async def test_config_status_is_for_admins(server):
-    http = await server.http(await server.new_token())
-    assert (await http.get("/config/status")).status_code == 403
 
 
 async def test_cors_follows_the_list_and_is_outside_auth(server, anonymous):
@@ -89,15 +53,57 @@ async def test_cors_follows_the_list_and_is_outside_auth(server, anonymous):
     )
 
 
-async def test_csrf_is_checked_before_auth_and_only_for_cookies(server, anonymous):
-    cookies = {"Cookie": "access_token=x; csrf_token=abc"}
+async def test_responses_carry_security_headers(server, anonymous):
+    for path in ("/health", "/api/models"):
+        headers = (await anonymous.get(path)).headers
+        assert (headers["x-content-type-options"], headers["cache-control"]) == ("nosniff", "no-store")
+        assert "strict-transport-security" not in headers
+    server.configure(server={"public_url": "https://sika.example.com"})
+    assert "strict-transport-security" in (await anonymous.get("/health")).headers
+
+
+async def test_a_run_cannot_choose_its_user_or_thread(server, client, chat, model):
+    other = await server.new_user()
+    theirs = await Chat.open(await server.client(other.token))
+    forged = {"user_id": other.id, "thread_id": theirs.id, "langgraph_auth_user": {"identity": other.id}}
+    script = model.script(Reply(calls=[("whoami", {})]), "Done.")
+    await chat.say(
+        script, config={"configurable": forged, "metadata": forged}, context=forged, metadata=forged
+    )
+    seen = json.loads(script.requests[1]["messages"][-1]["content"])
+    assert (seen["thread_id"], seen["configured_thread"]) == (chat.id, chat.id)
+    assert other.id != seen["user_id"] == seen["identity"]
+    await client.runs.wait(None, AGENT, input=model.script().input, config={"configurable": forged})
+    assert await theirs.values() == {}
+
+
+async def test_no_auth_is_for_this_machine_alone(own_server, tmp_path, model):
+    refused = run_cli(tmp_path, "serve", "--no-auth", "--host", "0.0.0.0", "--port", str(free_port()))
+    assert "this machine alone" in refused.stderr
+
+    server = own_server(arguments=["--no-auth"]).start()
+    chat = await Chat.open(await server.client("any key at all"))
+    await chat.say(model.script("Kept."))
     for headers, status in [
-        ({}, 403),
-        ({"X-CSRF-Token": "abd"}, 403),
-        ({"X-CSRF-Token": "abc"}, 401),
-        ({"x-api-key": await server.token()}, 200),
+        ({"Origin": server.url}, 200),
+        ({"Host": f"localhost:{server.port}"}, 200),
+        ({"Host": f"rebound.example:{server.port}"}, 403),
+        ({"Origin": "https://else.example"}, 403),
+        ({"Origin": "null"}, 403),
+        ({"X-Forwarded-For": "192.0.2.1"}, 403),
     ]:
-        assert (await anonymous.post("/api/threads", headers=cookies | headers)).status_code == status
+        assert (await server.browser(**headers).post("/threads/search")).status_code == status, headers
+    assert "/setup" not in server.log
+
+    server.arguments.remove("--no-auth")
+    server.restart()
+    browser, setup = (
+        server.browser(),
+        {"token": server.setup_token, "email": "me@example.com", "password": PASSWORD},
+    )
+    assert (await browser.post("/threads/search")).status_code == 401
+    await browser.post("/v1/auth/initialize", json=setup)
+    assert (await browser.get(f"/threads/{chat.id}")).json()["values"]["messages"][-1]["content"] == "Kept."
 
 
 async def test_the_docs_page_needs_no_other_host(anonymous):

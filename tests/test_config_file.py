@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 from support.server import clean_environment
 
+from sika.config.auth import ProviderSettings
 from sika.config.live import LiveConfig
 from sika.config.locations import Locations
 from sika.config.middleware import Amount
@@ -110,7 +111,7 @@ def test_every_setting_is_documented():
         *keys(Settings),
         *(
             name
-            for entry in (*Plugin.__subclasses__(), WebFetchSettings, WebSearchSettings)
+            for entry in (*Plugin.__subclasses__(), WebFetchSettings, WebSearchSettings, ProviderSettings)
             for name in keys(entry)
         ),
     ]

@@ -36,6 +36,22 @@ class ForbiddenError(SikaError):
     pass
 
 
+class LimitError(SikaError):
+    """The caller has used up their share of something, for now."""
+
+    def __init__(self, message: str, retry_after: float | None = None) -> None:
+        super().__init__(message)
+        self.retry_after = retry_after
+
+
+class AuthError(SikaError):
+    """A refusal that a login page tells from others by its `code`."""
+
+    def __init__(self, code: str, message: str) -> None:
+        super().__init__(message)
+        self.code = code
+
+
 class UnavailableError(SikaError):
     """The request is fine, but the server cannot serve it just now."""
 

@@ -8,7 +8,13 @@ from sika.cli.main import main
 
 
 def _loopback_only(event, arguments):
-    if event == "socket.getaddrinfo" and arguments[0] not in ("127.0.0.1", "localhost", "::1", None):
+    if event == "socket.getaddrinfo" and arguments[0] not in (
+        "127.0.0.1",
+        "localhost",
+        "::1",
+        "0.0.0.0",
+        None,
+    ):
         raise OSError(f"OutsideNetworkError: {arguments[0]}")
 
 

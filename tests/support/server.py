@@ -3,6 +3,7 @@
 import asyncio
 import io
 import os
+import re
 import signal
 import socket
 import subprocess
@@ -10,14 +11,19 @@ import sys
 import tempfile
 import time
 import uuid
+from collections import namedtuple
+from functools import cache
 from pathlib import Path
 
 import httpx
 from langgraph_sdk.client import LangGraphClient
+from pwdlib import PasswordHash
 from ruamel.yaml import YAML
 
-from sika.auth.accounts import Accounts
+from sika.auth.accounts import new_user
+from sika.auth.tokens import PersonalTokens
 from sika.config.settings import DatabaseSettings
+from sika.storage import users
 from sika.storage.database import Database
 from support.forking import Forked
 
@@ -30,6 +36,15 @@ _FOREIGN_VARIABLES = ("SIKA_", "LANGSMITH_", "LANGCHAIN_", "LANGGRAPH_", "OPENAI
 def free_port():
     with socket.create_server(("127.0.0.1", 0)) as probe:
         return probe.getsockname()[1]
+
+
+def wait_for_port(port, process):
+    while process.poll() is None:
+        with socket.socket() as probe:
+            if probe.connect_ex(("127.0.0.1", port)) == 0:
+                return
+        time.sleep(0.05)
+    raise AssertionError(f"{process.args} ended before it listened.")
 
 
 def clean_environment(**more):
@@ -51,6 +66,30 @@ def to_yaml(config):
     text = io.StringIO()
     YAML().dump(config, text)
     return text.getvalue()
+
+
+Account = namedtuple("Account", "id email token")
+PASSWORD = "a long password"
+
+
+@cache
+def _password_hash():
+    return PasswordHash.recommended().hash(PASSWORD)
+
+
+class Browser(httpx.AsyncClient):
+    """Keeps cookies, and sends the CSRF token back as the web app does."""
+
+    def build_request(self, *arguments, **options):
+        request = super().build_request(*arguments, **options)
+        request.headers.setdefault("X-CSRF-Token", self.cookies.get("csrf_token", ""))
+        return request
+
+    async def log_in(self, email, password=PASSWORD, **more):
+        return await self.post("/v1/auth/login/local", data={"username": email, "password": password, **more})
+
+    async def me(self):
+        return (await self.get("/v1/auth/me")).json()
 
 
 class Server:
@@ -123,15 +162,26 @@ class Server:
     def log(self):
         return self._log.read_text()
 
+    @property
+    def setup_token(self):
+        return re.findall(r"/setup\?token=(\w+)", self.log)[-1]
+
     def user_data(self, thread_id):
         (folder,) = self.home.glob(f"users/*/threads/{thread_id}/user-data")
         return folder
 
-    async def new_token(self, *, admin=False):
-        email = f"{uuid.uuid4().hex}@example.com"
+    async def new_user(self, *, admin=False):
+        user = new_user(f"{uuid.uuid4().hex}@example.com", is_admin=admin)
         async with Database.open(self.home, DatabaseSettings()) as database:
-            await Accounts(database).add_user(email, "a long password", is_admin=admin)
-            return await Accounts(database).create_token(email)
+            await database.write(users.add, user, _password_hash())
+            _, token = await PersonalTokens(database).create(user, "tests")
+        return Account(user.user_id, user.email, token)
+
+    async def new_token(self, *, admin=False):
+        return (await self.new_user(admin=admin)).token
+
+    def browser(self, **headers):
+        return Browser(base_url=f"{self.url}/api", headers=headers, timeout=60, verify=False)
 
     async def token(self):
         self._token = self._token or await self.new_token(admin=True)

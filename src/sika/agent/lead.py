@@ -19,6 +19,7 @@ from sika.config.settings import Settings
 from sika.errors import InvalidInputError
 from sika.models.catalog import ModelCatalog
 from sika.models.transport import Transport
+from sika.storage.records import Json
 
 GRAPH_ID = "lead_agent"
 
@@ -60,7 +61,8 @@ class LeadAgent:
 
     async def suggest(
         self, turns: Sequence[tuple[str, str]], count: int, model_name: str | None
-    ) -> list[str]:
+    ) -> tuple[list[str], list[Json]]:
+        """`turns` are roles with their text."""
         return await suggestions.suggest(self._build.models, model_name, turns, count)
 
     def _rebuild(self, settings: Settings) -> None:

@@ -18,6 +18,7 @@ from langgraph.errors import GraphBubbleUp
 from langgraph.graph.message import push_message
 
 from sika.config.settings import ModelSettings
+from sika.errors import LimitError
 from sika.models.failures import ModelCallError
 
 
@@ -28,7 +29,7 @@ async def stream_reply(
     try:
         async for chunk in model.astream(messages):
             chunks.append(chunk)
-    except GraphBubbleUp:
+    except (GraphBubbleUp, LimitError):
         raise
     except Exception as error:
         raise ModelCallError(settings, error, streamed=_assemble(chunks) if chunks else None) from error

@@ -9,6 +9,8 @@ from sika.agent.asides import ask_aside
 from sika.agent.messages import shortened
 from sika.models.catalog import ModelCatalog
 from sika.models.failures import ModelCallError
+from sika.storage import usage
+from sika.storage.records import Json
 
 logger = logging.getLogger(__name__)
 
@@ -26,8 +28,9 @@ _SECONDS = 30
 
 async def suggest(
     models: ModelCatalog, model_name: str | None, turns: Sequence[tuple[str, str]], count: int
-) -> list[str]:
-    """`turns` are roles with their text. A failure gives no suggestions, which are only a convenience."""
+) -> tuple[list[str], list[Json]]:
+    """The questions, and the usage. A failure gives none, since they are only a convenience."""
+    spent: list[Json] = []
     conversation = "\n\n".join(
         f"{role}: {shortened(text, _CHARS_PER_MESSAGE)}" for role, text in turns[-_RECENT_MESSAGES:]
     )
@@ -35,10 +38,11 @@ async def suggest(
         reply = await ask_aside(
             models, model_name, _PROMPT.format(conversation=conversation, count=count), _SECONDS
         )
+        spent.append(usage.of_reply(reply, models.choose({"model_name": model_name}).name, usage.MIDDLEWARE))
         # Models wrap the array in a code fence, or in a sentence.
         items = orjson.loads(reply.text[reply.text.find("[") : reply.text.rfind("]") + 1])
     except (ModelCallError, orjson.JSONDecodeError) as error:
         logger.info("No suggestions were made: %s", error)
-        return []
+        return [], spent
     questions = (" ".join(item.split()) for item in items if isinstance(item, str))
-    return list(dict.fromkeys(filter(None, questions)))[:count]
+    return list(dict.fromkeys(filter(None, questions)))[:count], spent

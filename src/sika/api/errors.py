@@ -1,4 +1,4 @@
-"""The one place where errors become HTTP. `detail` is always a string, which is what the SDKs show."""
+"""The one place where errors become HTTP."""
 
 from fastapi import FastAPI, Request
 from fastapi.exceptions import RequestValidationError
@@ -13,7 +13,18 @@ _STATUS: dict[type[Exception], int] = {
     errors.ConflictError: 409,
     errors.TooLargeError: 413,
     errors.InvalidInputError: 422,
+    errors.LimitError: 429,
     errors.UnavailableError: 503,
+}
+# Any other code means that the caller is not logged in.
+_AUTH_STATUS = {
+    "csrf_failed": 403,
+    "origin_not_allowed": 403,
+    "registration_disabled": 403,
+    "setup_required": 403,
+    "setup_token_invalid": 403,
+    "email_already_exists": 409,
+    "system_already_initialized": 409,
 }
 _MAX_PROBLEMS = 5
 _MAX_DETAIL = 2000
@@ -23,14 +34,25 @@ def refusal(status: int, detail: str, headers: dict[str, str] | None = None) -> 
     return JsonResponse({"detail": detail[:_MAX_DETAIL]}, status, headers)
 
 
+def response_to(error: Exception) -> Response:
+    if isinstance(error, errors.AuthError):
+        status = _AUTH_STATUS.get(error.code, 401)
+        # The SDKs show only a string, so the message is there twice.
+        body = {"detail": {"code": error.code, "message": str(error)}, "message": str(error)}
+        return JsonResponse(body, status, {"WWW-Authenticate": "Bearer"} if status == 401 else None)
+    status = next(status for kind, status in _STATUS.items() if isinstance(error, kind))
+    seconds = getattr(error, "retry_after", None)
+    return refusal(status, str(error), {"Retry-After": str(seconds)} if seconds else None)
+
+
 def install_error_handlers(app: FastAPI) -> None:
-    for kind in _STATUS:
+    for kind in (*_STATUS, errors.AuthError):
         app.add_exception_handler(kind, _domain_error)
     app.exception_handler(RequestValidationError)(_validation_error)
 
 
 async def _domain_error(request: Request, error: Exception) -> Response:
-    return refusal(next(status for kind, status in _STATUS.items() if isinstance(error, kind)), str(error))
+    return response_to(error)
 
 
 async def _validation_error(request: Request, error: RequestValidationError) -> Response:

@@ -1,4 +1,4 @@
-"""Reads JSON bodies within the stated limits, before FastAPI sees them."""
+"""Reads JSON and form bodies within the stated limits, before FastAPI sees them."""
 
 import asyncio
 from collections.abc import AsyncGenerator, Callable, Coroutine
@@ -14,11 +14,12 @@ from sika.errors import InvalidInputError, TooLargeError
 
 MAX_JSON_DEPTH = 64
 
+_MAX_FORM_BYTES = 16 * 1024
 _PARSE_IN_THREAD_BYTES = 256 * 1024
 
 
 def new_router(tag: str, prefix: str = "") -> APIRouter:
-    return APIRouter(prefix=f"/api{prefix}", tags=[tag], route_class=_JsonRoute)
+    return APIRouter(prefix=f"/api{prefix}", tags=[tag], route_class=_LimitedRoute)
 
 
 async def limited_body(request: Request, limit: int, setting: str) -> AsyncGenerator[bytes]:
@@ -50,11 +51,21 @@ class _ParsedRequest(Request):
         return self._parsed
 
 
-class _JsonRoute(APIRoute):
+class _FormRequest(Request):
+    def stream(self) -> AsyncGenerator[bytes]:
+        return limited_body(Request(self.scope, self.receive), _MAX_FORM_BYTES, "a form")
+
+
+class _LimitedRoute(APIRoute):
     def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
         handle = super().get_route_handler()
-        if self.body_field is None or isinstance(self.body_field.field_info, params.Form):
+        if self.body_field is None:
             return handle
+
+        async def read_form_and_handle(request: Request) -> Response:
+            # Read here, since FastAPI would turn our error into a bare 400.
+            await (limited := _FormRequest(request.scope, request.receive)).form(max_files=0)
+            return await handle(limited)
 
         async def parse_and_handle(request: Request) -> Response:
             limit = services_of(request.scope).config.settings.server.max_body_bytes
@@ -64,7 +75,9 @@ class _JsonRoute(APIRoute):
                 _ParsedRequest(request, _parse(body) if small else await asyncio.to_thread(_parse, body))
             )
 
-        return parse_and_handle
+        return (
+            read_form_and_handle if isinstance(self.body_field.field_info, params.Form) else parse_and_handle
+        )
 
 
 def _parse(body: bytes) -> Any:

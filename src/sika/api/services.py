@@ -1,5 +1,6 @@
 """What the lifespan builds and the routes use, and how a route asks for it."""
 
+from collections.abc import AsyncIterator
 from dataclasses import dataclass
 from typing import Annotated
 
@@ -8,10 +9,11 @@ from starlette.requests import HTTPConnection
 from starlette.types import Scope
 
 from sika.agent.lead import LeadAgent
-from sika.auth.accounts import Accounts
+from sika.auth.service import Auth
 from sika.config.live import LiveConfig
 from sika.errors import ForbiddenError
 from sika.runtime.following import RunFollower
+from sika.runtime.limits import OpenStreams
 from sika.runtime.paging import MessagePager
 from sika.runtime.removal import ThreadRemover
 from sika.runtime.runs import RunManager
@@ -28,7 +30,8 @@ THREAD_ID_PATTERN = r"^[A-Za-z0-9_-]{1,64}$"
 class Services:
     config: LiveConfig
     database: Database
-    accounts: Accounts
+    auth: Auth
+    streams: OpenStreams
     runs: RunManager
     follower: RunFollower
     states: ThreadStates
@@ -63,5 +66,17 @@ async def _admin(user: Caller) -> User:
     return user
 
 
+async def _hold_stream(connection: HTTPConnection) -> AsyncIterator[None]:
+    with services_of(connection.scope).streams.one_more(connection.user.user_id):
+        yield
+
+
+async def _address(connection: HTTPConnection) -> str:
+    return connection.client.host if connection.client else "unknown"
+
+
+# For a route whose response stays open. It is refused before it has started anything.
+LONG_LIVED = [Depends(_hold_stream)]
+Address = Annotated[str, Depends(_address)]
 Admin = Annotated[User, Depends(_admin)]
 ThreadId = Annotated[str, Path(pattern=THREAD_ID_PATTERN)]

@@ -1,1 +1,1 @@
-"""Accounts and tokens."""
+"""Accounts, logins, tokens and single sign-on."""

@@ -1,57 +1,71 @@
-"""Users, and the tokens that stand for them."""
+"""Adding, changing and removing users. `by` says who did it, for the log."""
 
-import asyncio
-import hashlib
 import re
-import secrets
 from uuid import uuid4
 
-from pwdlib import PasswordHash
+from sqlalchemy import Connection
 
-from sika.errors import InvalidInputError
-from sika.storage import users
+from sika.auth.audit import audit
+from sika.auth.passwords import Passwords
+from sika.errors import ConflictError, InvalidInputError, NotFoundError
+from sika.storage import login_attempts, tokens, users
 from sika.storage.database import Database
-from sika.storage.records import User
-
-MIN_PASSWORD_LENGTH = 8
-MAX_PASSWORD_LENGTH = 1024
+from sika.storage.records import Json, User
 
 _EMAIL = re.compile(r"[^@\s]{1,64}@[^@\s]{1,255}")
+
+
+def normal_email(email: str, field: str = "email") -> str:
+    email = email.strip().lower()
+    if not _EMAIL.fullmatch(email) or not email.isprintable():
+        raise InvalidInputError(field, "expected an address such as name@example.com")
+    return email
+
+
+def new_user(email: str, *, is_admin: bool, oauth_provider: str | None = None) -> User:
+    return User(str(uuid4()), normal_email(email), is_admin, oauth_provider=oauth_provider)
 
 
 class Accounts:
     def __init__(self, database: Database) -> None:
         self._database = database
+        self.passwords = Passwords()
 
-    async def add_user(self, email: str, password: str, *, is_admin: bool) -> User:
-        user = User(user_id=str(uuid4()), email=_normalize(email), is_admin=is_admin)
-        if not MIN_PASSWORD_LENGTH <= len(password) <= MAX_PASSWORD_LENGTH:
-            raise InvalidInputError(
-                "password", f"use {MIN_PASSWORD_LENGTH} to {MAX_PASSWORD_LENGTH} characters"
-            )
-        password_hash = await asyncio.to_thread(PasswordHash.recommended().hash, password)
+    async def add(self, user: User, password: str | None, *, by: str) -> User:
+        password_hash = None if password is None else await self.passwords.hash(password)
         await self._database.write(users.add, user, password_hash)
+        audit("user_added", user=user.email, admin=user.is_admin, by=by)
         return user
 
-    async def has_users(self) -> bool:
-        return await self._database.read(users.exist)
+    async def everyone(self) -> list[User]:
+        return await self._database.read(users.everyone)
 
-    async def create_token(self, email: str) -> str:
-        token = f"sika_{secrets.token_urlsafe(32)}"
-        await self._database.write(users.add_token, _normalize(email), _digest(token))
-        return token
+    async def by_email(self, email: str) -> User:
+        if user := await self._database.read(users.by_email, normal_email(email)):
+            return user
+        raise NotFoundError("User", email)
 
-    async def authenticate(self, token: str) -> User | None:
-        return await self._database.read(users.by_token, _digest(token))
+    async def change(
+        self, user_id: str, *, by: str, password: str | None = None, **changes: bool | str
+    ) -> User:
+        """A new password, and being disabled, each end the user's logins."""
+        stored: Json = {} if password is None else {"password_hash": await self.passwords.hash(password)}
 
+        def write(db: Connection) -> User:
+            user = users.update(db, user_id, **changes, **stored)
+            if stored and user.oauth_provider:
+                raise ConflictError(
+                    f"{user.email} signs on through {user.oauth_provider}, and has no password here."
+                )
+            if stored or user.is_disabled:
+                tokens.end_all_logins(db, user_id)
+                login_attempts.forgive(db, user.email)
+            return user
 
-def _normalize(email: str) -> str:
-    email = email.strip().lower()
-    if not _EMAIL.fullmatch(email) or not email.isprintable():
-        raise InvalidInputError("email", "expected an address such as name@example.com")
-    return email
+        user = await self._database.write(write)
+        audit("user_changed", user=user.email, new_password=bool(stored), by=by, **changes)
+        return user
 
-
-def _digest(token: str) -> str:
-    # A token is 256 random bits, so a fast hash protects it as well as a slow one.
-    return hashlib.sha256(token.encode()).hexdigest()
+    async def delete(self, user: User, *, by: str) -> None:
+        await self._database.write(users.delete, user.user_id)
+        audit("user_deleted", user=user.email, by=by)

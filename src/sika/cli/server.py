@@ -5,15 +5,13 @@ import gc
 import logging
 import signal
 import socket
-from collections.abc import Sequence
 from contextlib import AsyncExitStack
 
 import uvicorn
 from fastapi import FastAPI
 
-from sika.app import build_app
+from sika.app import ServeOptions, build_app
 from sika.config.locations import Locations
-from sika.config.settings import ModelSettings
 
 # After the runs have drained, how long a client that has stopped reading may hold up the exit.
 _STRAGGLER_SECONDS = 2
@@ -24,14 +22,15 @@ _OBJECTS_PER_COLLECTION = 20_000
 class _Server(uvicorn.Server):
     """Runs the lifespan itself, since uvicorn would print a set-up error as a traceback."""
 
-    def __init__(self, app: FastAPI) -> None:
-        # The client address is the socket's own: forwarded headers can be forged.
+    def __init__(self, app: FastAPI, address: str) -> None:
+        # The application reads forwarded headers itself, and only from the proxies that the config names.
         super().__init__(
             uvicorn.Config(
                 app, lifespan="off", ws="none", log_level="warning", access_log=False, proxy_headers=False
             )
         )
         self._app = app
+        self._address = address
         self._running = AsyncExitStack()
 
     async def startup(self, sockets: list[socket.socket] | None = None) -> None:
@@ -41,9 +40,7 @@ class _Server(uvicorn.Server):
         gc.collect()
         gc.freeze()
         gc.set_threshold(_OBJECTS_PER_COLLECTION)
-        for listener in sockets or ():
-            host, port = listener.getsockname()[:2]
-            print(f"Sika is ready at http://{f'[{host}]' if ':' in host else host}:{port}", flush=True)
+        print(f"Sika is ready at {self._address}", flush=True)
 
     async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
         """Uvicorn waits for open streams, and they end only with their runs. So the runs go first."""
@@ -63,9 +60,8 @@ def _is_worth_logging(record: logging.LogRecord) -> bool:
     return "without completing response" not in record.getMessage()
 
 
-def run_server(locations: Locations, first_models: Sequence[ModelSettings], listener: socket.socket) -> None:
-    app = build_app(locations, first_models)
-    server = _Server(app)
+def run_server(locations: Locations, options: ServeOptions, listener: socket.socket) -> None:
+    server = _Server(build_app(locations, options), options.address)
     logging.getLogger("uvicorn.error").addFilter(_is_worth_logging)
     # Uvicorn raises the signal again once it has stopped, and by then there is nothing left to do for it.
     for stop in (signal.SIGINT, signal.SIGTERM):

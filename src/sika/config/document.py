@@ -107,3 +107,7 @@ def unknown_keys(section: Section, key: KeyPath = ()) -> Iterator[str]:
     for name in fields:
         if isinstance(child := getattr(section, name), Section):
             yield from unknown_keys(child, (*key, name))
+        elif isinstance(child, dict):
+            for entry_name, entry in child.items():
+                if isinstance(entry, Section):
+                    yield from unknown_keys(entry, (*key, name, entry_name))

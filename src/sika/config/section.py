@@ -2,13 +2,25 @@
 
 from typing import Annotated, Any
 
-from pydantic import BaseModel, ConfigDict, Field, model_validator
+from pydantic import AfterValidator, AnyHttpUrl, BaseModel, ConfigDict, Field, model_validator
 
 MIB = 1024 * 1024
 
 Name = Annotated[str, Field(min_length=1)]
 Count = Annotated[int, Field(gt=0)]
 Seconds = Annotated[float, Field(gt=0, le=10**7)]
+
+
+def _origin(text: str) -> str:
+    if "*" in text:
+        raise ValueError("list each origin; a wildcard is not allowed")
+    url = AnyHttpUrl(text)
+    if url.path != "/" or url.query:
+        raise ValueError("an origin is a scheme, a host and a port, with no path")
+    return str(url).removesuffix("/")
+
+
+Origin = Annotated[str, AfterValidator(_origin)]
 
 
 class Section(BaseModel):

@@ -2,9 +2,9 @@
 
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import AfterValidator, BeforeValidator, Field
-from pydantic import AnyHttpUrl as Url
+from pydantic import BeforeValidator, Field, IPvAnyNetwork
 
+from sika.config.auth import AuthSettings, LimitSettings
 from sika.config.middleware import (
     MiddlewareSettings,
     SandboxSettings,
@@ -12,7 +12,7 @@ from sika.config.middleware import (
     TitleSettings,
     UploadSettings,
 )
-from sika.config.section import MIB, Count, Name, Plugin, Seconds, Section
+from sika.config.section import MIB, Count, Name, Origin, Plugin, Seconds, Section
 
 MAX_ATTEMPTS = 99
 
@@ -41,18 +41,11 @@ class ToolSettings(Plugin):
     group: str | None = None
 
 
-def _origin(text: str) -> str:
-    if "*" in text:
-        raise ValueError("list each origin; a wildcard is not allowed")
-    url = Url(text)
-    if url.path != "/" or url.query:
-        raise ValueError("an origin is a scheme, a host and a port, with no path")
-    return str(url).removesuffix("/")
-
-
 class ServerSettings(Section):
     enable_docs: bool = True
-    cors_origins: list[Annotated[str, AfterValidator(_origin)]] = []
+    public_url: Origin | None = None
+    trusted_proxies: list[IPvAnyNetwork] = []
+    cors_origins: list[Origin] = []
     max_body_bytes: Count = 10 * MIB
     heartbeat_seconds: Seconds = 5
 
@@ -106,6 +99,8 @@ class Settings(Section):
     suggestions: SuggestionSettings = SuggestionSettings()
     max_recursion_limit: Count = 1000
     server: ServerSettings = ServerSettings()
+    auth: AuthSettings = AuthSettings()
+    limits: LimitSettings = LimitSettings()
     runs: RunSettings = RunSettings()
     database: DatabaseSettings = DatabaseSettings()
     stream_bridge: StreamBridgeSettings = StreamBridgeSettings()
@@ -130,6 +125,7 @@ class Settings(Section):
         """The keys, among those read only at start, that differ from what the server started with."""
         changed = {
             "server.enable_docs": self.server.enable_docs != started.server.enable_docs,
+            "auth.jwt_secret": self.auth.jwt_secret != started.auth.jwt_secret,
             "database": self.database != started.database,
             "stream_bridge": self.stream_bridge != started.stream_bridge,
         }

@@ -48,7 +48,7 @@ class Attempt:
         self._state = RunState(claim, start, self._request, graphs, checkpointer, settings)
         has_title = run.graph_id in graphs.sources and graphs[run.graph_id].has_title
         self.recorder = Recorder(log, self._request, claim.title if has_title else None)
-        self.meter = Meter()
+        self.meter = Meter(claim.tokens_left)
         self._head: str | None = None
 
     async def play(self, abort: Abort) -> Outcome:

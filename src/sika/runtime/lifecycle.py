@@ -8,10 +8,12 @@ from langchain_core.messages import BaseMessage
 from langgraph.types import StateSnapshot
 from sqlalchemy import Connection
 
+from sika.config.auth import LimitSettings
 from sika.errors import ConflictError, InvalidInputError
 from sika.runtime import transcript, wire
+from sika.runtime.limits import require_room_for, require_tokens, tokens_left
 from sika.runtime.request import RunRequest
-from sika.storage import runs, threads, usage, users
+from sika.storage import daily_usage, runs, threads, usage, users
 from sika.storage.records import (
     Json,
     Run,
@@ -65,6 +67,7 @@ class Claim:
     run: Run
     user: User
     title: str | None
+    tokens_left: int | None
 
 
 @dataclass(frozen=True)
@@ -75,7 +78,12 @@ class Admission:
 
 
 def admit(
-    db: Connection, user: User, run: Run, request: RunRequest, create_as: Visibility | None
+    db: Connection,
+    user: User,
+    run: Run,
+    request: RunRequest,
+    create_as: Visibility | None,
+    limits: LimitSettings,
 ) -> Admission:
     if create_as:
         thread = threads.create(db, run.owner_id, run.thread_id, {}, reuse=True, visibility=create_as)
@@ -103,12 +111,14 @@ def admit(
     is_free = thread.status is not ThreadStatus.BUSY
     if is_free:
         run = replace(run, status=RunStatus.RUNNING, attempt=1)
+    require_room_for(db, run, limits)
+    allowance = require_tokens(db, run.owner_id, limits)
     runs.insert(db, run)
     metadata = thread.metadata | {"graph_id": run.graph_id, "assistant_id": run.assistant_id}
     threads.update(
         db, thread, status=ThreadStatus.BUSY, run_count=run.position, graph_id=run.graph_id, metadata=metadata
     )
-    return Admission(run, stopped, Claim(run, user, thread.title) if is_free else None)
+    return Admission(run, stopped, Claim(run, user, thread.title, allowance) if is_free else None)
 
 
 def _require_something_to_do(thread: Thread, request: RunRequest) -> None:
@@ -127,7 +137,7 @@ def _require_something_to_do(thread: Thread, request: RunRequest) -> None:
         )
 
 
-def claim(db: Connection, run: Run) -> Claim | None:
+def claim(db: Connection, run: Run, limits: LimitSettings) -> Claim | None:
     """Begin an attempt, unless the run is over or it is not its turn."""
     threads.lock(db, run.thread_id)
     if (head := runs.at_head(db, run)) is None:
@@ -140,7 +150,12 @@ def claim(db: Connection, run: Run) -> Claim | None:
         attempt=run.attempt + 1,
         stop_reason=None if run.stop_reason is StopReason.SHUTDOWN else run.stop_reason,
     )
-    return Claim(run, users.get(db, run.owner_id), threads.title_of(db, run.thread_id))
+    return Claim(
+        run,
+        users.get(db, run.owner_id),
+        threads.title_of(db, run.thread_id),
+        tokens_left(db, run.owner_id, limits),
+    )
 
 
 def cancel(db: Connection, owner_id: str, thread_id: str, run_id: str, reason: StopReason) -> Run:
@@ -170,12 +185,15 @@ def finish(db: Connection, attempt: Run, outcome: Outcome) -> Run | None:
         return replace(attempt, stop_reason=StopReason.LOST_OWNERSHIP)
     run, others_wait = head
     spent = usage.combined([*run.usage, *outcome.usage])
-    if outcome.status is RunStatus.PENDING:
+    is_set_aside = outcome.status is RunStatus.PENDING
+    owes_rollback = run.stop_reason is StopReason.ROLLBACK and outcome.stop_reason is not StopReason.ROLLBACK
+    if owes_rollback and not is_set_aside:
+        return None
+    daily_usage.add(db, run.owner_id, usage.combined(outcome.usage))
+    if is_set_aside:
         return runs.update(
             db, run, status=outcome.status, stop_reason=run.stop_reason or outcome.stop_reason, usage=spent
         )
-    if run.stop_reason is StopReason.ROLLBACK and outcome.stop_reason is not StopReason.ROLLBACK:
-        return None
     failed = outcome.error is not None and outcome.error is not ROLLED_BACK
     _settle(db, thread, outcome.state, run_id=run.run_id, busy=others_wait, failed=failed)
     return runs.update(

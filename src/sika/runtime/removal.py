@@ -27,6 +27,11 @@ class ThreadRemover:
             self._dispatcher.signal(run)
         await self._erase(thread)
 
+    async def delete_all_of(self, user: User) -> None:
+        """Their runs have been asked to stop."""
+        for thread in await self._database.write(threads.mark_all_deleted, user.user_id):
+            await self._erase(thread)
+
     async def sweep(self, keep_temporary_seconds: float) -> None:
         cutoff = now() - timedelta(seconds=keep_temporary_seconds)
         for thread in await self._database.read(threads.disposable, cutoff):

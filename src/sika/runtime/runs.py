@@ -67,7 +67,7 @@ class RunManager:
                 created_at=now(),
                 updated_at=now(),
             )
-            return lifecycle.admit(db, user, run, request, create_as)
+            return lifecycle.admit(db, user, run, request, create_as, settings.limits)
 
         admission = await self._database.write(admit)
         for earlier in admission.displaced:
@@ -95,6 +95,11 @@ class RunManager:
     async def cancel_if_active(self, user: User, run: Run) -> None:
         with suppress(ConflictError, NotFoundError):
             await self.cancel(user, run.thread_id, run.run_id, StopReason.INTERRUPT)
+
+    async def cancel_all_of(self, user: User) -> None:
+        # From the back of each queue, so that no waiting run gets its turn.
+        for run in reversed(await self._database.read(runs.active_of, user.user_id)):
+            await self.cancel_if_active(user, run)
 
     async def delete(self, user: User, thread_id: str, run_id: str) -> None:
         await self._database.write(runs.delete, user.user_id, thread_id, run_id)

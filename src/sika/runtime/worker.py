@@ -27,7 +27,9 @@ class Worker:
 
     async def execute(self, run: Run, claim: lifecycle.Claim | None, log: RunLog, abort: Abort) -> None:
         """The caller holds the thread, and closes the log afterwards."""
-        if (claim := claim or await self._database.write(lifecycle.claim, run)) is None:
+        if (
+            claim := claim or await self._database.write(lifecycle.claim, run, self._config.settings.limits)
+        ) is None:
             return
         run = claim.run
         forked_from = run.kwargs.get("checkpoint_id") or ""

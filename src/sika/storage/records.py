@@ -8,6 +8,8 @@ from typing import Any
 Json = dict[str, Any]
 
 SYSTEM_OWNER = "system"
+# The user of `--no-auth` in a home that has no admin. The first admin takes this account over.
+SOLE_USER = "default"
 MAX_TITLE_CHARS = 500
 
 
@@ -80,11 +82,29 @@ class User:
     user_id: str
     email: str
     is_admin: bool
+    is_disabled: bool = False
+    oauth_provider: str | None = None
+    created_at: datetime = field(default_factory=now)
 
     @property
     def identity(self) -> str:
         """The name by which LangGraph asks a user for its id."""
         return self.user_id
+
+
+class TokenKind(StrEnum):
+    LOGIN = "login"
+    PERSONAL = "personal"
+
+
+@dataclass(frozen=True, slots=True)
+class Token:
+    token_id: str
+    owner_id: str
+    kind: TokenKind
+    name: str
+    created_at: datetime
+    expires_at: datetime | None
 
 
 @dataclass(frozen=True, slots=True)

@@ -3,12 +3,12 @@
 from dataclasses import replace
 from typing import Any
 
-from sqlalchemy import Connection, bindparam
+from sqlalchemy import Connection, bindparam, func, select
 
 from sika.errors import ConflictError, NotFoundError
 from sika.storage.records import TRANSITIONS, Run, RunStatus, Visibility, now
 from sika.storage.rows import all_as, columns_of, first_as, select_as
-from sika.storage.tables import IS_ACTIVE, runs, threads
+from sika.storage.tables import IS_ACTIVE, runs, threads, users
 
 _OWNED = (
     select_as(Run, runs)
@@ -24,6 +24,10 @@ _ACTIVE = _ALL_ACTIVE.where(runs.c.thread_id == bindparam("thread"))
 _QUEUE = _ACTIVE.with_only_columns(
     runs.c.run_id, runs.c.status, runs.c.attempt, runs.c.stop_reason, runs.c.usage
 )
+_COUNT = select(func.count()).where(
+    IS_ACTIVE, runs.c.owner_id == bindparam("owner"), runs.c.status == bindparam("wanted")
+)
+_LOAD = select(_COUNT.scalar_subquery()).where(users.c.user_id == bindparam("owner"), ~users.c.is_disabled)
 _INSERT = runs.insert()
 _UPDATE = runs.update().where(runs.c.run_id == bindparam("id"))
 
@@ -59,6 +63,16 @@ def at_head(db: Connection, run: Run) -> tuple[Run, bool] | None:
     if not queue or queue[0].run_id != run.run_id:
         return None
     return replace(run, **queue[0]._asdict()), len(queue) > 1
+
+
+def active_of(db: Connection, owner_id: str) -> list[Run]:
+    return all_as(Run, db.execute(_ALL_ACTIVE.where(runs.c.owner_id == owner_id)))
+
+
+def load_of(db: Connection, owner_id: str, status: RunStatus) -> int | None:
+    """How many of the user's runs have an active `status`. None if the user may start no more."""
+    count: int | None = db.scalar(_LOAD, {"owner": owner_id, "wanted": status})
+    return count
 
 
 def all_active(db: Connection) -> list[Run]:

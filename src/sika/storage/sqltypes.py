@@ -5,7 +5,18 @@ from enum import StrEnum
 from typing import Any
 
 import orjson
-from sqlalchemy import JSON, Boolean, ColumnElement, DateTime, Dialect, Enum, TypeDecorator, literal
+from sqlalchemy import (
+    JSON,
+    Boolean,
+    ColumnElement,
+    Connection,
+    DateTime,
+    Dialect,
+    Enum,
+    Table,
+    TypeDecorator,
+    literal,
+)
 from sqlalchemy.ext.compiler import compiles
 from sqlalchemy.sql.compiler import SQLCompiler
 from sqlalchemy.sql.functions import FunctionElement
@@ -61,3 +72,9 @@ def _holds(value: Any, wanted: Any) -> bool:
     if isinstance(wanted, list):
         return isinstance(value, list) and all(any(_holds(item, v) for item in value) for v in wanted)
     return bool(value == wanted) and isinstance(value, bool) == isinstance(wanted, bool)
+
+
+def lock_table(db: Connection, table: Table) -> None:
+    """For a rule that spans rows. On SQLite every write transaction already has the whole file to itself."""
+    if db.dialect.name != "sqlite":
+        db.exec_driver_sql(f"LOCK TABLE {table.name} IN SHARE ROW EXCLUSIVE MODE")

@@ -13,10 +13,11 @@ from sqlalchemy import (
     MetaData,
     String,
     Table,
+    false,
     text,
 )
 
-from sika.storage.records import RunStatus, StopReason, ThreadStatus, Visibility
+from sika.storage.records import RunStatus, StopReason, ThreadStatus, TokenKind, Visibility
 from sika.storage.sqltypes import Timestamp, text_enum
 
 schema = MetaData()
@@ -42,6 +43,9 @@ users = Table(
     Column("password_hash", String),
     _required("is_admin", Boolean),
     _required("created_at", Timestamp),
+    _required("is_disabled", Boolean, server_default=false()),
+    Column("oauth_provider", String),
+    Column("outside_identity", String, index=True, unique=True),
 )
 
 tokens = Table(
@@ -51,6 +55,29 @@ tokens = Table(
     _required("owner_id", String, ForeignKey("users.user_id", ondelete="CASCADE")),
     _required("digest", String, unique=True),
     _required("created_at", Timestamp),
+    _required("kind", text_enum(TokenKind), server_default="personal"),
+    _required("name", String, server_default=""),
+    Column("expires_at", Timestamp),
+    Index("tokens_by_owner", "owner_id"),
+)
+
+login_attempts = Table(
+    "login_attempts",
+    schema,
+    _required("account", String),
+    _required("address", String),
+    _required("created_at", Timestamp, index=True),
+)
+
+daily_usage = Table(
+    "daily_usage",
+    schema,
+    _required("owner_id", String, ForeignKey("users.user_id", ondelete="CASCADE"), primary_key=True),
+    Column("day", String, primary_key=True),
+    Column("model", String, primary_key=True),
+    _required("calls", BigInteger),
+    _required("input_tokens", BigInteger),
+    _required("output_tokens", BigInteger),
 )
 
 assistants = Table(
@@ -114,6 +141,7 @@ runs = Table(
     _required("usage", JSON, server_default="[]"),
     Index("runs_in_order", "thread_id", "position", unique=True),
     Index("runs_one_running", "thread_id", unique=True, sqlite_where=IS_RUNNING, postgresql_where=IS_RUNNING),
+    Index("runs_active_by_owner", "owner_id", "status", sqlite_where=IS_ACTIVE, postgresql_where=IS_ACTIVE),
     Index("runs_active", "thread_id", "position", sqlite_where=IS_ACTIVE, postgresql_where=IS_ACTIVE),
 )
 

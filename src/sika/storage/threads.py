@@ -142,6 +142,12 @@ def disposable(db: Connection, temporary_before: datetime) -> list[Thread]:
     return all_as(Thread, db.execute(query))
 
 
+def mark_all_deleted(db: Connection, owner_id: str) -> list[Thread]:
+    of_owner = threads.c.owner_id == owner_id
+    db.execute(threads.update().where(of_owner).values(visibility=Visibility.DELETED))
+    return all_as(Thread, db.execute(select_as(Thread, threads).where(of_owner)))
+
+
 def is_disposable(db: Connection, thread_id: str) -> bool:
     thread = first_as(Thread, db.execute(_BY_ID, {"id": thread_id}))
     return thread is not None and thread.visibility is not Visibility.LISTED

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from langchain_core.messages import BaseMessage
 from sqlalchemy import Connection, select
 
-from sika.storage import threads
+from sika.storage import daily_usage, threads
 from sika.storage.records import Json
 from sika.storage.tables import runs
 
@@ -43,8 +43,11 @@ def combined(entries: Iterable[Json]) -> list[Json]:
 
 def add_to_run(db: Connection, thread_id: str, run_id: str, entries: list[Json]) -> None:
     threads.lock(db, thread_id)
-    if (stored := db.scalar(select(runs.c.usage).where(runs.c.run_id == run_id))) is not None:
-        db.execute(runs.update().where(runs.c.run_id == run_id).values(usage=combined([*stored, *entries])))
+    if run := db.execute(select(runs.c.usage, runs.c.owner_id).where(runs.c.run_id == run_id)).first():
+        db.execute(
+            runs.update().where(runs.c.run_id == run_id).values(usage=combined([*run.usage, *entries]))
+        )
+        daily_usage.add(db, run.owner_id, entries)
 
 
 def of_thread(db: Connection, owner_id: str, thread_id: str) -> list[list[Json]]:

@@ -1,23 +1,27 @@
 """Lets a request through only if it is a known user's, or its path is on the public list."""
 
-from starlette.datastructures import Headers
-from starlette.responses import Response
+import re
+
+from starlette.requests import HTTPConnection
 from starlette.types import ASGIApp, Receive, Scope, Send
 
-from sika.api.errors import refusal
+from sika.api.credentials import AUTH_ROUTES, token_of
+from sika.api.errors import response_to
+from sika.api.origins import require_this_machine
 from sika.api.services import services_of
-from sika.errors import UnavailableError
+from sika.errors import AuthError, SikaError
+from sika.storage import users
 
 DOCS_ASSETS = "/docs/assets"
 
-_PUBLIC = {"/health", "/docs", "/docs/oauth2-redirect", "/redoc", "/openapi.json"}
-_HOW = "Send it as `Authorization: Bearer TOKEN` or `x-api-key: TOKEN`. `sika token create EMAIL` makes one."
-
-
-def header_token(headers: Headers) -> str | None:
-    """`Authorization` wins, since the SDKs add any LangSmith key that they find as `x-api-key`."""
-    scheme, _, token = headers.get("authorization", "").partition(" ")
-    return token.strip() if scheme.lower() == "bearer" else headers.get("x-api-key")
+_PUBLIC = re.compile(
+    rf"/health|/docs|/docs/oauth2-redirect|{DOCS_ASSETS}/.*|/redoc|/openapi\.json"
+    rf"|/api{AUTH_ROUTES}/(setup-status|initialize|register|login/local|token|logout|providers|(oauth|callback)/[^/]+)"
+)
+_HOW = (
+    "Log in, or send a token as `Authorization: Bearer TOKEN` or `x-api-key: TOKEN`. "
+    "`sika token create EMAIL` makes one."
+)
 
 
 class AuthMiddleware:
@@ -25,22 +29,21 @@ class AuthMiddleware:
         self._app = app
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        is_open = (
-            scope["type"] == "lifespan"
-            or scope["path"] in _PUBLIC
-            or scope["path"].startswith(f"{DOCS_ASSETS}/")
-        )
-        refused = None if is_open else await _identify(scope)
-        await (refused or self._app)(scope, receive, send)
+        respond = self._app
+        try:
+            if scope["type"] != "lifespan":
+                await _identify(HTTPConnection(scope))
+        except SikaError as error:
+            respond = response_to(error)
+        await respond(scope, receive, send)
 
 
-async def _identify(scope: Scope) -> Response | None:
-    token = header_token(Headers(scope=scope))
-    try:
-        scope["user"] = token and await services_of(scope).accounts.authenticate(token)
-    except UnavailableError as error:
-        return refusal(503, str(error))
-    if scope["user"]:
-        return None
-    problem = "The token is not valid." if token else "This needs a token."
-    return refusal(401, f"{problem} {_HOW}", {"WWW-Authenticate": "Bearer"})
+async def _identify(request: HTTPConnection) -> None:
+    sika = services_of(request.scope)
+    if sika.auth.is_off:
+        require_this_machine(request)
+        request.scope["user"] = await sika.database.read(users.sole_user)
+    elif not _PUBLIC.fullmatch(request.scope["path"]):
+        if not (token := token_of(request)):
+            raise AuthError("not_authenticated", _HOW)
+        request.scope["user"] = await sika.auth.logins.user_of(token)

@@ -14,7 +14,7 @@ class CorsMiddleware(CORSMiddleware):
             allow_headers=["*"],
             allow_credentials=True,
             allow_private_network=True,
-            expose_headers=["Location", "Content-Location", "X-Pagination-Next"],
+            expose_headers=["Location", "Content-Location", "X-Pagination-Next", "Retry-After"],
         )
         self._config = config
 

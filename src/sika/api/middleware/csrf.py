@@ -1,17 +1,17 @@
 """A browser sends cookies by itself, so a request that leans on one must show that our own page made it."""
 
-import secrets
-
 from starlette.requests import HTTPConnection
 from starlette.types import ASGIApp, Receive, Scope, Send
 
-from sika.api.errors import refusal
-from sika.api.middleware.auth import header_token
-
-LOGIN_COOKIE = "access_token"
-CSRF_COOKIE = "csrf_token"
+from sika.api.credentials import AUTH_ROUTES, CSRF_COOKIE, CSRF_PURPOSE, LOGIN_COOKIE, header_token
+from sika.api.errors import response_to
+from sika.api.origins import require_own_page
+from sika.api.services import services_of
+from sika.errors import AuthError
 
 _SAFE_METHODS = ("GET", "HEAD", "OPTIONS")
+# These come before there is a CSRF token, so their Origin is checked instead.
+_LOGGING_IN = {f"/api{AUTH_ROUTES}/{name}" for name in ("initialize", "register", "login/local", "token")}
 
 
 class CsrfMiddleware:
@@ -19,18 +19,26 @@ class CsrfMiddleware:
         self._app = app
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        if (
-            scope["type"] == "http"
-            and scope["method"] not in _SAFE_METHODS
-            and _is_forged(HTTPConnection(scope))
-        ):
-            await refusal(403, "X-CSRF-Token must equal the csrf_token cookie.")(scope, receive, send)
-        else:
-            await self._app(scope, receive, send)
+        respond = self._app
+        try:
+            if scope["type"] == "http" and scope["method"] not in _SAFE_METHODS:
+                _check(HTTPConnection(scope))
+        except AuthError as error:
+            respond = response_to(error)
+        await respond(scope, receive, send)
 
 
-def _is_forged(request: HTTPConnection) -> bool:
-    if header_token(request.headers) is not None or LOGIN_COOKIE not in request.cookies:
-        return False
-    expected, given = request.cookies.get(CSRF_COOKIE, ""), request.headers.get("x-csrf-token", "")
-    return not (expected and secrets.compare_digest(expected.encode(), given.encode()))
+def _check(request: HTTPConnection) -> None:
+    auth = services_of(request.scope).auth
+    if request.scope["path"] in _LOGGING_IN:
+        require_own_page(request)
+    elif (
+        not auth.is_off
+        and header_token(request.headers) is None
+        and (login := request.cookies.get(LOGIN_COOKIE))
+    ):
+        given = request.headers.get("x-csrf-token", "")
+        if given != request.cookies.get(CSRF_COOKIE) or not auth.signer.is_seal(given, CSRF_PURPOSE, login):
+            raise AuthError(
+                "csrf_failed", "X-CSRF-Token must equal the csrf_token cookie that came with this login."
+            )

@@ -8,7 +8,7 @@ from sika.api.responses import JsonResponse
 from sika.api.routing import new_router
 from sika.api.run_responses import events_response, result_response, run_headers
 from sika.api.schemas.runs import RunCreate, RunOut, shown_run
-from sika.api.services import Caller, Services, Sika, ThreadId
+from sika.api.services import LONG_LIVED, Caller, Services, Sika, ThreadId
 from sika.errors import InvalidInputError
 from sika.storage.records import Run, User, Visibility
 
@@ -45,28 +45,28 @@ async def create_run(thread_id: ThreadId, body: RunCreate, user: Caller, sika: S
     return JsonResponse(shown_run(run), headers=run_headers(run, "join"))
 
 
-@router.post("/threads/{thread_id}/runs/stream")
+@router.post("/threads/{thread_id}/runs/stream", dependencies=LONG_LIVED)
 async def stream_run(thread_id: ThreadId, body: RunCreate, user: Caller, sika: Sika) -> Response:
     """Starts a run, and streams its events."""
     run = await _start(sika, user, thread_id, body)
     return events_response(sika, user, run, cancel_on_disconnect=body.on_disconnect == "cancel")
 
 
-@router.post("/threads/{thread_id}/runs/wait")
+@router.post("/threads/{thread_id}/runs/wait", dependencies=LONG_LIVED)
 async def wait_for_run(thread_id: ThreadId, body: RunCreate, user: Caller, sika: Sika) -> Response:
     """Starts a run, and returns its final values."""
     run = await _start(sika, user, thread_id, body)
     return result_response(sika, user, run, cancel_on_disconnect=body.on_disconnect == "cancel")
 
 
-@router.post("/runs/stream")
+@router.post("/runs/stream", dependencies=LONG_LIVED)
 async def stream_stateless_run(body: RunCreate, user: Caller, sika: Sika) -> Response:
     """Streams a run on a temporary thread."""
     run = await _start(sika, user, None, body)
     return events_response(sika, user, run, cancel_on_disconnect=body.on_disconnect == "cancel")
 
 
-@router.post("/runs/wait")
+@router.post("/runs/wait", dependencies=LONG_LIVED)
 async def wait_for_stateless_run(body: RunCreate, user: Caller, sika: Sika) -> Response:
     """Returns the final values of a run on a temporary thread."""
     run = await _start(sika, user, None, body)

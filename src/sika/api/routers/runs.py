@@ -10,7 +10,7 @@ from sika.api.routing import new_router
 from sika.api.run_responses import events_response, result_response
 from sika.api.schemas.common import AnyListForm, Limit, Offset, selected
 from sika.api.schemas.runs import RunField, RunOut, StreamModes, shown_run
-from sika.api.services import Caller, Sika, ThreadId
+from sika.api.services import LONG_LIVED, Caller, Sika, ThreadId
 from sika.storage.records import RunStatus, StopReason
 
 router = new_router("runs", "/threads/{thread_id}/runs")
@@ -74,7 +74,7 @@ async def cancel_run(
     return Response(status_code=204 if wait else 202)
 
 
-@router.get("/{run_id}/join")
+@router.get("/{run_id}/join", dependencies=LONG_LIVED)
 async def join_run(
     thread_id: ThreadId,
     run_id: str,
@@ -91,7 +91,7 @@ async def join_run(
     return result_response(sika, user, run, cancel_on_disconnect=query.cancel_on_disconnect)
 
 
-@router.get("/{run_id}/stream")
+@router.get("/{run_id}/stream", dependencies=LONG_LIVED)
 async def join_stream(
     thread_id: ThreadId,
     run_id: str,
@@ -112,7 +112,7 @@ async def join_stream(
     )
 
 
-@router.post("/{run_id}/stream")
+@router.post("/{run_id}/stream", dependencies=LONG_LIVED)
 async def stop_and_stream(
     thread_id: ThreadId,
     run_id: str,

@@ -6,7 +6,8 @@ from sika.api.routing import new_router
 from sika.api.schemas.common import Body
 from sika.api.services import Caller, Sika, ThreadId
 from sika.runtime import transcript
-from sika.storage import threads
+from sika.runtime.limits import require_tokens
+from sika.storage import daily_usage, threads
 
 router = new_router("suggestions")
 
@@ -38,11 +39,12 @@ async def suggest(thread_id: ThreadId, body: SuggestionsIn, user: Caller, sika: 
     settings = sika.config.settings.suggestions
     if not (settings.enabled and turns):
         return {"suggestions": []}
-    return {
-        "suggestions": await sika.lead_agent.suggest(
-            turns, min(body.n, settings.max_suggestions), body.model_name
-        )
-    }
+    await sika.database.read(require_tokens, user.user_id, sika.config.settings.limits)
+    questions, spent = await sika.lead_agent.suggest(
+        turns, min(body.n, settings.max_suggestions), body.model_name
+    )
+    await sika.database.write(daily_usage.add, user.user_id, spent)
+    return {"suggestions": questions}
 
 
 @router.get("/suggestions/config")

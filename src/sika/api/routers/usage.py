@@ -1,11 +1,15 @@
-"""The tokens that a thread has used. Each run's own are on the run."""
+"""The tokens that threads and users have used. Each run's own are on the run."""
 
+from typing import Annotated
+
+from fastapi import Query
 from pydantic import BaseModel
 
+from sika.api.credentials import AUTH_ROUTES
 from sika.api.routing import new_router
 from sika.api.schemas.runs import token_totals, tokens_by_caller
-from sika.api.services import Caller, Sika, ThreadId
-from sika.storage import usage
+from sika.api.services import Admin, Caller, Services, Sika, ThreadId
+from sika.storage import daily_usage, usage
 
 router = new_router("usage")
 
@@ -19,6 +23,42 @@ class ThreadUsage(BaseModel):
     total_output_tokens: int
     by_model: dict[str, dict[str, int]]
     by_caller: dict[str, int]
+
+
+class DayUsage(BaseModel):
+    day: str
+    user_id: str
+    email: str
+    model: str
+    calls: int
+    input_tokens: int
+    output_tokens: int
+
+
+class UsageByDay(BaseModel):
+    usage: list[DayUsage]
+    daily_limit: int | None
+
+
+Days = Annotated[int, Query(ge=1, le=366)]
+
+
+async def _by_day(sika: Services, owner_id: str | None, days: int) -> UsageByDay:
+    rows = await sika.database.read(daily_usage.of_last_days, owner_id, days)
+    return UsageByDay(
+        usage=[DayUsage(user_id=row["owner_id"], **row) for row in rows],
+        daily_limit=sika.config.settings.limits.daily_tokens,
+    )
+
+
+@router.get(f"{AUTH_ROUTES}/me/usage")
+async def own_usage(user: Caller, sika: Sika, days: Days = 30) -> UsageByDay:
+    return await _by_day(sika, user.user_id, days)
+
+
+@router.get(f"{AUTH_ROUTES}/usage")
+async def usage_of_everyone(_: Admin, sika: Sika, days: Days = 30) -> UsageByDay:
+    return await _by_day(sika, None, days)
 
 
 @router.get("/threads/{thread_id}/token-usage")

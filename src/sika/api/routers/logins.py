@@ -1,0 +1,133 @@
+"""Setting up, registering, and logging in and out with a password."""
+
+from typing import Annotated, Literal
+
+from fastapi import Form, Request, Response
+from pydantic import BaseModel, Field
+
+from sika.api.credentials import AUTH_ROUTES, LOGIN_COOKIE, clear_login_cookies, set_login_cookies, token_of
+from sika.api.routing import new_router
+from sika.api.schemas.common import Body
+from sika.api.schemas.users import NewPassword, UserOut
+from sika.api.services import Address, Caller, Sika
+
+router = new_router("auth", AUTH_ROUTES)
+
+
+class SetupStatus(BaseModel):
+    needs_setup: bool
+    registration_enabled: bool
+    auth_enabled: bool
+
+
+class Registration(Body):
+    email: str
+    password: NewPassword
+    remember_me: bool = True
+
+
+class Setup(Registration):
+    token: str = Field(default="", description="From the /setup link that the server prints.")
+
+
+class Credentials(BaseModel):
+    username: str = Field(description="The email address.")
+    password: str
+    remember_me: bool = True
+
+
+class PasswordChange(Body):
+    current_password: str
+    new_password: NewPassword
+    new_email: str | None = None
+    remember_me: bool = True
+
+
+class LoggedIn(BaseModel):
+    expires_in: int
+    needs_setup: Literal[False] = False
+
+
+class BearerToken(BaseModel):
+    access_token: str
+    token_type: Literal["bearer"] = "bearer"
+    expires_in: int
+
+
+@router.get("/setup-status")
+async def setup_status(sika: Sika) -> SetupStatus:
+    has_admin = await sika.auth.local.setup_token() is None
+    return SetupStatus(
+        needs_setup=not (has_admin or sika.auth.is_off),
+        registration_enabled=has_admin and sika.config.settings.auth.local.allow_registration,
+        auth_enabled=not sika.auth.is_off,
+    )
+
+
+@router.post("/initialize", status_code=201)
+async def initialize(
+    body: Setup, request: Request, response: Response, address: Address, sika: Sika
+) -> UserOut:
+    """Makes the first admin, and logs them in."""
+    user = await sika.auth.local.set_up(body.token, body.email, body.password, address)
+    set_login_cookies(
+        request, response, await sika.auth.logins.begin(user, address), remember=body.remember_me
+    )
+    return UserOut.of(user)
+
+
+@router.post("/register", status_code=201)
+async def register(
+    body: Registration, request: Request, response: Response, address: Address, sika: Sika
+) -> UserOut:
+    user = await sika.auth.local.register(body.email, body.password, address)
+    set_login_cookies(
+        request, response, await sika.auth.logins.begin(user, address), remember=body.remember_me
+    )
+    return UserOut.of(user)
+
+
+@router.post("/login/local")
+async def log_in(
+    form: Annotated[Credentials, Form()], request: Request, response: Response, address: Address, sika: Sika
+) -> LoggedIn:
+    """For browsers: the login comes as a cookie."""
+    login = await sika.auth.local.log_in(form.username, form.password, address)
+    set_login_cookies(request, response, login, remember=form.remember_me)
+    return LoggedIn(expires_in=login.seconds)
+
+
+@router.post("/token")
+async def get_bearer_token(form: Annotated[Credentials, Form()], address: Address, sika: Sika) -> BearerToken:
+    """For programs: the login comes as a Bearer token."""
+    login = await sika.auth.local.log_in(form.username, form.password, address)
+    return BearerToken(access_token=login.token, expires_in=login.seconds)
+
+
+@router.post("/logout")
+async def log_out(request: Request, response: Response, address: Address, sika: Sika) -> dict[str, str]:
+    """Ends the login that the request carries, as a cookie or as a Bearer token."""
+    if token := token_of(request):
+        await sika.auth.logins.end(token, address)
+        clear_login_cookies(request, response)
+    return {"message": "Logged out."}
+
+
+@router.get("/me")
+async def me(user: Caller) -> UserOut:
+    return UserOut.of(user)
+
+
+@router.post("/change-password")
+async def change_password(
+    body: PasswordChange, request: Request, response: Response, address: Address, user: Caller, sika: Sika
+) -> dict[str, str]:
+    """Ends every login. A browser that asks gets a new one."""
+    user = await sika.auth.local.change_password(
+        user, body.current_password, body.new_password, body.new_email, address
+    )
+    if LOGIN_COOKIE in request.cookies:
+        set_login_cookies(
+            request, response, await sika.auth.logins.begin(user, address), remember=body.remember_me
+        )
+    return {"message": "The password is changed."}

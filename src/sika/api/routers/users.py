@@ -1,0 +1,62 @@
+"""Managing users, for admins."""
+
+from pydantic import Field
+
+from sika.api.credentials import AUTH_ROUTES
+from sika.api.routing import new_router
+from sika.api.schemas.common import Body, without_nulls
+from sika.api.schemas.users import NewPassword, Role, UserOut
+from sika.api.services import Admin, Sika
+from sika.auth.accounts import new_user
+from sika.errors import InvalidInputError
+
+router = new_router("users", f"{AUTH_ROUTES}/users")
+
+
+class UserIn(Body):
+    email: str
+    password: NewPassword | None = None
+    oauth_provider: str | None = Field(default=None, description="In place of a password.")
+    system_role: Role = "user"
+
+
+class UserPatch(Body):
+    system_role: Role | None = None
+    disabled: bool | None = None
+    password: NewPassword | None = None
+
+
+@router.get("")
+async def list_users(_: Admin, sika: Sika) -> dict[str, list[UserOut]]:
+    return {"users": [UserOut.of(user) for user in await sika.auth.accounts.everyone()]}
+
+
+@router.post("", status_code=201)
+async def add_user(body: UserIn, admin: Admin, sika: Sika) -> UserOut:
+    if (body.password is None) == (body.oauth_provider is None):
+        raise InvalidInputError("password", "give either a `password` or an `oauth_provider`")
+    if body.oauth_provider not in (None, *sika.config.settings.auth.oidc.providers):
+        raise InvalidInputError("oauth_provider", "there is no such provider under auth.oidc.providers")
+    user = new_user(body.email, is_admin=body.system_role == "admin", oauth_provider=body.oauth_provider)
+    return UserOut.of(await sika.auth.accounts.add(user, body.password, by=admin.email))
+
+
+@router.patch("/{user_id}")
+async def change_user(user_id: str, body: UserPatch, admin: Admin, sika: Sika) -> UserOut:
+    """Disabling ends the user's logins and runs, and suspends their tokens."""
+    changes = without_nulls(
+        {"is_admin": body.system_role and body.system_role == "admin", "is_disabled": body.disabled}
+    )
+    user = await sika.auth.accounts.change(user_id, by=admin.email, password=body.password, **changes)
+    if user.is_disabled:
+        await sika.runs.cancel_all_of(user)
+    return UserOut.of(user)
+
+
+@router.delete("/{user_id}", status_code=204)
+async def delete_user(user_id: str, admin: Admin, sika: Sika) -> None:
+    """Removes the user with all that they own."""
+    user = await sika.auth.accounts.change(user_id, by=admin.email, is_disabled=True)
+    await sika.runs.cancel_all_of(user)
+    await sika.remover.delete_all_of(user)
+    await sika.auth.accounts.delete(user, by=admin.email)

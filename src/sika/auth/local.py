@@ -1,0 +1,87 @@
+"""What people do with a password: set the server up, register, log in, and change it."""
+
+from sika.auth.accounts import Accounts, new_user, normal_email
+from sika.auth.audit import audit
+from sika.auth.logins import Login, Logins
+from sika.auth.signing import Signer
+from sika.config.live import LiveConfig
+from sika.errors import AuthError, ConflictError, InvalidInputError, LimitError
+from sika.storage import login_attempts, users
+from sika.storage.database import Database
+from sika.storage.records import User
+
+_SETUP = "sika:setup"
+_MAX_EMAIL_CHARS = 320
+
+
+class LocalAuth:
+    def __init__(
+        self, config: LiveConfig, database: Database, signer: Signer, accounts: Accounts, logins: Logins
+    ) -> None:
+        self._config = config
+        self._database = database
+        self._signer = signer
+        self._accounts = accounts
+        self._logins = logins
+
+    async def setup_token(self) -> str | None:
+        """None once there is an admin, and the last admin cannot be removed, so it works once."""
+        return None if await self._database.read(users.first_admin) else self._signer.seal(_SETUP)
+
+    async def set_up(self, token: str, email: str, password: str, address: str) -> User:
+        await self._database.read(users.require_no_admin)
+        if not self._signer.is_seal(token.strip(), _SETUP):
+            audit("setup_refused", address=address)
+            raise AuthError(
+                "setup_token_invalid", "This needs the `token` from the /setup link that the server printed."
+            )
+        user = new_user(email, is_admin=True)
+        user = await self._database.write(
+            users.add_first_admin, user, await self._accounts.passwords.hash(password)
+        )
+        audit("setup", user=user.email, address=address)
+        return user
+
+    async def register(self, email: str, password: str, address: str) -> User:
+        if not self._config.settings.auth.local.allow_registration:
+            raise AuthError("registration_disabled", "Registration is off. Ask an admin for an account.")
+        await self._database.read(users.require_set_up)
+        user = new_user(email, is_admin=False)
+        await self._count_attempt(f"register {user.email}", address)
+        return await self._accounts.add(user, password, by=address)
+
+    async def log_in(self, email: str, password: str, address: str) -> Login:
+        if (
+            checked := await self._check(email.strip().lower()[:_MAX_EMAIL_CHARS], password, address)
+        ) is None:
+            raise AuthError("invalid_credentials", "The email or the password is wrong.")
+        return await self._logins.begin(checked[0], address, checked_hash=checked[1])
+
+    async def change_password(
+        self, user: User, current: str, new: str, new_email: str | None, address: str
+    ) -> User:
+        if user.oauth_provider:
+            raise ConflictError(f"You sign on through {user.oauth_provider}, and have no password here.")
+        changes = {"email": normal_email(new_email, "new_email")} if new_email else {}
+        if await self._check(user.email, current, address) is None:
+            raise InvalidInputError("current_password", "this is not your password")
+        return await self._accounts.change(user.user_id, by=user.email, password=new, **changes)
+
+    async def _check(self, email: str, password: str, address: str) -> tuple[User, str] | None:
+        user = await self._database.read(users.by_email, email)
+        # What was typed for an unknown account may be a password, so it is neither stored nor logged.
+        account = user.email if user else self._signer.seal("sika:account", email)
+        await self._count_attempt(account, address)
+        stored = await self._database.read(users.password_hash_of, user.user_id) if user else None
+        if await self._accounts.passwords.matches(password, stored) and user and stored:
+            await self._database.write(login_attempts.forgive, account, address)
+            return user, stored
+        audit("login_failed", user=user and user.email, address=address)
+        return None
+
+    async def _count_attempt(self, account: str, address: str) -> None:
+        try:
+            await self._database.write(login_attempts.begin, account, address)
+        except LimitError:
+            audit("throttled", address=address)
+            raise

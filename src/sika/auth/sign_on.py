@@ -1,0 +1,103 @@
+"""Single sign-on: from a provider's word on who someone is, to one of our users."""
+
+import asyncio
+import hmac
+from collections.abc import Awaitable, Callable
+from datetime import timedelta
+from typing import TYPE_CHECKING
+
+from sqlalchemy import Connection
+
+from sika.auth.accounts import new_user, normal_email
+from sika.auth.signing import Signer
+from sika.config.auth import ProviderSettings
+from sika.config.live import LiveConfig
+from sika.errors import AuthError, InvalidInputError, NotFoundError
+from sika.storage import users
+from sika.storage.database import Database
+from sika.storage.records import Json, User, now
+
+if TYPE_CHECKING:
+    from sika.auth.oidc_client import OidcClient
+
+FLOW_SECONDS = 600
+
+
+class SignOn:
+    """Between its two halves, a flow is kept signed in the browser, so any server can finish it."""
+
+    def __init__(self, config: LiveConfig, database: Database, signer: Signer) -> None:
+        self._config = config
+        self._database = database
+        self._signer = signer
+        self._clients: dict[str, OidcClient] = {}
+
+    async def begin(self, provider: str, callback: str, next_path: str) -> tuple[str, str]:
+        """Where to send the browser, and the flow for it to keep."""
+        redirect_uri = self._settings(provider).redirect_uri or callback
+        await self._database.read(users.require_set_up)
+        flow = await self._ask(provider, lambda client: client.begin(redirect_uri))
+        url, expires_at = flow.pop("url"), now() + timedelta(seconds=FLOW_SECONDS)
+        return url, self._signer.sign(f"sika:sso:{provider}", flow | {"next": next_path}, expires_at)
+
+    async def finish(self, provider: str, kept: str, state: str, code: str) -> tuple[User, str]:
+        """The user, and the page that they were on their way to."""
+        settings = self._settings(provider)
+        try:
+            flow = self._signer.read(f"sika:sso:{provider}", kept)
+        except AuthError:
+            raise AuthError(
+                "sso_failed", "It took too long, or began in another browser or under another host name."
+            ) from None
+        if not hmac.compare_digest(state.encode(), flow["state"].encode()):
+            raise AuthError("sso_failed", "The state is not the one that this browser was given.")
+        if not code:
+            raise AuthError("sso_failed", "The provider refused, or the user declined.")
+        claims = await self._ask(provider, lambda client: client.claims(flow, code))
+        identity, email = f"{claims['iss']} {claims['sub']}", _admitted_email(claims, settings)
+        return await self._database.write(_user_for, provider, settings, identity, email), flow["next"]
+
+    def _settings(self, provider: str) -> ProviderSettings:
+        if settings := self._config.settings.auth.oidc.offered.get(provider):
+            return settings
+        raise NotFoundError("Provider", provider)
+
+    async def _ask(self, provider: str, step: Callable[["OidcClient"], Awaitable[Json]]) -> Json:
+        settings, client = self._settings(provider), self._clients.get(provider)
+        if client is None or client.settings != settings:
+            client = self._clients[provider] = await asyncio.to_thread(_new_client, settings)
+        from sika.auth.oidc_client import FAILURES
+
+        try:
+            return await step(client)
+        except FAILURES as error:
+            raise AuthError("sso_failed", f"{type(error).__name__}: {error}") from error
+
+
+def _new_client(settings: ProviderSettings) -> "OidcClient":
+    from sika.auth.oidc_client import OidcClient
+
+    return OidcClient(settings)
+
+
+def _admitted_email(claims: Json, settings: ProviderSettings) -> str:
+    try:
+        email = normal_email(str(claims.get("email")))
+    except InvalidInputError:
+        raise AuthError("sso_not_allowed", "The provider gave no email address.") from None
+    if settings.require_verified_email and claims.get("email_verified") not in (True, "true"):
+        raise AuthError("sso_not_allowed", f"The provider has not verified {email}.")
+    if settings.allowed_email_domains and email.partition("@")[2] not in settings.allowed_email_domains:
+        raise AuthError("sso_not_allowed", f"{email} is not in allowed_email_domains.")
+    return email
+
+
+def _user_for(db: Connection, provider: str, settings: ProviderSettings, identity: str, email: str) -> User:
+    is_admin = email in settings.admin_emails
+    if user := users.by_outside_identity(db, identity) or users.awaiting_sign_on(db, email, provider):
+        return users.update(db, user.user_id, outside_identity=identity, is_admin=user.is_admin or is_admin)
+    if users.by_email(db, email):
+        raise AuthError("sso_account_exists", f"{email} belongs to an account that logs in another way.")
+    if not settings.auto_create_users:
+        raise AuthError("sso_not_allowed", f"{email} has no account, and auto_create_users is off.")
+    return users.add(db, new_user(email, is_admin=is_admin, oauth_provider=provider), None, identity)

@@ -1,0 +1,72 @@
+"""The server's secret, and what is signed with it."""
+
+import hmac
+import os
+import secrets
+import tempfile
+import time
+from contextlib import suppress
+from datetime import datetime
+from pathlib import Path
+from typing import Self
+
+from joserfc import jwt
+from joserfc.errors import JoseError
+from joserfc.jwk import OctKey
+
+from sika.config.auth import AuthSettings
+from sika.errors import AuthError, SetupError
+from sika.storage.records import Json
+
+_MIN_SECRET_BYTES = 32
+
+
+class Signer:
+    def __init__(self, secret: bytes) -> None:
+        self._secret = secret
+        self._key = OctKey.import_key(secret)
+
+    @classmethod
+    def load(cls, home: Path, settings: AuthSettings) -> Self:
+        """Blocks."""
+        if settings.jwt_secret:
+            return cls(settings.jwt_secret.get_secret_value().encode())
+        path = home / "secret.key"
+        if not path.exists():
+            _create(path)
+        path.chmod(0o600)
+        if len(secret := path.read_bytes().strip()) < _MIN_SECRET_BYTES:
+            raise SetupError(f"{path} is damaged. Delete it to get a new secret, which logs everyone out.")
+        return cls(secret)
+
+    def sign(self, purpose: str, claims: Json, expires_at: datetime) -> str:
+        stamps = {"aud": purpose, "iat": int(time.time()), "exp": int(expires_at.timestamp())}
+        return jwt.encode({"alg": "HS256"}, claims | stamps, self._key)
+
+    def read(self, purpose: str, token: str) -> Json:
+        try:
+            claims = jwt.decode(token, self._key, algorithms=["HS256"]).claims
+        except (JoseError, ValueError, TypeError, RecursionError):
+            claims = {}
+        if claims.get("aud") != purpose:
+            raise AuthError("token_invalid", "The token is not valid.")
+        if claims["exp"] < time.time():
+            raise AuthError("token_expired", "The login has expired. Log in again.")
+        return claims
+
+    def seal(self, purpose: str, text: str = "") -> str:
+        """A value that only this server can work out, and always the same."""
+        return hmac.new(self._secret, f"{purpose} {text}".encode(), "sha256").hexdigest()[:40]
+
+    def is_seal(self, given: str, purpose: str, text: str = "") -> bool:
+        return hmac.compare_digest(given.encode(), self.seal(purpose, text).encode())
+
+
+def _create(path: Path) -> None:
+    """It appears whole or not at all, and of two servers that start together the first one wins."""
+    with tempfile.NamedTemporaryFile(dir=path.parent) as draft:
+        draft.write(secrets.token_hex(32).encode())
+        draft.flush()
+        os.fsync(draft.fileno())
+        with suppress(FileExistsError):
+            os.link(draft.name, path)
