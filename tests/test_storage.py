@@ -1,3 +1,4 @@
+import asyncio
 import sqlite3
 from contextlib import closing
 
@@ -12,6 +13,7 @@ from support.scripted_model import Reply
 from sika.config.settings import DatabaseSettings
 from sika.errors import SetupError
 from sika.storage import tables
+from sika.storage.checkpoints import Checkpointer
 from sika.storage.database import Database
 from sika.storage.sqltypes import contains
 
@@ -51,3 +53,17 @@ def test_the_dialect_specific_parts_compile_for_postgresql():
     assert "@>" in str(select(contains(tables.threads.c.metadata, {"a": 1})).compile(dialect=dialect))
     (index,) = [index for index in tables.runs.indexes if index.name == "runs_one_running"]
     assert "WHERE status = 'running'" in str(CreateIndex(index).compile(dialect=dialect))
+
+
+async def test_a_sync_covers_a_write_that_waits_behind_a_slow_commit(tmp_path):
+    config = {"configurable": {"thread_id": "t", "checkpoint_ns": "", "checkpoint_id": "1"}}
+    async with Checkpointer.open(tmp_path) as saver, saver.lease("t", write_behind=True) as leased:
+        with closing(sqlite3.connect(tmp_path / "checkpoints.db")) as db:
+            db.execute("BEGIN IMMEDIATE")
+            await leased.aput_writes(config, [("a", 1)], "first")
+            await asyncio.sleep(0.05)
+            waiting = asyncio.gather(leased.aput_writes(config, [("a", 2)], "second"), leased.synced("t"))
+            await asyncio.sleep(0)
+            db.rollback()
+            await waiting
+            assert db.execute("SELECT task_id FROM writes").fetchall() == [("first",), ("second",)]

@@ -83,6 +83,8 @@ class _Lease:
     write_behind: bool
     revoked: bool = False
     batches: list[asyncio.Future[Exception | None]] = field(default_factory=list)
+    # Held by a write that waits to join a batch, so that neither a later write nor a sync overtakes it.
+    turn: asyncio.Lock = field(default_factory=asyncio.Lock)
 
     def raise_failure(self) -> None:
         while self.batches and self.batches[0].done():
@@ -133,10 +135,12 @@ class Checkpointer(SqliteSaver):
             await leased.synced(thread_id)
 
     async def synced(self, thread_id: str) -> None:
-        self._backlog.send(thread_id)
-        if self._lease and self._lease.batches:
-            await asyncio.shield(self._lease.batches[-1])
-            self._lease.raise_failure()
+        lease = self._lease or _Lease(write_behind=False)
+        async with lease.turn:
+            self._backlog.send(thread_id)
+        if lease.batches:
+            await asyncio.shield(lease.batches[-1])
+            lease.raise_failure()
 
     @contextmanager
     def cursor(self, transaction: bool = True) -> Iterator[sqlite3.Cursor]:
@@ -239,15 +243,16 @@ class Checkpointer(SqliteSaver):
 
     async def _write(self, thread_id: str, write: Write) -> None:
         lease = self._lease or _Lease(write_behind=False)
-        if lease.batches and not self._backlog.is_gathering(thread_id):
-            # A batch must not follow one that failed, which would leave a hole in the thread.
-            await asyncio.shield(lease.batches[-1])
-        lease.raise_failure()
-        if lease.revoked:
-            return
-        stored = self._backlog.add(thread_id, write)
-        if stored not in lease.batches:
-            lease.batches.append(stored)
+        async with lease.turn:
+            if lease.batches and not self._backlog.is_gathering(thread_id):
+                # A batch must not follow one that failed, which would leave a hole in the thread.
+                await asyncio.shield(lease.batches[-1])
+            lease.raise_failure()
+            if lease.revoked:
+                return
+            stored = self._backlog.add(thread_id, write)
+            if stored not in lease.batches:
+                lease.batches.append(stored)
         if not lease.write_behind:
             self._backlog.send(thread_id)
             await asyncio.shield(stored)
