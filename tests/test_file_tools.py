@@ -1,7 +1,9 @@
+import io
 import os
 from datetime import date
 from urllib.parse import quote
 
+import openpyxl
 import pytest
 from support import documents
 from support.scripted_model import Reply
@@ -150,3 +152,17 @@ async def test_uploads_are_read_only_and_only_outputs_are_presented(chat, model)
     for _ in range(2):
         await chat.call(model, "present_files", filepaths=["../outputs/b"])
     assert (await chat.values())["artifacts"] == ["/mnt/user-data/outputs/b"]
+
+
+def workbook(*cells):
+    """One row. Each cell is a value and its number format."""
+    book, file = openpyxl.Workbook(), io.BytesIO()
+    for column, (value, number_format) in enumerate(cells, start=1):
+        book.active.cell(1, column, value).number_format = number_format
+    book.save(file)
+    return file.getvalue()
+
+
+async def test_a_percent_sign_that_is_only_a_label_does_not_scale_the_number(chat, model):
+    await chat.upload(("a.xlsx", workbook((0.15, "0%"), (15, '0" %"'), (15.5, r"0.0\%"))))
+    assert "| 15% | 15% | 15.5% |" in await chat.call(model, "read_file", path=f"{UPLOADS}/a.xlsx")

@@ -4,6 +4,7 @@ MarkItDown's own converter goes through pandas, which takes a title for the head
 NaN, and turns the text 007 into the number 7.
 """
 
+import re
 from collections.abc import Iterable, Iterator
 from datetime import datetime, time
 from typing import Any, BinaryIO
@@ -11,6 +12,9 @@ from typing import Any, BinaryIO
 import openpyxl
 from markitdown import DocumentConverterResult, StreamInfo
 from markitdown.converters import XlsxConverter
+
+# In a number format, what is quoted or escaped is only a label: 0"%" shows 15 as 15%.
+_LABEL = re.compile(r'"[^"]*"|\\.')
 
 
 class WorkbookConverter(XlsxConverter):
@@ -51,7 +55,8 @@ def _show(value: Any, number_format: str | None) -> str:
         case bool():
             return str(value).upper()
         case int() | float() if "%" in (number_format or ""):
-            return f"{value * 100:.13g}%"
+            scale = 100 if "%" in _LABEL.sub("", number_format or "") else 1
+            return f"{value * scale:.13g}%"
         case int() if number_format and set(number_format) == {"0"}:
             return f"{value:0{len(number_format)}}"
         case float():
