@@ -1,10 +1,12 @@
 import io
 import os
+import zipfile
 from datetime import date
 from urllib.parse import quote
 
 import openpyxl
 import pytest
+from openpyxl.worksheet.formula import ArrayFormula
 from support import documents
 from support.scripted_model import Reply
 
@@ -166,3 +168,13 @@ def workbook(*cells):
 async def test_a_percent_sign_that_is_only_a_label_does_not_scale_the_number(chat, model):
     await chat.upload(("a.xlsx", workbook((0.15, "0%"), (15, '0" %"'), (15.5, r"0.0\%"))))
     assert "| 15% | 15% | 15.5% |" in await chat.call(model, "read_file", path=f"{UPLOADS}/a.xlsx")
+
+
+async def test_a_formula_shows_an_empty_result_or_else_its_own_text(chat, model):
+    rows = [["a", "b"], ['=IF(1,"",2)', ArrayFormula("B2", "=SUM(C1:C2*2)")]]
+    saved = io.BytesIO()
+    with zipfile.ZipFile(io.BytesIO(documents.xlsx(rows))) as made, zipfile.ZipFile(saved, "w") as as_excel:
+        for name in made.namelist():
+            as_excel.writestr(name, made.read(name).replace(b'<c r="A2">', b'<c r="A2" t="str">'))
+    await chat.upload(("a.xlsx", saved.getvalue()))
+    assert (await chat.call(model, "read_file", path=f"{UPLOADS}/a.xlsx")).endswith("|  | =SUM(C1:C2*2) |")

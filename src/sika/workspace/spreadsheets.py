@@ -12,6 +12,7 @@ from typing import Any, BinaryIO
 import openpyxl
 from markitdown import DocumentConverterResult, StreamInfo
 from markitdown.converters import XlsxConverter
+from openpyxl.worksheet.formula import ArrayFormula
 
 # In a number format, what is quoted or escaped is only a label: 0"%" shows 15 as 15%.
 _LABEL = re.compile(r'"[^"]*"|\\.')
@@ -38,9 +39,9 @@ class WorkbookConverter(XlsxConverter):
 
 
 def _filled_cells(cells: Iterable[Any], written: Iterable[Any]) -> dict[int, str]:
-    """A formula that was never calculated is shown as it was written."""
+    """A formula that was never calculated is shown as it was written. One that gave "" has the type str."""
     shown = (
-        _show(formula if cell.value is None else cell.value, cell.number_format)
+        _show(formula if cell.value is None and cell.data_type != "str" else cell.value, cell.number_format)
         for cell, formula in zip(cells, written, strict=True)
     )
     return {column: text for column, text in enumerate(shown) if text}
@@ -52,6 +53,8 @@ def _show(value: Any, number_format: str | None) -> str:
             return ""
         case datetime():
             return value.date().isoformat() if value.time() == time() else value.isoformat(" ")
+        case ArrayFormula():
+            return _show(value.text, None)
         case bool():
             return str(value).upper()
         case int() | float() if "%" in (number_format or ""):
