@@ -178,3 +178,13 @@ async def test_a_formula_shows_an_empty_result_or_else_its_own_text(chat, model)
             as_excel.writestr(name, made.read(name).replace(b'<c r="A2">', b'<c r="A2" t="str">'))
     await chat.upload(("a.xlsx", saved.getvalue()))
     assert (await chat.call(model, "read_file", path=f"{UPLOADS}/a.xlsx")).endswith("|  | =SUM(C1:C2*2) |")
+
+
+@pytest.mark.parametrize("encoding", ["gbk", "utf-16", "utf-8-sig"])
+async def test_an_append_keeps_the_files_encoding_and_line_ends(server, chat, model, encoding):
+    await chat.call(model, "write_file", path="t.csv", content="城市", append=True)
+    file = server.user_data(chat.id) / "workspace" / "t.csv"
+    assert file.read_bytes() == "城市".encode()
+    file.write_bytes(TABLE.replace("\n", "\r\n").encode(encoding))
+    await chat.call(model, "write_file", path="t.csv", content="广州,3\n", append=True)
+    assert file.read_bytes() == f"{TABLE}广州,3\n".replace("\n", "\r\n").encode(encoding)

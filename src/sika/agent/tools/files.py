@@ -11,7 +11,7 @@ from langgraph.types import Command
 from sika.agent.host import Host
 from sika.agent.scope import thread_files
 from sika.config.section import MIB
-from sika.errors import InvalidInputError
+from sika.errors import InvalidInputError, NotFoundError
 from sika.workspace import paths, text
 from sika.workspace.files import ThreadFiles
 from sika.workspace.paths import VirtualPath
@@ -42,7 +42,10 @@ class FileTools:
         files, target = thread_files(self._host.workspaces), _writable(path)
         async with self._host.editing(files.thread_id):
             await asyncio.to_thread(files.create)
-            await asyncio.to_thread(files.write, target, content.encode(), append=append)
+            if append:
+                await asyncio.to_thread(_append, files, target, content)
+            else:
+                await asyncio.to_thread(files.write, target, content.encode())
         return f"{'Added to' if append else 'Wrote'} {target}."
 
     async def str_replace(
@@ -99,6 +102,19 @@ def _text_of(data: bytes, path: VirtualPath) -> tuple[str, str]:
     return content, "utf-8" if encoding == "ascii" else encoding
 
 
+def _append(files: ThreadFiles, path: VirtualPath, more: str) -> None:
+    try:
+        data = files.read(path, MAX_FILE_BYTES)
+    except NotFoundError:
+        data = b""
+    content, encoding = _text_of(data, path)
+    _save(files, path, data, content + _with_line_ends_of(content, more), encoding)
+
+
+def _with_line_ends_of(content: str, part: str) -> str:
+    return re.sub(r"\r?\n", "\r\n", part) if "\r\n" in content else part
+
+
 def _replace(files: ThreadFiles, path: VirtualPath, old: str, new: str, replace_all: bool) -> int:
     data = files.read(path, MAX_FILE_BYTES)
     content, encoding = _text_of(data, path)
@@ -110,11 +126,15 @@ def _replace(files: ThreadFiles, path: VirtualPath, old: str, new: str, replace_
         raise InvalidInputError("old_str", f"it is not in {path}; read the file, and copy the text exactly")
     if count > 1 and not replace_all:
         raise InvalidInputError("old_str", f"it is in {path} {count} times; give more of the text around it")
+    _save(files, path, data, content.replace(old, new), encoding)
+    return count
+
+
+def _save(files: ThreadFiles, path: VirtualPath, original: bytes, content: str, encoding: str) -> None:
     try:
-        data.decode(encoding)
-        files.write(path, content.replace(old, new).encode(encoding))
+        original.decode(encoding)
+        files.write(path, content.encode(encoding))
     except UnicodeError:
         raise InvalidInputError(
             str(path), f"this edit cannot be saved in {encoding}; rewrite the file"
         ) from None
-    return count
