@@ -188,3 +188,9 @@ async def test_an_append_keeps_the_files_encoding_and_line_ends(server, chat, mo
     file.write_bytes(TABLE.replace("\n", "\r\n").encode(encoding))
     await chat.call(model, "write_file", path="t.csv", content="广州,3\n", append=True)
     assert file.read_bytes() == f"{TABLE}广州,3\n".replace("\n", "\r\n").encode(encoding)
+
+
+async def test_an_edit_finds_what_was_read_in_a_file_with_mixed_line_ends(chat, model):
+    await chat.call(model, "write_file", path="a", content="one\r\ntwo\nthree\rfour\n")
+    await chat.call(model, "str_replace", path="a", old_str="two\nthree\nfour", new_str=r"\2")
+    assert await chat.call(model, "read_file", path="a") == "one\n\\2"

@@ -118,15 +118,18 @@ def _with_line_ends_of(content: str, part: str) -> str:
 def _replace(files: ThreadFiles, path: VirtualPath, old: str, new: str, replace_all: bool) -> int:
     data = files.read(path, MAX_FILE_BYTES)
     content, encoding = _text_of(data, path)
-    if "\r\n" in content and "\r" not in old:
-        # read_file showed the model plain line breaks.
-        old, new = (re.sub(r"\r?\n", "\r\n", part) for part in (old, new))
-    count = content.count(old) if old else 0
+    if "\r" in old:
+        pattern = re.escape(old)
+    else:
+        # read_file showed the model plain line breaks, whichever kinds the file has.
+        pattern = r"(?:\r\n?+|\n)".join(map(re.escape, old.split("\n")))
+        new = _with_line_ends_of(content, new)
+    edited, count = re.subn(pattern, lambda _: new, content) if old else (content, 0)
     if count == 0:
         raise InvalidInputError("old_str", f"it is not in {path}; read the file, and copy the text exactly")
     if count > 1 and not replace_all:
         raise InvalidInputError("old_str", f"it is in {path} {count} times; give more of the text around it")
-    _save(files, path, data, content.replace(old, new), encoding)
+    _save(files, path, data, edited, encoding)
     return count
 
 
