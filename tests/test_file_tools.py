@@ -194,3 +194,11 @@ async def test_an_edit_finds_what_was_read_in_a_file_with_mixed_line_ends(chat, 
     await chat.call(model, "write_file", path="a", content="one\r\ntwo\nthree\rfour\n")
     await chat.call(model, "str_replace", path="a", old_str="two\nthree\nfour", new_str=r"\2")
     assert await chat.call(model, "read_file", path="a") == "one\n\\2"
+
+
+async def test_grep_searches_an_uploaded_document_and_refuses_a_file_it_cannot_read(chat, model):
+    await chat.upload(("a.docx", documents.word("The target is 20.")), ("blob.bin", bytes(range(256)) * 9))
+    for where in ({"path": f"{UPLOADS}/a.docx"}, {"glob": "*.docx"}, {}):
+        found = await chat.call(model, "grep", pattern="target", **where)
+        assert found == f"{UPLOADS}/.converted/a.docx.md:1: The target is 20."
+    assert "not a text file" in await chat.call(model, "grep", pattern="x", path=f"{UPLOADS}/blob.bin")

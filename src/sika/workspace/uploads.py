@@ -47,7 +47,7 @@ class Upload:
 
     @property
     def markdown(self) -> VirtualPath | None:
-        return _markdown_of(self.name) if self.conversion in ("pending", "done") else None
+        return markdown_of(self.name) if self.conversion in ("pending", "done") else None
 
 
 def stored_names(given: Sequence[str]) -> list[str]:
@@ -116,7 +116,7 @@ class Uploads:
         for entry in filter(lambda entry: entry.is_file, entries):
             conversion: Conversion | None = None
             problem = None
-            if _markdown_of(entry.name) in results:
+            if markdown_of(entry.name) in results:
                 conversion = "done"
             elif _problem_of(entry.name) in results:
                 conversion, problem = "failed", files.read(_problem_of(entry.name), 4096).decode()
@@ -147,7 +147,7 @@ class Uploads:
                 try:
                     data = await asyncio.to_thread(files.read, upload.path, limits.max_file_size)
                     result = await self._converter.to_markdown(data, upload.extension, limits)
-                    path = _markdown_of(upload.name)
+                    path = markdown_of(upload.name)
                 except (ConversionError, InvalidInputError) as error:
                     path, result = _problem_of(upload.name), str(error).encode()
             writing = asyncio.ensure_future(asyncio.to_thread(files.write, path, result))
@@ -162,7 +162,7 @@ def _extension(name: str) -> str:
     return posixpath.splitext(name)[1].lower()
 
 
-def _markdown_of(name: str) -> VirtualPath:
+def markdown_of(name: str) -> VirtualPath:
     return CONVERTED / f"{name}.md"
 
 
@@ -171,6 +171,6 @@ def _problem_of(name: str) -> VirtualPath:
 
 
 def _remove_copies(files: ThreadFiles, name: str) -> None:
-    for path in (_markdown_of(name), _problem_of(name)):
+    for path in (markdown_of(name), _problem_of(name)):
         with suppress(NotFoundError):
             files.remove(path)

@@ -68,7 +68,7 @@ class FileTools:
         return Command(update={"artifacts": [str(path) for path in presented], "messages": [done]})
 
     def _read(self, files: ThreadFiles, path: VirtualPath, first: int, last: int | None) -> str:
-        content, _ = _text_of(files.read(path, MAX_FILE_BYTES), path)
+        content, _ = text_of(files.read(path, MAX_FILE_BYTES), path)
         if not content:
             return "(The file is empty.)"
         lines = text.lines(content)
@@ -93,7 +93,7 @@ def _writable(path: str) -> VirtualPath:
     return target
 
 
-def _text_of(data: bytes, path: VirtualPath) -> tuple[str, str]:
+def text_of(data: bytes, path: VirtualPath) -> tuple[str, str]:
     """The text, and its encoding."""
     encoding = text.encoding_of(data)
     content = data.decode(encoding, errors="replace")
@@ -107,7 +107,7 @@ def _append(files: ThreadFiles, path: VirtualPath, more: str) -> None:
         data = files.read(path, MAX_FILE_BYTES)
     except NotFoundError:
         data = b""
-    content, encoding = _text_of(data, path)
+    content, encoding = text_of(data, path)
     _save(files, path, data, content + _with_line_ends_of(content, more), encoding)
 
 
@@ -117,7 +117,7 @@ def _with_line_ends_of(content: str, part: str) -> str:
 
 def _replace(files: ThreadFiles, path: VirtualPath, old: str, new: str, replace_all: bool) -> int:
     data = files.read(path, MAX_FILE_BYTES)
-    content, encoding = _text_of(data, path)
+    content, encoding = text_of(data, path)
     if "\r" in old:
         pattern = re.escape(old)
     else:

@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, nullcontext, suppress
 from itertools import islice
 
 # Unlike `re`, this one takes a time limit and lets other threads run, and the patterns come from a model.
@@ -10,11 +10,12 @@ import regex
 from wcmatch import glob as wildcards
 
 from sika.agent.scope import thread_files
-from sika.agent.tools.files import MAX_FILE_BYTES
+from sika.agent.tools.files import MAX_FILE_BYTES, text_of
 from sika.errors import InvalidInputError, NotFoundError
 from sika.workspace import paths, text
 from sika.workspace.files import Entry, ThreadFiles
 from sika.workspace.paths import VirtualPath
+from sika.workspace.uploads import CONVERTED, markdown_of
 from sika.workspace.workspaces import Workspaces
 
 _MAX_RESULTS = 1000
@@ -69,9 +70,10 @@ class SearchTools:
             ) from None
 
         def matches(file: VirtualPath, left: Callable[[], float]) -> Iterator[str]:
-            with suppress(InvalidInputError, NotFoundError):
-                content = text.decode(files.read(file, MAX_FILE_BYTES))
-                for number, line in enumerate([] if "\0" in content else text.lines(content), start=1):
+            # A file that was asked for by name must not pass for one with no matches.
+            with nullcontext() if file == start else suppress(InvalidInputError, NotFoundError):
+                content, _ = text_of(files.read(file, MAX_FILE_BYTES), file)
+                for number, line in enumerate(text.lines(content), start=1):
                     if found := expression.search(line, timeout=left(), concurrent=True):
                         begin = max(0, found.start() - _MAX_LINE_CHARS // 2)
                         yield f"{file}:{number}: {line[begin : begin + _MAX_LINE_CHARS]}"
@@ -82,6 +84,7 @@ class SearchTools:
             else:
                 wanted = _name_filter(glob or "*", start, left)
                 targets = (entry.path for entry in files.walk(start) if entry.is_file and wanted(entry))
+            targets = _with_documents_as_markdown(files, targets)
             return _listing(
                 (line for file in targets for line in matches(file, left)), max_results, "Nothing matches."
             )
@@ -90,6 +93,17 @@ class SearchTools:
         files = thread_files(self._workspaces)
         files.create()
         return files
+
+
+def _with_documents_as_markdown(files: ThreadFiles, targets: Iterable[VirtualPath]) -> Iterable[VirtualPath]:
+    """Each file once, with an uploaded document's Markdown copy in its place."""
+    copies: set[VirtualPath] = set()
+    with suppress(NotFoundError):
+        copies = {entry.path for entry in files.entries(CONVERTED)}
+    return dict.fromkeys(
+        copy if file.parent == CONVERTED.parent and (copy := markdown_of(file.parts[-1])) in copies else file
+        for file in targets
+    )
 
 
 @contextmanager
