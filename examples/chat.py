@@ -19,7 +19,7 @@ for line in sys.stdin:
     for part in client.runs.stream(
         thread_id, "lead_agent", input={"messages": [message]}, stream_mode="messages-tuple"
     ):
-        if part.event == "messages" and part.data[0]["type"] != "tool":
+        if part.event == "messages" and part.data[0]["type"] in ("AIMessageChunk", "ai"):
             content = part.data[0]["content"]
             text = (
                 content if isinstance(content, str) else "".join(block.get("text", "") for block in content)
@@ -27,4 +27,7 @@ for line in sys.stdin:
             print(text, end="", flush=True)
         elif part.event == "error":
             print(part.data["message"], end="")
+    # The next message answers these.
+    for interrupt in client.threads.get_state(thread_id)["interrupts"]:
+        print(f"\n{interrupt['value']['question']}", end="")
     print("\n> ", end="", flush=True)

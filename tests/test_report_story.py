@@ -106,3 +106,16 @@ async def test_the_example_script(bubblewrap, server, model, tmp_path):
     )
     assert ("How long?" in done.stdout, "All done." in done.stdout) == (True, True), done.stderr
     assert (tmp_path / "report" / "report.md").read_text() == "a\n1\n"
+
+
+async def test_the_chat_example_shows_a_question_and_does_not_echo_the_answer(server, model):
+    script = model.script(Reply(calls=[("ask_clarification", {"question": "Which year?"})]))
+    answer = model.script("Thanks.")
+    done = subprocess.run(
+        [sys.executable, TESTS.parent / "examples" / "chat.py"],
+        env=clean_environment(SIKA_URL=server.url, SIKA_TOKEN=await server.token()),
+        input=f"{script.text}\n{answer.text}\n",
+        capture_output=True,
+        text=True,
+    )
+    assert done.stdout.endswith("Which year?\n> Thanks.\n> "), done.stderr
