@@ -48,12 +48,12 @@ while True:
     state = client.threads.get_state(thread_id)
     if not state["interrupts"]:
         break
-    # The next message answers the question.
-    message = input(f"{state['interrupts'][0]['value']['question']}\n> ")
+    # The next message answers every open question.
+    message = input("".join(f"{asked['value']['question']}\n" for asked in state["interrupts"]) + "> ")
 
 print(state["values"]["messages"][-1]["content"])
-arguments.out.mkdir(exist_ok=True)
 for artifact in state["values"]["artifacts"]:
-    saved = arguments.out / Path(artifact).name
+    saved = arguments.out / Path(artifact).relative_to("/mnt/user-data/outputs")
+    saved.parent.mkdir(parents=True, exist_ok=True)
     saved.write_bytes(http.get(f"/artifacts{quote(artifact)}").raise_for_status().content)
     print(f"Saved {saved}")

@@ -119,3 +119,24 @@ async def test_the_chat_example_shows_a_question_and_does_not_echo_the_answer(se
         text=True,
     )
     assert done.stdout.endswith("Which year?\n> Thanks.\n> "), done.stderr
+
+
+async def test_the_example_script_shows_every_question_and_keeps_files_of_one_name(server, model, tmp_path):
+    (tmp_path / "data.csv").write_text("a\n1\n")
+    made = {f"{OUTPUTS}/{region}/report.md": region for region in ("north", "south")}
+    script = model.script(Reply(calls=[("ask_clarification", {"question": q}) for q in ("Who?", "When?")]))
+    answer = model.script(
+        Reply(calls=[("write_file", {"path": path, "content": text}) for path, text in made.items()]),
+        Reply(calls=[("present_files", {"filepaths": [*made]})]),
+        "All done.",
+    )
+    done = subprocess.run(
+        [sys.executable, TESTS.parent / "examples" / "report.py", "--ask", script.text, "data.csv"],
+        cwd=tmp_path,
+        env=clean_environment(SIKA_URL=server.url, SIKA_TOKEN=await server.token()),
+        input=answer.text,
+        capture_output=True,
+        text=True,
+    )
+    assert "Who?\nWhen?\n" in done.stdout, done.stderr
+    assert sorted(file.read_text() for file in tmp_path.glob("report/*/report.md")) == ["north", "south"]
