@@ -5,6 +5,7 @@ from contextlib import closing
 import pytest
 from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
+from langgraph.checkpoint.base import empty_checkpoint
 from sqlalchemy import select
 from sqlalchemy.dialects import postgresql
 from sqlalchemy.schema import CreateIndex
@@ -67,3 +68,12 @@ async def test_a_sync_covers_a_write_that_waits_behind_a_slow_commit(tmp_path):
             db.rollback()
             await waiting
             assert db.execute("SELECT task_id FROM writes").fetchall() == [("first",), ("second",)]
+
+
+async def test_a_write_stores_values_as_they_were_when_it_was_made(tmp_path):
+    config, numbers = {"configurable": {"thread_id": "t", "checkpoint_ns": ""}}, [1]
+    async with Checkpointer.open(tmp_path) as saver:
+        async with saver.lease("t", write_behind=True) as leased:
+            await leased.aput(config, empty_checkpoint() | {"channel_values": {"numbers": numbers}}, {}, {})
+            numbers.append(2)
+        assert (await saver.aget(config))["channel_values"] == {"numbers": [1]}

@@ -133,3 +133,22 @@ async def test_storage_grows_in_step_with_the_thread(own_server, model):
         with closing(sqlite3.connect(server.home / "checkpoints.db")) as db:
             sizes[turn] = db.execute("PRAGMA page_count").fetchone()[0]
     assert sizes[80] < 2.5 * sizes[40] < 2.5**2 * sizes[20]
+
+
+@pytest.mark.parametrize("window", [{"context_window": 8000}, {}])
+async def test_a_result_larger_than_the_window_is_cut_for_the_model_alone(server, chat, model, window):
+    def answer(body):
+        return (
+            Reply("maximum context length exceeded", status=400)
+            if len(str(body["messages"])) > 32_000
+            else "Read."
+        )
+
+    server.configure(
+        models=[model.entry(**window), model.entry("summarizer")], summarization={"model_name": "summarizer"}
+    )
+    model.by_model["summarizer"] = "So far."
+    await chat.upload(("big.csv", b"12345,67890\n" * 4000))
+    script = model.script(Reply(calls=[("read_file", {"path": "/mnt/user-data/uploads/big.csv"})]), answer)
+    *_, result, reply = (await chat.say(script))["messages"]
+    assert (len(result["content"]), reply["content"]) == (12 * 4000 - 1, "Read.")

@@ -1,12 +1,19 @@
 """oidc-provider-mock on the given port. It also checks PKCE, and spoils its next ID token on request."""
 
 import sys
+from operator import attrgetter
 
 import flask
 import oidc_provider_mock
 from authlib import jose
+from authlib.oauth2 import OAuth2Request
 from authlib.oauth2.rfc7636 import create_s256_code_challenge
 from oidc_provider_mock._storage import storage
+
+# The mock still reads these where Authlib had them before 1.10.
+for moved in ("data", "redirect_uri", "scope"):
+    if not hasattr(OAuth2Request, moved):
+        setattr(OAuth2Request, moved, property(attrgetter(f"payload.{moved}")))
 
 app = oidc_provider_mock.app(require_nonce=True)
 challenges, spoiling = set(), {}
@@ -47,4 +54,4 @@ def inspect(response):
 
 
 if __name__ == "__main__":
-    app.run("127.0.0.1", int(sys.argv[1]))
+    app.run("127.0.0.1", int(sys.argv[1]), debug=False)

@@ -53,6 +53,23 @@ class _Serializer(JsonPlusSerializer):
         return super().loads_typed(data)
 
 
+class _Statements(SqliteSaver):
+    """Has the library serialize a write now, since a node may change the values before it is stored."""
+
+    def __init__(self, saver: SqliteSaver) -> None:
+        self.conn, self.serde = saver.conn, saver.serde
+
+    @contextmanager
+    def cursor(self, transaction: bool = True) -> Iterator[Any]:
+        yield self
+
+    def execute(self, sql: str, row: Sequence[Any]) -> None:
+        self.executemany(sql, [row])
+
+    def executemany(self, sql: str, rows: Sequence[Sequence[Any]]) -> None:
+        self.write: Write = partial(self.conn.executemany, sql, rows)
+
+
 @dataclass(frozen=True)
 class Heads:
     """The ids of a thread's newest checkpoints, or empty strings if it has none."""
@@ -168,17 +185,19 @@ class Checkpointer(SqliteSaver):
         metadata: CheckpointMetadata,
         new_versions: ChannelVersions,
     ) -> RunnableConfig:
-        thread_id, namespace = _thread_of(config), config["configurable"]["checkpoint_ns"]
-        if self._lease and not namespace:
+        statements = _Statements(self)
+        address = statements.put(config, checkpoint, metadata, new_versions)
+        if self._lease and not config["configurable"]["checkpoint_ns"]:
             self.last_root_id = checkpoint["id"]
-        await self._write(thread_id, partial(self.put, config, checkpoint, metadata, new_versions))
-        address = {"thread_id": thread_id, "checkpoint_ns": namespace, "checkpoint_id": checkpoint["id"]}
-        return {"configurable": address}
+        await self._write(_thread_of(config), statements.write)
+        return address
 
     async def aput_writes(
         self, config: RunnableConfig, writes: Sequence[tuple[str, Any]], task_id: str, task_path: str = ""
     ) -> None:
-        await self._write(_thread_of(config), partial(self.put_writes, config, writes, task_id, task_path))
+        statements = _Statements(self)
+        statements.put_writes(config, writes, task_id, task_path)
+        await self._write(_thread_of(config), statements.write)
 
     async def adelete_thread(self, thread_id: str) -> None:
         def delete() -> None:

@@ -9,7 +9,7 @@ from typing import cast
 from langchain_core.messages import AIMessage, AnyMessage, HumanMessage, SystemMessage, ToolMessage
 
 from sika.agent.asides import ask_aside, filled
-from sika.agent.messages import last_human, shortened
+from sika.agent.messages import last_human, shortened, with_content
 from sika.agent.middleware.chain import Middleware, ModelHandler, ModelResult, Request, updating
 from sika.agent.scope import run_options
 from sika.agent.state import Summary, ThreadState
@@ -76,17 +76,20 @@ class Summarization(Middleware):
                 view = await self._compact(view, window, min(max_tokens, window) / 2, max_messages - 1)
             except ModelCallError as error:
                 logger.warning("A thread could not be summarized, and is sent as it is. %s", error)
+        sent = view.messages()
+        if size >= window and sum(await self._counter.sizes(sent)) >= window:
+            sent = _with_results_cut(sent, window // 2)
         try:
-            response = await handler(request.override(messages=view.messages()))
+            response = await handler(request.override(messages=sent))
         except ModelCallError as error:
             if not error.is_overflow:
                 raise
             # The window is smaller than we thought, and all we know is that this much does not fit.
-            window = sum(await self._counter.sizes(view.messages()))
-            if (smaller := await self._compact(view, window, window / 4, math.inf)) is view:
+            window = sum(await self._counter.sizes(sent))
+            view = await self._compact(view, window, window / 4, math.inf)
+            if (smaller := _with_results_cut(view.messages(), window // 4)) == sent:
                 raise
-            view = smaller
-            response = await handler(request.override(messages=view.messages()))
+            response = await handler(request.override(messages=smaller))
         return response if view is stored else updating(response, {"summary": view.summary})
 
     async def _compact(self, view: _View, window: int, max_tokens: float, max_messages: float) -> _View:
@@ -131,6 +134,20 @@ def _stored_view(request: Request) -> _View:
             if request.messages[index].id == summary["through"]:
                 return _View(request.messages, index + 1, summary)
     return _View(request.messages, 0, None)
+
+
+def _with_results_cut(messages: list[AnyMessage], tokens: int) -> list[AnyMessage]:
+    """The last step is never summarized, and its results alone may be more than the model can take."""
+    share = max(_SMALLEST_PIECE, tokens // max(1, sum(isinstance(m, ToolMessage) for m in messages)))
+    return [
+        with_content(
+            m,
+            f"{shortened(m.text, len(m.text) * share // size)}\n[Too long for you. Ask for a smaller part.]",
+        )
+        if isinstance(m, ToolMessage) and (size := by_characters(m.text)) > share
+        else m
+        for m in messages
+    ]
 
 
 def _limits(amounts: Sequence[Amount], window: int) -> tuple[float, float]:

@@ -33,7 +33,9 @@ class FileTools:
         if source.is_inside(paths.UPLOADS):
             for upload in await self._host.uploads.of(files, converted=True):
                 if upload.path == source and upload.problem:
-                    raise InvalidInputError(path, f"it could not be converted to text: {upload.problem}")
+                    raise InvalidInputError(
+                        path, f"it could not be converted to text: {upload.problem}; try bash"
+                    )
                 source = upload.markdown if upload.path == source and upload.markdown else source
         return await asyncio.to_thread(self._read, files, source, start_line or 1, end_line)
 
@@ -98,7 +100,7 @@ def text_of(data: bytes, path: VirtualPath) -> tuple[str, str]:
     encoding = text.encoding_of(data)
     content = data.decode(encoding, errors="replace")
     if "\0" in content:
-        raise InvalidInputError(str(path), "this is not a text file")
+        raise InvalidInputError(str(path), "this is not a text file, since it holds NUL bytes; try bash")
     return content, "utf-8" if encoding == "ascii" else encoding
 
 
