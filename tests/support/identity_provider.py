@@ -8,12 +8,21 @@ import oidc_provider_mock
 from authlib import jose
 from authlib.oauth2 import OAuth2Request
 from authlib.oauth2.rfc7636 import create_s256_code_challenge
+from joserfc.jwk import RSAKey
+from oidc_provider_mock._app import OpenIDCode
 from oidc_provider_mock._storage import storage
 
-# The mock still reads these where Authlib had them before 1.10.
+# The mock is written for an older Authlib, which had these attributes and asked for the claims another way.
 for moved in ("data", "redirect_uri", "scope"):
     if not hasattr(OAuth2Request, moved):
         setattr(OAuth2Request, moved, property(attrgetter(f"payload.{moved}")))
+OpenIDCode.resolve_client_private_key = lambda self, client: RSAKey.import_key(
+    storage.jwk.as_dict(is_private=True)
+)
+OpenIDCode.get_client_claims = lambda self, client: {
+    "iss": flask.request.host_url.rstrip("/"),
+    "aud": [client.id],
+}
 
 app = oidc_provider_mock.app(require_nonce=True)
 challenges, spoiling = set(), {}
