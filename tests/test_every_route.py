@@ -17,7 +17,7 @@ PUBLIC = {
 }
 FOR_ADMINS = re.compile(rf"\w+ (/api/config/.*|{AUTH}/users.*|{AUTH}/usage)")
 # Path parameters that name nothing of a user's own.
-SHARED = {"provider", "name", "user_id", "assistant_id"}
+SHARED = {"provider", "name", "user_id"}
 # What a body needs to get past validation. A route is sent the fields that its schema has.
 FILLER = {"input": {"messages": ["Hi."]}, "if_not_exists": "create", "if_exists": "do_nothing", "rating": 1}
 
@@ -54,7 +54,10 @@ async def things_of(server, token, model):
     await chat.upload(("private.txt", b"Private."))
     await chat.join(run_id := await chat.start(model.script("Private.")))
     feedback = await http.post(f"/threads/{chat.id}/runs/{run_id}/feedback", json={"rating": 1})
+    agent = (await http.post("/agents", json={"name": f"agent-{chat.id}"})).json()
     return {
+        "agent_name": agent["name"],
+        "assistant_id": agent["assistant_id"],
         "thread_id": chat.id,
         "run_id": run_id,
         "checkpoint_id": (await chat.state())["checkpoint_id"],

@@ -26,6 +26,7 @@ from sika.api.middleware.headers import SecurityHeadersMiddleware
 from sika.api.middleware.proxies import ProxyMiddleware
 from sika.api.openapi import document_bearer_auth
 from sika.api.routers import (
+    agents,
     artifacts,
     assistants,
     feedback,
@@ -87,6 +88,7 @@ _ROUTERS = (
     usage,
     suggestions,
     assistants,
+    agents,
     models,
     logins,
     sign_on,

@@ -12,9 +12,12 @@ from sika.agent.guards.tool_errors import ToolErrors
 from sika.agent.guards.tool_output import ToolOutputBudget
 from sika.agent.host import Host
 from sika.agent.loop import AgentLoop, Graph
+from sika.agent.middleware.approval import Approval
 from sika.agent.middleware.chain import Middleware
 from sika.agent.middleware.clarification import Clarification
 from sika.agent.middleware.custom import load_custom
+from sika.agent.middleware.delegation import Delegation
+from sika.agent.middleware.profile import Profile
 from sika.agent.middleware.sandbox import Sandbox
 from sika.agent.middleware.summarization import Summarization
 from sika.agent.middleware.thread_data import ThreadData
@@ -23,11 +26,13 @@ from sika.agent.middleware.todo_list import TodoList
 from sika.agent.middleware.uploads import UploadNotice
 from sika.agent.middleware.view_image import ViewImage
 from sika.agent.tokens import TokenCounter
-from sika.agent.tools.toolbox import load_tools, wants_tool
+from sika.agent.tools.toolbox import load_tools, tool_groups, wants_tool
 from sika.config.settings import Settings
 from sika.errors import SettingError
 from sika.models.catalog import ModelCatalog
 from sika.workspace.sandbox.shell import Shell
+
+_FACING_THE_USER = (Title, TodoList, Clarification)
 
 
 def assemble(settings: Settings, models: ModelCatalog, host: Host) -> Graph:
@@ -38,14 +43,20 @@ def assemble(settings: Settings, models: ModelCatalog, host: Host) -> Graph:
             raise SettingError((*place, "model_name"), f"there is no model named '{section.model_name}'")
     has_shell = chosen.thread_data.enabled and chosen.sandbox.enabled and wants_tool(settings, "bash")
     shell = Shell(chosen.sandbox, host.locations) if has_shell else None
-    middleware = [
+    tools = load_tools(settings, host, shell)
+    outer = [
         *([ToolOutputBudget(chosen.tool_output, host.workspaces)] if chosen.tool_output.enabled else []),
         ToolErrors(host),
+        Approval(chosen.approval),
+        Profile(tool_groups(settings)),
         *_chain(settings, models, host, shell),
-        *load_custom(chosen.custom),
-        *_guards(settings, models, host),
     ]
-    return AgentLoop(models, load_tools(settings, host, shell), middleware).compile()
+    inner = [*load_custom(chosen.custom), *_guards(settings, models, host)]
+    if chosen.delegation.enabled:
+        shared = [link for link in outer if not isinstance(link, _FACING_THE_USER)]
+        subagent = AgentLoop(models, tools, [*shared, *inner]).compile("subagent")
+        outer.append(Delegation(chosen.delegation, subagent, by_default=wants_tool(settings, "task")))
+    return AgentLoop(models, tools, [*outer, *inner]).compile("lead_agent")
 
 
 def _chain(settings: Settings, models: ModelCatalog, host: Host, shell: Shell | None) -> Iterator[Middleware]:

@@ -11,12 +11,12 @@ from sika.agent import suggestions, updates
 from sika.agent.assembly import assemble
 from sika.agent.host import Host
 from sika.agent.loop import Graph
+from sika.agent.middleware.approval import addressed_decisions
 from sika.agent.middleware.clarification import as_answer
-from sika.agent.scope import RUN_OPTIONS
+from sika.agent.options import RunOptions, check_types
 from sika.config.live import LiveConfig
 from sika.config.locations import Locations
 from sika.config.settings import Settings
-from sika.errors import InvalidInputError
 from sika.models.catalog import ModelCatalog
 from sika.models.transport import Transport
 from sika.storage.records import Json
@@ -46,11 +46,13 @@ class LeadAgent:
 
     def check_options(self, options: Mapping[str, Any]) -> None:
         self._build.models.choose(options)
-        if not isinstance(options.get("is_plan_mode"), bool | None):
-            raise InvalidInputError("is_plan_mode", "expected true or false")
+        check_types(options)
 
     def check_update(self, update: Any, field: str) -> None:
         updates.check_update(update, field, self.graph().stream_channels_list)
+
+    def check_resume(self, resume: Any, interrupts: Sequence[Json]) -> Any:
+        return addressed_decisions(resume, interrupts)
 
     def as_resume(self, graph_input: Any, interrupts: Sequence[Interrupt]) -> Command[Any] | None:
         return (
@@ -78,4 +80,6 @@ def make_lead_agent(config: RunnableConfig | None = None) -> Graph:
     live = LiveConfig(Locations.find())
     graph = LeadAgent(live, Host.create(live, Transport(), database=None)).graph()
     given = (config or {}).get("configurable", {})
-    return graph.with_config(configurable={key: given[key] for key in RUN_OPTIONS if key in given})
+    return graph.with_config(
+        configurable={key: given[key] for key in RunOptions.model_fields if key in given}
+    )

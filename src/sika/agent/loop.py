@@ -40,14 +40,14 @@ class AgentLoop:
         self._chain = Chain(middleware)
         self._state = _state_for(middleware)
 
-    def compile(self) -> Graph:
+    def compile(self, name: str) -> Graph:
         graph: StateGraph[Any, Any, Any, Any] = StateGraph(self._state)
         graph.add_node("model", self._model_node)
         graph.add_node("tools", ToolNode(self._tools, awrap_tool_call=self._chain.call_tool))
         graph.add_edge(START, "model")
         graph.add_conditional_edges("model", _after_model, ["tools", "model", END])
         graph.add_edge("tools", "model")
-        return graph.compile(name="lead_agent")
+        return graph.compile(name=name)
 
     async def _model_node(self, state: Any, runtime: Runtime[Any]) -> Update:
         choice = self._models.choose(run_options())

@@ -10,8 +10,6 @@ from langgraph.runtime import get_runtime
 from sika.workspace.files import ThreadFiles
 from sika.workspace.workspaces import Workspaces
 
-RUN_OPTIONS = ("model_name", "thinking_enabled", "reasoning_effort", "is_plan_mode")
-
 # Stands in for the user and the thread when the graph runs with no server.
 _NOBODY = "default"
 

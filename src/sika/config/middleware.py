@@ -69,6 +69,16 @@ class TitleSettings(Switch):
     prompt_template: Name | None = None
 
 
+class DelegationSettings(Switch):
+    max_concurrent: Count = 3
+    max_total: Count = 20
+    timeout_seconds: Seconds = 1800
+
+
+class ApprovalSettings(Section):
+    tools: Annotated[list[Name], _OneOrMany] = []
+
+
 class LoopSettings(Switch):
     warn_threshold: int = Field(default=3, ge=2)
     hard_limit: int = Field(default=5, ge=2)
@@ -97,6 +107,8 @@ class MiddlewareSettings(Section):
     todo_list: Switch = Switch()
     view_image: Switch = Switch()
     clarification: Switch = Switch()
+    delegation: DelegationSettings = DelegationSettings()
+    approval: ApprovalSettings = ApprovalSettings()
     custom: list[CustomMiddlewareSettings] = []
     loop_detection: LoopSettings = LoopSettings()
     tool_output: ToolOutputSettings = ToolOutputSettings()

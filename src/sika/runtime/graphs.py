@@ -9,6 +9,7 @@ from langgraph.types import Command, Interrupt
 
 from sika.errors import NotFoundError
 from sika.storage.checkpoints import Checkpointer
+from sika.storage.records import Json
 
 Graph = Pregel[Any, Any, Any, Any]
 
@@ -25,6 +26,9 @@ class GraphSource(Protocol):
 
     def check_update(self, update: Any, field: str) -> None:
         """Raise InvalidInputError for an input or a state update that the graph cannot take."""
+
+    def check_resume(self, resume: Any, interrupts: Sequence[Json]) -> Any:
+        """The answer as the graph is to get it. Raises InvalidInputError for one that does not fit."""
 
     def as_resume(self, graph_input: Any, interrupts: Sequence[Interrupt]) -> Command[Any] | None:
         """The command that new input amounts to on a paused thread, if it is an answer."""

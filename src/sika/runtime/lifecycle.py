@@ -42,7 +42,9 @@ class StateSummary:
 
     @classmethod
     def of(cls, snapshot: StateSnapshot, *, at_breakpoint: bool | None = False) -> Self:
-        interrupts = {task.id: task.interrupts for task in snapshot.tasks if task.interrupts}
+        interrupts = {
+            task.id: task.interrupts for task in snapshot.tasks if task.interrupts and task.result is None
+        }
         return cls(
             messages=transcript.messages_in(snapshot.values),
             checkpoint_id=snapshot.config["configurable"].get("checkpoint_id"),
@@ -128,7 +130,7 @@ def _require_something_to_do(thread: Thread, request: RunRequest) -> None:
         return
     if not thread.paused:
         raise ConflictError(f"command.resume: thread '{thread.thread_id}' is not waiting for an answer.")
-    open_ids = [found["id"] for of_task in thread.interrupts.values() for found in of_task]
+    open_ids = [found["id"] for found in thread.open_interrupts]
     if unknown := [id_ for id_ in request.answered_ids if id_ not in open_ids]:
         raise ConflictError(f"command.resume: the interrupt '{unknown[0]}' is not open.")
     if len(open_ids) > 1 and not request.answered_ids:

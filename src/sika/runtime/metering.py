@@ -31,7 +31,8 @@ class Meter(BaseCallbackHandler):
     ) -> None:
         if self._tokens_left is not None and usage.total(self.entries)["total_tokens"] >= self._tokens_left:
             raise BudgetSpentError
-        caller = usage.MIDDLEWARE if usage.ASIDE_TAG in (tags or ()) else usage.LEAD_AGENT
+        agent = usage.SUBAGENT if (metadata or {}).get(usage.SUBAGENT_MARK) else usage.LEAD_AGENT
+        caller = usage.MIDDLEWARE if usage.ASIDE_TAG in (tags or ()) else agent
         self._calls[run_id] = str((metadata or {}).get("ls_model_name", "unknown")), caller
 
     def on_llm_end(self, response: LLMResult, *, run_id: UUID, **kwargs: Any) -> None:

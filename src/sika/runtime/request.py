@@ -12,7 +12,7 @@ from sika.config.settings import Settings
 from sika.errors import InvalidInputError
 from sika.runtime.graphs import GraphSource, thread_config
 from sika.storage.checkpoints import Checkpointer
-from sika.storage.records import Json, Run, User
+from sika.storage.records import Assistant, Json, Run, Thread, User
 
 StreamMode = Literal["values", "messages-tuple", "updates", "checkpoints", "custom", "tasks", "debug"]
 Breakpoints = list[str] | Literal["*"] | None
@@ -89,6 +89,30 @@ class RunRequest(Strict):
         """LangGraph takes an object whose keys all look like interrupt ids as an answer for each."""
         resume = self.command and self.command.resume
         return [*resume] if isinstance(resume, dict) and all(map(_INTERRUPT_ID.fullmatch, resume)) else []
+
+    def on_top_of(self, assistant: Assistant) -> Self:
+        """The run's own options win, wherever each of the two has put them."""
+        if not (assistant.config or assistant.context):
+            return self
+        stored, own = (
+            RunConfig.model_validate(assistant.config),
+            self.config.model_dump(exclude_defaults=True),
+        )
+        named = self.config.configurable.keys() | self.context.keys()
+        merged = {
+            "configurable": {k: v for k, v in stored.configurable.items() if k not in named}
+            | self.config.configurable,
+            "metadata": stored.metadata | self.config.metadata,
+            "tags": [*dict.fromkeys([*stored.tags, *self.config.tags])],
+        }
+        context = {k: v for k, v in assistant.context.items() if k not in named} | self.context
+        return self.model_copy(update={"config": stored.model_copy(update=own | merged), "context": context})
+
+    def answering(self, source: GraphSource, thread: Thread) -> Self:
+        if not (self.command and self.resumes) or self.checkpoint_id:
+            return self
+        resume = source.check_resume(self.command.resume, thread.open_interrupts)
+        return self.model_copy(update={"command": self.command.model_copy(update={"resume": resume})})
 
     def check(self, source: GraphSource, settings: Settings) -> None:
         source.check_options(self.config.configurable | self.context)

@@ -54,7 +54,14 @@ class RunManager:
 
         def admit(db: Connection) -> lifecycle.Admission:
             assistant = assistants.get(db, user.user_id, assistant_id)
-            request.check(self._graphs[assistant.graph_id], settings)
+            source, whole = self._graphs[assistant.graph_id], request.on_top_of(assistant)
+            whole.check(source, settings)
+            if (
+                whole.resumes
+                and (thread := threads.lock_by_id(db, thread_id))
+                and thread.owner_id == user.user_id
+            ):
+                whole = whole.answering(source, thread)
             run = Run(
                 run_id=str(uuid4()),
                 thread_id=thread_id,
@@ -63,11 +70,11 @@ class RunManager:
                 graph_id=assistant.graph_id,
                 multitask_strategy=strategy or settings.runs.multitask_strategy,
                 metadata=metadata,
-                kwargs=request.model_dump(exclude_defaults=True),
+                kwargs=whole.model_dump(exclude_defaults=True),
                 created_at=now(),
                 updated_at=now(),
             )
-            return lifecycle.admit(db, user, run, request, create_as, settings.limits)
+            return lifecycle.admit(db, user, run, whole, create_as, settings.limits)
 
         admission = await self._database.write(admit)
         for earlier in admission.displaced:

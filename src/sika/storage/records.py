@@ -120,6 +120,7 @@ class Assistant:
     version: int
     created_at: datetime
     updated_at: datetime
+    is_shared: bool = False
 
 
 @dataclass(frozen=True, slots=True)
@@ -137,6 +138,10 @@ class Thread:
     updated_at: datetime
     title: str | None = None
     title_source: int = TitleSource.STATE
+
+    @property
+    def open_interrupts(self) -> list[Json]:
+        return [found for of_task in self.interrupts.values() for found in of_task]
 
 
 @dataclass(frozen=True, slots=True)

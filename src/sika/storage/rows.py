@@ -1,10 +1,10 @@
 """Between result rows and records."""
 
 from collections.abc import Callable
-from dataclasses import fields
+from dataclasses import dataclass, fields
 from typing import Any, TypeVar
 
-from sqlalchemy import Result, Select, Table, select
+from sqlalchemy import Connection, Result, Select, Table, func, select
 
 T = TypeVar("T")
 
@@ -25,3 +25,22 @@ def first_as(record: Callable[..., T], result: Result[*tuple[Any, ...]]) -> T | 
 
 def columns_of(record: Any) -> dict[str, Any]:
     return {name: getattr(record, name) for name in record.__slots__}
+
+
+@dataclass(frozen=True)
+class Page:
+    sort_by: str
+    descending: bool
+    limit: int
+    offset: int
+
+
+def page_as(db: Connection, record: Callable[..., T], query: Select[*tuple[Any, ...]], page: Page) -> list[T]:
+    """The first column is the id, which breaks ties."""
+    column = query.selected_columns[page.sort_by]
+    query = query.order_by(column.desc() if page.descending else column, query.selected_columns[0])
+    return all_as(record, db.execute(query.limit(page.limit).offset(page.offset)))
+
+
+def count(db: Connection, query: Select[*tuple[Any, ...]]) -> int:
+    return db.scalar(select(func.count()).select_from(query.subquery())) or 0

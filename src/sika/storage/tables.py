@@ -94,6 +94,18 @@ assistants = Table(
     _required("version", Integer),
     _required("created_at", Timestamp),
     _required("updated_at", Timestamp),
+    _required("is_shared", Boolean, server_default=false()),
+)
+
+assistant_versions = Table(
+    "assistant_versions",
+    schema,
+    _required(
+        "assistant_id", String, ForeignKey("assistants.assistant_id", ondelete="CASCADE"), primary_key=True
+    ),
+    Column("version", Integer, primary_key=True, autoincrement=False),
+    _required("content", JSON),
+    _required("created_at", Timestamp),
 )
 
 threads = Table(

@@ -13,6 +13,9 @@ LEAD_AGENT, SUBAGENT, MIDDLEWARE = CALLERS = ("lead_agent", "subagent", "middlew
 # On a model call that is not part of the conversation.
 ASIDE_TAG = "sika:aside"
 
+# In the metadata of all that a sub-agent does.
+SUBAGENT_MARK = "is_subagent"
+
 _COUNTS = ("calls", "input_tokens", "output_tokens")
 
 

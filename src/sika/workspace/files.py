@@ -6,7 +6,6 @@ used: it is opened one folder at a time, and no step follows a link.
 
 import errno
 import os
-import shutil
 import stat
 import uuid
 from collections.abc import Iterator
@@ -92,12 +91,8 @@ class ThreadFiles:
                 with suppress(FileNotFoundError):
                     os.unlink(draft, dir_fd=folder)
 
-    def write(self, path: VirtualPath, content: bytes, *, append: bool = False) -> None:
+    def write(self, path: VirtualPath, content: bytes) -> None:
         with self.replacing(path) as file:
-            with suppress(NotFoundError):
-                if append:
-                    with self.open(path) as existing:
-                        shutil.copyfileobj(existing, file)
             file.write(content)
 
     def remove(self, path: VirtualPath) -> None:

@@ -16,7 +16,7 @@ from sika.agent.scope import run_options
 from sika.storage import tool_calls
 from sika.storage.database import Database
 
-_SAFE_TO_REPEAT = ("ask_clarification", "write_todos")
+_SAFE_TO_REPEAT = ("ask_clarification", "write_todos", "task")
 _UNKNOWN = (
     "The server restarted while this call was running, so its outcome is unknown: it may have done all, "
     "part or none of its work. Check before you make it again."
@@ -34,7 +34,8 @@ class StartedCalls(Middleware):
         # The request for the call goes to disk before its mark.
         await options["__pregel_checkpointer"].synced(options["thread_id"])
         answered = {m.tool_call_id for m in request.state["messages"] if isinstance(m, ToolMessage)}
-        digest = hashlib.sha256(signature(call)).hexdigest()[:32]
+        agent = options["checkpoint_ns"].rpartition("|")[0]  # empty for the lead agent
+        digest = hashlib.sha256(agent.encode() + signature(call)).hexdigest()[:32]
         mark = await self._database.write(
             tool_calls.start, options["run_id"], call["id"] or "", digest, answered
         )

@@ -28,7 +28,9 @@ class Sandbox(Middleware):
         self._instructions = _WITHHELD if shell.problem else _instructions(shell)
 
     async def awrap_model_call(self, request: Request, handler: ModelHandler) -> ModelResult:
-        return await handler(with_instructions(request, self._instructions))
+        if self._shell.problem or any(getattr(tool, "name", None) == "bash" for tool in request.tools):
+            request = with_instructions(request, self._instructions)
+        return await handler(request)
 
     async def awrap_tool_call(self, request: ToolCallRequest, handler: ToolHandler) -> ToolResult:
         if request.tool_call["name"] != "bash" or request.tool is None:

@@ -17,14 +17,28 @@ from sika.config.tools import WebFetchSettings, WebSearchSettings
 from sika.errors import SettingError
 from sika.workspace.sandbox.shell import Shell
 
-BUILT_IN = (
-    "ls", "glob", "grep", "read_file", "write_file", "str_replace", "bash", "present_files",
-    "web_search", "web_fetch",
-)  # fmt: skip
+_GROUPS = {
+    **{name: {"file:read"} for name in ("ls", "glob", "grep", "read_file")},
+    **{name: {"file:write"} for name in ("write_file", "str_replace")},
+    "bash": {"bash"},
+    "present_files": {"file:write", "bash"},
+    **{name: {"web"} for name in ("web_search", "web_fetch")},
+}
+BUILT_IN = (*_GROUPS, "task")
 
 
 def wants_tool(settings: Settings, name: str) -> bool:
     return settings.tools is None or any(entry.name == name and not entry.use for entry in settings.tools)
+
+
+def tool_groups(settings: Settings) -> dict[str, set[str]]:
+    """The groups of each tool."""
+    listed = {
+        entry.name: {entry.group} if entry.group else set() if entry.use else _GROUPS.get(entry.name, set())
+        for entry in settings.tools or ()
+        if entry.use or entry.name != "task"
+    }
+    return _GROUPS | listed
 
 
 def load_tools(settings: Settings, host: Host, shell: Shell | None) -> list[BaseTool]:
@@ -48,7 +62,7 @@ def load_tools(settings: Settings, host: Host, shell: Shell | None) -> list[Base
 def _built_in(
     entry: ToolSettings, settings: Settings, host: Host, shell: Shell | None
 ) -> Callable[..., Any] | None:
-    """None for a tool that the middleware switches, or the machine, withhold."""
+    """None for a tool that a middleware brings, or that the switches or the machine withhold."""
     if entry.name not in BUILT_IN:
         raise SettingError(
             ("tools", entry.name), f"give `use`, or the name of a built-in tool: {', '.join(BUILT_IN)}"
@@ -61,7 +75,7 @@ def _built_in(
         ).web_fetch
     if entry.arguments:
         raise SettingError(("tools", entry.name, *entry.arguments), "this tool takes no settings here")
-    if not settings.middleware.thread_data.enabled:
+    if entry.name == "task" or not settings.middleware.thread_data.enabled:
         return None
     if entry.name == "bash":
         return Bash(shell, host.workspaces).bash if shell and not shell.problem else None

@@ -10,8 +10,8 @@ from sika.api.responses import JsonResponse
 from sika.api.routing import new_router
 from sika.api.schemas.common import Body, Limit, Offset, SortOrder, selected, shown
 from sika.api.services import Caller, Sika
-from sika.storage import assistants
-from sika.storage.records import Json
+from sika.storage import assistants, rows
+from sika.storage.records import Assistant, Json
 
 router = new_router("assistants", "/assistants")
 
@@ -45,15 +45,10 @@ class AssistantOut(BaseModel):
 @router.post("/search", response_model=list[AssistantOut])
 async def search_assistants(body: AssistantSearch, user: Caller, sika: Sika) -> Response:
     found = await sika.database.read(
-        assistants.search,
-        user.user_id,
-        graph_id=body.graph_id,
-        name=body.name,
-        metadata=body.metadata,
-        sort_by=body.sort_by,
-        descending=body.sort_order == "desc",
-        limit=body.limit + 1,
-        offset=body.offset,
+        rows.page_as,
+        Assistant,
+        assistants.matching(user.user_id, graph_id=body.graph_id, name=body.name, metadata=body.metadata),
+        rows.Page(body.sort_by, body.sort_order == "desc", body.limit + 1, body.offset),
     )
     more = {"X-Pagination-Next": str(body.offset + body.limit)} if len(found) > body.limit else None
     return JsonResponse(

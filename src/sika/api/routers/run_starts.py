@@ -28,7 +28,7 @@ async def _start(
     return await sika.runs.start(
         user,
         thread_id or str(uuid4()),
-        body.assistant_id,
+        body.assistant,
         body.request(background=background),
         metadata=body.metadata,
         strategy=body.multitask_strategy,

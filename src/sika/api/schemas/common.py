@@ -54,6 +54,12 @@ class Body(BaseModel):
         return without_nulls(data)
 
 
+class Patch(BaseModel):
+    """Refuses unknown fields. A field that is left out stays as it is, and a null clears it."""
+
+    model_config = ConfigDict(extra="forbid")
+
+
 class CheckpointAddress(Body):
     """Clients send checkpoints back whole, in part, or inside `configurable`."""
 

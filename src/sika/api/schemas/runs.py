@@ -51,6 +51,12 @@ class RunCreate(Body):
     def _drop_inner_nulls(cls, value: Any) -> Any:
         return without_nulls(value)
 
+    @property
+    def assistant(self) -> str:
+        """DeerFlow's clients name a custom agent in the options of `lead_agent`."""
+        named = self.context.get("agent_name") or self.config.configurable.get("agent_name")
+        return str(named) if named and self.assistant_id == "lead_agent" else self.assistant_id
+
     def request(self, *, background: bool = False) -> RunRequest:
         if self.checkpoint.checkpoint_ns:
             raise InvalidInputError(
