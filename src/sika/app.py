@@ -7,6 +7,7 @@ from collections.abc import AsyncIterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import dataclass
+from functools import partial
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
@@ -17,6 +18,7 @@ from starlette.middleware import Middleware
 
 from sika.agent.host import Host
 from sika.agent.lead import GRAPH_ID, LeadAgent
+from sika.api.custom_app import CustomRoutes
 from sika.api.errors import install_error_handlers
 from sika.api.middleware.auth import DOCS_ASSETS, AuthMiddleware
 from sika.api.middleware.cors import CorsMiddleware
@@ -27,18 +29,23 @@ from sika.api.middleware.proxies import ProxyMiddleware
 from sika.api.openapi import document_bearer_auth
 from sika.api.routers import (
     agents,
+    all_runs,
     artifacts,
     assistants,
+    crons,
     feedback,
     logins,
     messages,
     models,
+    protocol,
     run_starts,
     runs,
     server,
     sign_on,
     states,
+    store,
     suggestions,
+    thread_search,
     threads,
     tokens,
     uploads,
@@ -51,22 +58,31 @@ from sika.config.defaults import HOW_TO_ADD_A_MODEL
 from sika.config.live import LiveConfig
 from sika.config.locations import Locations
 from sika.config.settings import ModelSettings
+from sika.hosting.policy import Policy
+from sika.hosting.project import Project
 from sika.models.transport import Transport
 from sika.runtime.bridge import StreamBridge
+from sika.runtime.crons import Crons
 from sika.runtime.dispatch import Dispatcher
 from sika.runtime.following import RunFollower
 from sika.runtime.graphs import GraphRegistry
 from sika.runtime.limits import OpenStreams
 from sika.runtime.paging import MessagePager
+from sika.runtime.protocol.stream import ProtocolStreams
 from sika.runtime.removal import ThreadRemover
 from sika.runtime.runs import RunManager
 from sika.runtime.states import ThreadStates
-from sika.runtime.upkeep import upkeep
+from sika.runtime.thread_edits import ThreadEditor
+from sika.runtime.thread_following import ThreadFollower
+from sika.runtime.upkeep import Chore, every
+from sika.runtime.webhooks import Webhooks
 from sika.runtime.worker import Worker
 from sika.storage.assistants import seed as seed_assistants
 from sika.storage.checkpoints import Checkpointer
+from sika.storage.checkpoints.on_sqlite import SqliteTables
 from sika.storage.database import Database
 from sika.storage.sqlite import sole_server
+from sika.storage.store import Stores
 from sika.storage.users import sole_user
 
 __all__ = ["create_app"]
@@ -75,13 +91,20 @@ logger = logging.getLogger(__name__)
 
 # Tools that are plain functions wait in these, so there are many more than cores.
 _THREADS = 128
+# How often crons and webhooks are looked at.
+_TICK_SECONDS = 0.5
 # Routes are tried in order, so the busiest come first.
 _ROUTERS = (
     run_starts,
+    thread_search,
     threads,
+    protocol,
+    crons,
     runs,
+    all_runs,
     states,
     messages,
+    store,
     uploads,
     artifacts,
     feedback,
@@ -105,6 +128,7 @@ class ServeOptions:
     address: str = ""
     first_models: Sequence[ModelSettings] = ()
     no_auth: bool = False
+    graphs: Path | None = None
 
 
 def create_app(home: str | Path | None = None, config: str | Path | None = None) -> FastAPI:
@@ -115,11 +139,15 @@ def create_app(home: str | Path | None = None, config: str | Path | None = None)
 def build_app(locations: Locations, serving: ServeOptions) -> FastAPI:
     logging.basicConfig(format="%(asctime)s %(levelname)s %(name)s: %(message)s")
     config = LiveConfig(locations, serving.first_models)
+    project = _load_project(config, serving)
+    custom = CustomRoutes(project.app) if project and project.app else None
 
     @asynccontextmanager
     async def lifespan(app: FastAPI) -> AsyncIterator[None]:
         async with AsyncExitStack() as resources:
-            app.state.services = await _open_services(config, serving, resources)
+            app.state.services = await _open_services(config, serving, project, resources)
+            if custom:
+                await resources.enter_async_context(custom.running())
             await _say_what_is_missing(app.state.services, serving)
             yield
 
@@ -145,47 +173,89 @@ def build_app(locations: Locations, serving: ServeOptions) -> FastAPI:
     install_error_handlers(app)
     for module in _ROUTERS:
         app.include_router(module.router)
+    if custom:
+        app.router.routes.append(custom)
     return app
 
 
-async def _open_services(config: LiveConfig, serving: ServeOptions, resources: AsyncExitStack) -> Services:
+def _load_project(config: LiveConfig, serving: ServeOptions) -> Project | None:
+    named = config.settings.graphs
+    path = serving.graphs or (config.locations.config_folder() / named if named else None)
+    return Project(path, taken_names=[GRAPH_ID]) if path else None
+
+
+async def _open_services(
+    config: LiveConfig, serving: ServeOptions, project: Project | None, resources: AsyncExitStack
+) -> Services:
     home, settings = config.locations.home, config.settings
     asyncio.get_running_loop().set_default_executor(ThreadPoolExecutor(_THREADS, "sika"))
     await asyncio.to_thread(config.locations.create_home)
     await asyncio.to_thread(mimetypes.init)
     await asyncio.to_thread(resources.enter_context, sole_server(home))
     database = await resources.enter_async_context(Database.open(home, settings.database))
-    checkpointer = await resources.enter_async_context(Checkpointer.open(home))
+    checkpointer = await resources.enter_async_context(Checkpointer.open(partial(SqliteTables, home)))
     transport = await resources.enter_async_context(Transport.open())
-
     host = await asyncio.to_thread(Host.create, config, transport, database)
     resources.push_async_callback(host.close)
+
     lead_agent = await asyncio.to_thread(LeadAgent, config, host)
-    graphs = GraphRegistry({GRAPH_ID: lead_agent})
+    hosted = project.graphs if project else {}
+    stores = Stores(database, project.ttl, project.index) if project else Stores(database)
+    broken = [name for name, graph in hosted.items() if graph.problem]
+    graphs = GraphRegistry({GRAPH_ID: lead_agent, **hosted}, checkpointer, stores, broken)
+    if project:
+        project.share_types_with(checkpointer.allow)
     await database.write(
         seed_assistants, {name: source.description for name, source in graphs.sources.items()}
     )
 
     bridge = StreamBridge(settings.stream_bridge)
-    dispatcher = Dispatcher(Worker(config, database, checkpointer, graphs), bridge)
-    thread_states = ThreadStates(database, checkpointer, graphs, dispatcher)
+    dispatcher = Dispatcher(Worker(config, database, checkpointer, graphs), database, bridge)
+    thread_states = ThreadStates(config, database, checkpointer, graphs, dispatcher, bridge)
+    run_manager = RunManager(config, database, graphs, thread_states, dispatcher, bridge)
+    follower = RunFollower(database, thread_states, dispatcher, bridge)
+    thread_follower = ThreadFollower(database, thread_states, follower, dispatcher, bridge)
+    remover = ThreadRemover(host.workspaces, database, checkpointer, dispatcher)
     services = Services(
         config=config,
         database=database,
         auth=await asyncio.to_thread(Auth, config, database, is_off=serving.no_auth),
+        policy=Policy(project.auth if project else None, database),
         streams=OpenStreams(config),
-        runs=RunManager(config, database, graphs, thread_states, dispatcher, bridge),
-        follower=RunFollower(database, thread_states, dispatcher, bridge),
+        runs=run_manager,
+        follower=follower,
+        thread_follower=thread_follower,
+        protocol=ProtocolStreams(database, follower, thread_follower),
+        graphs=graphs,
+        stores=stores,
+        crons=Crons(database, run_manager),
+        editor=ThreadEditor(database, checkpointer, graphs, thread_states, remover, host.workspaces),
         states=thread_states,
         pager=MessagePager(database, thread_states),
-        remover=ThreadRemover(host.workspaces, database, checkpointer, dispatcher),
+        remover=remover,
         lead_agent=lead_agent,
         workspaces=host.workspaces,
         uploads=host.uploads,
     )
-    await resources.enter_async_context(upkeep(config, services.runs, services.remover, bridge))
-
+    await _start_work(services, bridge, resources)
     return services
+
+
+async def _start_work(sika: Services, bridge: StreamBridge, resources: AsyncExitStack) -> None:
+    config, webhooks = sika.config, Webhooks(sika.config, sika.database, sika.states)
+    resources.callback(webhooks.close)
+    resources.push_async_callback(sika.runs.drain)
+    await sika.runs.recover()
+    sweeps: list[Chore] = [
+        bridge.expire,
+        sika.runs.recover,
+        lambda: sika.remover.sweep(config.settings.stream_bridge.stream_ttl_seconds),
+        sika.editor.expire,
+    ]
+    await resources.enter_async_context(every(lambda: config.settings.runs.sweep_seconds, sweeps))
+    await resources.enter_async_context(
+        every(lambda: _TICK_SECONDS, [sika.crons.fire_due, webhooks.send_due])
+    )
 
 
 async def _say_what_is_missing(services: Services, serving: ServeOptions) -> None:

@@ -1,6 +1,6 @@
 """Errors whose message is written for the person who will read it."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 KeyPath = Sequence[str | int]
 
@@ -50,6 +50,15 @@ class AuthError(SikaError):
     def __init__(self, code: str, message: str) -> None:
         super().__init__(message)
         self.code = code
+
+
+class RefusedError(SikaError):
+    """A refusal by an operator's own code, with the HTTP status that it chose."""
+
+    def __init__(self, status: int, message: str, headers: Mapping[str, str] | None) -> None:
+        super().__init__(message)
+        self.status = status
+        self.headers = dict(headers or {})
 
 
 class UnavailableError(SikaError):

@@ -5,7 +5,7 @@ A turn makes some twenty such calls. This does a third of the work that `run_in_
 
 import asyncio
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Coroutine
 from queue import SimpleQueue
 from typing import Any, TypeVar
 
@@ -45,3 +45,13 @@ class Lane:
 def _settle(future: asyncio.Future[Any], settle: Callable[[Any], None], value: Any) -> None:
     if not future.cancelled():
         settle(value)
+
+
+def wait_on(loop: asyncio.AbstractEventLoop, call: Coroutine[Any, Any, T]) -> T:
+    """The other way round: lets a thread make an async call."""
+    if asyncio._get_running_loop() is loop:
+        call.close()
+        raise RuntimeError(
+            "A blocking call was made in an async function. Await its twin, such as `aput` for `put`."
+        )
+    return asyncio.run_coroutine_threadsafe(call, loop).result()

@@ -40,13 +40,15 @@ def response_to(error: Exception) -> Response:
         # The SDKs show only a string, so the message is there twice.
         body = {"detail": {"code": error.code, "message": str(error)}, "message": str(error)}
         return JsonResponse(body, status, {"WWW-Authenticate": "Bearer"} if status == 401 else None)
+    if isinstance(error, errors.RefusedError):
+        return refusal(error.status, str(error), error.headers)
     status = next(status for kind, status in _STATUS.items() if isinstance(error, kind))
     seconds = getattr(error, "retry_after", None)
     return refusal(status, str(error), {"Retry-After": str(seconds)} if seconds else None)
 
 
 def install_error_handlers(app: FastAPI) -> None:
-    for kind in (*_STATUS, errors.AuthError):
+    for kind in (*_STATUS, errors.AuthError, errors.RefusedError):
         app.add_exception_handler(kind, _domain_error)
     app.exception_handler(RequestValidationError)(_validation_error)
 

@@ -1,4 +1,4 @@
-"""The two ways to follow a run over HTTP: as events, or by waiting for its result."""
+"""The ways to follow runs over HTTP: as events, or by waiting for a result."""
 
 from collections.abc import AsyncIterator, Collection
 from functools import partial
@@ -6,6 +6,7 @@ from functools import partial
 from sika.api.responses import EVENT_STREAM, LongResponse
 from sika.api.services import Services
 from sika.runtime import wire
+from sika.runtime.bridge import Event
 from sika.runtime.request import StreamMode
 from sika.storage.records import Run, User
 
@@ -28,7 +29,7 @@ def events_response(
     headers = run_headers(run, "stream")
     if modes:
         headers["Location"] += "?" + "&".join(f"stream_mode={mode}" for mode in dict.fromkeys(modes))
-    events = sika.follower.events(run, modes, last_event_id)
+    events = _frames(sika.follower.events(run, modes, last_event_id))
     return _follow(sika, user, run, events, EVENT_STREAM, headers, cancel_on_disconnect)
 
 
@@ -39,6 +40,19 @@ def result_response(sika: Services, user: User, run: Run, *, cancel_on_disconnec
     return _follow(
         sika, user, run, result(), "application/json", run_headers(run, "join"), cancel_on_disconnect
     )
+
+
+def open_ended_response(
+    sika: Services, batches: AsyncIterator[list[Event]], headers: dict[str, str]
+) -> LongResponse:
+    seconds = sika.config.settings.server.heartbeat_seconds
+    return LongResponse(_frames(batches), EVENT_STREAM, headers=headers, heartbeat_seconds=seconds)
+
+
+async def _frames(batches: AsyncIterator[list[Event]]) -> AsyncIterator[bytes]:
+    async for batch in batches:
+        if batch:
+            yield b"".join([event.frame for event in batch])
 
 
 def _follow(

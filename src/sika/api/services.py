@@ -12,18 +12,27 @@ from sika.agent.lead import LeadAgent
 from sika.auth.service import Auth
 from sika.config.live import LiveConfig
 from sika.errors import ForbiddenError
+from sika.hosting.policy import Policy
+from sika.runtime.crons import Crons
 from sika.runtime.following import RunFollower
+from sika.runtime.graphs import GraphRegistry
 from sika.runtime.limits import OpenStreams
 from sika.runtime.paging import MessagePager
+from sika.runtime.protocol.stream import ProtocolStreams
 from sika.runtime.removal import ThreadRemover
 from sika.runtime.runs import RunManager
 from sika.runtime.states import ThreadStates
+from sika.runtime.thread_edits import ThreadEditor
+from sika.runtime.thread_following import ThreadFollower
+from sika.storage import runs
 from sika.storage.database import Database
 from sika.storage.records import User
+from sika.storage.store import Stores
 from sika.workspace.uploads import Uploads
 from sika.workspace.workspaces import Workspaces
 
 THREAD_ID_PATTERN = r"^[A-Za-z0-9_-]{1,64}$"
+_READS_BY_POST = ("/history", "/state/checkpoint", "/suggestions")
 
 
 @dataclass(frozen=True)
@@ -34,6 +43,13 @@ class Services:
     streams: OpenStreams
     runs: RunManager
     follower: RunFollower
+    thread_follower: ThreadFollower
+    protocol: ProtocolStreams
+    graphs: GraphRegistry
+    stores: Stores
+    crons: Crons
+    policy: Policy
+    editor: ThreadEditor
     states: ThreadStates
     pager: MessagePager
     remover: ThreadRemover
@@ -56,8 +72,28 @@ async def _user(connection: HTTPConnection) -> User:
     return user
 
 
+async def _caller(connection: HTTPConnection) -> User:
+    """Puts any route that names a thread or a run to the `Auth` handlers, so that none can forget to."""
+    sika, user, named = services_of(connection.scope), await _user(connection), connection.path_params
+    if not (sika.policy.has_handlers and named.keys() & {"thread_id", "run_id"}):
+        return user
+    thread_id = named.get("thread_id") or await sika.database.read(runs.thread_of, named["run_id"])
+    method = connection.scope["method"]
+    action = "read" if method == "GET" or connection.scope["path"].endswith(_READS_BY_POST) else "update"
+    if method == "DELETE" and connection.scope["path"].endswith(
+        (f"/threads/{thread_id}", f"/runs/{named.get('run_id')}")
+    ):
+        action = "delete"
+    value = {"thread_id": thread_id, "run_id": named.get("run_id")}
+    if action == "update":
+        value |= {"metadata": {}, "action": connection.query_params.get("action")}
+    return await sika.policy.acting_on(user, "threads", action, thread_id, value)
+
+
 Sika = Annotated[Services, Depends(_services)]
-Caller = Annotated[User, Depends(_user)]
+Caller = Annotated[User, Depends(_caller)]
+# For a route that asks the policy itself, because the handler is to see its body.
+Unvetted = Annotated[User, Depends(_user)]
 
 
 async def _admin(user: Caller) -> User:

@@ -5,6 +5,7 @@ import os
 import socket
 import sys
 from contextlib import ExitStack
+from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -26,6 +27,9 @@ def serve(
     port: Annotated[int, typer.Option(min=0, max=65535, help="The port to listen on.")] = 2026,
     home: Home = None,
     config: Config = None,
+    graphs: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="A langgraph.json, whose graphs are hosted too.")
+    ] = None,
     local: Annotated[
         bool,
         typer.Option("--local-model", help="Download an open model and run it here, as the default model."),
@@ -53,7 +57,9 @@ def serve(
             else bound
         )
         run_server(
-            Locations.find(home, config), ServeOptions(f"http://{name}:{port}", models, no_auth), listener
+            Locations.find(home, config),
+            ServeOptions(f"http://{name}:{port}", models, no_auth, graphs),
+            listener,
         )
     # All is stored and closed. An ordinary exit would wait for any tool that is stuck in a thread.
     sys.stdout.flush()

@@ -56,6 +56,8 @@ class RunSettings(Section):
     max_attempts: int = Field(default=3, ge=1, le=MAX_ATTEMPTS)
     drain_seconds: float = Field(default=5, ge=0)
     sweep_seconds: Seconds = 15
+    webhook_attempts: int = Field(default=8, ge=1, le=30)
+    webhook_allowed_networks: list[IPvAnyNetwork] = []
 
 
 class DatabaseSettings(Section):
@@ -97,6 +99,7 @@ class Settings(Section):
     memory: MemorySettings = MemorySettings()
     skills: SkillSettings = SkillSettings()
     suggestions: SuggestionSettings = SuggestionSettings()
+    graphs: Name | None = None
     max_recursion_limit: Count = 1000
     server: ServerSettings = ServerSettings()
     auth: AuthSettings = AuthSettings()
@@ -126,6 +129,7 @@ class Settings(Section):
         changed = {
             "server.enable_docs": self.server.enable_docs != started.server.enable_docs,
             "auth.jwt_secret": self.auth.jwt_secret != started.auth.jwt_secret,
+            "graphs": self.graphs != started.graphs,
             "database": self.database != started.database,
             "stream_bridge": self.stream_bridge != started.stream_bridge,
         }

@@ -4,9 +4,11 @@ import asyncio
 import logging
 from collections.abc import AsyncGenerator
 from contextlib import aclosing
+from functools import partial
 from typing import Any, cast
 
 from langchain_core.runnables import RunnableConfig
+from langgraph.errors import ParentCommand
 
 from sika.config.settings import Settings
 from sika.errors import SikaError
@@ -16,7 +18,7 @@ from sika.runtime.graphs import GraphRegistry
 from sika.runtime.lifecycle import ROLLED_BACK, Claim, Outcome, StateSummary
 from sika.runtime.metering import Meter
 from sika.runtime.recorder import Recorder
-from sika.runtime.request import RunRequest
+from sika.runtime.request import RunRequest, fitted_context
 from sika.runtime.run_state import RunState
 from sika.storage.checkpoints import Checkpointer, RestorePoint
 from sika.storage.records import RunStatus, StopReason
@@ -46,8 +48,9 @@ class Attempt:
         self._settings = settings
         self._request = RunRequest.of(run)
         self._state = RunState(claim, start, self._request, graphs, checkpointer, settings)
-        has_title = run.graph_id in graphs.sources and graphs[run.graph_id].has_title
-        self.recorder = Recorder(log, self._request, claim.title if has_title else None)
+        self.recorder = Recorder(
+            log, self._request, claim.title, is_built_in=graphs.is_built_in(run.graph_id)
+        )
         self.meter = Meter(claim.tokens_left)
         self._head: str | None = None
 
@@ -97,20 +100,26 @@ class Attempt:
             return abort.result() if abort.done() else StopReason.TIMEOUT
 
     async def _stream(self, graph_input: Any, config: RunnableConfig) -> None:
-        request = self._request
-        stream = self._state.graph.astream(
-            graph_input,
-            {**config, "callbacks": [self.meter]},
-            context=request.graph_context(self._run, self._settings),
-            stream_mode=cast(Any, self.recorder.modes),
-            subgraphs=request.stream_subgraphs,
-            interrupt_before=request.interrupt_before,
-            interrupt_after=request.interrupt_after,
-            durability=request.durability,
-        )
-        async with aclosing(cast(AsyncGenerator[Any], stream)):
-            async for item in stream:
-                self.recorder.record(*(item if request.stream_subgraphs else ((), *item)))
+        request, recorder = self._request, self.recorder
+        async with self._state.graph("threads.create_run") as graph:
+            stream = (
+                partial(graph.astream_events, version="v2") if recorder.wants_events else graph.astream
+            )(
+                graph_input,
+                {**config, "callbacks": [self.meter]},
+                context=fitted_context(graph.context_schema, config, self._state.context),
+                stream_mode=cast(Any, recorder.modes),
+                subgraphs=recorder.wants_subgraphs,
+                interrupt_before=request.interrupt_before,
+                interrupt_after=request.interrupt_after,
+                durability=request.durability,
+            )
+            try:
+                async with aclosing(cast(AsyncGenerator[Any], stream)):
+                    async for item in stream:
+                        recorder.take(item)
+            except ParentCommand as raised:
+                recorder.hand_to_parent(raised.args[0])
 
     async def _completed(self) -> Outcome:
         values = self.recorder.values

@@ -5,7 +5,10 @@ import time
 from collections import deque
 from dataclasses import dataclass
 from itertools import islice
-from typing import Any
+from typing import Any, Self
+from weakref import WeakValueDictionary
+
+import orjson
 
 from sika.config.settings import MAX_ATTEMPTS, StreamBridgeSettings
 from sika.runtime import wire
@@ -14,6 +17,9 @@ from sika.storage.records import Run
 _IDS_PER_ATTEMPT = 10**8
 _EVENT_OVERHEAD = 160
 _MAX_BATCH = 256
+_DATA = b"\ndata: "
+
+Namespace = tuple[str, ...]
 
 
 def id_before(run: Run, attempt: int) -> int:
@@ -21,16 +27,34 @@ def id_before(run: Run, attempt: int) -> int:
     return (run.position * (MAX_ATTEMPTS + 1) + attempt) * _IDS_PER_ATTEMPT
 
 
-def frame(name: str, data: Any, event_id: int | None = None) -> bytes:
-    tail = b"\n\n" if event_id is None else b"\nid: %d\n\n" % event_id
-    return b"".join((b"event: ", name.encode(), b"\ndata: ", wire.encode(data), tail))
+def position_of(event_id: int) -> int:
+    """The place, in its thread, of the run that an event belongs to."""
+    return event_id // ((MAX_ATTEMPTS + 1) * _IDS_PER_ATTEMPT)
 
 
 @dataclass(frozen=True, slots=True)
 class Event:
-    event_id: int
+    event_id: int  # 0 for one that is made for a single reader
     mode: str
     frame: bytes
+
+    @classmethod
+    def of(cls, mode: str, data: Any, event_id: int = 0, namespace: Namespace = ()) -> Self:
+        name, tail = "|".join((mode, *namespace)), b"\nid: %d\n\n" % event_id if event_id else b"\n\n"
+        return cls(event_id, mode, b"".join((b"event: ", name.encode(), _DATA, wire.encode(data), tail)))
+
+    @property
+    def namespace(self) -> Namespace:
+        return tuple(self.frame[: self.frame.index(_DATA)].decode().split("|")[1:])
+
+    @property
+    def encoded_data(self) -> bytes:
+        start = self.frame.index(_DATA) + len(_DATA)
+        return self.frame[start : self.frame.index(b"\n", start)]
+
+    @property
+    def data(self) -> Any:
+        return orjson.loads(self.encoded_data)
 
     @property
     def size(self) -> int:
@@ -51,8 +75,10 @@ class RunLog:
     def begin(self, start: int) -> None:
         self.start = self.dropped_through = self.last_id = start
 
-    def append(self, mode: str, data: Any, namespace: tuple[str, ...] = ()) -> None:
-        event = Event(self.last_id + 1, mode, frame("|".join((mode, *namespace)), data, self.last_id + 1))
+    def append(self, mode: str, data: Any, namespace: Namespace = ()) -> None:
+        self.add(Event.of(mode, data, self.last_id + 1, namespace))
+
+    def add(self, event: Event) -> None:
         self._events.append(event)
         self.last_id += 1
         self.size += event.size
@@ -62,6 +88,9 @@ class RunLog:
     def after(self, event_id: int) -> list[Event]:
         skip = max(0, event_id - self.dropped_through)
         return list(islice(self._events, skip, skip + _MAX_BATCH))
+
+    def through(self, event_id: int) -> list[Event]:
+        return list(islice(self._events, max(0, event_id - self.dropped_through)))
 
     async def changed(self) -> None:
         await self._changed.wait()
@@ -91,7 +120,16 @@ class StreamBridge:
         self._settings = settings
         self._live: dict[str, RunLog] = {}
         self._finished: dict[str, tuple[float, RunLog]] = {}
+        self._watched: WeakValueDictionary[str, asyncio.Event] = WeakValueDictionary()
         self.size = 0
+
+    def next_change(self, thread_id: str) -> asyncio.Event:
+        """Is set when the thread gains a run, or its state is edited."""
+        return self._watched.setdefault(thread_id, asyncio.Event())
+
+    def thread_changed(self, thread_id: str) -> None:
+        if watched := self._watched.pop(thread_id, None):
+            watched.set()
 
     def open(self, run_id: str) -> RunLog:
         return self._live.setdefault(run_id, RunLog(self))
@@ -113,7 +151,7 @@ class StreamBridge:
         if finished := self._finished.pop(run_id, None):
             self.size -= finished[1].size
 
-    def expire(self) -> None:
+    async def expire(self) -> None:
         oldest_kept = time.monotonic() - self._settings.stream_ttl_seconds
         for run_id in [run_id for run_id, (ended, _) in self._finished.items() if ended < oldest_kept]:
             self.forget(run_id)

@@ -2,21 +2,23 @@
 
 import asyncio
 from collections.abc import AsyncIterator, Collection
+from contextlib import suppress
 from typing import Any
 
 from sika.errors import InvalidInputError, NotFoundError, UnavailableError
 from sika.runtime import lifecycle, wire
-from sika.runtime.bridge import RunLog, StreamBridge, frame, id_before
+from sika.runtime.bridge import Event, RunLog, StreamBridge, id_before
 from sika.runtime.dispatch import Dispatcher
-from sika.runtime.recorder import event_name
+from sika.runtime.recorder import STEP, event_name
 from sika.runtime.request import RunRequest, StreamMode
 from sika.runtime.states import ThreadStates
+from sika.runtime.whole_messages import with_whole_messages
 from sika.storage import runs
 from sika.storage.database import Database
 from sika.storage.records import Json, Run
 
-_ALWAYS_SENT = {"metadata", "error", "end"}
-_FROM_THE_START = (None, "", "-1", "0")
+_ALWAYS_SENT = {"metadata", "command", "error", "end"}
+_FROM_THE_START = (None, "", "-", "-1", "0")
 _POLL_SECONDS = 0.2
 
 
@@ -38,15 +40,26 @@ class RunFollower:
 
     def events(
         self, run: Run, modes: Collection[StreamMode] = (), last_event_id: str | None = None
-    ) -> AsyncIterator[bytes]:
-        """SSE frames of the events after `last_event_id`, each once, through to `end`."""
+    ) -> AsyncIterator[list[Event]]:
+        """The events after `last_event_id`, each once, through to `end`."""
         request = RunRequest.of(run)
         if missing := set(modes) - request.recorded_modes:
             raise InvalidInputError(
                 "stream_mode", f"the run was not created with {', '.join(sorted(missing))}"
             )
-        names = _ALWAYS_SENT | {event_name(mode) for mode in modes or request.stream_mode}
-        return self._events(run, self._bridge.get(run.run_id), names, last_event_id)
+        modes, log = modes or request.stream_mode, self._bridge.get(run.run_id)
+        events = self._events(run, log, _ALWAYS_SENT | {event_name(mode) for mode in modes}, last_event_id)
+        if "messages" not in modes:
+            return events
+        earlier = log.through(parse_event_id(last_event_id)) if log else []
+        return with_whole_messages(events, earlier, keep_chunks="messages-tuple" in modes)
+
+    def all_events(self, run: Run) -> AsyncIterator[list[Event]]:
+        names = {*_ALWAYS_SENT, STEP, *map(event_name, RunRequest.of(run).recorded_modes)}
+        return self._events(run, self._bridge.get(run.run_id), names, "-1")
+
+    def has_events(self, run: Run) -> bool:
+        return run.status.is_active or self._bridge.get(run.run_id) is not None
 
     async def ended(self, run: Run) -> Run:
         while run.status.is_active:
@@ -70,53 +83,63 @@ class RunFollower:
 
     async def _events(
         self, run: Run, log: RunLog | None, names: set[str], last_event_id: str | None
-    ) -> AsyncIterator[bytes]:
+    ) -> AsyncIterator[list[Event]]:
         # Whoever has missed something, or comes after the end, needs the state however it is streamed.
         owes_state = not run.status.is_active and last_event_id is None
-        cursor = _parse(last_event_id)
+        cursor, log = parse_event_id(last_event_id), log or await self._log_once_open(run)
         while log:
             if reason := _missed(run, log, cursor):
-                yield frame("gap", {"reason": reason})
+                yield [Event.of("gap", {"reason": reason})]
                 # A reader from before a restart gets the new attempt whole. Any other might see text twice.
                 restarted = id_before(run, 1) <= cursor < log.start == log.dropped_through
                 if log.closed and not restarted:
                     break
                 cursor, owes_state = log.start if restarted else log.last_id, True
-                yield frame("values", await self._states.values_after(run), cursor)
+                yield [Event.of("values", await self._states.values_after(run), cursor)]
             elif events := log.after(cursor):
-                cursor, frames = events[-1].event_id, [e.frame for e in events if e.mode in names]
+                cursor, wanted = events[-1].event_id, [event for event in events if event.mode in names]
                 if events[-1].mode == "end":
                     if owes_state and "values" not in names:
                         closing = sum(event.mode in ("error", "end") for event in events)
-                        frames.insert(-closing, frame("values", await self._final_values(run)))
-                    yield b"".join(frames)
+                        wanted.insert(-closing, Event.of("values", await self._final_values(run)))
+                    yield wanted
                     return
-                if frames:
-                    yield b"".join(frames)
+                if wanted:
+                    yield wanted
             elif log.closed:
                 break
             else:
                 await log.changed()
-        async for data in self._ending(run, log):
-            yield data
+        yield await self._ending(run, log)
 
-    async def _ending(self, run: Run, log: RunLog | None) -> AsyncIterator[bytes]:
+    async def _log_once_open(self, run: Run) -> RunLog | None:
+        """A run is in the database a moment before it is dispatched."""
+        with suppress(NotFoundError):
+            while run.status.is_active and not (self._bridge.get(run.run_id) or self._dispatcher.is_draining):
+                await asyncio.sleep(_POLL_SECONDS)
+                run = await self._database.read(runs.get, run.owner_id, run.thread_id, run.run_id)
+        return self._bridge.get(run.run_id)
+
+    async def _ending(self, run: Run, log: RunLog | None) -> list[Event]:
         """The end of a stream, from the database, when the log does not hold it."""
         try:
             run = await self.ended(run)
         except NotFoundError as error:
-            yield frame("error", _gone(error)) + frame("end", {"run_id": run.run_id, "status": "error"})
-            return
-        if log is None and run.attempt:
-            yield frame("gap", {"reason": "expired"})
-        yield frame("values", await self._states.values_after(run))
-        yield b"".join(frame(name, data) for name, data in lifecycle.closing_events(run))
+            return [
+                Event.of("error", _gone(error)),
+                Event.of("end", {"run_id": run.run_id, "status": "error"}),
+            ]
+        return [
+            *([Event.of("gap", {"reason": "expired"})] if log is None and run.attempt else []),
+            Event.of("values", await self._states.values_after(run)),
+            *(Event.of(name, data) for name, data in lifecycle.closing_events(run)),
+        ]
 
     async def _final_values(self, run: Run) -> Any:
         return await self._states.values_after(await self.ended(run))
 
 
-def _parse(last_event_id: str | None) -> int:
+def parse_event_id(last_event_id: str | None) -> int:
     """0 is before every event, and -1 is an id that was never ours."""
     if last_event_id is None or last_event_id in _FROM_THE_START:
         return 0

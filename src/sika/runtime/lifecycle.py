@@ -11,6 +11,7 @@ from sqlalchemy import Connection
 from sika.config.auth import LimitSettings
 from sika.errors import ConflictError, InvalidInputError
 from sika.runtime import transcript, wire
+from sika.runtime.graph_user import recalled
 from sika.runtime.limits import require_room_for, require_tokens, tokens_left
 from sika.runtime.request import RunRequest
 from sika.storage import daily_usage, runs, threads, usage, users
@@ -24,6 +25,7 @@ from sika.storage.records import (
     TitleSource,
     User,
     Visibility,
+    now,
 )
 
 ROLLED_BACK = wire.error("RunRolledBack", "The run was cancelled, and the thread is as it was before it.")
@@ -88,39 +90,61 @@ def admit(
     limits: LimitSettings,
 ) -> Admission:
     if create_as:
-        thread = threads.create(db, run.owner_id, run.thread_id, {}, reuse=True, visibility=create_as)
+        thread = threads.create(
+            db, run.owner_id, run.thread_id, run.metadata, reuse=True, visibility=create_as
+        )
     else:
         thread = threads.get(db, run.owner_id, run.thread_id, lock=True)
-    stopped = []
-    if thread.status is not ThreadStatus.BUSY:
+    is_busy, stopped = thread.status is ThreadStatus.BUSY, []
+    if is_busy:
+        _require_room_on(db, thread, run, request)
+    else:
         _require_something_to_do(thread, request)
-    elif run.multitask_strategy == "reject":
+    if run.multitask_strategy in ("interrupt", "rollback"):
+        reason = StopReason(run.multitask_strategy)
+        stopped = [_stop(db, earlier, reason) for earlier in runs.active(db, thread.thread_id)]
+
+    run = replace(run, position=thread.run_count + 1)
+    begins = not (is_busy or run.due_at)
+    if begins:
+        run = replace(run, status=RunStatus.RUNNING, attempt=1, started_at=run.created_at)
+    require_room_for(db, run, limits)
+    allowance = require_tokens(db, run.owner_id, limits)
+    runs.insert(db, run)
+    _note_on_thread(db, thread, run)
+    return Admission(run, stopped, Claim(run, user, thread.title, allowance) if begins else None)
+
+
+def _note_on_thread(db: Connection, thread: Thread, run: Run) -> None:
+    metadata = thread.metadata | {"graph_id": run.graph_id, "assistant_id": run.assistant_id}
+    queued = {} if run.due_at else {"status": ThreadStatus.BUSY, "graph_id": run.graph_id}
+    threads.update(db, thread, run_count=run.position, metadata=metadata, **queued)
+
+
+def _require_room_on(db: Connection, thread: Thread, run: Run, request: RunRequest) -> None:
+    if run.multitask_strategy == "reject":
         raise ConflictError(
             f"Thread '{thread.thread_id}' already has a run. Wait for it, cancel it, "
             "or set multitask_strategy to enqueue, interrupt or rollback."
         )
-    elif run.multitask_strategy != "enqueue":
-        reason = StopReason(run.multitask_strategy)
-        stopped = [_ask_to_stop(db, earlier, reason) for earlier in runs.active(db, thread.thread_id)]
-    elif (
-        request.resumes
+    if (
+        run.multitask_strategy == "enqueue"
+        and request.resumes
         and not request.answered_ids
-        and any(RunRequest.of(r).resumes for r in runs.active(db, run.thread_id))
+        and any(RunRequest.of(earlier).resumes for earlier in runs.active(db, run.thread_id))
     ):
         # Queued, a double click would answer the next question too.
         raise ConflictError("command.resume: the thread is already being resumed.")
-    run = replace(run, position=thread.run_count + 1)
-    is_free = thread.status is not ThreadStatus.BUSY
-    if is_free:
-        run = replace(run, status=RunStatus.RUNNING, attempt=1)
-    require_room_for(db, run, limits)
-    allowance = require_tokens(db, run.owner_id, limits)
-    runs.insert(db, run)
-    metadata = thread.metadata | {"graph_id": run.graph_id, "assistant_id": run.assistant_id}
-    threads.update(
-        db, thread, status=ThreadStatus.BUSY, run_count=run.position, graph_id=run.graph_id, metadata=metadata
-    )
-    return Admission(run, stopped, Claim(run, user, thread.title, allowance) if is_free else None)
+
+
+def release(db: Connection, run: Run) -> Run | None:
+    """A delayed run joins the back of its thread's queue, unless it has ended meanwhile."""
+    thread = threads.lock_by_id(db, run.thread_id)
+    waiting = next((found for found in runs.active(db, run.thread_id) if found.run_id == run.run_id), None)
+    if thread and waiting and waiting.due_at:
+        waiting = runs.update(db, waiting, due_at=None, position=thread.run_count + 1)
+        _note_on_thread(db, thread, waiting)
+    return waiting
 
 
 def _require_something_to_do(thread: Thread, request: RunRequest) -> None:
@@ -150,26 +174,36 @@ def claim(db: Connection, run: Run, limits: LimitSettings) -> Claim | None:
         run,
         status=RunStatus.RUNNING,
         attempt=run.attempt + 1,
+        started_at=run.started_at or now(),
         stop_reason=None if run.stop_reason is StopReason.SHUTDOWN else run.stop_reason,
     )
     return Claim(
         run,
-        users.get(db, run.owner_id),
+        recalled(users.get(db, run.owner_id), run.visitor),
         threads.title_of(db, run.thread_id),
         tokens_left(db, run.owner_id, limits),
     )
 
 
-def cancel(db: Connection, owner_id: str, thread_id: str, run_id: str, reason: StopReason) -> Run:
+def cancel(
+    db: Connection, owner_id: str, thread_id: str, run_id: str, reason: StopReason, why: str | None = None
+) -> Run:
     threads.lock(db, thread_id)
     run = runs.get(db, owner_id, thread_id, run_id)
     if not run.status.is_active:
         if run.stop_reason in (reason, StopReason.ROLLBACK):
             return run
         raise ConflictError(f"Run '{run_id}' has already ended as {run.status}, so it cannot be cancelled.")
-    if runs.at_head(db, run):
-        return _ask_to_stop(db, run, reason)
-    # Behind another run, it has touched nothing, and the thread stays busy.
+    run = runs.update(db, run, cancel_reason=why) if why else run
+    return _ask_to_stop(db, run, reason) if runs.at_head(db, run) else _end_unstarted(db, run, reason)
+
+
+def _stop(db: Connection, run: Run, reason: StopReason) -> Run:
+    return _end_unstarted(db, run, reason) if run.due_at else _ask_to_stop(db, run, reason)
+
+
+def _end_unstarted(db: Connection, run: Run, reason: StopReason) -> Run:
+    """Delayed or behind another run, it has touched nothing, and the thread's status stays."""
     if reason is StopReason.ROLLBACK:
         return runs.update(db, run, status=RunStatus.ERROR, stop_reason=reason, error=ROLLED_BACK)
     return runs.update(db, run, status=RunStatus.INTERRUPTED, stop_reason=reason)
@@ -244,6 +278,7 @@ def _settle(
         paused=paused,
         interrupts=interrupts,
         graph_id=graph_id,
+        state_updated_at=now(),
         **_title(thread, state),
     )
 
@@ -261,7 +296,7 @@ def mark_deleted(db: Connection, owner_id: str, thread_id: str) -> tuple[Thread,
     thread = threads.update(
         db, threads.get(db, owner_id, thread_id, lock=True), visibility=Visibility.DELETED
     )
-    return thread, [_ask_to_stop(db, run, StopReason.INTERRUPT) for run in runs.active(db, thread_id)]
+    return thread, [_stop(db, run, StopReason.INTERRUPT) for run in runs.active(db, thread_id)]
 
 
 def closing_events(run: Run) -> list[tuple[str, Json]]:

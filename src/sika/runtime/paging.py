@@ -37,7 +37,7 @@ class MessagePager:
         thread = await self._database.read(threads.get, user.user_id, thread_id)
         # A run's messages are indexed when it ends, so until then they come from the state.
         is_busy = thread.status is ThreadStatus.BUSY
-        current = transcript.messages_in(await self._states.values(thread)) if is_busy else None
+        current = transcript.messages_in(await self._states.values(user, thread)) if is_busy else None
 
         def read(db: Connection) -> list[MessageRow]:
             indexed_before, live = before, []

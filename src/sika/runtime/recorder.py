@@ -1,18 +1,24 @@
 """Writes a graph's stream into the run's log, and remembers what is needed to end the run."""
 
-from typing import Any
+from dataclasses import replace
+from typing import Any, get_args
 
 from langchain_core.messages import AIMessage, AIMessageChunk, RemoveMessage
-from langgraph.types import Interrupt
+from langgraph.types import Command, Interrupt
+from langgraph.types import StreamMode as LibraryMode
 
 from sika.runtime import transcript, wire
-from sika.runtime.bridge import RunLog
+from sika.runtime.bridge import Namespace, RunLog
+from sika.runtime.progress import SubgraphEvents, ToolEvents
 from sika.runtime.request import RunRequest
-from sika.storage.records import Run, RunStatus
+from sika.storage.records import Json, Run, RunStatus
 
 INTERRUPT = "__interrupt__"
 
-_ALWAYS_WATCHED = {"values", "updates", "messages"}
+# The mode of the small events that tell the thread-scoped protocol which checkpoint some values belong to.
+STEP = "step"
+
+_LIBRARY_MODES = set(get_args(LibraryMode))
 
 
 def event_name(stream_mode: str) -> str:
@@ -21,36 +27,90 @@ def event_name(stream_mode: str) -> str:
 
 
 class Recorder:
-    def __init__(self, log: RunLog, request: RunRequest, title: str | None) -> None:
-        self._title = title
+    def __init__(self, log: RunLog, request: RunRequest, title: str | None, *, is_built_in: bool) -> None:
+        self._title = title if is_built_in else None
         self._log = log
+        self._request = request
         self._recorded = {event_name(mode) for mode in request.recorded_modes}
-        self.modes = list(self._recorded | _ALWAYS_WATCHED)
+        self._tools = ToolEvents()
+        self._subgraphs = SubgraphEvents() if "lifecycle" in self._recorded else None
+        watched = {"values", "updates"}
+        for mode, needed in (
+            ("messages", is_built_in),
+            ("tasks", self._subgraphs),
+            ("checkpoints", request.thread_scoped),
+        ):
+            watched |= {mode} if needed else set()
+        self.modes = list((self._recorded & _LIBRARY_MODES) | watched)
+        self.wants_events = "events" in self._recorded
+        self.wants_subgraphs = request.stream_subgraphs or self._subgraphs is not None
         self.values: Any = None
         self.paused = False
         self._interrupts: list[Interrupt] = []
+        self._held_values: dict[Namespace, Any] = {}
         # For each message that has streamed but is not yet in the state: its node and its chunks.
         self._unfinished: dict[str | None, tuple[str, list[AIMessageChunk]]] = {}
 
-    def record(self, namespace: tuple[str, ...], mode: str, data: Any) -> None:
+    def take(self, item: Any) -> None:
+        """An item of `astream`, or of `astream_events`, which carries those of `astream` among its own."""
+        if self.wants_events:
+            if item["parent_ids"] or item["event"] != "on_chain_stream":
+                self._log.append("events", item)
+                return
+            item = item["data"]["chunk"]
+        self.record(*(item if self.wants_subgraphs else ((), *item)))
+
+    def record(self, namespace: Namespace, mode: str, data: Any) -> None:
+        if self._request.thread_scoped:
+            self._mark_step(namespace, mode, data)
+        for change in self._subgraphs.follow(namespace, mode, data) if self._subgraphs else ():
+            self._announce(change)
         if not namespace:
             self._watch(mode, data)
             if mode in ("values", "updates") and isinstance(data, dict) and INTERRUPT in data:
                 return  # A client may answer at once, so this waits until the pause is stored.
-        self._write(namespace, mode, data)
+        elif not self._request.stream_subgraphs:
+            return
+        if mode == "values" and self._request.thread_scoped:
+            self._held_values[namespace] = data
+        else:
+            self._write(namespace, mode, data)
 
-    def announce_pause(self, run: Run) -> None:
+    def hand_to_parent(self, command: Command[Any]) -> None:
+        """For a RemoteGraph, which passes it on to the graph that it is a node of."""
+        self._log.append("command", replace(command, graph=Command.PARENT))
+
+    def finish(self, run: Run) -> None:
+        for namespace in [*self._held_values]:
+            self._release(namespace)
+        for change in self._subgraphs.close(run.error) if self._subgraphs else ():
+            self._announce(change)
         if self.paused and run.status is RunStatus.SUCCESS:
             pause = {INTERRUPT: self._interrupts}
             self._write((), "updates", pause)
             if self._interrupts:
                 self._write((), "values", self.values | pause if isinstance(self.values, dict) else pause)
 
-    def _write(self, namespace: tuple[str, ...], mode: str, data: Any) -> None:
+    def _mark_step(self, namespace: Namespace, mode: str, data: Any) -> None:
+        """The library tells of a checkpoint right after its values, and that protocol right before them."""
+        if mode == "checkpoints":
+            self._log.append(STEP, wire.step(data), namespace)
+        for held in [held for held in self._held_values if held[: len(namespace)] == namespace]:
+            self._release(held)
+
+    def _release(self, namespace: Namespace) -> None:
+        self._write(namespace, "values", self._held_values.pop(namespace))
+
+    def _announce(self, change: Json) -> None:
+        self._log.append("lifecycle", change, change["namespace"])
+
+    def _write(self, namespace: Namespace, mode: str, data: Any) -> None:
         if mode not in self._recorded:
             return
         if mode == "values" and not namespace:
             data = transcript.with_title(data, self._title)
+        elif mode == "tools":
+            data = self._tools.translated(data)
         elif mode == "checkpoints":
             data = wire.checkpoint_event(data)
         elif mode == "debug" and data["type"] == "checkpoint":

@@ -5,7 +5,7 @@ from datetime import timedelta
 
 from sika.runtime import lifecycle
 from sika.runtime.dispatch import Dispatcher
-from sika.storage import threads, tool_calls
+from sika.storage import store_items, threads, tool_calls
 from sika.storage.checkpoints import Checkpointer
 from sika.storage.database import Database
 from sika.storage.records import Thread, User, now
@@ -37,6 +37,7 @@ class ThreadRemover:
         for thread in await self._database.read(threads.disposable, cutoff):
             await self._erase(thread)
         await self._database.write(tool_calls.forget_finished)
+        await self._database.write(store_items.sweep)
 
     async def _erase(self, thread: Thread) -> None:
         """The row goes last, so that a sweep finds what a crash leaves."""

@@ -1,27 +1,32 @@
 """What a client asks of a run, and how that is handed to the graph."""
 
+import dataclasses
 import re
 from collections.abc import Mapping
 from typing import Any, Literal, Self
 
 from langchain_core.runnables import RunnableConfig
+from langgraph._internal._config import DEFAULT_RECURSION_LIMIT
+from langgraph.pregel import Pregel
 from langgraph.types import Command, Durability, Send
 from pydantic import BaseModel, ConfigDict, Field
 
-from sika.config.settings import Settings
+from sika.config.settings import MultitaskStrategy, Settings
 from sika.errors import InvalidInputError
-from sika.runtime.graphs import GraphSource, thread_config
-from sika.storage.checkpoints import Checkpointer
-from sika.storage.records import Assistant, Json, Run, Thread, User
+from sika.runtime.graphs import Graph, GraphSource
+from sika.storage.records import Assistant, Json, Run, Thread, Visibility
 
-StreamMode = Literal["values", "messages-tuple", "updates", "checkpoints", "custom", "tasks", "debug"]
+StreamMode = Literal[
+    "values", "messages", "messages-tuple", "updates", "checkpoints", "custom", "tasks", "debug", "events",
+    "tools", "lifecycle",
+]  # fmt: skip
 Breakpoints = list[str] | Literal["*"] | None
 
 # A client cannot choose its identity or its thread, nor reach into LangGraph's own bookkeeping.
 _RESERVED_PREFIXES = ("__", "langgraph_", "checkpoint_", "counters_since")
 _RESERVED = {"thread_id", "run_id", "user_id", "assistant_id", "graph_id", "app_config"}
 _INTERRUPT_ID = re.compile("[0-9a-f]{32}")
-_JOINABLE: tuple[StreamMode, ...] = ("values", "messages-tuple", "updates", "custom")
+_JOINABLE: tuple[StreamMode, ...] = ("values", "messages", "messages-tuple", "updates", "custom")
 
 
 def without_reserved(values: Mapping[str, Any]) -> Json:
@@ -45,6 +50,16 @@ class RunCommand(Strict):
     @property
     def targets(self) -> list[str | SendTo]:
         return self.goto if isinstance(self.goto, list) else [self.goto] if self.goto else []
+
+    def for_graph(self) -> Command[Any]:
+        goto = [to if isinstance(to, str) else Send(to.node, to.input) for to in self.targets]
+        # JSON has no tuples, in which an update may name a field twice.
+        is_pairs = isinstance(self.update, list) and all(
+            isinstance(p, list) and len(p) == 2 for p in self.update
+        )
+        return Command(
+            resume=self.resume, update=[*map(tuple, self.update)] if is_pairs else self.update, goto=goto
+        )
 
 
 class RunConfig(Strict):
@@ -70,6 +85,8 @@ class RunRequest(Strict):
     stream_mode: list[StreamMode]
     stream_subgraphs: bool = False
     background: bool = False
+    thread_scoped: bool = False  # It was started through the thread-scoped protocol.
+    webhook: str | None = None
 
     @classmethod
     def of(cls, run: Run) -> Self:
@@ -78,7 +95,9 @@ class RunRequest(Strict):
     @property
     def recorded_modes(self) -> set[StreamMode]:
         """Whoever joins a background run may want other modes than its creator named."""
-        return {*self.stream_mode, *(_JOINABLE if self.background else ())}
+        modes = {*self.stream_mode, *(_JOINABLE if self.background else ())}
+        # These two are views of the same events.
+        return modes | {"messages", "messages-tuple"} if modes & {"messages", "messages-tuple"} else modes
 
     @property
     def resumes(self) -> bool:
@@ -116,7 +135,10 @@ class RunRequest(Strict):
 
     def check(self, source: GraphSource, settings: Settings) -> None:
         source.check_options(self.config.configurable | self.context)
-        if (self.config.recursion_limit or 0) > settings.max_recursion_limit:
+        # A RemoteGraph passes on its parent's limit, which is LangGraph's default if nobody chose one.
+        if (
+            asked := self.config.recursion_limit or 0
+        ) > settings.max_recursion_limit and asked != DEFAULT_RECURSION_LIMIT:
             raise InvalidInputError("config.recursion_limit", f"the limit is {settings.max_recursion_limit}")
         if self.input is not None:
             source.check_update(self.input, "input")
@@ -131,29 +153,22 @@ class RunRequest(Strict):
             if command.update is not None:
                 source.check_update(command.update, "command.update")
             nodes["command.goto"] = [to if isinstance(to, str) else to.node for to in command.targets]
-        known = source.graph().nodes
-        for field, names in nodes.items():
-            for name in names if isinstance(names, list) else ():
-                if name not in known and name != "__end__":
-                    raise InvalidInputError(field, f"the graph has no node '{name}'")
+        if isinstance(graph := source.graph(), Pregel):
+            _require_nodes(graph, nodes)
 
     def graph_input(self) -> Any:
-        if (command := self.command) is None:
-            return self.input
-        goto = [to if isinstance(to, str) else Send(to.node, to.input) for to in command.targets]
-        return Command(resume=command.resume, update=command.update, goto=goto)
+        return self.command.for_graph() if self.command else self.input
 
-    def graph_config(
-        self, run: Run, user: User, checkpointer: Checkpointer, settings: Settings
-    ) -> RunnableConfig:
+    def graph_config(self, run: Run, base: RunnableConfig, settings: Settings) -> RunnableConfig:
+        """`base` is what any call on the run's thread gets."""
         ours = {"run_id": run.run_id, "assistant_id": run.assistant_id, "graph_id": run.graph_id}
-        config = thread_config(
-            run.thread_id, checkpointer, langgraph_auth_user=user, user_id=user.user_id, **ours
-        )
-        config["configurable"] |= without_reserved(self.config.configurable)
-        config["metadata"] = without_reserved(self.config.metadata | run.metadata) | ours
-        config["tags"] = self.config.tags
-        config["recursion_limit"] = self.config.recursion_limit or settings.max_recursion_limit
+        limit = settings.max_recursion_limit
+        config: RunnableConfig = {
+            "configurable": without_reserved(self.config.configurable) | base["configurable"] | ours,
+            "metadata": without_reserved(self.config.metadata | run.metadata) | ours,
+            "tags": self.config.tags,
+            "recursion_limit": min(self.config.recursion_limit or limit, limit),
+        }
         if self.config.max_concurrency:
             config["max_concurrency"] = self.config.max_concurrency
         if self.config.run_name:
@@ -168,3 +183,34 @@ class RunRequest(Strict):
             "app_config": settings,
         }
         return without_reserved(self.context) | ours
+
+
+def _require_nodes(graph: Graph, named: Mapping[str, Breakpoints]) -> None:
+    for field, names in named.items():
+        for name in names if isinstance(names, list) else ():
+            if name not in graph.nodes and name != "__end__":
+                raise InvalidInputError(field, f"the graph has no node '{name}'")
+
+
+def fitted_context(schema: Any, config: RunnableConfig, context: Json) -> Json:
+    """A class takes only its own fields. Older clients put them in `configurable`."""
+    if dataclasses.is_dataclass(schema):
+        names = {field.name for field in dataclasses.fields(schema)}
+    elif isinstance(schema, type) and issubclass(schema, BaseModel):
+        names = {field.alias or name for name, field in schema.model_fields.items()}
+    else:
+        return (without_reserved(config["configurable"]) if schema else {}) | context
+    return {name: value for name, value in (config["configurable"] | context).items() if name in names}
+
+
+class RunOrder(Strict):
+    """All that it takes to admit a run."""
+
+    thread_id: str
+    assistant_id: str
+    assistant_owner: str | None = None  # if an `Auth` handler lets the user run another's
+    request: RunRequest
+    metadata: Json = {}
+    strategy: MultitaskStrategy | None = None
+    create_as: Visibility | None = None  # for a thread that does not exist
+    after_seconds: float = 0

@@ -1,6 +1,7 @@
 """One run's view of its thread's checkpoints: where to begin, and how to leave them if it is cut short."""
 
 from collections.abc import Callable
+from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass
 from typing import Any
 
@@ -12,10 +13,11 @@ from langgraph.types import StateSnapshot
 from sika.config.settings import Settings
 from sika.errors import ConflictError
 from sika.runtime import transcript
-from sika.runtime.graphs import Graph, GraphRegistry, thread_config
+from sika.runtime.graphs import CHECKPOINTER_KEY, Access, Graph, GraphRegistry
 from sika.runtime.lifecycle import Claim
 from sika.runtime.request import Breakpoints, RunRequest
 from sika.storage.checkpoints import Checkpointer, RestorePoint
+from sika.storage.records import Json
 
 UnfinishedAnswers = Callable[[Any], list[tuple[str, AIMessage]]]
 
@@ -37,7 +39,7 @@ class RunState:
         settings: Settings,
     ) -> None:
         self._run = claim.run
-        self._user = claim.user
+        self._base = graphs.config_for(claim.user, claim.run.thread_id)
         self._request = request
         self._graphs = graphs
         self._checkpointer = checkpointer
@@ -46,20 +48,24 @@ class RunState:
         # Some clients name the newest checkpoint with every message, which is no fork.
         self._fork_from = None if request.checkpoint_id == self._start.heads.root else request.checkpoint_id
 
-    @property
-    def graph(self) -> Graph:
-        return self._graphs[self._run.graph_id].graph()
-
     def config(self, checkpointer: Checkpointer | None = None, at: str | None = None) -> RunnableConfig:
-        config = self._request.graph_config(
-            self._run, self._user, checkpointer or self._checkpointer, self._settings
-        )
+        config = self._request.graph_config(self._run, self._base, self._settings)
+        if checkpointer:
+            config["configurable"][CHECKPOINTER_KEY] = checkpointer
         if at:
             config["configurable"]["checkpoint_id"] = at
         return config
 
+    @property
+    def context(self) -> Json:
+        return self._request.graph_context(self._run, self._settings)
+
+    def graph(self, access: Access) -> AbstractAsyncContextManager[Graph]:
+        return self._graphs.open(self._run.graph_id, access, self.config(), self.context)
+
     async def snapshot(self, at: str | None = None) -> StateSnapshot:
-        return await self.graph.aget_state(self.config(at=at))
+        async with self.graph("threads.read") as graph:
+            return await graph.aget_state(self.config(at=at))
 
     async def begin(self) -> Beginning | None:
         """None if an earlier attempt got as far as the run was meant to go."""
@@ -90,18 +96,24 @@ class RunState:
             await self._checkpointer.forget_answers(self._run.thread_id, self._start)
 
     async def keep_what_was_seen(self, unfinished_answers: UnfinishedAnswers) -> None:
-        """Put the run's input, and any answer that had begun to stream, into the state."""
-        graph, config, graph_input = self.graph, self.config(), self._request.input
+        """Put the run's input, and any answer that had begun to stream, into the built-in agent's state."""
+        if not self._graphs.is_built_in(self._run.graph_id):
+            return
+        config, graph_input = self.config(), self._request.input
         if graph_input is not None and not await self._has_checkpointed():
             if self._start.pending_writes and self._fork_from is None:
                 await self._close_step()
-            await graph.aupdate_state(self.config(at=self._fork_from), graph_input, as_node=START)
+            await self._update(self.config(at=self._fork_from), graph_input, START)
         snapshot = await self.snapshot()
         if snapshot.next == (START,):
-            await graph.aupdate_state(config, graph_input, as_node=START)
+            await self._update(config, graph_input, START)
         elif transcript.messages_in(snapshot.values):
             for node, answer in unfinished_answers(snapshot.values):
-                await graph.aupdate_state(config, {"messages": [answer]}, as_node=node)
+                await self._update(config, {"messages": [answer]}, node)
+
+    async def _update(self, config: RunnableConfig, values: Any, as_node: str) -> None:
+        async with self.graph("threads.update") as graph:
+            await graph.aupdate_state(config, values, as_node=as_node)
 
     async def _prepare_for_command(self) -> None:
         command, snapshot = self._request.command, await self.snapshot()
@@ -119,9 +131,7 @@ class RunState:
     async def _close_step(self) -> None:
         """Commit the tasks that finished and drop the others. New input alone would drop them all."""
         # Not under this run's id, or LangGraph would take the input for a retry and ignore it.
-        await self.graph.aupdate_state(
-            thread_config(self._run.thread_id, self._checkpointer), None, as_node=END
-        )
+        await self._update(self._base, None, END)
 
     async def _has_checkpointed(self) -> bool:
         head = await self._checkpointer.aget_tuple(self.config())
@@ -129,8 +139,9 @@ class RunState:
 
     async def _is_at_breakpoint(self) -> bool:
         """To LangGraph, going on from a checkpoint means going past its breakpoint."""
-        before = self._request.interrupt_before or list(self.graph.interrupt_before_nodes)
-        after = self._request.interrupt_after or list(self.graph.interrupt_after_nodes)
+        async with self.graph("threads.read") as graph:
+            before = self._request.interrupt_before or list(graph.interrupt_before_nodes)
+            after = self._request.interrupt_after or list(graph.interrupt_after_nodes)
         if not (before or after):
             return False
         snapshot = await self.snapshot()

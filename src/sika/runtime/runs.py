@@ -1,22 +1,25 @@
 """The RunManager: admits runs, stops them, and reads them back."""
 
+from collections.abc import Sequence
 from contextlib import suppress
+from datetime import timedelta
 from uuid import uuid4
 
 from sqlalchemy import Connection
 
 from sika.config.live import LiveConfig
-from sika.config.settings import MultitaskStrategy
 from sika.errors import ConflictError, NotFoundError
 from sika.runtime import lifecycle
 from sika.runtime.bridge import StreamBridge
 from sika.runtime.dispatch import Dispatcher
+from sika.runtime.graph_user import remembered
 from sika.runtime.graphs import GraphRegistry
-from sika.runtime.request import RunRequest
+from sika.runtime.request import RunOrder, RunRequest
 from sika.runtime.states import ThreadStates
+from sika.runtime.webhooks import check_address
 from sika.storage import assistants, runs, threads
 from sika.storage.database import Database
-from sika.storage.records import Json, Run, RunStatus, StopReason, User, Visibility, now
+from sika.storage.records import Assistant, Run, RunStatus, StopReason, User, now
 
 
 class RunManager:
@@ -36,47 +39,51 @@ class RunManager:
         self._dispatcher = dispatcher
         self._bridge = bridge
 
-    async def start(
-        self,
-        user: User,
-        thread_id: str,
-        assistant_id: str,
-        request: RunRequest,
-        *,
-        metadata: Json,
-        strategy: MultitaskStrategy | None = None,
-        create_as: Visibility | None = None,
-    ) -> Run:
+    async def start(self, user: User, order: RunOrder) -> Run:
         """Once this returns, the run is stored and will reach a final status, across restarts if need be."""
-        settings = self._config.settings
-        if request.checkpoint_id:
-            await self._states.get(user, thread_id, {"checkpoint_id": request.checkpoint_id})
+        return (await self.start_together([(user, order)]))[0]
 
-        def admit(db: Connection) -> lifecycle.Admission:
-            assistant = assistants.get(db, user.user_id, assistant_id)
-            source, whole = self._graphs[assistant.graph_id], request.on_top_of(assistant)
-            whole.check(source, settings)
-            if (
-                whole.resumes
-                and (thread := threads.lock_by_id(db, thread_id))
-                and thread.owner_id == user.user_id
-            ):
-                whole = whole.answering(source, thread)
-            run = Run(
-                run_id=str(uuid4()),
-                thread_id=thread_id,
-                owner_id=user.user_id,
-                assistant_id=assistant.assistant_id,
-                graph_id=assistant.graph_id,
-                multitask_strategy=strategy or settings.runs.multitask_strategy,
-                metadata=metadata,
-                kwargs=whole.model_dump(exclude_defaults=True),
-                created_at=now(),
-                updated_at=now(),
-            )
-            return lifecycle.admit(db, user, run, whole, create_as, settings.limits)
+    async def start_together(self, orders: Sequence[tuple[User, RunOrder]]) -> list[Run]:
+        """If one is refused, none is started."""
+        for user, order in orders:
+            if checkpoint_id := order.request.checkpoint_id:
+                await self._states.require_checkpoint(user, order.thread_id, checkpoint_id)
+        admissions = await self._database.write(lambda db: [self.admit(db, *each) for each in orders])
+        return [self.launch(admission) for admission in admissions]
 
-        admission = await self._database.write(admit)
+    def vetted(self, db: Connection, user: User, order: RunOrder) -> tuple[Assistant, RunRequest]:
+        """The request with its assistant's options laid under it."""
+        assistant = assistants.get(db, order.assistant_owner or user.user_id, order.assistant_id)
+        request = order.request.on_top_of(assistant)
+        request.check(self._graphs[assistant.graph_id], self._config.settings)
+        if request.webhook:
+            check_address(request.webhook, self._config.settings)
+        return assistant, request
+
+    def admit(self, db: Connection, user: User, order: RunOrder) -> lifecycle.Admission:
+        """The first half of `start`, for a caller with a transaction of its own. `launch` follows the commit."""
+        settings, created = self._config.settings, now()
+        assistant, request = self.vetted(db, user, order)
+        if request.resumes and (thread := threads.find(db, user.user_id, order.thread_id)):
+            request = request.answering(self._graphs[assistant.graph_id], thread)
+        run = Run(
+            run_id=str(uuid4()),
+            thread_id=order.thread_id,
+            owner_id=user.user_id,
+            assistant_id=assistant.assistant_id,
+            graph_id=assistant.graph_id,
+            multitask_strategy=order.strategy or settings.runs.multitask_strategy,
+            metadata=order.metadata,
+            kwargs=request.model_dump(exclude_defaults=True),
+            created_at=created,
+            updated_at=created,
+            due_at=created + timedelta(seconds=order.after_seconds) if order.after_seconds else None,
+            visitor=remembered(user),
+            webhook_due_at=created if request.webhook else None,
+        )
+        return lifecycle.admit(db, user, run, request, order.create_as, settings.limits)
+
+    def launch(self, admission: lifecycle.Admission) -> Run:
         for earlier in admission.displaced:
             self._dispatcher.signal(earlier)
         self._dispatcher.dispatch(admission.run, admission.claim)
@@ -94,14 +101,16 @@ class RunManager:
 
         return await self._database.read(query)
 
-    async def cancel(self, user: User, thread_id: str, run_id: str, reason: StopReason) -> Run:
-        run = await self._database.write(lifecycle.cancel, user.user_id, thread_id, run_id, reason)
+    async def cancel(
+        self, user: User, thread_id: str, run_id: str, reason: StopReason, why: str | None = None
+    ) -> Run:
+        run = await self._database.write(lifecycle.cancel, user.user_id, thread_id, run_id, reason, why)
         self._dispatcher.signal(run)
         return run
 
-    async def cancel_if_active(self, user: User, run: Run) -> None:
+    async def cancel_if_active(self, user: User, run: Run, reason: StopReason = StopReason.INTERRUPT) -> None:
         with suppress(ConflictError, NotFoundError):
-            await self.cancel(user, run.thread_id, run.run_id, StopReason.INTERRUPT)
+            await self.cancel(user, run.thread_id, run.run_id, reason)
 
     async def cancel_all_of(self, user: User) -> None:
         # From the back of each queue, so that no waiting run gets its turn.

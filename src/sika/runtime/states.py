@@ -1,16 +1,22 @@
 """Reads and edits the checkpointed state of threads."""
 
+from collections.abc import AsyncIterator, Sequence
+from contextlib import AbstractAsyncContextManager, asynccontextmanager
 from typing import Any
 
 from langchain_core.runnables import RunnableConfig
 from langgraph.errors import InvalidUpdateError
-from langgraph.types import StateSnapshot
+from langgraph.types import Command, StateSnapshot, StateUpdate
 
-from sika.errors import ConflictError, InvalidInputError, NotFoundError
+from sika.config.live import LiveConfig
+from sika.errors import ConflictError, InvalidInputError, NotFoundError, SikaError
 from sika.runtime import lifecycle, transcript, wire
+from sika.runtime.bridge import StreamBridge
 from sika.runtime.dispatch import Dispatcher
-from sika.runtime.graphs import Graph, GraphRegistry, thread_config
-from sika.storage import threads
+from sika.runtime.graph_user import recalled
+from sika.runtime.graphs import Access, Graph, GraphRegistry
+from sika.runtime.request import RunRequest
+from sika.storage import runs, threads, users
 from sika.storage.checkpoints import Checkpointer
 from sika.storage.database import Database
 from sika.storage.records import Json, Run, Thread, ThreadStatus, User
@@ -20,17 +26,33 @@ class ThreadStates:
     """An `address` holds a `checkpoint_id`, a `checkpoint_ns`, both, or neither for the newest state."""
 
     def __init__(
-        self, database: Database, checkpointer: Checkpointer, graphs: GraphRegistry, dispatcher: Dispatcher
+        self,
+        config: LiveConfig,
+        database: Database,
+        checkpointer: Checkpointer,
+        graphs: GraphRegistry,
+        dispatcher: Dispatcher,
+        bridge: StreamBridge,
     ) -> None:
+        self._config = config
         self._database = database
         self._checkpointer = checkpointer
         self._graphs = graphs
         self._dispatcher = dispatcher
+        self._bridge = bridge
 
     async def get(self, user: User, thread_id: str, address: Json, *, subgraphs: bool = False) -> Json:
         thread = await self._database.read(threads.get, user.user_id, thread_id)
-        config = await self._locate(thread, address)
-        return self._shown(thread, await self._graph(thread).aget_state(config, subgraphs=subgraphs))
+        config = await self._locate(user, thread, address)
+        async with self.graph_of(user, thread) as graph:
+            return self._shown(thread, await graph.aget_state(config, subgraphs=subgraphs))
+
+    async def require_checkpoint(self, user: User, thread_id: str, checkpoint_id: str) -> None:
+        thread = await self._database.read(threads.get, user.user_id, thread_id)
+        await self._locate(user, thread, {"checkpoint_id": checkpoint_id})
+
+    async def head(self, thread_id: str) -> str:
+        return (await self._checkpointer.heads(thread_id)).root
 
     async def history(
         self,
@@ -43,71 +65,113 @@ class ThreadStates:
         limit: int,
     ) -> list[Json]:
         thread = await self._database.read(threads.get, user.user_id, thread_id)
-        snapshots = self._graph(thread).aget_state_history(
-            await self._locate(thread, address),
-            filter=metadata,
-            before={"configurable": {"checkpoint_id": before}} if before else None,
-            limit=limit,
-        )
-        return [self._shown(thread, snapshot) async for snapshot in snapshots]
+        config = await self._locate(user, thread, address)
+        end: RunnableConfig | None = {"configurable": {"checkpoint_id": before}} if before else None
+        async with self.graph_of(user, thread) as graph:
+            snapshots = graph.aget_state_history(config, filter=metadata, before=end, limit=limit)
+            return [self._shown(thread, snapshot) async for snapshot in snapshots]
 
     async def update(
         self, user: User, thread_id: str, address: Json, values: Any, as_node: str | None
     ) -> Json:
         thread = await self._database.read(threads.get, user.user_id, thread_id)
-        source = self._graphs[self._graph_id(thread)]
-        if values is not None:
-            source.check_update(values, "values")
-        title = transcript.title_in(values) if source.has_title else None
+        title = transcript.title_in(values) if self._graphs.is_built_in(self._graph_id(thread)) else None
         if title and values.keys() == {"title"}:
-            head = (await self._checkpointer.heads(thread_id)).root
-            checkpoint = wire.checkpoint(
-                {"configurable": {"thread_id": thread_id, "checkpoint_id": head or None}}
-            )
+            self._graphs[self._graph_id(thread)].check_update(values, "values")
+            config: RunnableConfig = {
+                "configurable": {"thread_id": thread_id, "checkpoint_id": await self.head(thread_id) or None}
+            }
         else:
-            checkpoint = await self._write(user, thread_id, address, values, as_node)
+            config = await self.apply(user, thread, address, [[StateUpdate(values, as_node)]])
         if title:
             await self._database.write(threads.patch, user.user_id, thread_id, {}, title)
-        return checkpoint or {}
+        return wire.checkpoint(config) or {}
 
-    async def _write(
-        self, user: User, thread_id: str, address: Json, values: Any, as_node: str | None
-    ) -> Json | None:
-        await self._idle_thread(user, thread_id)
-        async with self._dispatcher.hold(thread_id):
-            thread = await self._idle_thread(user, thread_id)
-            graph_id, graph = self._graph_id(thread), self._graph(thread)
+    async def apply(
+        self, user: User, thread: Thread, address: Json, supersteps: Sequence[Sequence[StateUpdate]]
+    ) -> RunnableConfig:
+        graph_id = self._graph_id(thread)
+        for values in (update.values for superstep in supersteps for update in superstep):
+            if (written := values.update if isinstance(values, Command) else values) is not None:
+                self._graphs[graph_id].check_update(written, "values")
+        async with (
+            self.idle(user, thread.thread_id) as thread,
+            self.graph_of(user, thread, "threads.update") as graph,
+        ):
+            start = await self._checkpointer.as_it_is(thread.thread_id, address.get("checkpoint_id", ""))
+            config = await self._locate(user, thread, address)
             try:
-                config = await graph.aupdate_state(
-                    await self._locate(thread, address), values, as_node=as_node
-                )
-            except InvalidUpdateError as error:
-                raise InvalidInputError("as_node", str(error).partition("\n")[0]) from error
-            state = lifecycle.StateSummary.of(await self._newest(thread), at_breakpoint=None)
-            await self._database.write(lifecycle.state_updated, thread_id, graph_id, state)
-        return wire.checkpoint(config)
+                config = await graph.abulk_update_state(config, supersteps)
+                newest = await graph.aget_state(self._graphs.config_for(user, thread.thread_id))
+            except SikaError:
+                raise
+            except Exception as error:
+                # The graph's own reducers and edges have run on the client's values.
+                await self._checkpointer.restore(thread.thread_id, start)
+                field = "as_node" if isinstance(error, InvalidUpdateError) else "values"
+                raise InvalidInputError(field, str(error).partition("\nFor troubleshooting")[0]) from error
+            state = lifecycle.StateSummary.of(newest, at_breakpoint=None)
+            await self._database.write(lifecycle.state_updated, thread.thread_id, graph_id, state)
+        self._bridge.thread_changed(thread.thread_id)
+        return config
 
-    async def values(self, thread: Thread) -> Any:
-        return self._titled(thread, (await self._newest(thread)).values if thread.graph_id else {})
+    async def values(self, user: User, thread: Thread) -> Any:
+        if thread.graph_id is None or thread.graph_id not in self._graphs.usable:
+            return self._titled(thread, {})
+        async with self.graph_of(user, thread) as graph:
+            snapshot = await graph.aget_state(self._graphs.config_for(user, thread.thread_id))
+        return self._titled(thread, snapshot.values)
 
     async def values_after(self, run: Run) -> Any:
         """The values as `run` left them, or the newest ones while it is unfinished."""
-        graph = self._graphs[run.graph_id].graph()
-        config = thread_config(run.thread_id, self._checkpointer)
+        user = recalled(await self._database.read(users.get, run.owner_id), run.visitor)
+        config = self._graphs.config_for(user, run.thread_id)
         # Only a read of the newest state includes the finished tasks of a paused step.
-        if run.checkpoint_id and run.checkpoint_id != (await self._checkpointer.heads(run.thread_id)).root:
+        if run.checkpoint_id and run.checkpoint_id != await self.head(run.thread_id):
             config["configurable"]["checkpoint_id"] = run.checkpoint_id
-        snapshot = await graph.aget_state(config)
+        async with self._graph_as_for(run, config, "threads.read") as graph:
+            snapshot = await graph.aget_state(config)
         values = snapshot.values
-        if self._graphs[run.graph_id].has_title:
+        if self._graphs.is_built_in(run.graph_id):
             values = transcript.with_title(values, await self._database.read(threads.title_of, run.thread_id))
-        if snapshot.interrupts and isinstance(values, dict):
-            return values | {"__interrupt__": snapshot.interrupts}
+        if snapshot.interrupts:
+            return (values if isinstance(values, dict) else {}) | {"__interrupt__": snapshot.interrupts}
         return values
+
+    @asynccontextmanager
+    async def idle(self, user: User, thread_id: str) -> AsyncIterator[Thread]:
+        """Holds the thread, so that its checkpoints can be changed from outside a run."""
+        await self._idle_thread(user, thread_id)
+        async with self._dispatcher.hold(thread_id):
+            yield await self._idle_thread(user, thread_id)
+
+    @asynccontextmanager
+    async def graph_of(
+        self, user: User, thread: Thread, access: Access = "threads.read"
+    ) -> AsyncIterator[Graph]:
+        """A factory is given the options of the thread's last run, so that it makes the same graph."""
+        graph_id, config = self._graph_id(thread), self._graphs.config_for(user, thread.thread_id)
+        run = (
+            await self._database.read(runs.latest, thread.thread_id)
+            if self._graphs.is_factory(graph_id)
+            else None
+        )
+        async with (
+            self._graph_as_for(run, config, access)
+            if run and run.graph_id == graph_id
+            else self._graphs.open(graph_id, access, config, {})
+        ) as graph:
+            yield graph
+
+    def _graph_as_for(
+        self, run: Run, base: RunnableConfig, access: Access
+    ) -> AbstractAsyncContextManager[Graph]:
+        config = RunRequest.of(run).graph_config(run, base, self._config.settings)
+        return self._graphs.open(run.graph_id, access, config, {})
 
     def _titled(self, thread: Thread, values: Any) -> Any:
         return transcript.with_title(
-            values, thread.title if self._graphs[self._graph_id(thread)].has_title else None
+            values, thread.title if self._graphs.is_built_in(self._graph_id(thread)) else None
         )
 
     def _shown(self, thread: Thread, snapshot: StateSnapshot) -> Json:
@@ -121,14 +185,8 @@ class ThreadStates:
         known = isinstance(named, str) and named in self._graphs.sources
         return thread.graph_id or (str(named) if known else self._graphs.default_id)
 
-    def _graph(self, thread: Thread) -> Graph:
-        return self._graphs[self._graph_id(thread)].graph()
-
-    async def _newest(self, thread: Thread) -> StateSnapshot:
-        return await self._graph(thread).aget_state(thread_config(thread.thread_id, self._checkpointer))
-
-    async def _locate(self, thread: Thread, address: Json) -> RunnableConfig:
-        config = thread_config(thread.thread_id, self._checkpointer, **address)
+    async def _locate(self, user: User, thread: Thread, address: Json) -> RunnableConfig:
+        config = self._graphs.config_for(user, thread.thread_id, **address)
         if address and await self._checkpointer.aget_tuple(config) is None:
             raise NotFoundError("Checkpoint", " ".join(address.values()))
         return config
@@ -136,7 +194,5 @@ class ThreadStates:
     async def _idle_thread(self, user: User, thread_id: str) -> Thread:
         thread = await self._database.read(threads.get, user.user_id, thread_id)
         if thread.status is ThreadStatus.BUSY:
-            raise ConflictError(
-                f"Thread '{thread_id}' has a run. Wait for it or cancel it, then update the state."
-            )
+            raise ConflictError(f"Thread '{thread_id}' has a run. Wait for it, or cancel it.")
         return thread

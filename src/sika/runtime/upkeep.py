@@ -1,36 +1,32 @@
-"""The sweep that settles whatever a crash or a failed write left behind."""
+"""Work that is done again and again, for as long as the server runs."""
 
 import asyncio
 import logging
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from contextlib import asynccontextmanager
 
-from sika.config.live import LiveConfig
-from sika.runtime.bridge import StreamBridge
-from sika.runtime.removal import ThreadRemover
-from sika.runtime.runs import RunManager
+from sika.errors import UnavailableError
 
 logger = logging.getLogger(__name__)
 
+Chore = Callable[[], Awaitable[object]]
+
 
 @asynccontextmanager
-async def upkeep(
-    config: LiveConfig, runs: RunManager, remover: ThreadRemover, bridge: StreamBridge
-) -> AsyncIterator[None]:
-    async def sweep_forever() -> None:
+async def every(seconds: Callable[[], float], chores: Sequence[Chore]) -> AsyncIterator[None]:
+    async def repeat() -> None:
         while True:
-            await asyncio.sleep(config.settings.runs.sweep_seconds)
-            try:
-                bridge.expire()
-                await runs.recover()
-                await remover.sweep(config.settings.stream_bridge.stream_ttl_seconds)
-            except Exception:
-                logger.exception("The sweep failed, and will be tried again.")
+            await asyncio.sleep(seconds())
+            for chore in chores:
+                try:
+                    await chore()
+                except UnavailableError as error:
+                    logger.debug("A chore has to wait: %s", error)
+                except Exception:
+                    logger.exception("A chore failed, and will be tried again.")
 
-    await runs.recover()
-    sweeping = asyncio.create_task(sweep_forever())
+    repeating = asyncio.create_task(repeat())
     try:
         yield
     finally:
-        sweeping.cancel()
-        await runs.drain()
+        repeating.cancel()

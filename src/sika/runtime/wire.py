@@ -9,9 +9,12 @@ from typing import Any
 
 import orjson
 from langchain_core.messages import BaseMessage
+from langgraph.prebuilt import ToolRuntime
+from langgraph.runtime import Runtime
 from langgraph.types import Interrupt, PregelTask, Send, StateSnapshot
 from pydantic import BaseModel
 
+from sika.config.section import Section
 from sika.storage.records import Json
 
 _OPTIONS = orjson.OPT_NON_STR_KEYS | orjson.OPT_PASSTHROUGH_DATACLASS | orjson.OPT_SERIALIZE_NUMPY
@@ -33,6 +36,8 @@ def _simplify(value: Any) -> Any:
     match value:
         case BaseMessage():
             return {**value.__dict__, **(value.model_extra or {})}
+        case Section() | Runtime() | ToolRuntime():
+            return f"({type(value).__name__})"  # These hold the server's keys.
         case BaseModel():
             return value.model_dump()
         case Interrupt():
@@ -104,4 +109,14 @@ def checkpoint_event(payload: Json) -> Json:
         "parent_config": parent and {"configurable": parent},
         "checkpoint": here,
         "parent_checkpoint": parent,
+    }
+
+
+def step(payload: Json) -> Json:
+    parent, metadata = checkpoint(payload["parent_config"]), payload["metadata"]
+    return {
+        "id": payload["config"]["configurable"]["checkpoint_id"],
+        **({"parent_id": parent["checkpoint_id"]} if parent else {}),
+        "step": metadata["step"],
+        "source": metadata["source"],
     }

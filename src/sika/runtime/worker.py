@@ -44,7 +44,7 @@ class Worker:
         while (ended := await self._finish(run, replace(outcome, usage=attempt.meter.entries))) is None:
             outcome = await attempt.stopped(StopReason.ROLLBACK)
         # Only now, so that a client who sees a pause or `end` reads the final state.
-        attempt.recorder.announce_pause(ended)
+        attempt.recorder.finish(ended)
         for name, data in lifecycle.closing_events(ended):
             log.append(name, data)
 

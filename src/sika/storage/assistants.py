@@ -5,12 +5,13 @@ from dataclasses import replace
 from typing import Any
 from uuid import UUID, uuid4, uuid5
 
-from sqlalchemy import Connection, Select, bindparam, func, or_, select
+from sqlalchemy import Connection, bindparam, func, or_, select
 from sqlalchemy.exc import IntegrityError
 
 from sika.errors import ConflictError, ForbiddenError, NotFoundError
+from sika.storage.reach import Reach
 from sika.storage.records import SYSTEM_OWNER, Assistant, Json, now
-from sika.storage.rows import all_as, columns_of, first_as, select_as
+from sika.storage.rows import Query, all_as, columns_of, first_as, select_as
 from sika.storage.sqltypes import contains
 from sika.storage.tables import assistant_versions as versions
 from sika.storage.tables import assistants
@@ -84,6 +85,13 @@ def get(db: Connection, owner_id: str, name: str) -> Assistant:
     raise NotFoundError("Assistant", name)
 
 
+def owner_of(db: Connection, assistant_id: str) -> str | None:
+    owner_id: str | None = db.scalar(
+        select(assistants.c.owner_id).where(assistants.c.assistant_id == assistant_id)
+    )
+    return owner_id
+
+
 def get_own(db: Connection, owner_id: str, name: str) -> Assistant:
     assistant = get(db, owner_id, name)
     if assistant.owner_id != owner_id:
@@ -130,9 +138,9 @@ def delete(db: Connection, assistant: Assistant) -> None:
 
 
 def matching(
-    owner_id: str, *, graph_id: str | None, name: str | None = None, metadata: Json | None = None
-) -> Select[*tuple[Any, ...]]:
-    query = _VISIBLE.params(owner=owner_id)
+    reach: Reach, *, graph_id: str | None, name: str | None = None, metadata: Json | None = None
+) -> Query:
+    query = select_as(Assistant, assistants).where(or_(reach.over(assistants), assistants.c.is_shared))
     if graph_id:
         query = query.where(assistants.c.graph_id == graph_id)
     if name:
@@ -141,7 +149,7 @@ def matching(
 
 
 def made_by_users(db: Connection, owner_id: str, graph_id: str) -> list[Assistant]:
-    query = matching(owner_id, graph_id=graph_id).where(assistants.c.owner_id != SYSTEM_OWNER)
+    query = matching(Reach(owner_id), graph_id=graph_id).where(assistants.c.owner_id != SYSTEM_OWNER)
     return all_as(Assistant, db.execute(query.order_by(assistants.c.name)))
 
 

@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from sqlalchemy import Connection, bindparam, select
+from sqlalchemy import Connection, bindparam, literal, select
 
-from sika.storage.records import MessageRow
+from sika.storage.records import MessageRow, Thread
 from sika.storage.rows import all_as, columns_of, select_as
 from sika.storage.tables import messages
 
@@ -37,6 +37,15 @@ def cut_after(db: Connection, thread_id: str, keep: int, tail: list[MessageRow])
 def append(db: Connection, rows: list[MessageRow]) -> None:
     if rows:
         db.execute(_INSERT, [columns_of(row) for row in rows])
+
+
+def copy(db: Connection, source_id: str, target: Thread) -> None:
+    """The copy has none of the runs."""
+    kept = [column for column in messages.c if column.name not in ("thread_id", "owner_id", "run_id")]
+    rows = select(literal(target.thread_id), literal(target.owner_id), *kept).where(
+        messages.c.thread_id == source_id
+    )
+    db.execute(messages.insert().from_select([messages.c.thread_id, messages.c.owner_id, *kept], rows))
 
 
 def last_reply_id(db: Connection, thread_id: str, run_id: str) -> str | None:

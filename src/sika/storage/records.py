@@ -10,6 +10,8 @@ Json = dict[str, Any]
 SYSTEM_OWNER = "system"
 # The user of `--no-auth` in a home that has no admin. The first admin takes this account over.
 SOLE_USER = "default"
+# Begins the id of everyone who is let in by the authenticator of a langgraph.json.
+GUEST_PREFIX = "guest-"
 MAX_TITLE_CHARS = 500
 
 
@@ -86,10 +88,13 @@ class User:
     oauth_provider: str | None = None
     created_at: datetime = field(default_factory=now)
 
-    @property
-    def identity(self) -> str:
-        """The name by which LangGraph asks a user for its id."""
-        return self.user_id
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Visitor(User):
+    """A user as the `Auth` of a langgraph.json sees them. Its handlers may let them act as another owner."""
+
+    own_id: str
+    claims: Json
 
 
 class TokenKind(StrEnum):
@@ -138,6 +143,9 @@ class Thread:
     updated_at: datetime
     title: str | None = None
     title_source: int = TitleSource.STATE
+    state_updated_at: datetime = field(default_factory=now)
+    ttl: Json | None = None
+    expires_at: datetime | None = None
 
     @property
     def open_interrupts(self) -> list[Json]:
@@ -163,6 +171,33 @@ class Run:
     error: Json | None = None
     checkpoint_id: str | None = None
     usage: list[Json] = field(default_factory=list)
+    due_at: datetime | None = None  # Until then it has no place in its thread's queue.
+    started_at: datetime | None = None
+    ended_at: datetime | None = None
+    cancel_reason: str | None = None
+    visitor: Json | None = None
+    webhook_due_at: datetime | None = None
+    webhook_attempts: int = 0
+
+
+@dataclass(frozen=True, slots=True)
+class Cron:
+    cron_id: str
+    owner_id: str
+    assistant_id: str
+    thread_id: str | None
+    schedule: str
+    timezone: str
+    payload: Json
+    metadata: Json
+    enabled: bool
+    on_run_completed: str | None
+    end_time: datetime | None
+    next_run_date: datetime | None
+    visitor: Json | None
+    created_at: datetime
+    updated_at: datetime
+    last_error: str | None = None
 
 
 @dataclass(frozen=True, slots=True)

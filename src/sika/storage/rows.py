@@ -7,9 +7,10 @@ from typing import Any, TypeVar
 from sqlalchemy import Connection, Result, Select, Table, func, select
 
 T = TypeVar("T")
+Query = Select[*tuple[Any, ...]]
 
 
-def select_as(record: Any, table: Table) -> Select[*tuple[Any, ...]]:
+def select_as(record: Any, table: Table) -> Query:
     """The table's columns that make up the dataclass `record`, in the order of its fields."""
     return select(*(table.c[field.name] for field in fields(record)))
 
@@ -35,12 +36,12 @@ class Page:
     offset: int
 
 
-def page_as(db: Connection, record: Callable[..., T], query: Select[*tuple[Any, ...]], page: Page) -> list[T]:
+def page_as(db: Connection, record: Callable[..., T], query: Query, page: Page) -> list[T]:
     """The first column is the id, which breaks ties."""
     column = query.selected_columns[page.sort_by]
     query = query.order_by(column.desc() if page.descending else column, query.selected_columns[0])
     return all_as(record, db.execute(query.limit(page.limit).offset(page.offset)))
 
 
-def count(db: Connection, query: Select[*tuple[Any, ...]]) -> int:
+def count(db: Connection, query: Query) -> int:
     return db.scalar(select(func.count()).select_from(query.subquery())) or 0

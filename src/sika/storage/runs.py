@@ -1,11 +1,13 @@
 """Queries on runs. `runtime.lifecycle` joins them into transactions."""
 
 from dataclasses import replace
+from datetime import datetime
 from typing import Any
 
-from sqlalchemy import Connection, bindparam, func, select
+from sqlalchemy import Connection, bindparam, func, or_, select
 
 from sika.errors import ConflictError, NotFoundError
+from sika.storage.reach import Reach
 from sika.storage.records import TRANSITIONS, Run, RunStatus, Visibility, now
 from sika.storage.rows import all_as, columns_of, first_as, select_as
 from sika.storage.tables import IS_ACTIVE, runs, threads, users
@@ -21,8 +23,17 @@ _OWNED = (
 )
 _ALL_ACTIVE = select_as(Run, runs).where(IS_ACTIVE).order_by(runs.c.thread_id, runs.c.position)
 _ACTIVE = _ALL_ACTIVE.where(runs.c.thread_id == bindparam("thread"))
-_QUEUE = _ACTIVE.with_only_columns(
+_QUEUE = _ACTIVE.where(runs.c.due_at.is_(None)).with_only_columns(
     runs.c.run_id, runs.c.status, runs.c.attempt, runs.c.stop_reason, runs.c.usage
+)
+_OF_THREAD = select_as(Run, runs).where(runs.c.thread_id == bindparam("thread"))
+_STARTED = _OF_THREAD.where(runs.c.attempt > 0)
+# The runs that have had their turn, or are going to.
+_IN_LINE = _OF_THREAD.where(runs.c.due_at.is_(None), or_(runs.c.attempt > 0, IS_ACTIVE))
+_WEBHOOKS_DUE = select_as(Run, runs).where(
+    runs.c.webhook_due_at.is_not(None),
+    runs.c.webhook_due_at <= bindparam("now"),
+    runs.c.ended_at.is_not(None),
 )
 _COUNT = select(func.count()).where(
     IS_ACTIVE, runs.c.owner_id == bindparam("owner"), runs.c.status == bindparam("wanted")
@@ -43,6 +54,13 @@ def get(db: Connection, owner_id: str, thread_id: str | None, run_id: str) -> Ru
     return run
 
 
+def thread_of(db: Connection, run_id: str) -> str:
+    """Whoever owns it."""
+    if thread_id := db.scalar(select(runs.c.thread_id).where(runs.c.run_id == run_id)):
+        return str(thread_id)
+    raise NotFoundError("Run", run_id)
+
+
 def of_thread(
     db: Connection, owner_id: str, thread_id: str, *, status: RunStatus | None, limit: int, offset: int
 ) -> list[Run]:
@@ -52,8 +70,68 @@ def of_thread(
     return all_as(Run, db.execute(query.order_by(runs.c.position.desc()).limit(limit).offset(offset)))
 
 
+def of_owner(
+    db: Connection, reach: Reach, *, status: RunStatus | None, limit: int, offset: int
+) -> list[tuple[Run, str | None]]:
+    """Newest first, each with the title of its thread."""
+    query = (
+        select_as(Run, runs)
+        .add_columns(threads.c.title)
+        .join(threads)
+        .where(
+            runs.c.owner_id == reach.owner_id, reach.over(threads), threads.c.visibility != Visibility.DELETED
+        )
+    )
+    if status:
+        query = query.where(runs.c.status == status)
+    rows = db.execute(query.order_by(runs.c.created_at.desc()).limit(limit).offset(offset))
+    return [(Run(*row[:-1]), row[-1]) for row in rows]
+
+
+def latest(db: Connection, thread_id: str) -> Run | None:
+    """The run that is executing, or else the last one that did."""
+    return first_as(
+        Run, db.execute(_STARTED.order_by(runs.c.position.desc()).limit(1), {"thread": thread_id})
+    )
+
+
+def newest_in_line(db: Connection, thread_id: str) -> Run | None:
+    return first_as(
+        Run, db.execute(_IN_LINE.order_by(runs.c.position.desc()).limit(1), {"thread": thread_id})
+    )
+
+
+def first_from(db: Connection, thread_id: str, position: int) -> Run | None:
+    query = _IN_LINE.where(runs.c.position >= position)
+    return first_as(Run, db.execute(query.order_by(runs.c.position).limit(1), {"thread": thread_id}))
+
+
+def has_webhooks_due(db: Connection) -> bool:
+    return db.execute(_WEBHOOKS_DUE.limit(1), {"now": now()}).first() is not None
+
+
+def claim_webhooks(db: Connection, next_try: datetime, limit: int) -> list[Run]:
+    claimed = all_as(
+        Run, db.execute(_WEBHOOKS_DUE.limit(limit).with_for_update(skip_locked=True), {"now": now()})
+    )
+    for run in claimed:
+        db.execute(
+            _UPDATE,
+            {"id": run.run_id, "webhook_attempts": run.webhook_attempts + 1, "webhook_due_at": next_try},
+        )
+    return claimed
+
+
+def forget_checkpoints(db: Connection, thread_id: str) -> None:
+    db.execute(runs.update().where(runs.c.thread_id == thread_id).values(checkpoint_id=None))
+
+
+def set_webhook_due(db: Connection, run_id: str, due_at: datetime | None) -> None:
+    db.execute(_UPDATE, {"id": run_id, "webhook_due_at": due_at})
+
+
 def active(db: Connection, thread_id: str) -> list[Run]:
-    """A thread's unfinished runs, in the order in which they execute."""
+    """A thread's unfinished runs in the order in which they execute, with the delayed ones among them."""
     return all_as(Run, db.execute(_ACTIVE, {"thread": thread_id}))
 
 
@@ -84,6 +162,8 @@ def update(db: Connection, run: Run, **changes: Any) -> Run:
     if "status" in changes and changes["status"] not in TRANSITIONS.get(run.status, ()):
         raise ConflictError(f"A run cannot go from {run.status} to {changes['status']}.")
     changes["updated_at"] = now()
+    if not changes.get("status", run.status).is_active:
+        changes["ended_at"] = now()
     db.execute(_UPDATE, {"id": run.run_id, **changes})
     return replace(run, **changes)
 

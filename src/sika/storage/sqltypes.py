@@ -2,6 +2,7 @@
 
 from datetime import UTC, datetime
 from enum import StrEnum
+from importlib import import_module
 from typing import Any
 
 import orjson
@@ -63,14 +64,14 @@ def _on_postgresql(element: _JsonContains, compiler: SQLCompiler, **options: Any
 
 def sqlite_json_contains(document: str, wanted: str) -> bool:
     """PostgreSQL's `@>`, as a function for SQLite."""
-    return _holds(orjson.loads(document), orjson.loads(wanted))
+    return holds(orjson.loads(document), orjson.loads(wanted))
 
 
-def _holds(value: Any, wanted: Any) -> bool:
+def holds(value: Any, wanted: Any) -> bool:
     if isinstance(wanted, dict):
-        return isinstance(value, dict) and all(k in value and _holds(value[k], v) for k, v in wanted.items())
+        return isinstance(value, dict) and all(k in value and holds(value[k], v) for k, v in wanted.items())
     if isinstance(wanted, list):
-        return isinstance(value, list) and all(any(_holds(item, v) for item in value) for v in wanted)
+        return isinstance(value, list) and all(any(holds(item, v) for item in value) for v in wanted)
     return bool(value == wanted) and isinstance(value, bool) == isinstance(wanted, bool)
 
 
@@ -78,3 +79,13 @@ def lock_table(db: Connection, table: Table) -> None:
     """For a rule that spans rows. On SQLite every write transaction already has the whole file to itself."""
     if db.dialect.name != "sqlite":
         db.exec_driver_sql(f"LOCK TABLE {table.name} IN SHARE ROW EXCLUSIVE MODE")
+
+
+def upsert(db: Connection, table: Table, fixed: Json, changed: Json) -> None:
+    """Insert a row. If its primary key is taken, set only `changed`."""
+    insert = import_module(f"sqlalchemy.dialects.{db.dialect.name}").insert
+    db.execute(
+        insert(table)
+        .values(fixed | changed)
+        .on_conflict_do_update(index_elements=table.primary_key, set_=changed)
+    )

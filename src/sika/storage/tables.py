@@ -7,9 +7,11 @@ from sqlalchemy import (
     BigInteger,
     Boolean,
     Column,
+    Float,
     ForeignKey,
     Index,
     Integer,
+    LargeBinary,
     MetaData,
     String,
     Table,
@@ -33,6 +35,11 @@ def _thread_id(**options: Any) -> Column[Any]:
 
 def _run_id() -> Column[Any]:
     return _required("run_id", String, ForeignKey("runs.run_id", ondelete="CASCADE"), index=True)
+
+
+def _index_where_set(table: str, column: str) -> Index:
+    is_set = text(f"{column} IS NOT NULL")
+    return Index(f"{table}_by_{column}", column, sqlite_where=is_set, postgresql_where=is_set)
 
 
 users = Table(
@@ -124,6 +131,10 @@ threads = Table(
     _required("updated_at", Timestamp),
     Column("title", String),
     _required("title_source", Integer, server_default="0"),
+    Column("state_updated_at", Timestamp),
+    Column("ttl", JSON(none_as_null=True)),
+    Column("expires_at", Timestamp),
+    _index_where_set("threads", "expires_at"),
     Index("threads_by_update", "visibility", "owner_id", "updated_at"),
 )
 
@@ -151,6 +162,15 @@ runs = Table(
     _required("metadata", JSON),
     _required("kwargs", JSON),
     _required("usage", JSON, server_default="[]"),
+    Column("due_at", Timestamp),
+    Column("started_at", Timestamp),
+    Column("ended_at", Timestamp),
+    Column("cancel_reason", String),
+    Column("visitor", JSON(none_as_null=True)),
+    Column("webhook_due_at", Timestamp),
+    _required("webhook_attempts", Integer, server_default="0"),
+    _index_where_set("runs", "webhook_due_at"),
+    Index("runs_by_owner", "owner_id", "created_at"),
     Index("runs_in_order", "thread_id", "position", unique=True),
     Index("runs_one_running", "thread_id", unique=True, sqlite_where=IS_RUNNING, postgresql_where=IS_RUNNING),
     Index("runs_active_by_owner", "owner_id", "status", sqlite_where=IS_ACTIVE, postgresql_where=IS_ACTIVE),
@@ -192,4 +212,41 @@ feedback = Table(
     _required("rating", Integer),
     Column("comment", String),
     _required("created_at", Timestamp),
+)
+
+
+crons = Table(
+    "crons",
+    schema,
+    Column("cron_id", String, primary_key=True),
+    _required("owner_id", String, ForeignKey("users.user_id", ondelete="CASCADE"), index=True),
+    _required("assistant_id", String, ForeignKey("assistants.assistant_id", ondelete="CASCADE")),
+    Column("thread_id", String, ForeignKey("threads.thread_id", ondelete="CASCADE"), index=True),
+    _required("schedule", String),
+    _required("timezone", String),
+    _required("payload", JSON),
+    _required("metadata", JSON),
+    _required("enabled", Boolean),
+    Column("on_run_completed", String),
+    Column("end_time", Timestamp),
+    Column("next_run_date", Timestamp, index=True),
+    Column("visitor", JSON(none_as_null=True)),
+    _required("created_at", Timestamp),
+    _required("updated_at", Timestamp),
+    Column("last_error", String),
+)
+
+store_items = Table(
+    "store_items",
+    schema,
+    _required("owner_id", String, ForeignKey("users.user_id", ondelete="CASCADE"), primary_key=True),
+    Column("namespace", String, primary_key=True),
+    Column("key", String, primary_key=True),
+    _required("created_at", Timestamp),
+    _required("updated_at", Timestamp),
+    Column("ttl_minutes", Float),
+    Column("expires_at", Timestamp),
+    _required("value", JSON),
+    Column("vectors", LargeBinary),
+    _index_where_set("store_items", "expires_at"),
 )

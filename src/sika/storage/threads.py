@@ -2,24 +2,29 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from datetime import datetime
+from datetime import datetime, timedelta
 from typing import Any
 from uuid import uuid4
 
-from sqlalchemy import Connection, bindparam, or_
+from sqlalchemy import Connection, bindparam, exists, or_
 from sqlalchemy.exc import IntegrityError
 
 from sika.errors import ConflictError, NotFoundError
-from sika.storage.records import Json, Thread, ThreadStatus, TitleSource, Visibility, now
-from sika.storage.rows import all_as, columns_of, first_as, select_as
+from sika.storage.reach import Reach
+from sika.storage.records import TRANSITIONS, Json, Thread, ThreadStatus, TitleSource, Visibility, now
+from sika.storage.rows import Query, all_as, columns_of, first_as, select_as
 from sika.storage.sqltypes import contains
-from sika.storage.tables import threads
+from sika.storage.tables import runs, threads
 
 _BY_ID = select_as(Thread, threads).where(threads.c.thread_id == bindparam("id"))
 _LOCK = _BY_ID.with_for_update()
 _OWNED = _BY_ID.where(threads.c.owner_id == bindparam("owner"), threads.c.visibility == Visibility.LISTED)
 _LOCK_OWNED = _OWNED.with_for_update()
 _TITLE = _BY_ID.with_only_columns(threads.c.title)
+_HAS_WORK_LEFT = exists().where(
+    runs.c.thread_id == threads.c.thread_id,
+    or_(runs.c.status.in_(TRANSITIONS), runs.c.webhook_due_at.is_not(None)),
+)
 _INSERT = threads.insert()
 _UPDATE = threads.update().where(threads.c.thread_id == bindparam("id"))
 
@@ -32,6 +37,7 @@ def create(
     *,
     reuse: bool = False,
     visibility: Visibility = Visibility.LISTED,
+    ttl: Json | None = None,
 ) -> Thread:
     existing = lock_by_id(db, thread_id) if thread_id else None
     if existing and existing.owner_id != owner_id:
@@ -51,6 +57,7 @@ def create(
         run_count=0,
         created_at=created,
         updated_at=created,
+        **expiring(ttl),
     )
     try:
         db.execute(_INSERT, columns_of(thread))
@@ -64,6 +71,14 @@ def require_not_anothers(db: Connection, owner_id: str, thread_id: str) -> None:
     thread = first_as(Thread, db.execute(_BY_ID, {"id": thread_id}))
     if thread and thread.owner_id != owner_id:
         raise NotFoundError("Thread", thread_id)
+
+
+def is_taken(db: Connection, thread_id: str) -> bool:
+    return db.execute(_TITLE, {"id": thread_id}).first() is not None
+
+
+def find(db: Connection, owner_id: str, thread_id: str) -> Thread | None:
+    return first_as(Thread, db.execute(_OWNED, {"owner": owner_id, "id": thread_id}))
 
 
 def get(db: Connection, owner_id: str, thread_id: str, *, lock: bool = False) -> Thread:
@@ -90,10 +105,12 @@ def update(db: Connection, thread: Thread, **changes: Any) -> Thread:
     return replace(thread, **changes)
 
 
-def patch(db: Connection, owner_id: str, thread_id: str, metadata: Json, title: str | None) -> Thread:
+def patch(
+    db: Connection, owner_id: str, thread_id: str, metadata: Json, title: str | None, ttl: Json | None = None
+) -> Thread:
     thread = get(db, owner_id, thread_id, lock=True)
     renamed = {"title": title, "title_source": TitleSource.USER} if title else {}
-    return update(db, thread, metadata=thread.metadata | metadata, **renamed)
+    return update(db, thread, metadata=thread.metadata | metadata, **renamed, **expiring(ttl))
 
 
 def offer_title(db: Connection, thread_id: str, title: str, source: TitleSource) -> None:
@@ -108,36 +125,46 @@ def title_of(db: Connection, thread_id: str) -> str | None:
     return title
 
 
-def search(
-    db: Connection,
-    owner_id: str,
+def matching(
+    reach: Reach,
     *,
-    ids: Sequence[str] | None,
-    status: ThreadStatus | None,
-    metadata: Json | None,
-    sort_by: str,
-    descending: bool,
-    limit: int,
-    offset: int,
-) -> list[Thread]:
-    query = select_as(Thread, threads).where(
-        threads.c.owner_id == owner_id, threads.c.visibility == Visibility.LISTED
-    )
+    ids: Sequence[str] | None = None,
+    status: ThreadStatus | None = None,
+    metadata: Json | None = None,
+    in_title: str | None = None,
+) -> Query:
+    query = select_as(Thread, threads).where(reach.over(threads), threads.c.visibility == Visibility.LISTED)
     if ids is not None:
         query = query.where(threads.c.thread_id.in_(ids))
     if status:
         query = query.where(threads.c.status == status)
-    if metadata:
-        query = query.where(contains(threads.c.metadata, metadata))
-    order = threads.c[sort_by].desc() if descending else threads.c[sort_by]
-    return all_as(Thread, db.execute(query.order_by(order, threads.c.thread_id).limit(limit).offset(offset)))
+    if in_title:
+        query = query.where(threads.c.title.icontains(in_title, autoescape=True))
+    return query.where(contains(threads.c.metadata, metadata)) if metadata else query
+
+
+def expiring(ttl: Json | None) -> Json:
+    """The columns of a thread that is to expire `ttl["ttl"]` minutes from now."""
+    return {"ttl": ttl, "expires_at": now() + timedelta(minutes=ttl["ttl"])} if ttl else {}
+
+
+def expired(db: Connection) -> list[Thread]:
+    query = select_as(Thread, threads).where(
+        threads.c.expires_at.is_not(None), threads.c.expires_at < now(), ~_HAS_WORK_LEFT
+    )
+    return all_as(Thread, db.execute(query))
+
+
+def never_expire(db: Connection, thread_id: str) -> None:
+    db.execute(_UPDATE, {"id": thread_id, "ttl": None, "expires_at": None})
 
 
 def disposable(db: Connection, temporary_before: datetime) -> list[Thread]:
     """Deleted threads whose removal was cut short, and temporary ones that nobody can still be reading."""
-    expired = (threads.c.visibility == Visibility.TEMPORARY) & (threads.c.updated_at < temporary_before)
+    stale = (threads.c.visibility == Visibility.TEMPORARY) & (threads.c.updated_at < temporary_before)
     query = select_as(Thread, threads).where(
-        or_(threads.c.visibility == Visibility.DELETED, expired), threads.c.status != ThreadStatus.BUSY
+        or_(threads.c.visibility == Visibility.DELETED, stale & ~_HAS_WORK_LEFT),
+        threads.c.status != ThreadStatus.BUSY,
     )
     return all_as(Thread, db.execute(query))
 

@@ -20,6 +20,12 @@ class Workspaces:
     def of(self, owner_id: str, thread_id: str) -> ThreadFiles:
         return ThreadFiles(thread_id, self._folder(owner_id, thread_id) / "user-data", self._skills)
 
+    def copy(self, source: tuple[str, str], target: tuple[str, str]) -> None:
+        """Blocks. Each is an owner and a thread. Links are copied as links."""
+        if (folder := self._folder(*source)).exists():
+            self._folder(*target).parent.mkdir(parents=True, exist_ok=True)
+            subprocess.run(["cp", "-RPp", folder, self._folder(*target)], check=True, capture_output=True)
+
     def remove(self, owner_id: str, thread_id: str) -> None:
         """Blocks. The agent may have left folders that are locked, or nested too deep for `shutil`."""
         folder = self._folder(owner_id, thread_id)

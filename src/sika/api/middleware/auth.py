@@ -7,6 +7,7 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 
 from sika.api.credentials import AUTH_ROUTES, token_of
 from sika.api.errors import response_to
+from sika.api.guests import admit_guest, is_open_to_guests
 from sika.api.origins import require_this_machine
 from sika.api.services import services_of
 from sika.errors import AuthError, SikaError
@@ -15,7 +16,7 @@ from sika.storage import users
 DOCS_ASSETS = "/docs/assets"
 
 _PUBLIC = re.compile(
-    rf"/health|/docs|/docs/oauth2-redirect|{DOCS_ASSETS}/.*|/redoc|/openapi\.json"
+    rf"/health|/(api/)?ok|/docs|/docs/oauth2-redirect|{DOCS_ASSETS}/.*|/redoc|/openapi\.json"
     rf"|/api{AUTH_ROUTES}/(setup-status|initialize|register|login/local|token|logout|providers|(oauth|callback)/[^/]+)"
 )
 _HOW = (
@@ -32,18 +33,25 @@ class AuthMiddleware:
         respond = self._app
         try:
             if scope["type"] != "lifespan":
-                await _identify(HTTPConnection(scope))
+                receive = await _identify(HTTPConnection(scope), receive)
         except SikaError as error:
             respond = response_to(error)
         await respond(scope, receive, send)
 
 
-async def _identify(request: HTTPConnection) -> None:
+async def _identify(request: HTTPConnection, receive: Receive) -> Receive:
+    """Returns where to read the body from, since an operator's authenticator may have read it."""
     sika = services_of(request.scope)
     if sika.auth.is_off:
         require_this_machine(request)
         request.scope["user"] = await sika.database.read(users.sole_user)
     elif not _PUBLIC.fullmatch(request.scope["path"]):
-        if not (token := token_of(request)):
-            raise AuthError("not_authenticated", _HOW)
-        request.scope["user"] = await sika.auth.logins.user_of(token)
+        try:
+            if not (token := token_of(request)):
+                raise AuthError("not_authenticated", _HOW)
+            request.scope["user"] = await sika.auth.logins.user_of(token)
+        except AuthError as error:
+            if error.code == "account_disabled" or not is_open_to_guests(request):
+                raise
+            request.scope["user"], receive = await admit_guest(request, receive)
+    return receive

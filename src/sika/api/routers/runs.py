@@ -19,26 +19,26 @@ CancelAction = Literal["interrupt", "rollback"]
 LastEventId = Annotated[str | None, Header()]
 
 
-class _Listing(BaseModel):
+class RunListing(BaseModel):
     limit: Limit = 10
     offset: Offset = 0
     status: RunStatus | None = None
     select: Annotated[list[RunField], AnyListForm] = []
 
 
-class _Joining(BaseModel):
+class Joining(BaseModel):
     stream_mode: StreamModes = []
     cancel_on_disconnect: bool = False
 
 
-class _Stopping(_Joining):
+class _Stopping(Joining):
     action: CancelAction | None = None
     wait: bool = False
 
 
 @router.get("", response_model=list[RunOut])
 async def list_runs(
-    thread_id: ThreadId, query: Annotated[_Listing, Query()], user: Caller, sika: Sika
+    thread_id: ThreadId, query: Annotated[RunListing, Query()], user: Caller, sika: Sika
 ) -> Response:
     """Newest first."""
     runs = await sika.runs.of_thread(
@@ -66,9 +66,12 @@ async def cancel_run(
     sika: Sika,
     action: CancelAction = "interrupt",
     wait: bool = False,
+    reason: Literal["taken"] | None = None,
 ) -> Response:
     """`interrupt` keeps what the run has done so far. `rollback` undoes it."""
-    run = await sika.runs.cancel(user, thread_id, run_id, StopReason(action))
+    run = await sika.runs.cancel(
+        user, thread_id, run_id, StopReason(action), reason and f"{reason}: by the client"
+    )
     if wait:
         await sika.follower.ended(run)
     return Response(status_code=204 if wait else 202)
@@ -78,7 +81,7 @@ async def cancel_run(
 async def join_run(
     thread_id: ThreadId,
     run_id: str,
-    query: Annotated[_Joining, Query()],
+    query: Annotated[Joining, Query()],
     user: Caller,
     sika: Sika,
     accept: Annotated[str, Header()] = "",
@@ -95,7 +98,7 @@ async def join_run(
 async def join_stream(
     thread_id: ThreadId,
     run_id: str,
-    query: Annotated[_Joining, Query()],
+    query: Annotated[Joining, Query()],
     user: Caller,
     sika: Sika,
     last_event_id: LastEventId = None,

@@ -1,9 +1,11 @@
 """How the server itself is doing."""
 
-from fastapi import APIRouter
+from fastapi import APIRouter, Request
+from langgraph.version import __version__ as langgraph_version
 from pydantic import BaseModel
 
 from sika.api.services import Admin, Sika
+from sika.storage.records import Json
 
 router = APIRouter(tags=["server"])
 
@@ -18,6 +20,19 @@ class ConfigStatus(BaseModel):
 @router.get("/health")
 async def health() -> dict[str, str]:
     return {"status": "healthy"}
+
+
+@router.get("/ok")
+@router.get("/api/ok")
+async def ok() -> dict[str, bool]:
+    return {"ok": True}
+
+
+@router.get("/api/info")
+async def info(request: Request) -> Json:
+    """What the LangGraph clients may count on."""
+    flags = {"assistants": True, "crons": True, "stream_lifecycle": True, "strict_resume": True}
+    return {"version": request.app.version, "langgraph_py_version": langgraph_version, "flags": flags}
 
 
 @router.get("/api/config/status")

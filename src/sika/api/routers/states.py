@@ -6,42 +6,45 @@ from fastapi import Query, Response
 
 from sika.api.responses import JsonResponse
 from sika.api.routing import new_router
-from sika.api.schemas.common import Unsupported
-from sika.api.schemas.threads import HistoryQuery, StateOut, StateQuery, StateUpdate
+from sika.api.schemas.threads import HistoryQuery, StateFields, StateOut, StateQuery, StateUpdate
 from sika.api.services import Caller, Sika, ThreadId
 from sika.storage.records import Json
 
 router = new_router("state", "/threads/{thread_id}")
 
-Select = Annotated[Unsupported, Query(include_in_schema=False)]
+Select = Annotated[StateFields, Query(default_factory=list)]
+
+
+def _selected(state: Json, fields: list[str]) -> Json:
+    """`values.todos` picks one key of the values."""
+    if not fields:
+        return state
+    picked = {field: state[field] for field in fields if field in state}
+    if "values" not in picked and (keys := {f.removeprefix("values.") for f in fields if f not in state}):
+        values = state["values"] if isinstance(state["values"], dict) else {}
+        picked["values"] = {key: value for key, value in values.items() if key in keys}
+    return picked
 
 
 @router.get("/state", response_model=StateOut)
 async def get_state(
-    thread_id: ThreadId, user: Caller, sika: Sika, subgraphs: bool = False, select: Select = None
+    thread_id: ThreadId, user: Caller, sika: Sika, select: Select, subgraphs: bool = False
 ) -> Response:
-    return JsonResponse(await sika.states.get(user, thread_id, {}, subgraphs=subgraphs))
+    return JsonResponse(_selected(await sika.states.get(user, thread_id, {}, subgraphs=subgraphs), select))
 
 
 @router.get("/state/{checkpoint_id}", response_model=StateOut)
 async def get_state_at(
-    thread_id: ThreadId,
-    checkpoint_id: str,
-    user: Caller,
-    sika: Sika,
-    subgraphs: bool = False,
-    select: Select = None,
+    thread_id: ThreadId, checkpoint_id: str, user: Caller, sika: Sika, select: Select, subgraphs: bool = False
 ) -> Response:
-    return JsonResponse(
-        await sika.states.get(user, thread_id, {"checkpoint_id": checkpoint_id}, subgraphs=subgraphs)
-    )
+    state = await sika.states.get(user, thread_id, {"checkpoint_id": checkpoint_id}, subgraphs=subgraphs)
+    return JsonResponse(_selected(state, select))
 
 
 @router.post("/state/checkpoint", response_model=StateOut)
 async def find_state(thread_id: ThreadId, body: StateQuery, user: Caller, sika: Sika) -> Response:
-    return JsonResponse(
-        await sika.states.get(user, thread_id, body.checkpoint.given(), subgraphs=body.subgraphs)
-    )
+    state = await sika.states.get(user, thread_id, body.checkpoint.given(), subgraphs=body.subgraphs)
+    return JsonResponse(_selected(state, body.select))
 
 
 @router.post("/state")
@@ -66,4 +69,4 @@ async def get_history(thread_id: ThreadId, body: HistoryQuery, user: Caller, sik
         metadata=body.metadata,
         limit=body.limit,
     )
-    return JsonResponse(states)
+    return JsonResponse([_selected(state, body.select) for state in states])

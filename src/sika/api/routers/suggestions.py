@@ -28,7 +28,7 @@ async def suggest(thread_id: ThreadId, body: SuggestionsIn, user: Caller, sika: 
     """Empty if they are switched off, or if the model fails."""
     thread = await sika.database.read(threads.get, user.user_id, thread_id)
     if body.messages is None:
-        said = transcript.messages_in(await sika.states.values(thread))
+        said = transcript.messages_in(await sika.states.values(user, thread))
         turns = [
             (message.type, str(message.text))
             for message in said

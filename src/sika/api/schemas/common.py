@@ -6,22 +6,15 @@ import orjson
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, model_validator
 
 from sika.storage.records import Json
+from sika.storage.rows import Page
 
 MAX_PAGE = 1000
 MAX_INT = 2**31 - 1
 
 Limit = Annotated[int, Field(ge=1, le=MAX_PAGE)]
 Offset = Annotated[int, Field(ge=0, le=MAX_INT)]
+Minutes = Annotated[float, Field(gt=0, le=10**8)]
 SortOrder = Literal["asc", "desc"]
-
-
-def _refuse(value: Any) -> None:
-    if value:
-        raise ValueError("this option is not supported")
-
-
-# An option of the LangGraph API that Sika lacks. The SDKs may send it empty.
-Unsupported = Annotated[None, BeforeValidator(_refuse)]
 
 
 def _listed(value: Any) -> Any:
@@ -77,6 +70,16 @@ class CheckpointAddress(Body):
 
     def given(self) -> Json:
         return self.model_dump(exclude_defaults=True)
+
+
+class Paging(Body):
+    limit: Limit = 10
+    offset: Offset = 0
+    sort_by: str
+    sort_order: SortOrder = "desc"
+
+    def page(self, *, more: int = 0) -> Page:
+        return Page(self.sort_by, self.sort_order == "desc", self.limit + more, self.offset)
 
 
 def selected(item: Json, fields: list[Any] | None) -> Json:

@@ -2,51 +2,52 @@
 
 from datetime import datetime
 from typing import Annotated, Any, Literal
+from uuid import uuid4
 
 from langgraph.types import Durability
-from pydantic import BaseModel, Field, field_validator
+from pydantic import BaseModel, Field, field_validator, model_validator
+from pydantic.alias_generators import to_snake
 
-from sika.api.schemas.common import AnyListForm, Body, CheckpointAddress, Unsupported, shown, without_nulls
+from sika.api.schemas.common import MAX_PAGE, AnyListForm, Body, CheckpointAddress, shown, without_nulls
+from sika.api.services import THREAD_ID_PATTERN
 from sika.config.settings import MultitaskStrategy
 from sika.errors import InvalidInputError
-from sika.runtime.request import Breakpoints, RunCommand, RunConfig, RunRequest, StreamMode
+from sika.runtime.request import Breakpoints, RunCommand, RunConfig, RunOrder, RunRequest, StreamMode
 from sika.storage import usage
-from sika.storage.records import Json, Run, RunStatus, StopReason
+from sika.storage.records import Json, Run, RunStatus, StopReason, Visibility
+
+MAX_DELAY_SECONDS = 366 * 86_400
 
 StreamModes = Annotated[list[StreamMode], AnyListForm]
 RunField = Literal[
     "run_id", "thread_id", "assistant_id", "status", "metadata", "kwargs", "multitask_strategy",
-    "created_at", "updated_at", "stop_reason", "error",
+    "created_at", "updated_at", "stop_reason", "cancel_reason", "error",
 ]  # fmt: skip
 
 
-class RunCreate(Body):
-    assistant_id: str = Field(default="lead_agent", description="An assistant's id, or a graph's name.")
+class RunSettings(Body):
+    """What a run and a cron have in common."""
+
+    assistant_id: str = Field(
+        default="lead_agent", description="An assistant's id or name, or a graph's name."
+    )
     input: Any = Field(default=None, examples=[{"messages": [{"role": "user", "content": "Hello"}]}])
-    command: RunCommand | None = None
     config: RunConfig = Field(default_factory=RunConfig)
     context: Json = {}
     metadata: Json = {}
-    checkpoint: CheckpointAddress = CheckpointAddress()
-    checkpoint_id: str | None = None
     interrupt_before: Breakpoints = None
     interrupt_after: Breakpoints = None
     stream_mode: StreamModes = ["values"]
     stream_subgraphs: bool = False
     stream_resumable: bool = Field(default=True, description="Every stream can be resumed.")
     multitask_strategy: MultitaskStrategy | None = None
-    if_not_exists: Literal["create", "reject"] = "reject"
-    on_disconnect: Literal["cancel", "continue"] = "continue"
-    on_completion: Literal["delete", "keep"] | None = None
     durability: Durability | None = None
     checkpoint_during: bool = True
-    feedback_keys: list[str] = Field(default=[], description="A hint for tracers.")
-    langsmith_tracer: Json = Field(default={}, description="A hint for tracers.")
-    after_seconds: Unsupported = None
-    strict_resume: Unsupported = None
-    webhook: Unsupported = None
+    webhook: str | None = Field(
+        default=None, max_length=2000, description="Is sent the run once it has ended."
+    )
 
-    @field_validator("config", "command", mode="before")
+    @field_validator("config", "command", mode="before", check_fields=False)
     @classmethod
     def _drop_inner_nulls(cls, value: Any) -> Any:
         return without_nulls(value)
@@ -57,29 +58,81 @@ class RunCreate(Body):
         named = self.context.get("agent_name") or self.config.configurable.get("agent_name")
         return str(named) if named and self.assistant_id == "lead_agent" else self.assistant_id
 
-    def request(self, *, background: bool = False) -> RunRequest:
-        if self.checkpoint.checkpoint_ns:
-            raise InvalidInputError(
-                "checkpoint.checkpoint_ns", "a run starts from a checkpoint of the root graph"
-            )
-        checkpoint_id = (
-            self.checkpoint_id
-            or self.checkpoint.checkpoint_id
-            or self.config.configurable.get("checkpoint_id")
-        )
+    def request(self, **more: Any) -> RunRequest:
         return RunRequest(
             input=self.input,
-            command=self.command,
             config=self.config,
             context=self.context,
-            checkpoint_id=str(checkpoint_id) if checkpoint_id else None,
             interrupt_before=self.interrupt_before,
             interrupt_after=self.interrupt_after,
             durability=self.durability or ("async" if self.checkpoint_during else "exit"),
             stream_mode=self.stream_mode or ["values"],
             stream_subgraphs=self.stream_subgraphs,
-            background=background,
+            webhook=self.webhook,
+            **more,
         )
+
+
+class RunCreate(RunSettings):
+    command: RunCommand | None = None
+    checkpoint: CheckpointAddress = CheckpointAddress()
+    checkpoint_id: str | None = None
+    if_not_exists: Literal["create", "reject"] = "reject"
+    on_disconnect: Literal["cancel", "continue"] = "continue"
+    on_completion: Literal["delete", "keep"] | None = None
+    after_seconds: float = Field(default=0, ge=0, le=MAX_DELAY_SECONDS)
+    strict_resume: bool = Field(default=True, description="An answer to no open interrupt is always refused.")
+    feedback_keys: list[str] = Field(default=[], description="A hint for tracers.")
+    langsmith_tracer: Json = Field(default={}, description="A hint for tracers.")
+
+    def order(self, thread_id: str | None, **more: Any) -> RunOrder:
+        """With no thread, on one of its own."""
+        create_as: Visibility | None
+        if thread_id is None:
+            create_as = Visibility.LISTED if self.on_completion == "keep" else Visibility.TEMPORARY
+        elif self.on_completion == "delete":
+            raise InvalidInputError("on_completion", "only a run without a thread deletes its thread")
+        else:
+            create_as = Visibility.LISTED if self.if_not_exists == "create" else None
+        if more.get("background") and self.on_disconnect == "cancel":
+            raise InvalidInputError("on_disconnect", "a background run has no connection to lose")
+        return RunOrder(
+            thread_id=thread_id or str(uuid4()),
+            assistant_id=self.assistant,
+            request=self.request(command=self.command, checkpoint_id=self._start(), **more),
+            metadata=self.metadata,
+            strategy=self.multitask_strategy,
+            create_as=create_as,
+            after_seconds=self.after_seconds,
+        )
+
+    def _start(self) -> str | None:
+        if self.checkpoint.checkpoint_ns:
+            raise InvalidInputError(
+                "checkpoint.checkpoint_ns", "a run starts from a checkpoint of the root graph"
+            )
+        named = (
+            self.checkpoint_id
+            or self.checkpoint.checkpoint_id
+            or self.config.configurable.get("checkpoint_id")
+        )
+        return str(named) if named else None
+
+
+class BatchedRun(RunCreate):
+    thread_id: str | None = Field(default=None, pattern=THREAD_ID_PATTERN)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _from_camel_case(cls, data: Any) -> Any:
+        """The JS SDK leaves the keys of a batch as its caller wrote them."""
+        return {to_snake(key): value for key, value in data.items()} if isinstance(data, dict) else data
+
+
+class RunsToCancel(Body):
+    thread_id: str | None = None
+    run_ids: list[str] | None = Field(default=None, max_length=MAX_PAGE)
+    status: Literal["pending", "running", "all"] | None = None
 
 
 class RunOut(BaseModel):
@@ -88,6 +141,7 @@ class RunOut(BaseModel):
     assistant_id: str
     status: RunStatus
     stop_reason: StopReason | None
+    cancel_reason: str | None
     error: Json | None
     attempt: int
     multitask_strategy: MultitaskStrategy
@@ -95,6 +149,8 @@ class RunOut(BaseModel):
     kwargs: Json
     created_at: datetime
     updated_at: datetime
+    started_at: datetime | None
+    ended_at: datetime | None
     llm_call_count: int
     total_tokens: int
     total_input_tokens: int
@@ -122,4 +178,5 @@ def tokens_by_caller(entries: list[Json]) -> dict[str, int]:
 
 def shown_run(run: Run) -> Json:
     by_caller = {f"{name}_tokens": tokens for name, tokens in tokens_by_caller(run.usage).items()}
-    return shown(run, RunOut, **token_totals(run.usage), **by_caller)
+    why = run.cancel_reason or (run.stop_reason if run.stop_reason and run.stop_reason.by_user else None)
+    return shown(run, RunOut, cancel_reason=why, **token_totals(run.usage), **by_caller)

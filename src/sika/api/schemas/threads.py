@@ -3,14 +3,25 @@
 from datetime import datetime
 from typing import Annotated, Any, Literal
 
+from langgraph.types import StateUpdate as GraphUpdate
 from pydantic import BaseModel, Field, StringConstraints
 
-from sika.api.schemas.common import MAX_PAGE, Body, CheckpointAddress, Limit, Offset, SortOrder, Unsupported
+from sika.api.schemas.common import MAX_PAGE, AnyListForm, Body, CheckpointAddress, Limit, Minutes, Paging
 from sika.api.services import THREAD_ID_PATTERN
+from sika.runtime.request import RunCommand
 from sika.storage.records import MAX_TITLE_CHARS, Json, ThreadStatus
 
 ThreadField = Literal[
-    "thread_id", "title", "status", "metadata", "values", "interrupts", "created_at", "updated_at"
+    "thread_id", "title", "status", "metadata", "values", "interrupts", "created_at", "updated_at",
+    "state_updated_at", "config", "context",
+]  # fmt: skip
+_STATE_FIELDS = "values(\\..+)?|next|tasks|checkpoint|metadata|created_at|parent_checkpoint|interrupts"
+StateFields = Annotated[list[Annotated[str, StringConstraints(pattern=f"^({_STATE_FIELDS})$")]], AnyListForm]
+ExtractPath = Annotated[
+    str,
+    StringConstraints(
+        pattern=r"^(values|metadata|config|interrupts)(\.[^.\[\]]+|\[-?[0-9]{1,9}\])*$", max_length=500
+    ),
 ]
 FilterKey = Annotated[str, StringConstraints(pattern=r"^[A-Za-z0-9_-]+(\.[A-Za-z0-9_-]+)*$")]
 FilterValue = (
@@ -18,32 +29,56 @@ FilterValue = (
 )
 
 
+class Ttl(Body):
+    ttl: Minutes
+    strategy: Literal["delete", "keep_latest"] = "delete"
+
+
+class StepUpdate(Body):
+    values: Any = None
+    command: RunCommand | None = None
+    as_node: str
+
+    def for_graph(self) -> GraphUpdate:
+        return GraphUpdate(self.command.for_graph() if self.command else self.values, self.as_node)
+
+
+class Superstep(Body):
+    updates: list[StepUpdate] = Field(min_length=1, max_length=MAX_PAGE)
+
+
 class ThreadCreate(Body):
     thread_id: str | None = Field(default=None, pattern=THREAD_ID_PATTERN)
     assistant_id: str | None = None
     metadata: Json = {}
     if_exists: Literal["raise", "do_nothing"] = "raise"
-    ttl: Unsupported = None
-    supersteps: Unsupported = None
+    ttl: Ttl | None = None
+    supersteps: list[Superstep] = Field(default=[], max_length=MAX_PAGE)
 
 
 class ThreadPatch(Body):
     metadata: Json = Field(default={}, description="Merged into the thread's metadata, key by key.")
     title: str | None = Field(default=None, min_length=1, max_length=MAX_TITLE_CHARS)
-    ttl: Unsupported = None
+    ttl: Ttl | None = None
 
 
-class ThreadSearch(Body):
+class ThreadFilter(Body):
     metadata: Json | None = None
+    values: Json | None = Field(default=None, description="This loads the state of each candidate.")
     status: ThreadStatus | None = None
     ids: list[str] | None = Field(default=None, max_length=MAX_PAGE)
-    limit: Limit = 10
-    offset: Offset = 0
-    sort_by: Literal["thread_id", "status", "created_at", "updated_at"] = "updated_at"
-    sort_order: SortOrder = "desc"
+    query: str | None = Field(default=None, max_length=MAX_TITLE_CHARS, description="Text in the title.")
+
+
+class ThreadSearch(ThreadFilter, Paging):
+    sort_by: Literal["thread_id", "status", "created_at", "updated_at", "state_updated_at"] = "updated_at"
     select: list[ThreadField] | None = Field(default=None, description="Leave `values` out for a quick list.")
-    values: Unsupported = None
-    extract: Unsupported = None
+    extract: dict[str, ExtractPath] = Field(default={}, max_length=10)
+
+
+class ThreadPruning(Body):
+    thread_ids: list[str] = Field(max_length=MAX_PAGE)
+    strategy: Literal["delete", "keep_latest"] = "delete"
 
 
 class ThreadOut(BaseModel):
@@ -55,12 +90,13 @@ class ThreadOut(BaseModel):
     interrupts: Json
     created_at: datetime
     updated_at: datetime
+    state_updated_at: datetime
 
 
 class StateQuery(Body):
     checkpoint: CheckpointAddress = CheckpointAddress()
     subgraphs: bool = False
-    select: Unsupported = None
+    select: StateFields = []
 
 
 class StateUpdate(Body):
@@ -75,7 +111,7 @@ class HistoryQuery(Body):
     before: CheckpointAddress = CheckpointAddress()
     metadata: dict[FilterKey, FilterValue] | None = Field(default=None, max_length=32)
     checkpoint: CheckpointAddress = CheckpointAddress()
-    select: Unsupported = None
+    select: StateFields = []
 
 
 class StateOut(BaseModel):

@@ -1,14 +1,11 @@
 """Gathers the checkpoint writes that a graph makes in a burst, so that they share one sync to disk."""
 
 import asyncio
-import sqlite3
-from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 
 from sika.lanes import Lane
-
-Write = Callable[[], object]
+from sika.storage.checkpoints.tables import CheckpointTables, Write
 
 _GATHER_SECONDS = 0.02
 
@@ -23,9 +20,9 @@ class _Batch:
 class Backlog:
     """Each thread has a batch of its own, which is one transaction, so a failure touches no other thread."""
 
-    def __init__(self, connection: sqlite3.Connection, lane: Lane) -> None:
-        self._connection = connection
-        self._lane = lane
+    def __init__(self, tables: CheckpointTables, lane: Lane) -> None:
+        self.tables = tables
+        self.lane = lane
         self._batches: dict[str, _Batch] = {}
 
     def add(self, thread_id: str, write: Write) -> asyncio.Future[Exception | None]:
@@ -44,16 +41,17 @@ class Backlog:
         """Whatever is handed to the lane after this sees the thread's writes."""
         if batch := self._batches.pop(thread_id, None):
             batch.timer.cancel()
-            committing = self._lane.call(partial(self._commit, batch.writes))
+            committing = self.lane.call(partial(self._commit, batch.writes))
             committing.add_done_callback(lambda done: batch.stored.set_result(done.result()))
 
-    def send_all(self) -> None:
+    async def close(self) -> None:
         for thread_id in [*self._batches]:
             self.send(thread_id)
+        await self.lane.call(self.tables.close)
 
     def _commit(self, writes: list[Write]) -> Exception | None:
         try:
-            with self._connection:
+            with self.tables.transaction():
                 for write in writes:
                     write()
         except Exception as error:

@@ -1,0 +1,146 @@
+"""Loads all that one langgraph.json names. A graph that fails leaves the others up; anything else is fatal."""
+
+import io
+import logging
+import os
+import sys
+from collections.abc import Callable, Collection, Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from dotenv import dotenv_values
+from langgraph._internal._serde import build_serde_allowlist
+from langgraph.graph import StateGraph
+from langgraph.pregel import Pregel
+from langgraph.store.base import TTLConfig, ensure_embeddings
+from langgraph_sdk import Auth
+
+from sika.errors import SetupError
+from sika.hosting.factories import Factory, compiled
+from sika.hosting.hosted_graph import HostedGraph
+from sika.hosting.imports import data_classes_in, import_entry
+from sika.hosting.manifest import GraphEntry, IndexEntry, read_manifest, unused_keys
+from sika.runtime.graphs import Graph
+from sika.storage.store import SearchIndex
+from sika.workspace import text
+
+logger = logging.getLogger(__name__)
+
+Types = set[tuple[str, ...]]
+
+
+class Project:
+    def __init__(self, path: Path, taken_names: Collection[str]) -> None:
+        """Blocks."""
+        self._path, self._folder = path, path.resolve().parent
+        self._types: Types = set()
+        self._allow: Callable[[Types], None] | None = None
+        manifest = read_manifest(path)
+        if unused := list(unused_keys(manifest)):
+            logger.warning("%s has keys that Sika does not use: %s", path, ", ".join(unused))
+        self._export(manifest.env)
+        self._extend_path(manifest.dependencies)
+
+        for name in manifest.graphs.keys() & taken_names:
+            logger.warning("%s: graphs.%s is left out, since the built-in agent has that name.", path, name)
+        self.graphs = {
+            name: self._graph(name, entry)
+            for name, entry in manifest.graphs.items()
+            if name not in taken_names
+        }
+        self.auth: Auth | None = manifest.auth and self._object(
+            "auth.path", manifest.auth.path, _require_auth
+        )
+        self.app: Any = manifest.http.app and self._object("http.app", manifest.http.app, _require_app)
+        self.index = self._index(manifest.store.index) if manifest.store.index else None
+        ttl = manifest.store.ttl
+        self.ttl = ttl and TTLConfig(default_ttl=ttl.default_ttl, refresh_on_read=ttl.refresh_on_read)
+        self._types |= set(data_classes_in(self._folder))
+
+    def share_types_with(self, allow: Callable[[Types], None]) -> None:
+        """`allow` is told the classes that the graphs keep in their state, now and as factories make more."""
+        self._allow = allow
+        allow(self._types)
+
+    def _export(self, env: str | dict[str, str]) -> None:
+        """Real variables win."""
+        values: Mapping[str, str | None] = {} if isinstance(env, str) else env
+        if isinstance(env, str):
+            try:
+                values = dotenv_values(stream=io.StringIO(text.decode((self._folder / env).read_bytes())))
+            except OSError as error:
+                logger.warning("%s: env: cannot read %s: %s.", self._path, env, error.strerror)
+        for name, value in values.items():
+            if value is not None:
+                os.environ.setdefault(name, value)
+
+    def _extend_path(self, dependencies: list[str]) -> None:
+        for local in (name for name in (".", *dependencies) if name.startswith(".")):
+            folder = (self._folder / local).resolve()
+            for root in (folder.parent if (folder / "__init__.py").is_file() else folder / "src", folder):
+                if root.is_dir() and str(root) not in sys.path:
+                    sys.path.append(str(root))
+
+    def _graph(self, name: str, entry: GraphEntry) -> HostedGraph:
+        description = entry.description or ""
+        try:
+            found = import_entry(self._folder, entry.path)
+            if callable(found) and not isinstance(found, Pregel | StateGraph):
+                return HostedGraph(description, Factory(name, found, self._note_types))
+            self._note_types(graph := compiled(found))
+        except (Exception, SystemExit) as error:
+            problem = (
+                f"the graph '{name}' ({entry.path}) could not be loaded: {type(error).__name__}: {error}"
+            )
+            logger.exception("%s: %s", self._path, problem)
+            return HostedGraph(description, None, problem.replace(f"{self._folder}/", ""))
+        return HostedGraph(description, graph)
+
+    def _note_types(self, graph: Graph) -> None:
+        found: Types = set()
+        for each in (
+            graph,
+            *(inner for _, inner in graph.get_subgraphs(recurse=True) if isinstance(inner, Pregel)),
+        ):
+            builder = getattr(each, "builder", None)
+            found |= build_serde_allowlist(
+                schemas=[*builder.schemas] if builder else [], channels=each.channels
+            )
+        if not found <= self._types:
+            self._types |= found
+            if self._allow:
+                self._allow(found)
+
+    def _index(self, entry: IndexEntry) -> SearchIndex:
+        if ".py:" in entry.embed:
+            return SearchIndex(
+                self._object("store.index.embed", entry.embed, ensure_embeddings), entry.dims, entry.fields
+            )
+        with self._blaming("store.index.embed"):
+            return SearchIndex(ensure_embeddings(entry.embed), entry.dims, entry.fields)
+
+    def _object(self, key: str, entry: str, check: Callable[[Any], Any]) -> Any:
+        with self._blaming(key):
+            return check(import_entry(self._folder, entry))
+
+    @contextmanager
+    def _blaming(self, key: str) -> Iterator[None]:
+        try:
+            yield
+        except (Exception, SystemExit) as error:
+            raise SetupError(
+                f"{self._path}: {key} could not be loaded: {type(error).__name__}: {error}"
+            ) from error
+
+
+def _require_auth(found: Any) -> Auth:
+    if not isinstance(found, Auth):
+        raise TypeError("expected a langgraph_sdk.Auth")
+    return found
+
+
+def _require_app(found: Any) -> Any:
+    if not (callable(found) and hasattr(found, "router")):
+        raise TypeError("expected a Starlette or FastAPI application")
+    return found

@@ -1,0 +1,1 @@
+"""The thread-scoped protocol, as a view of the runs' event logs."""

@@ -1,0 +1,58 @@
+"""Checkpoints in a SQLite file of their own."""
+
+from collections.abc import Sequence
+from contextlib import AbstractContextManager, closing, nullcontext
+from pathlib import Path
+from typing import Any
+
+from langgraph.checkpoint.sqlite import SqliteSaver
+
+from sika.storage import sqlite
+from sika.storage.checkpoints.serializer import Serializer
+from sika.storage.checkpoints.tables import CHECKPOINT_COLUMNS, WRITE_KEYS, CheckpointTables, Statements
+
+FILE_NAME = "checkpoints.db"
+
+
+class _Noting(SqliteSaver):
+    def __init__(self, saver: SqliteSaver, statements: Statements) -> None:
+        self.serde, self._statements = saver.serde, statements
+
+    def cursor(self, transaction: bool = True) -> Any:
+        return nullcontext(self._statements)
+
+
+class _Reading(SqliteSaver):
+    def cursor(self, transaction: bool = True) -> Any:
+        """With no lock and no commit, since one thread has the connection and reads alone come here."""
+        return closing(self.conn.cursor())
+
+
+class SqliteTables(CheckpointTables):
+    saver: SqliteSaver
+    writes = "writes"
+    columns = {"checkpoints": CHECKPOINT_COLUMNS, writes: f"{WRITE_KEYS}, value"}
+
+    def __init__(self, home: Path) -> None:
+        self._connection = sqlite.connect(home / FILE_NAME)
+        self.saver = _Reading(self._connection, serde=Serializer())
+        self.saver.setup()
+        self.query(
+            "CREATE TABLE IF NOT EXISTS restore_points "
+            "(thread_id TEXT PRIMARY KEY, run_id TEXT, data BLOB) WITHOUT ROWID"
+        )
+
+    def query(self, sql: str, *values: Any) -> list[Any]:
+        return self._connection.execute(sql, values).fetchall()
+
+    def execute_many(self, sql: str, rows: Sequence[Sequence[Any]]) -> None:
+        self._connection.executemany(sql, rows)
+
+    def transaction(self) -> AbstractContextManager[object]:
+        return self._connection
+
+    def saver_onto(self, statements: Statements) -> SqliteSaver:
+        return _Noting(self.saver, statements)
+
+    def close(self) -> None:
+        self._connection.close()

@@ -1,0 +1,234 @@
+"""The saver that graphs are given. Its calls take effect on each thread in the order in which they are made."""
+
+import asyncio
+import copy
+from collections.abc import AsyncIterator, Callable, Collection, Iterator, Mapping, Sequence
+from contextlib import AsyncExitStack, asynccontextmanager
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Any, Self, TypeVar
+
+from langchain_core.runnables import RunnableConfig
+from langgraph.checkpoint.base import (
+    BaseCheckpointSaver,
+    ChannelVersions,
+    Checkpoint,
+    CheckpointMetadata,
+    CheckpointTuple,
+    DeltaChannelHistory,
+)
+
+from sika.lanes import Lane, wait_on
+from sika.storage.checkpoints.backlog import Backlog
+from sika.storage.checkpoints.tables import CheckpointTables, Heads, RestorePoint, Statements
+
+T = TypeVar("T")
+
+
+@dataclass
+class _Lease:
+    write_behind: bool
+    revoked: bool = False
+    batches: list[asyncio.Future[Exception | None]] = field(default_factory=list)
+    # Held by a write that waits to join a batch, so that neither a later write nor a sync overtakes it.
+    turn: asyncio.Lock = field(default_factory=asyncio.Lock)
+
+    def raise_failure(self) -> None:
+        while self.batches and self.batches[0].done():
+            if failure := self.batches[0].result():
+                raise failure
+            del self.batches[0]
+
+
+class Checkpointer(BaseCheckpointSaver[str]):
+    def __init__(self, backlogs: Sequence[Backlog]) -> None:
+        super().__init__(serde=backlogs[0].tables.saver.serde)
+        self._backlogs = backlogs
+        self._loop = asyncio.get_running_loop()
+        self._lease: _Lease | None = None
+        self.last_root_id: str | None = None
+
+    @classmethod
+    @asynccontextmanager
+    async def open(cls, connect: Callable[[], CheckpointTables], connections: int = 1) -> AsyncIterator[Self]:
+        async with AsyncExitStack() as resources:
+            backlogs = []
+            for _ in range(connections):
+                lane = Lane("sika-checkpoints")
+                resources.push_async_callback(asyncio.to_thread, lane.close)
+                backlogs.append(backlog := Backlog(await lane.call(connect), lane))
+                resources.push_async_callback(backlog.close)
+            yield cls(backlogs)
+
+    def allow(self, types: Collection[tuple[str, ...]]) -> None:
+        """Let loading build these classes too. Each is a module's name and a class's name."""
+        for backlog in self._backlogs:
+            backlog.tables.saver.serde = backlog.tables.saver.with_allowlist(types).serde
+
+    def with_allowlist(self, extra_allowlist: Collection[tuple[str, ...]]) -> Self:
+        self.allow(extra_allowlist)
+        return self
+
+    @asynccontextmanager
+    async def lease(self, thread_id: str, *, write_behind: bool) -> AsyncIterator[Self]:
+        """A saver for one attempt at a run. What a cancelled graph writes after the block is dropped.
+
+        With `write_behind` a write returns at once. It is on disk when `synced` returns or the block ends.
+        """
+        leased = copy.copy(self)
+        leased._lease = lease = _Lease(write_behind)
+        try:
+            yield leased
+        finally:
+            lease.revoked = True
+            await leased.synced(thread_id)
+
+    async def synced(self, thread_id: str) -> None:
+        lease = self._lease or _Lease(write_behind=False)
+        async with lease.turn:
+            self._backlog(thread_id).send(thread_id)
+        if lease.batches:
+            await asyncio.shield(lease.batches[-1])
+            lease.raise_failure()
+
+    def get_next_version(self, current: str | None, channel: None) -> str:
+        return self._backlogs[0].tables.saver.get_next_version(current, channel)
+
+    async def aget_tuple(self, config: RunnableConfig) -> CheckpointTuple | None:
+        return await self._read(_thread_of(config), lambda tables: tables.saver.get_tuple(config))
+
+    async def alist(self, config: RunnableConfig | None, **options: Any) -> AsyncIterator[CheckpointTuple]:
+        for checkpoint in await self._listed(config, options):
+            yield checkpoint
+
+    async def aget_delta_channel_history(
+        self, *, config: RunnableConfig, channels: Sequence[str]
+    ) -> Mapping[str, DeltaChannelHistory]:
+        return await self._read(
+            _thread_of(config),
+            lambda tables: tables.saver.get_delta_channel_history(config=config, channels=channels),
+        )
+
+    async def aput(
+        self,
+        config: RunnableConfig,
+        checkpoint: Checkpoint,
+        metadata: CheckpointMetadata,
+        new_versions: ChannelVersions,
+    ) -> RunnableConfig:
+        saver, statements = self._noting(config)
+        address = saver.put(config, checkpoint, metadata, new_versions)
+        if self._lease and not config["configurable"]["checkpoint_ns"]:
+            self.last_root_id = checkpoint["id"]
+        await self._write(_thread_of(config), lambda tables: tables.execute_noted(statements))
+        return address
+
+    async def aput_writes(
+        self, config: RunnableConfig, writes: Sequence[tuple[str, Any]], task_id: str, task_path: str = ""
+    ) -> None:
+        saver, statements = self._noting(config)
+        saver.put_writes(config, writes, task_id, task_path)
+        await self._write(_thread_of(config), lambda tables: tables.execute_noted(statements))
+
+    # A node that is a plain function runs in a thread, and calls these if it invokes a subgraph.
+
+    def get_tuple(self, config: RunnableConfig) -> CheckpointTuple | None:
+        return wait_on(self._loop, self.aget_tuple(config))
+
+    def list(self, config: RunnableConfig | None, **options: Any) -> Iterator[CheckpointTuple]:
+        yield from wait_on(self._loop, self._listed(config, options))
+
+    def get_delta_channel_history(self, **options: Any) -> Mapping[str, DeltaChannelHistory]:
+        return wait_on(self._loop, self.aget_delta_channel_history(**options))
+
+    def put(self, *arguments: Any, **options: Any) -> RunnableConfig:
+        return wait_on(self._loop, self.aput(*arguments, **options))
+
+    def put_writes(self, *arguments: Any, **options: Any) -> None:
+        wait_on(self._loop, self.aput_writes(*arguments, **options))
+
+    async def adelete_thread(self, thread_id: str) -> None:
+        await self._write(thread_id, lambda tables: tables.delete(thread_id))
+
+    async def acopy_thread(self, source_thread_id: str, target_thread_id: str) -> None:
+        await self._write(source_thread_id, lambda tables: tables.copy(source_thread_id, target_thread_id))
+
+    async def keep_only(self, head: CheckpointTuple) -> None:
+        """Make `head` the thread's one checkpoint. It has to hold the whole value of every channel."""
+        thread_id = _thread_of(head.config)
+        config: RunnableConfig = {"configurable": {"thread_id": thread_id, "checkpoint_ns": ""}}
+        saver, statements = self._noting(config)
+        saver.put(config, head.checkpoint, head.metadata, head.checkpoint["channel_versions"])
+
+        def write(tables: CheckpointTables) -> None:
+            tables.cut_history(thread_id, head.checkpoint["id"])
+            tables.execute_noted(statements)
+
+        await self._write(thread_id, write)
+
+    async def heads(self, thread_id: str) -> Heads:
+        return await self._read(thread_id, lambda tables: tables.heads(thread_id))
+
+    async def as_it_is(self, thread_id: str, forked_from: str) -> RestorePoint:
+        return await self._read(thread_id, lambda tables: tables.as_it_is(thread_id, forked_from))
+
+    async def restore_point(
+        self, thread_id: str, run_id: str, forked_from: str, *, is_retry: bool
+    ) -> RestorePoint:
+        """The thread as it was before `run_id` first touched it."""
+
+        def read(tables: CheckpointTables) -> RestorePoint:
+            noted = tables.noted_point(thread_id, run_id) if is_retry else None
+            return noted or tables.as_it_is(thread_id, forked_from)
+
+        point, backlog = await self._read(thread_id, read), self._backlog(thread_id)
+        # It reaches the disk no later than the run's first write, and until then there is nothing to undo.
+        backlog.add(thread_id, partial(backlog.tables.note_point, thread_id, run_id, point))
+        return point
+
+    async def restore(self, thread_id: str, point: RestorePoint) -> None:
+        await self._write(thread_id, lambda tables: tables.restore(thread_id, point))
+
+    async def forget_answers(self, thread_id: str, point: RestorePoint) -> None:
+        """Undo the answers to interrupts that were given since `point`, and nothing else."""
+        await self._write(thread_id, lambda tables: tables.forget_answers(thread_id, point))
+
+    def _backlog(self, thread_id: str) -> Backlog:
+        return self._backlogs[hash(thread_id) % len(self._backlogs)]
+
+    def _noting(self, config: RunnableConfig) -> tuple[BaseCheckpointSaver[str], Statements]:
+        """A write is serialized at once, since a node may change the values before they are stored."""
+        statements = Statements()
+        return self._backlog(_thread_of(config)).tables.saver_onto(statements), statements
+
+    async def _listed(
+        self, config: RunnableConfig | None, options: Mapping[str, Any]
+    ) -> Sequence[CheckpointTuple]:
+        return await self._read(_thread_of(config), lambda tables: [*tables.saver.list(config, **options)])
+
+    async def _read(self, thread_id: str, read: Callable[[CheckpointTables], T]) -> T:
+        backlog = self._backlog(thread_id)
+        if self._lease is None or self._lease.batches:
+            backlog.send(thread_id)
+        return await backlog.lane.call(partial(read, backlog.tables))
+
+    async def _write(self, thread_id: str, write: Callable[[CheckpointTables], None]) -> None:
+        lease, backlog = self._lease or _Lease(write_behind=False), self._backlog(thread_id)
+        async with lease.turn:
+            if lease.batches and not backlog.is_gathering(thread_id):
+                # A batch must not follow one that failed, which would leave a hole in the thread.
+                await asyncio.shield(lease.batches[-1])
+            lease.raise_failure()
+            if lease.revoked:
+                return
+            stored = backlog.add(thread_id, partial(write, backlog.tables))
+            if stored not in lease.batches:
+                lease.batches.append(stored)
+        if not lease.write_behind:
+            backlog.send(thread_id)
+            await asyncio.shield(stored)
+            lease.raise_failure()
+
+
+def _thread_of(config: RunnableConfig | None) -> str:
+    return str((config or {}).get("configurable", {}).get("thread_id"))

@@ -1,0 +1,143 @@
+"""What Sika does to a saver's tables that the saver cannot. Every method blocks."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager
+from dataclasses import dataclass
+from typing import Any, ClassVar, Self
+
+import ormsgpack
+from langgraph.checkpoint.base import BaseCheckpointSaver
+
+Write = Callable[[], object]
+
+CHECKPOINT_COLUMNS = "checkpoint_ns, checkpoint_id, parent_checkpoint_id, type, checkpoint, metadata"
+WRITE_KEYS = "checkpoint_ns, checkpoint_id, task_id, task_path, idx, channel, type"
+
+# Only these checkpoints can gain writes in a run: the head, those of its subgraphs, and a fork's start.
+_OPEN = "thread_id = ? AND (checkpoint_id >= ? OR checkpoint_id = ?)"
+
+
+@dataclass(frozen=True)
+class Heads:
+    """The ids of a thread's newest checkpoints, or empty strings if it has none."""
+
+    root: str
+    newest: str  # counting subgraphs
+
+
+@dataclass(frozen=True)
+class RestorePoint:
+    """What it takes to put a thread's checkpoints back as they were."""
+
+    heads: Heads
+    forked_from: str
+    pending_writes: Sequence[Sequence[Any]]
+
+    def pack(self) -> bytes:
+        return ormsgpack.packb([self.heads.root, self.heads.newest, self.forked_from, self.pending_writes])
+
+    @classmethod
+    def unpack(cls, data: bytes) -> Self:
+        root, newest, forked_from, pending_writes = ormsgpack.unpackb(data)
+        return cls(Heads(root, newest), forked_from, pending_writes)
+
+
+class Statements:
+    """Stands in for a cursor, so that a saver serializes a write now and we execute it later."""
+
+    def __init__(self) -> None:
+        self.noted: list[tuple[str, Sequence[Sequence[Any]]]] = []
+
+    def execute(self, sql: str, row: Sequence[Any]) -> None:
+        self.noted.append((sql, [row]))
+
+    def executemany(self, sql: str, rows: Sequence[Sequence[Any]]) -> None:
+        self.noted.append((sql, rows))
+
+
+class CheckpointTables(ABC):
+    """One connection. The SQL here is what both databases take, with `?` for a value."""
+
+    saver: BaseCheckpointSaver[str]
+    writes: ClassVar[str]
+    # The columns of each table, after `thread_id`.
+    columns: ClassVar[dict[str, str]]
+
+    @abstractmethod
+    def query(self, sql: str, *values: Any) -> list[Any]: ...
+
+    @abstractmethod
+    def execute_many(self, sql: str, rows: Sequence[Sequence[Any]]) -> None: ...
+
+    @abstractmethod
+    def transaction(self) -> AbstractContextManager[object]: ...
+
+    @abstractmethod
+    def saver_onto(self, statements: Statements) -> BaseCheckpointSaver[str]:
+        """Does not block."""
+
+    @abstractmethod
+    def close(self) -> None: ...
+
+    def execute_noted(self, statements: Statements) -> None:
+        for sql, rows in statements.noted:
+            self.execute_many(sql, rows)
+
+    def heads(self, thread_id: str) -> Heads:
+        newest = "SELECT coalesce(max(checkpoint_id), '') FROM checkpoints WHERE thread_id = ?"
+        both = f"SELECT ({newest} AND checkpoint_ns = ''), ({newest} AND checkpoint_ns > '')"
+        ((root, of_subgraphs),) = self.query(both, thread_id, thread_id)
+        return Heads(root, max(root, of_subgraphs))
+
+    def as_it_is(self, thread_id: str, forked_from: str) -> RestorePoint:
+        heads = self.heads(thread_id)
+        pending = f"SELECT {self.columns[self.writes]} FROM {self.writes} WHERE {_OPEN}"
+        return RestorePoint(heads, forked_from, self.query(pending, thread_id, heads.root, forked_from))
+
+    def noted_point(self, thread_id: str, run_id: str) -> RestorePoint | None:
+        rows = self.query(
+            "SELECT data FROM restore_points WHERE thread_id = ? AND run_id = ?", thread_id, run_id
+        )
+        return RestorePoint.unpack(rows[0][0]) if rows else None
+
+    def note_point(self, thread_id: str, run_id: str, point: RestorePoint) -> None:
+        self.query(
+            "INSERT INTO restore_points VALUES (?, ?, ?) "
+            "ON CONFLICT (thread_id) DO UPDATE SET run_id = excluded.run_id, data = excluded.data",
+            *(thread_id, run_id, point.pack()),
+        )
+
+    def restore(self, thread_id: str, point: RestorePoint) -> None:
+        self.query(
+            "DELETE FROM checkpoints WHERE thread_id = ? AND checkpoint_id > ?", thread_id, point.heads.newest
+        )
+        self.query(f"DELETE FROM {self.writes} WHERE {_OPEN}", thread_id, point.heads.root, point.forked_from)
+        self._put_back(thread_id, point.pending_writes)
+
+    def forget_answers(self, thread_id: str, point: RestorePoint) -> None:
+        answers = f"DELETE FROM {self.writes} WHERE {_OPEN} AND channel = '__resume__'"
+        self.query(answers, thread_id, point.heads.root, point.forked_from)
+        self._put_back(thread_id, [row for row in point.pending_writes if "__resume__" in row])
+
+    def copy(self, source_id: str, target_id: str) -> None:
+        for table, columns in self.columns.items():
+            rows = f"SELECT ?, {columns} FROM {table} WHERE thread_id = ?"
+            self.query(f"INSERT INTO {table} (thread_id, {columns}) {rows}", target_id, source_id)
+
+    def cut_history(self, thread_id: str, head: str) -> None:
+        """Removes `head` too, but not its writes. A subgraph with a memory of its own has no `:` in its name."""
+        older = "thread_id = ? AND checkpoint_id < ? AND (checkpoint_ns = '' OR checkpoint_ns LIKE ?)"
+        for table in ("checkpoints", self.writes):
+            self.query(f"DELETE FROM {table} WHERE {older}", thread_id, head, "%:%")
+        self.query("DELETE FROM checkpoints WHERE thread_id = ? AND checkpoint_id = ?", thread_id, head)
+        self.query("DELETE FROM restore_points WHERE thread_id = ?", thread_id)
+
+    def delete(self, thread_id: str) -> None:
+        for table in (*self.columns, "restore_points"):
+            self.query(f"DELETE FROM {table} WHERE thread_id = ?", thread_id)
+
+    def _put_back(self, thread_id: str, writes: Sequence[Sequence[Any]]) -> None:
+        for row in writes:
+            columns, marks = self.columns[self.writes], ", ?" * len(row)
+            self.query(f"INSERT INTO {self.writes} (thread_id, {columns}) VALUES (?{marks})", thread_id, *row)

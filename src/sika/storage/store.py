@@ -1,0 +1,113 @@
+"""LangGraph's store, private to each user."""
+
+import asyncio
+from array import array
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from langchain_core.embeddings import Embeddings
+from langgraph.store.base import (
+    BaseStore,
+    GetOp,
+    ListNamespacesOp,
+    Op,
+    PutOp,
+    Result,
+    SearchOp,
+    TTLConfig,
+    get_text_at_path,
+)
+
+from sika.errors import InvalidInputError, SikaError
+from sika.lanes import wait_on
+from sika.storage import store_items
+from sika.storage.database import Database
+
+MAX_NAME_BYTES = 1000
+
+
+@dataclass(frozen=True)
+class SearchIndex:
+    embeddings: Embeddings
+    dims: int
+    fields: Sequence[str]
+
+
+@dataclass(frozen=True)
+class Stores:
+    database: Database
+    ttl: TTLConfig | None = None
+    index: SearchIndex | None = None
+    loop: asyncio.AbstractEventLoop = field(default_factory=asyncio.get_running_loop)
+
+    def of(self, owner_id: str) -> BaseStore:
+        return _UserStore(self, owner_id)
+
+
+class _UserStore(BaseStore):
+    supports_ttl = True
+
+    def __init__(self, stores: Stores, owner_id: str) -> None:
+        self.ttl_config = stores.ttl
+        self._database = stores.database
+        self._index = stores.index
+        self._loop = stores.loop
+        self._owner_id = owner_id
+
+    def batch(self, ops: Iterable[Op]) -> list[Result]:
+        return wait_on(self._loop, self.abatch(ops))
+
+    async def abatch(self, ops: Iterable[Op]) -> list[Result]:
+        return [await (self._put(op) if isinstance(op, PutOp) else self._read(op)) for op in ops]
+
+    async def _put(self, op: PutOp) -> None:
+        if len("".join((*op.namespace, op.key)).encode()) > MAX_NAME_BYTES:
+            raise InvalidInputError("key", f"with its namespace it may have at most {MAX_NAME_BYTES} bytes")
+        vectors = None
+        if self._index and op.value is not None and op.index is not False:
+            paths = self._index.fields if op.index is None else op.index
+            if texts := [text for path in paths for text in get_text_at_path(op.value, path)]:
+                embedded = await self._index.embeddings.aembed_documents(texts)
+                vectors = b"".join(self._packed(vector) for vector in embedded)
+        await self._database.write(store_items.put, self._owner_id, op, vectors)
+
+    async def _read(self, op: GetOp | SearchOp | ListNamespacesOp) -> Result:
+        if isinstance(op, ListNamespacesOp):
+            return await self._database.read(store_items.namespaces, self._owner_id, op)
+        found: Result
+        if isinstance(op, GetOp):
+            found, rows = await self._database.read(store_items.get, self._owner_id, op)
+        else:
+            score = None
+            if op.query and self._index:
+                score = _Similarity(self._packed(await self._index.embeddings.aembed_query(op.query)))
+            found, rows = await self._database.read(store_items.search, self._owner_id, op, score)
+        if op.refresh_ttl and (expiring := [row for row in rows if row.ttl_minutes is not None]):
+            await self._database.write(store_items.renew, self._owner_id, expiring)
+        return found
+
+    def _packed(self, vector: Sequence[float]) -> bytes:
+        assert self._index
+        if len(vector) != self._index.dims:
+            raise SikaError(
+                f"The embedding has {len(vector)} dimensions, but store.index.dims is {self._index.dims}."
+            )
+        return array("f", vector).tobytes()
+
+
+@dataclass(frozen=True)
+class _Similarity:
+    """The cosine between the query and the nearest of an item's vectors."""
+
+    query: bytes
+
+    def __call__(self, vectors: bytes) -> float:
+        import numpy as np
+
+        if len(vectors) % len(self.query):
+            return -1  # Another model embedded it.
+        query: Any = np.frombuffer(self.query, np.float32)
+        rows = np.frombuffer(vectors, np.float32).reshape(-1, len(query))
+        lengths = np.linalg.norm(rows, axis=1) * np.linalg.norm(query)
+        return float((rows @ query / np.maximum(lengths, 1e-12)).max())
