@@ -1,6 +1,6 @@
 """The model class for OpenAI-compatible endpoints."""
 
-from typing import Any, Self
+from typing import Any, Literal, Self
 
 import openai
 from langchain_core.language_models import LanguageModelInput
@@ -23,6 +23,7 @@ class MergedChatOpenAI(ChatOpenAI):
 
     pacer: Pacer = Field(default_factory=Pacer, exclude=True, repr=False)
     stream_usage: bool | None = True
+    output_limit_field: Literal["max_completion_tokens", "max_tokens"] = "max_completion_tokens"
 
     @model_validator(mode="after")
     def _merge_streams(self) -> Self:
@@ -63,6 +64,8 @@ class MergedChatOpenAI(ChatOpenAI):
     ) -> Json:
         prompt = self._convert_input(input_)
         payload = super()._get_request_payload(prompt, stop=stop, **kwargs)
+        if "max_completion_tokens" in payload:
+            payload[self.output_limit_field] = payload.pop("max_completion_tokens")
         for message, sent in zip(prompt.to_messages(), payload.get("messages", ()), strict=False):
             if isinstance(message, AIMessage) and "replay" in message.additional_kwargs:
                 self._send_back(message.additional_kwargs, sent)
