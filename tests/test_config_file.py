@@ -58,6 +58,11 @@ def test_the_same_settings_however_the_file_was_saved(load, saved):
         (CLEAN.replace("    model: 4\n", ""), "line 3: models[0].model: Field required"),
         (CLEAN.replace("models", "modles"), "line 2: modles: unknown key; did you mean 'models'"),
         (CLEAN.replace("  max", "\tmax"), "line 7: YAML is indented with spaces"),
+        (CLEAN.replace("  max", "\u00a0\u00a0max"), "line 7: no-break space"),
+        (CLEAN.replace("    model", " \u00a0 \u00a0model").encode("utf-16"), "line 4: no-break"),
+        (CLEAN.replace("key: ", "key:\u00a0"), "line 5: no-break space"),
+        (CLEAN.replace("- ", "-\u3000"), "ideographic space (U+3000)"),
+        ("title:\n  prompt_template: |\n    Hi\n\u00a0 max_words: 2\n", "line 4: no-break space"),
         (CLEAN + "runs: {}\n", 'line 8: found duplicate key "runs"'),
         (
             "models:\n- {name: a, model: a}\n- {name: a, model: b}\n",
@@ -80,9 +85,14 @@ def test_a_mistake_is_named_with_its_place(load, content, report):
     assert "secret-value" not in str(raised.value)
 
 
+def test_a_prompt_may_hold_any_space(load):
+    loaded = load("title:\n  prompt_template: |\n    \u3000One\n    Two:\u00a0three\n")
+    assert loaded.settings.middleware.title.prompt_template == "\u3000One\nTwo:\u00a0three\n"
+
+
 def test_keys_that_mean_nothing_here_are_listed(load):
-    assert load(CLEAN + "  colour: red\nconfig_version: 34\n").unknown_keys == [
-        "config_version",
+    assert load(CLEAN + "  colour: red\nflavour: 34\n").unknown_keys == [
+        "flavour",
         "runs.colour",
     ]
 

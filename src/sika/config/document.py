@@ -7,67 +7,67 @@ from pathlib import Path
 from typing import Any
 
 from pydantic import ValidationError
-from ruamel.yaml import YAML
-from ruamel.yaml.constructor import DuplicateKeyError
-from ruamel.yaml.error import MarkedYAMLError
 
+from sika.config import deerflow
+from sika.config.draft import Draft
+from sika.config.parsing import parse
 from sika.config.section import Plugin, Section
 from sika.config.settings import Settings
-from sika.errors import KeyPath, SettingError, SetupError, spell_key
+from sika.errors import KeyPath, SettingError, spell_key
 
 MAX_VALUES = 20_000
 MAX_DEPTH = 32
 
 _VARIABLE = re.compile(r"\$(?:([A-Za-z_]\w*)|\{([A-Za-z_]\w*)\})")
+# DeerFlow has no keys here that we lack, so a near miss is a mistake whoever the file was written for.
+_ALWAYS_STRICT = ("middleware", "server", "runs", "limits", "auth")
 
 
 class ConfigDocument:
     def __init__(self, path: Path | None, content: bytes) -> None:
         self._path = path
         self._values_read = 0
-        try:
-            self._tree = YAML().load(content)
-        except MarkedYAMLError as error:
-            raise SetupError(self._describe_syntax(error)) from error
-        except Exception as error:
-            raise SetupError(f"{path}: cannot be read as YAML in UTF-8: {error}") from error
+        self._tree = parse(path, content)
+        self._draft = Draft({})
+        self.unused: list[str] = []
+
+    @property
+    def notices(self) -> list[str]:
+        """Where Sika does less than the file asks for, in ways that the operator must know of."""
+        return self._draft.notices
 
     def settings(self, environment: Mapping[str, str]) -> Settings:
         if not isinstance(self._tree, dict | None):
             raise SettingError((), "expected settings written as `key: value`")
+        self._draft = deerflow.translate(self._resolve(self._tree or {}, (), environment), environment)
         try:
-            settings = Settings.model_validate(self._resolve(self._tree or {}, (), environment))
+            settings = Settings.model_validate(self._draft.tree)
         except ValidationError as error:
             first = error.errors()[0]
             problem = "expected `key: value` entries" if first["type"] == "model_type" else first["msg"]
             raise SettingError(first["loc"], problem.removeprefix("Value error, ")) from None
         _require_unique_names("models", [model.name for model in settings.models])
         _require_unique_names("tools", [tool.name for tool in settings.tools or []])
+        lenient = deerflow.is_deerflows(self._tree)
+        self.unused = [*self._draft.unused, *unknown_keys(settings, lenient=lenient)]
         return settings
 
     def locate(self, error: SettingError) -> str:
         """The error with its place. A list entry may be given by its name."""
+        problem = str(error).removeprefix(f"{spell_key(error.key)}: ")
+        key = self._draft.origin_of(tuple(error.key))
+        if isinstance(key, str):
+            return f"The variable {key}: {problem}"
         if self._path is None:
             return str(error)
         node, line = self._tree, 0
-        for part in error.key:
+        for part in key:
             if isinstance(node, list) and isinstance(part, str):
                 part = next((i for i, entry in enumerate(node) if str(entry.get("name")) == part), part)
             if (mark := (getattr(getattr(node, "lc", None), "data", None) or {}).get(part)) is None:
                 break
             node, line = node[part], mark[0]
-        return f"{self._path}, line {line + 1}: {error}"
-
-    def _describe_syntax(self, error: MarkedYAMLError) -> str:
-        # The parser's own text quotes the file, which may hold a key.
-        problem = error.problem
-        if isinstance(error, DuplicateKeyError):
-            problem = problem.partition(" with value")[0]
-        elif error.context and error.context_mark:
-            problem += f" ({error.context}, from line {error.context_mark.line + 1})"
-        if "'\\t'" in problem:
-            problem = "YAML is indented with spaces, not tabs"
-        return f"{self._path}, line {error.problem_mark.line + 1}: {problem}"
+        return f"{self._path}, line {line + 1}: {SettingError(key, problem)}"
 
     def _resolve(self, node: Any, key: KeyPath, environment: Mapping[str, str]) -> Any:
         """Plain Python values, with each `$VAR` filled in."""
@@ -95,19 +95,21 @@ def _require_unique_names(section: str, names: list[str]) -> None:
             raise SettingError((section, index, "name"), f"'{name}' is used twice")
 
 
-def unknown_keys(section: Section, key: KeyPath = ()) -> Iterator[str]:
-    """Keys that mean nothing here. One that looks like a slip of the hand is an error instead."""
+def unknown_keys(section: Section, key: KeyPath = (), *, lenient: bool = False) -> Iterator[str]:
+    """Keys that mean nothing here. One that looks like a slip of the hand is an error, unless `lenient`."""
     fields = type(section).model_fields
     if not isinstance(section, Plugin):
         unset = [name for name in fields if name not in section.model_fields_set]
         for name in section.model_extra or {}:
-            if meant := difflib.get_close_matches(name.lower(), unset, n=1, cutoff=0.82):
+            meant = difflib.get_close_matches(name.lower(), unset, n=1, cutoff=0.82)
+            if meant and not lenient:
                 raise SettingError((*key, name), f"unknown key; did you mean '{meant[0]}'?")
-            yield spell_key((*key, name))
+            yield spell_key((*key, name)) + (f" (Sika has '{meant[0]}')" if meant else "")
     for name in fields:
+        below = lenient and name not in _ALWAYS_STRICT
         if isinstance(child := getattr(section, name), Section):
-            yield from unknown_keys(child, (*key, name))
+            yield from unknown_keys(child, (*key, name), lenient=below)
         elif isinstance(child, dict):
             for entry_name, entry in child.items():
                 if isinstance(entry, Section):
-                    yield from unknown_keys(entry, (*key, name, entry_name))
+                    yield from unknown_keys(entry, (*key, name, entry_name), lenient=below)

@@ -11,7 +11,7 @@ from pathlib import Path
 from dotenv import dotenv_values
 
 from sika.config.defaults import models_from_keys
-from sika.config.document import ConfigDocument, unknown_keys
+from sika.config.document import ConfigDocument
 from sika.config.imports import blame, forgetting_on_failure
 from sika.config.locations import Locations
 from sika.config.section import MIB
@@ -48,6 +48,7 @@ class LiveConfig:
         self.path: Path | None = None
         self.error: str | None = None
         self.unknown_keys: list[str] = []
+        self.notices: list[str] = []
         self._load(self._read())
         self._started_with = self.settings
 
@@ -102,7 +103,6 @@ class LiveConfig:
         document = ConfigDocument(files.path, files.content)
         try:
             settings = document.settings(os.environ)
-            unknown = list(unknown_keys(settings))
             models = settings.models or models_from_keys(os.environ)
             settings = settings.model_copy(
                 update={"models": [*self._first_models, *models]}
@@ -114,10 +114,12 @@ class LiveConfig:
         self.settings: Settings = settings
         self._files: _Files = files
         self._document = document
-        self.path, self.error, self.unknown_keys = files.path, None, unknown
+        self.path, self.error = files.path, None
+        self.unknown_keys, self.notices = document.unused, document.notices
         logging.getLogger("sika").setLevel(settings.log_level.upper())
-        if unknown:
-            logger.warning("%s has keys that Sika does not use: %s", files.path, ", ".join(unknown))
+        listed = f"{files.path} has keys that Sika does not use: {', '.join(self.unknown_keys)}"
+        if lines := [*([listed] if self.unknown_keys else []), *self.notices]:
+            logger.warning("%s", "\n  ".join(lines))
 
     def _export(self, dotenvs: Sequence[tuple[Path, bytes]]) -> None:
         """Put .env into the environment, where provider libraries look too. Real variables win."""

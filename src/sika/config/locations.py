@@ -16,7 +16,7 @@ class Locations:
 
     @classmethod
     def find(cls, home: str | Path | None = None, config: str | Path | None = None) -> Self:
-        config = config or os.environ.get("SIKA_CONFIG")
+        config = config or os.environ.get("SIKA_CONFIG") or os.environ.get("DEER_FLOW_CONFIG_PATH")
         return cls(
             home=Path(home or os.environ.get("SIKA_HOME") or ".sika").expanduser().resolve(),
             cwd=Path.cwd(),

@@ -1,0 +1,343 @@
+"""Rewrites DeerFlow's config.yaml and environment variables as ours. docs/deerflow.md describes it."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from fnmatch import fnmatchcase
+from typing import Any, TypeVar
+
+from sika.config.draft import Draft, Key, key_of
+from sika.config.tools import WebFetchSettings, WebSearchSettings
+from sika.errors import SettingError
+
+T = TypeVar("T")
+Entry = dict[str, Any]
+Environment = Mapping[str, str]
+
+
+@dataclass(frozen=True)
+class _Model:
+    """Each is served by our class for OpenAI-compatible endpoints, which keeps every kind of reasoning."""
+
+    variables: Mapping[str, str] = field(default_factory=dict)
+    defaults: Mapping[str, Any] = field(default_factory=dict)
+    needs: tuple[str, ...] = ("base_url",)
+
+
+@dataclass(frozen=True)
+class _Tool:
+    name: str
+    defaults: Mapping[str, Any] = field(default_factory=dict)
+    variables: Mapping[str, str] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class _Sandbox:
+    is_container: bool
+
+
+# It needs a key of its own, since the class would otherwise send OPENAI_API_KEY to DeepSeek.
+_DEEPSEEK = _Model(
+    variables={"base_url": "DEEPSEEK_API_BASE", "api_key": "DEEPSEEK_API_KEY"},
+    defaults={"base_url": "https://api.deepseek.com/v1", "output_limit_field": "max_tokens"},
+    needs=("api_key",),
+)
+_FILE_TOOLS = ("ls", "glob", "grep", "read_file", "write_file", "str_replace", "bash")
+
+# The first pattern that matches counts. Whatever else begins with `deerflow.` is something we lack.
+_CLASSES: dict[str, _Model | _Tool | _Sandbox] = {
+    "deerflow.models.patched_openai:*": _Model(needs=()),
+    "deerflow.models.patched_deepseek:*": _DEEPSEEK,
+    "langchain_deepseek:ChatDeepSeek": _DEEPSEEK,
+    "deerflow.models.patched_minimax:*": _Model(),
+    "deerflow.models.patched_mimo:*": _Model(),
+    "deerflow.models.patched_stepfun:*": _Model(),
+    "deerflow.models.vllm_provider:*": _Model(),
+    "deerflow.models.mindie_provider:*": _Model(defaults={"disable_streaming": "tool_calling"}),
+    **{f"deerflow.sandbox.tools:{name}_tool": _Tool(name) for name in _FILE_TOOLS},
+    "deerflow.community.ddg_search.tools:web_search_tool": _Tool("web_search", {"provider": "ddgs"}),
+    "deerflow.community.searxng.tools:web_search_tool": _Tool(
+        "web_search", {"provider": "searxng", "base_url": "http://localhost:8088"}
+    ),
+    "deerflow.community.tavily.tools:web_search_tool": _Tool(
+        "web_search", {"provider": "tavily"}, {"api_key": "TAVILY_API_KEY"}
+    ),
+    "deerflow.community.*:web_fetch_tool": _Tool("web_fetch"),
+    "deerflow.sandbox.local*:LocalSandboxProvider": _Sandbox(is_container=False),
+    "deerflow.community.aio_sandbox*:AioSandboxProvider": _Sandbox(is_container=True),
+}
+
+_MOVED = {
+    "subagents.timeout_seconds": "middleware.delegation.timeout_seconds",
+    "subagents.max_total_per_run": "middleware.delegation.max_total",
+    "loop_detection.enabled": "middleware.loop_detection.enabled",
+    "loop_detection.warn_threshold": "middleware.loop_detection.warn_threshold",
+    "loop_detection.hard_limit": "middleware.loop_detection.hard_limit",
+    "tool_output.enabled": "middleware.tool_output.enabled",
+    "tool_output.externalize_min_chars": "middleware.tool_output.max_chars",
+    "llm_call.retry_max_attempts": "middleware.model_retry.max_attempts",
+    "llm_call.retry_base_delay_ms": "middleware.model_retry.first_delay_seconds",
+    "memory.backend_config.token_counting": "memory.token_counting",
+}
+_VARIABLES = {
+    "AUTH_JWT_SECRET": "auth.jwt_secret",
+    "AUTH_TRUSTED_PROXIES": "server.trusted_proxies",
+    "GATEWAY_CORS_ORIGINS": "server.cors_origins",
+    "GATEWAY_ENABLE_DOCS": "server.enable_docs",
+    "DEER_FLOW_SKILLS_PATH": "skills.path",
+}
+_LISTS = ("AUTH_TRUSTED_PROXIES", "GATEWAY_CORS_ORIGINS")
+
+# With these values, they ask for what Sika always does.
+_ALWAYS_SO = {
+    "token_usage.enabled": True,
+    "safety_finish_reason.enabled": True,
+    "agents_api.enabled": True,
+    "skills.container_path": "/mnt/skills",
+}
+_ZERO_MEANS_NO_LIMIT = (
+    "sandbox.bash_output_max_chars",
+    "sandbox.read_file_output_max_chars",
+    "tool_output.externalize_min_chars",
+    "stream_bridge.stream_ttl_seconds",
+)
+_NO_LIMIT = 10**7
+_SAFEGUARDS = {
+    "guardrails": "no policy checks tool calls; `middleware.approval` can make them wait for the user",
+    "authorization": "roles do not limit tools, models or routes",
+    "skill_scan": "the contents of a skill are not scanned",
+    "token_budget": "a run has no token limit; `limits.daily_tokens` sets one for each user",
+}
+
+_RENAMED_ARGUMENTS = {
+    "gemini_api_key": "api_key",
+    "openai_api_key": "api_key",
+    "api_base": "base_url",
+    "openai_api_base": "base_url",
+    "read_timeout": "request_timeout",
+}
+# A model class would pass these on to the provider.
+_LACKING_ARGUMENTS = (
+    "cumulative_stream_usage",
+    "connect_timeout",
+    "write_timeout",
+    "pool_timeout",
+    "request_admission",
+)
+_TOOL_ARGUMENTS = {"web_search": WebSearchSettings.model_fields, "web_fetch": WebFetchSettings.model_fields}
+
+
+def is_deerflows(tree: Any) -> bool:
+    """Whether the file was written for DeerFlow, which forgives more than we do."""
+    if not isinstance(tree, dict):
+        return False
+    lists = [found for name in ("models", "tools") if isinstance(found := tree.get(name), list)]
+    entries = [tree.get("sandbox"), *(entry for found in lists for entry in found)]
+    return "config_version" in tree or any(map(_names_their_class, entries))
+
+
+def translate(tree: Entry, environment: Environment) -> Draft:
+    """Whatever is malformed stays as it is, for validation to report."""
+    draft = Draft({name: value for name, value in tree.items() if value is not None})
+    theirs = is_deerflows(tree)
+    _name_lost_safeguards(draft, environment)
+    _translate_list(draft, "models", lambda entry, key: _model(draft, entry, key, environment, theirs))
+    _translate_list(draft, "tools", lambda entry, key: _tool(draft, entry, key, environment))
+    _translate_sandbox(draft)
+    _move_middlewares(draft)
+    _adjust_values(draft)
+    _move_keys(draft)
+    _read_variables(draft, environment)
+    if theirs:
+        _complete_tools(draft)
+        _keep_sign_on_off(draft)
+    _withhold_denied_tools(draft)
+    return draft
+
+
+def _names_their_class(entry: Any) -> bool:
+    return isinstance(entry, dict) and str(entry.get("use")).startswith("deerflow.")
+
+
+def _ours(entry: Entry, kind: type[T]) -> T | None:
+    path = str(entry.get("use"))
+    found = next((ours for pattern, ours in _CLASSES.items() if fnmatchcase(path, pattern)), None)
+    return found if isinstance(found, kind) else None
+
+
+def _is_on(value: Any) -> bool:
+    """It may have come from a variable, as text."""
+    return str(value).strip().lower() in ("true", "yes", "on", "1")
+
+
+def _translate_list(draft: Draft, section: str, rewrite: Callable[[Entry, Key], Entry | None]) -> None:
+    if not isinstance(entries := draft.get(section), list):
+        return
+    kept = draft.tree[section] = []
+    for index, entry in enumerate(entries):
+        ours = rewrite(entry, (section, index)) if isinstance(entry, dict) else entry
+        if ours is None and entry is not None:
+            draft.unused.append(f"{section}.{entry.get('name', index)} ({entry['use']})")
+        else:
+            draft.origins[section, len(kept)] = (section, index)
+            kept.append(ours)
+
+
+def _filled_in(entry: Entry, ours: _Model | _Tool, environment: Environment) -> Entry:
+    """Without `use`, and with what their class would have assumed."""
+    found = {name: environment.get(variable) for name, variable in ours.variables.items()}
+    layers = (ours.defaults, found, entry)
+    return {k: v for layer in layers for k, v in layer.items() if k != "use" and v not in (None, "")}
+
+
+def _model(draft: Draft, entry: Entry, key: Key, environment: Environment, theirs: bool) -> Entry | None:
+    ours = _ours(entry, _Model)
+    if not ours and _names_their_class(entry):
+        return None
+    for old, new in _RENAMED_ARGUMENTS.items():
+        applies = old in entry and (ours or (theirs and old == "gemini_api_key"))
+        if applies and (value := entry.pop(old)):
+            entry[new] = entry.get(new) or value
+    for name in _LACKING_ARGUMENTS if ours or theirs else ():
+        if entry.pop(name, None) is not None:
+            draft.leave_out(("models", str(entry.get("name")), name))
+    if not ours:
+        return entry
+    entry = _filled_in(entry, ours, environment)
+    if missing := next((name for name in ours.needs if name not in entry), None):
+        why = "its key would go to OpenAI" if missing == "base_url" else "it would be sent OpenAI's key"
+        raise SettingError((*key, missing), f"this model needs one, or {why}")
+    return entry
+
+
+def _tool(draft: Draft, entry: Entry, key: Key, environment: Environment) -> Entry | None:
+    if not _names_their_class(entry):
+        return entry
+    ours = _ours(entry, _Tool)
+    # Of two tools with one name, DeerFlow takes the first.
+    if not ours or ours.name in _tool_names(draft):
+        return None
+    if "timeout_s" in entry:
+        entry.setdefault("timeout", entry.pop("timeout_s"))
+    if entry.get("timeout") == -1:
+        del entry["timeout"]
+    entry = _filled_in(entry, ours, environment) | {"name": ours.name}
+    for name in [
+        name for name in entry if name not in ("name", "group", *_TOOL_ARGUMENTS.get(ours.name, ()))
+    ]:
+        del entry[name]
+        draft.leave_out(("tools", ours.name, name))
+    return entry
+
+
+def _tool_names(draft: Draft) -> list[Any]:
+    return [entry.get("name") for entry in draft.tree["tools"] if isinstance(entry, dict)]
+
+
+def _complete_tools(draft: Draft) -> None:
+    """Their agent has these without an entry."""
+    if isinstance(tools := draft.get("tools"), list):
+        tools += [{"name": name} for name in ("present_files", "task") if name not in _tool_names(draft)]
+
+
+def _withhold_denied_tools(draft: Draft) -> None:
+    """The part of an allow list that we can honour."""
+    provider = str(draft.get("guardrails.provider.use"))
+    if not (_is_on(draft.get("guardrails.enabled")) and provider.endswith(":AllowlistProvider")):
+        return
+    allowed, denied = (draft.get(f"guardrails.provider.config.{n}_tools") for n in ("allowed", "denied"))
+    for name, value in (("allowed_tools", allowed), ("denied_tools", denied)):
+        if not isinstance(value, list | None):
+            raise SettingError(("guardrails", "provider", "config", name), "expected a list of tools")
+
+    def is_denied(name: Any) -> bool:
+        return name in (denied or ()) or (allowed is not None and name not in allowed)
+
+    if draft.get("tools") is None:
+        draft.tree["tools"] = [{"name": n} for n in (*_FILE_TOOLS, *_TOOL_ARGUMENTS, "present_files", "task")]
+    if isinstance(tools := draft.get("tools"), list):
+        origins = [draft.origin_of(("tools", index)) for index in range(len(tools))]
+        kept = [
+            i for i, tool in enumerate(tools) if not (isinstance(tool, dict) and is_denied(tool.get("name")))
+        ]
+        draft.origins |= {("tools", new): origins[old] for new, old in enumerate(kept)}
+        tools[:] = [tools[index] for index in kept]
+    if is_denied("task"):
+        draft.offer("middleware.delegation.enabled", False, ("guardrails",))
+    draft.notices.append("The tools under `tools:` that `guardrails` denies are withheld, but no others.")
+
+
+def _translate_sandbox(draft: Draft) -> None:
+    sections = [s for name in ("sandbox", "middleware.sandbox") if isinstance(s := draft.get(name), dict)]
+    for section in sections:
+        ours = _ours(section, _Sandbox)
+        if not (path := section.pop("use", None)) or (ours and not ours.is_container):
+            continue
+        for each in sections:
+            each |= {"allow_host_bash": False} if ours else {"allow_host_bash": False, "enabled": False}
+        draft.notices.append(
+            "`sandbox.use` asks for a container, so `bash` runs in bubblewrap, or not at all."
+            if ours
+            else f"`bash` is withheld, since bubblewrap may isolate less than {path}. "
+            "To accept it, remove `sandbox.use`."
+        )
+
+
+def _move_middlewares(draft: Draft) -> None:
+    if not isinstance(paths := draft.get("extensions.middlewares"), list):
+        return
+    draft.offer("middleware.custom", [], ("extensions", "middlewares"))
+    if isinstance(custom := draft.get("middleware.custom"), list):
+        for index, path in enumerate(paths):
+            place = ("middleware", "custom", len(custom))
+            draft.origins[place] = draft.origins[*place, "use"] = ("extensions", "middlewares", index)
+            custom.append({"use": path})
+        draft.remove("extensions.middlewares")
+
+
+def _adjust_values(draft: Draft) -> None:
+    for name in ("config_version", "tool_groups"):  # A group exists here by being named.
+        draft.remove(name)
+    for dotted, value in _ALWAYS_SO.items():
+        if draft.get(dotted) == value:
+            draft.remove(dotted)
+    for dotted in _ZERO_MEANS_NO_LIMIT:
+        if draft.get(dotted) in (0, "0"):
+            draft.remove(dotted)
+            draft.offer(dotted, _NO_LIMIT, key_of(dotted))
+    if draft.get("database.backend") == "memory":
+        draft.remove("database.backend")
+        draft.notices.append("`database.backend: memory` is not offered, so conversations are kept on disk.")
+
+
+def _move_keys(draft: Draft) -> None:
+    for old, new in _MOVED.items():
+        value = draft.get(old)
+        if old.endswith("_ms") and str(value).replace(".", "", 1).isdecimal():
+            value = float(value) / 1000
+        if value is None or draft.offer(new, value, key_of(old)):
+            draft.remove(old)
+    # What remains of a section that is partly used is listed key by key.
+    for section in dict.fromkeys(old.rpartition(".")[0] for old in _MOVED if not old.startswith("memory.")):
+        if isinstance(rest := draft.get(section), dict):
+            draft.unused += [f"{section}.{name}" for name in rest]
+            draft.remove(section)
+
+
+def _read_variables(draft: Draft, environment: Environment) -> None:
+    for variable, dotted in _VARIABLES.items():
+        if text := environment.get(variable, "").strip():
+            draft.offer(dotted, text.replace(",", " ").split() if variable in _LISTS else text, variable)
+
+
+def _keep_sign_on_off(draft: Draft) -> None:
+    """Their default is off, and ours would let in everyone whom the provider knows."""
+    if draft.get("auth.oidc.providers") and draft.offer("auth.oidc.enabled", False, ("auth", "oidc")):
+        draft.notices.append("Single sign-on is off, as in DeerFlow, until `auth.oidc.enabled` is true.")
+
+
+def _name_lost_safeguards(draft: Draft, environment: Environment) -> None:
+    for section, consequence in _SAFEGUARDS.items():
+        if _is_on(draft.get(f"{section}.enabled")):
+            draft.notices.append(f"`{section}` is switched on but NOT ENFORCED: {consequence}.")
+    if _is_on(environment.get("DEER_FLOW_AUTH_DISABLED")):
+        draft.notices.append("DEER_FLOW_AUTH_DISABLED is ignored. For no login, use `sika serve --no-auth`.")

@@ -1,0 +1,78 @@
+"""Reads the bytes of config.yaml as YAML, and names the line of a fault in its syntax."""
+
+import codecs
+import re
+import unicodedata
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from ruamel.yaml import YAML
+from ruamel.yaml.constructor import DuplicateKeyError, RoundTripConstructor
+from ruamel.yaml.error import MarkedYAMLError, YAMLError
+
+from sika.config.deerflow import is_deerflows
+from sika.errors import SetupError
+
+# Web pages and word processors put these where YAML wants a space, and YAML reads them as letters.
+_ODD_SPACE = re.compile(r"[ \t-]*+(?:[\w.-]++: *+)?([\u00a0\u2000-\u200b\u202f\u205f\u3000])")
+
+
+class _LastKeyWins(RoundTripConstructor):
+    def check_mapping_key(self, *_: Any, **__: Any) -> bool:
+        return True
+
+
+def parse(path: Path | None, content: bytes) -> Any:
+    _refuse_odd_spaces(path, content)
+    try:
+        if is_deerflows(_load_with_repeats(content, (1, 2))):
+            # As DeerFlow reads it: `yes` is true, and a block that is repeated replaces the earlier one.
+            return _load_with_repeats(content, (1, 1))
+        return YAML().load(content)
+    except MarkedYAMLError as error:
+        raise SetupError(f"{path}, line {error.problem_mark.line + 1}: {_problem(error)}") from error
+    except Exception as error:
+        raise SetupError(f"{path}: cannot be read as YAML in UTF-8: {error}") from error
+
+
+def _load_with_repeats(content: bytes, version: tuple[int, int]) -> Any:
+    yaml = YAML()
+    yaml.Constructor, yaml.version = _LastKeyWins, version
+    return yaml.load(content)
+
+
+def _problem(error: MarkedYAMLError) -> str:
+    # The parser's own text quotes the file, which may hold a key.
+    problem: str = error.problem
+    if isinstance(error, DuplicateKeyError):
+        return problem.partition(" with value")[0]
+    if "'\\t'" in problem:
+        return "YAML is indented with spaces, not tabs"
+    if error.context and error.context_mark:
+        problem += f" ({error.context}, from line {error.context_mark.line + 1})"
+    return problem
+
+
+def _refuse_odd_spaces(path: Path | None, content: bytes) -> None:
+    is_wide = content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+    text = content.decode("utf-16" if is_wide else "utf-8-sig", errors="replace")
+    lines = enumerate(re.split(r"\r\n?|\n", text))
+    suspects = {number: found[1] for number, line in lines if (found := _ODD_SPACE.match(line))}
+    if suspects and (numbers := suspects.keys() - _lines_of_prose(text)):
+        space = suspects[number := min(numbers)]
+        raise SetupError(
+            f"{path}, line {number + 1}: {unicodedata.name(space).lower()} (U+{ord(space):04X}), "
+            "which often comes with pasted text. Replace each with an ordinary space."
+        )
+
+
+def _lines_of_prose(text: str) -> set[int]:
+    """Those inside a quoted or block string, such as a prompt, where any character is in order."""
+    lines: set[int] = set()
+    with suppress(YAMLError):
+        for token in YAML().scan(text):
+            if getattr(token, "style", None):
+                start, end = token.start_mark, token.end_mark
+                lines.update(range(start.line + 1, end.line + (token.style in "'\"")))
+    return lines
