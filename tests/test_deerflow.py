@@ -200,8 +200,9 @@ def test_their_variables_fill_in_what_the_file_leaves_open(load):
     [
         THEIRS.replace("\n", "\r\n").encode("utf-8-sig"),
         THEIRS + "uploads:\n  # max_files: 3\nextensions:\ndatabase:\nauth:\n",
+        f"---\n{THEIRS}",
     ],
-    ids=["from Windows", "empty sections"],
+    ids=["from Windows", "empty sections", "document marker"],
 )
 def test_the_same_settings_however_their_file_was_saved(load, saved):
     assert load(saved).settings.model_dump() == load(THEIRS).settings.model_dump()

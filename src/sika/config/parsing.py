@@ -10,6 +10,7 @@ from typing import Any
 from ruamel.yaml import YAML
 from ruamel.yaml.constructor import DuplicateKeyError, RoundTripConstructor
 from ruamel.yaml.error import MarkedYAMLError, YAMLError
+from ruamel.yaml.resolver import VersionedResolver
 
 from sika.config.deerflow import is_deerflows
 from sika.errors import SetupError
@@ -23,12 +24,20 @@ class _LastKeyWins(RoundTripConstructor):
         return True
 
 
+class _OlderScalars(VersionedResolver):
+    """Setting `YAML.version` is not enough, since a leading `---` resets it."""
+
+    @property
+    def processing_version(self) -> tuple[int, int]:
+        return 1, 1
+
+
 def parse(path: Path | None, content: bytes) -> Any:
     _refuse_odd_spaces(path, content)
     try:
-        if is_deerflows(_load_with_repeats(content, (1, 2))):
+        if is_deerflows(_load_with_repeats(content, VersionedResolver)):
             # As DeerFlow reads it: `yes` is true, and a block that is repeated replaces the earlier one.
-            return _load_with_repeats(content, (1, 1))
+            return _load_with_repeats(content, _OlderScalars)
         return YAML().load(content)
     except MarkedYAMLError as error:
         raise SetupError(f"{path}, line {error.problem_mark.line + 1}: {_problem(error)}") from error
@@ -36,9 +45,9 @@ def parse(path: Path | None, content: bytes) -> Any:
         raise SetupError(f"{path}: cannot be read as YAML in UTF-8: {error}") from error
 
 
-def _load_with_repeats(content: bytes, version: tuple[int, int]) -> Any:
+def _load_with_repeats(content: bytes, resolver: type[VersionedResolver]) -> Any:
     yaml = YAML()
-    yaml.Constructor, yaml.version = _LastKeyWins, version
+    yaml.Constructor, yaml.Resolver = _LastKeyWins, resolver
     return yaml.load(content)
 
 
