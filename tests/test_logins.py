@@ -182,3 +182,19 @@ async def test_logging_in_behind_a_proxy(server, user):
 )
 async def test_a_bad_login_form_is_refused(server, request_, status):
     assert (await server.browser().post("/v1/auth/login/local", **request_)).status_code == status
+
+
+async def test_what_was_made_with_no_login_stays_with_the_first_admin(own_server):
+    server = own_server(arguments=["--no-auth"]).start()
+    browser = server.browser()
+    me, thread = await browser.me(), (await browser.post("/threads")).json()
+    for method, change in (
+        ("PATCH", {"system_role": "user"}),
+        ("PATCH", {"disabled": True}),
+        ("DELETE", None),
+    ):
+        assert (await browser.request(method, f"/v1/auth/users/{me['id']}", json=change)).status_code == 409
+
+    run_cli(server.folder, "user", "add", "me@example.com", "--admin", "--password-stdin", stdin=PASSWORD)
+    assert (await browser.get("/v1/auth/users")).json()["users"] == [me | {"email": "me@example.com"}]
+    assert (await browser.get(f"/threads/{thread['thread_id']}")).is_success

@@ -33,7 +33,7 @@ class Accounts:
 
     async def add(self, user: User, password: str | None, *, by: str) -> User:
         password_hash = None if password is None else await self.passwords.hash(password)
-        await self._database.write(users.add, user, password_hash)
+        user = await self._database.write(users.add_or_take_over, user, password_hash)
         audit("user_added", user=user.email, admin=user.is_admin, by=by)
         return user
 

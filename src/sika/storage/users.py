@@ -30,21 +30,33 @@ def add(db: Connection, user: User, password_hash: str | None, outside_identity:
     return user
 
 
-def add_first_admin(db: Connection, user: User, password_hash: str) -> User:
-    lock_table(db, users)
-    require_no_admin(db)
-    if first_as(User, db.execute(_BY_ID, {"id": SOLE_USER})):
-        return update(db, SOLE_USER, email=user.email, password_hash=password_hash)
+def add_or_take_over(db: Connection, user: User, password_hash: str | None) -> User:
+    """The first admin with a password becomes the stand-in, and so keeps what was made with no login."""
+    if user.is_admin and password_hash:
+        lock_table(db, users)
+        if not first_admin(db) and _stand_in(db):
+            return update(db, SOLE_USER, email=user.email, password_hash=password_hash)
     return add(db, user, password_hash)
 
 
+def add_first_admin(db: Connection, user: User, password_hash: str) -> User:
+    lock_table(db, users)
+    require_no_admin(db)
+    return add_or_take_over(db, user, password_hash)
+
+
 def sole_user(db: Connection) -> User:
-    """Who acts when there is no authentication: the first admin, or a stand-in until there is one."""
+    """Who acts when there is no authentication: the first admin, or a stand-in made before there was one."""
     return (
-        first_admin(db)
-        or first_as(User, db.execute(_BY_ID, {"id": SOLE_USER}))
+        _stand_in(db)
+        or first_admin(db)
         or add(db, User(SOLE_USER, f"{SOLE_USER}@localhost", is_admin=True), None)
     )
+
+
+def _stand_in(db: Connection) -> User | None:
+    user = first_as(User, db.execute(_BY_ID, {"id": SOLE_USER}))
+    return user if user and user.is_admin and not user.is_disabled else None
 
 
 def first_admin(db: Connection) -> User | None:
@@ -99,7 +111,8 @@ def update(db: Connection, user_id: str, **changes: Any) -> User:
     user = get(db, user_id)
     if changes.get("is_admin") is False or changes.get("is_disabled"):
         lock_table(db, users)
-        if [admin.user_id for admin in all_as(User, db.execute(_ADMINS))] == [user_id]:
+        others = db.execute(_ADMINS.where(users.c.user_id != user_id)).first()
+        if user.is_admin and not user.is_disabled and not others:
             raise ConflictError(f"{user.email} is the last admin. Promote someone else first.")
     try:
         if changes:
