@@ -198,3 +198,8 @@ async def test_what_was_made_with_no_login_stays_with_the_first_admin(own_server
     run_cli(server.folder, "user", "add", "me@example.com", "--admin", "--password-stdin", stdin=PASSWORD)
     assert (await browser.get("/v1/auth/users")).json()["users"] == [me | {"email": "me@example.com"}]
     assert (await browser.get(f"/threads/{thread['thread_id']}")).is_success
+
+
+async def test_right_passwords_sent_together_are_not_throttled(server, user):
+    together = await asyncio.gather(*(server.browser().log_in(user.email) for _ in range(7)))
+    assert [response.status_code for response in together] == [200] * 7

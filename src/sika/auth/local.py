@@ -1,5 +1,8 @@
 """What people do with a password: set the server up, register, log in, and change it."""
 
+import asyncio
+from weakref import WeakValueDictionary
+
 from sika.auth.accounts import Accounts, new_user, normal_email
 from sika.auth.audit import audit
 from sika.auth.logins import Login, Logins
@@ -23,6 +26,7 @@ class LocalAuth:
         self._signer = signer
         self._accounts = accounts
         self._logins = logins
+        self._turns: WeakValueDictionary[tuple[str, str], asyncio.Lock] = WeakValueDictionary()
 
     async def setup_token(self) -> str | None:
         """None once there is an admin, and the last admin cannot be removed, so it works once."""
@@ -68,6 +72,11 @@ class LocalAuth:
         return await self._accounts.change(user.user_id, by=user.email, password=new, **changes)
 
     async def _check(self, email: str, password: str, address: str) -> tuple[User, str] | None:
+        # An attempt counts as failed until it is checked, so right passwords sent together must take turns.
+        async with self._turns.setdefault((email, address), asyncio.Lock()):
+            return await self._check_in_turn(email, password, address)
+
+    async def _check_in_turn(self, email: str, password: str, address: str) -> tuple[User, str] | None:
         user = await self._database.read(users.by_email, email)
         # What was typed for an unknown account may be a password, so it is neither stored nor logged.
         account = user.email if user else self._signer.seal("sika:account", email)
