@@ -203,3 +203,12 @@ async def test_what_was_made_with_no_login_stays_with_the_first_admin(own_server
 async def test_right_passwords_sent_together_are_not_throttled(server, user):
     together = await asyncio.gather(*(server.browser().log_in(user.email) for _ in range(7)))
     assert [response.status_code for response in together] == [200] * 7
+
+
+async def test_a_login_whose_cookies_the_browser_would_drop_is_refused(server, user):
+    server.configure(server={"public_url": "https://sika.example.com"})
+    past_the_proxy = server.browser(Host="box.test:2026", Origin="http://box.test:2026")
+    refused = await past_the_proxy.log_in(user.email)
+    assert code(refused) == (403, "origin_not_allowed")
+    assert "Open https://sika.example.com" in refused.json()["message"]
+    assert (await server.browser(Origin=server.url).log_in(user.email)).is_success

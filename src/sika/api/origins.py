@@ -33,15 +33,31 @@ def require_own_page(request: HTTPConnection) -> None:
         )
 
 
+def require_page_that_keeps_cookies(request: HTTPConnection) -> None:
+    """A browser drops a Secure cookie that comes over plain HTTP, so the login would only seem to work."""
+    origin = request.headers.get("origin", "")
+    is_plain = origin.startswith("http:") and origin == _as_addressed(request)
+    if is_plain and is_https(request) and not _is_addressed_as_loopback(request):
+        raise AuthError(
+            "origin_not_allowed",
+            f"The page is at {origin[:200]}, but logins are for HTTPS alone. "
+            f"Open {public_origin(request)}, or change server.public_url.",
+        )
+
+
 def require_this_machine(request: HTTPConnection) -> None:
     """With no login, another site could reach us through the browser, by a name that it points here."""
-    host = request.headers.get("host", "").lower()
-    name, _, port = host.rpartition(":")
-    if (name if port.isdigit() else host) not in _LOOPBACK_NAMES or "x-forwarded-for" in request.headers:
+    if not _is_addressed_as_loopback(request) or "x-forwarded-for" in request.headers:
         raise AuthError(
             "origin_not_allowed", "With --no-auth, Sika answers only at localhost, and not through a proxy."
         )
     require_own_page(request)
+
+
+def _is_addressed_as_loopback(request: HTTPConnection) -> bool:
+    host = request.headers.get("host", "").lower()
+    name, _, port = host.rpartition(":")
+    return (name if port.isdigit() else host) in _LOOPBACK_NAMES
 
 
 def _as_addressed(request: HTTPConnection) -> str:

@@ -5,7 +5,7 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 
 from sika.api.credentials import AUTH_ROUTES, CSRF_COOKIE, CSRF_PURPOSE, LOGIN_COOKIE, header_token
 from sika.api.errors import response_to
-from sika.api.origins import require_own_page
+from sika.api.origins import require_own_page, require_page_that_keeps_cookies
 from sika.api.services import services_of
 from sika.errors import AuthError
 
@@ -32,6 +32,8 @@ def _check(request: HTTPConnection) -> None:
     auth = services_of(request.scope).auth
     if request.scope["path"] in _LOGGING_IN:
         require_own_page(request)
+        if not request.scope["path"].endswith("/token"):
+            require_page_that_keeps_cookies(request)
     elif (
         not auth.is_off
         and header_token(request.headers) is None
