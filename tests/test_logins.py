@@ -212,3 +212,16 @@ async def test_a_login_whose_cookies_the_browser_would_drop_is_refused(server, u
     assert code(refused) == (403, "origin_not_allowed")
     assert "Open https://sika.example.com" in refused.json()["message"]
     assert (await server.browser(Origin=server.url).log_in(user.email)).is_success
+
+
+async def test_an_oauth_client_is_told_why_it_got_no_token(server, user):
+    server.configure(server=BEHIND_PROXY)
+    client, form = (
+        server.browser(**{"X-Forwarded-For": "192.0.2.9"}),
+        {"username": user.email, "password": "no"},
+    )
+    wrong, *_, throttled = [await client.post("/v1/auth/token", data=form) for _ in range(6)]
+    assert code(wrong) == (401, "invalid_credentials")
+    assert wrong.json()["error_description"] == "The email or the password is wrong."
+    assert (throttled.status_code, throttled.json()["error"]) == (429, "invalid_grant")
+    assert throttled.headers["retry-after"] in throttled.json()["error_description"]

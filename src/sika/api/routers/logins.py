@@ -2,14 +2,18 @@
 
 from typing import Annotated, Literal
 
+import orjson
 from fastapi import Form, Request, Response
 from pydantic import BaseModel, Field
 
 from sika.api.credentials import AUTH_ROUTES, LOGIN_COOKIE, clear_login_cookies, set_login_cookies, token_of
+from sika.api.errors import response_to
+from sika.api.responses import JsonResponse
 from sika.api.routing import new_router
 from sika.api.schemas.common import Body
 from sika.api.schemas.users import NewPassword, UserOut
 from sika.api.services import Address, Caller, Sika
+from sika.errors import AuthError, LimitError
 
 router = new_router("auth", AUTH_ROUTES)
 
@@ -97,11 +101,24 @@ async def log_in(
     return LoggedIn(expires_in=login.seconds)
 
 
-@router.post("/token")
-async def get_bearer_token(form: Annotated[Credentials, Form()], address: Address, sika: Sika) -> BearerToken:
+@router.post("/token", response_model=BearerToken)
+async def get_bearer_token(
+    form: Annotated[Credentials, Form()], address: Address, sika: Sika
+) -> BearerToken | Response:
     """For programs: the login comes as a Bearer token."""
-    login = await sika.auth.local.log_in(form.username, form.password, address)
+    try:
+        login = await sika.auth.local.log_in(form.username, form.password, address)
+    except (AuthError, LimitError) as error:
+        return _oauth_refusal(error)
     return BearerToken(access_token=login.token, expires_in=login.seconds)
+
+
+def _oauth_refusal(error: Exception) -> Response:
+    """Ours, with the two fields in which OAuth clients and Authorize in /docs look for the reason."""
+    ours = response_to(error)
+    del ours.headers["content-length"]
+    body = orjson.loads(ours.body) | {"error": "invalid_grant", "error_description": str(error)}
+    return JsonResponse(body, ours.status_code, dict(ours.headers))
 
 
 @router.post("/logout")
