@@ -225,3 +225,11 @@ async def test_an_oauth_client_is_told_why_it_got_no_token(server, user):
     assert wrong.json()["error_description"] == "The email or the password is wrong."
     assert (throttled.status_code, throttled.json()["error"]) == (429, "invalid_grant")
     assert throttled.headers["retry-after"] in throttled.json()["error_description"]
+
+
+async def test_an_empty_header_hides_no_credential(server, user):
+    assert (await server.browser(Authorization="Bearer", **{"x-api-key": user.token}).me())["id"] == user.id
+    browser = server.browser(**{"x-api-key": ""})
+    await browser.log_in(user.email)
+    assert (await browser.me())["id"] == user.id
+    assert code(await browser.post("/threads", headers={"X-CSRF-Token": ""})) == (403, "csrf_failed")

@@ -17,7 +17,8 @@ CSRF_PURPOSE = "sika:csrf"
 def header_token(headers: Headers) -> str | None:
     """`Authorization` wins, since the SDKs add any LangSmith key that they find as `x-api-key`."""
     scheme, _, token = headers.get("authorization", "").partition(" ")
-    return token.strip() if scheme.lower() == "bearer" else headers.get("x-api-key")
+    # An empty one is what an unset variable leaves, and must not hide a credential that is there.
+    return (scheme.lower() == "bearer" and token.strip()) or headers.get("x-api-key") or None
 
 
 def token_of(request: HTTPConnection) -> str | None:
