@@ -233,3 +233,8 @@ async def test_an_empty_header_hides_no_credential(server, user):
     await browser.log_in(user.email)
     assert (await browser.me())["id"] == user.id
     assert code(await browser.post("/threads", headers={"X-CSRF-Token": ""})) == (403, "csrf_failed")
+
+
+async def test_logging_out_does_not_pretend_to_end_a_personal_token(server, user):
+    refused = await (await server.http(user.token)).post("/v1/auth/logout")
+    assert (refused.status_code, "Revoke it" in refused.text) == (409, True)

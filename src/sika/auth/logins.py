@@ -8,7 +8,7 @@ from sika.auth.audit import audit
 from sika.auth.signing import Signer
 from sika.auth.tokens import PREFIX, digest, new_token
 from sika.config.live import LiveConfig
-from sika.errors import AuthError
+from sika.errors import AuthError, ConflictError
 from sika.storage import tokens, users
 from sika.storage.database import Database
 from sika.storage.records import TokenKind, User, now
@@ -46,6 +46,8 @@ class Logins:
         return Login(token, round(days * 86_400))
 
     async def end(self, token: str, address: str) -> None:
+        if token.startswith(PREFIX):
+            raise ConflictError("A personal token is not a login. Revoke it: DELETE /api/v1/auth/tokens/{id}")
         if owner_id := await self._database.write(tokens.end_login, digest(token)):
             audit("logout", user_id=owner_id, address=address)
 
