@@ -108,9 +108,10 @@ async def test_a_callback_counts_once_and_only_in_the_browser_that_began(visit, 
     assert (await thief.get(callback)).headers["location"] == "/login?error=sso_failed"
 
 
-async def test_a_provider_that_is_down_or_says_no(visit):
+async def test_a_provider_that_is_down_or_says_no(visit, server):
     assert (await visit.browser.get("/v1/auth/oauth/down")).headers["location"] == "/login?error=sso_failed"
     assert await visit.sign_on(action="deny") == "/login?error=sso_failed"
+    assert "access_denied" in server.log.rpartition("sign_on_failed")[2]
 
 
 @pytest.mark.parametrize(

@@ -40,8 +40,8 @@ class SignOn:
         url, expires_at = flow.pop("url"), now() + timedelta(seconds=FLOW_SECONDS)
         return url, self._signer.sign(f"sika:sso:{provider}", flow | {"next": next_path}, expires_at)
 
-    async def finish(self, provider: str, kept: str, state: str, code: str) -> tuple[User, str]:
-        """The user, and the page that they were on their way to."""
+    async def finish(self, provider: str, kept: str, state: str, code: str, refusal: str) -> tuple[User, str]:
+        """The user, and the page that they were on their way to. `refusal` comes in place of a code."""
         settings = self._settings(provider)
         try:
             flow = self._signer.read(f"sika:sso:{provider}", kept)
@@ -52,7 +52,7 @@ class SignOn:
         if not hmac.compare_digest(state.encode(), flow["state"].encode()):
             raise AuthError("sso_failed", "The state is not the one that this browser was given.")
         if not code:
-            raise AuthError("sso_failed", "The provider refused, or the user declined.")
+            raise AuthError("sso_failed", f"The provider refused, or the user declined. {refusal}".strip())
         claims = await self._ask(provider, lambda client: client.claims(flow, code))
         identity, email = f"{claims['iss']} {claims['sub']}", _admitted_email(claims, settings)
         return await self._database.write(_user_for, provider, settings, identity, email), flow["next"]

@@ -71,14 +71,23 @@ async def begin_sign_on(
 
 @router.get("/callback/{provider}", status_code=302)
 async def finish_sign_on(
-    provider: str, request: Request, address: Address, sika: Sika, state: str = "", code: str = ""
+    provider: str,
+    request: Request,
+    address: Address,
+    sika: Sika,
+    state: str = "",
+    code: str = "",
+    error: str = "",
+    error_description: str = "",
 ) -> Response:
     flow = request.cookies.get(_flow_cookie(provider), "")
     try:
-        user, next_path = await sika.auth.sign_on.finish(provider, flow, state, code)
+        user, next_path = await sika.auth.sign_on.finish(
+            provider, flow, state, code, f"{error} {error_description}"
+        )
         login = await sika.auth.logins.begin(user, address)
-    except AuthError as error:
-        return _failed(sika, provider, address, error)
+    except AuthError as failure:
+        return _failed(sika, provider, address, failure)
     response = _to_page(sika, "/auth/callback", next=next_path)
     set_login_cookies(request, response, login, remember=True)
     response.delete_cookie(_flow_cookie(provider), secure=is_https(request))
