@@ -147,3 +147,14 @@ async def test_an_email_alone_takes_over_no_account(visit, server, provider):
     namesake = Visit(server, provider)
     namesake.claim(email=visit.email)
     assert await namesake.sign_on() == "/login?error=sso_account_exists"
+
+
+async def test_what_a_sign_on_does_to_an_account_is_logged(visit, server, http):
+    await visit.sign_on()
+    assert f'user_added {{"user": "{visit.email}", "admin": false, "by": "work"}}' in server.log
+    visit.configure(admin_emails=[visit.email])
+    await visit.sign_on()
+    assert f'user_changed {{"user": "{visit.email}", "is_admin": true, "by": "work"}}' in server.log
+    await http.patch(f"/v1/auth/users/{(await visit.browser.me())['id']}", json={"disabled": True})
+    await visit.sign_on()
+    assert "account_disabled" in server.log.rpartition(f'login_failed {{"user": "{visit.email}"')[2]

@@ -41,7 +41,11 @@ class Logins:
                 raise AuthError("invalid_credentials", "The password has just been changed.")
             tokens.add(db, record, digest(token))
 
-        await self._database.write(write)
+        try:
+            await self._database.write(write)
+        except AuthError as error:
+            audit("login_failed", user=user.email, address=address, reason=error.code)
+            raise
         audit("login", user=user.email, address=address, provider=user.oauth_provider)
         return Login(token, round(days * 86_400))
 

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 from sqlalchemy import Connection
 
 from sika.auth.accounts import new_user, normal_email
+from sika.auth.audit import audit
 from sika.auth.signing import Signer
 from sika.config.auth import ProviderSettings
 from sika.config.live import LiveConfig
@@ -55,7 +56,12 @@ class SignOn:
             raise AuthError("sso_failed", f"The provider refused, or the user declined. {refusal}".strip())
         claims = await self._ask(provider, lambda client: client.claims(flow, code))
         identity, email = f"{claims['iss']} {claims['sub']}", _admitted_email(claims, settings)
-        return await self._database.write(_user_for, provider, settings, identity, email), flow["next"]
+        before, user = await self._database.write(_user_for, provider, settings, identity, email)
+        if before is None:
+            audit("user_added", user=user.email, admin=user.is_admin, by=provider)
+        elif user.is_admin != before.is_admin:
+            audit("user_changed", user=user.email, is_admin=user.is_admin, by=provider)
+        return user, flow["next"]
 
     def _settings(self, provider: str) -> ProviderSettings:
         if settings := self._config.settings.auth.oidc.offered.get(provider):
@@ -92,12 +98,17 @@ def _admitted_email(claims: Json, settings: ProviderSettings) -> str:
     return email
 
 
-def _user_for(db: Connection, provider: str, settings: ProviderSettings, identity: str, email: str) -> User:
+def _user_for(
+    db: Connection, provider: str, settings: ProviderSettings, identity: str, email: str
+) -> tuple[User | None, User]:
+    """The user as they were, if there was one, and as they are now."""
     is_admin = email in settings.admin_emails
     if user := users.by_outside_identity(db, identity) or users.awaiting_sign_on(db, email, provider):
-        return users.update(db, user.user_id, outside_identity=identity, is_admin=user.is_admin or is_admin)
+        return user, users.update(
+            db, user.user_id, outside_identity=identity, is_admin=user.is_admin or is_admin
+        )
     if users.by_email(db, email):
         raise AuthError("sso_account_exists", f"{email} belongs to an account that logs in another way.")
     if not settings.auto_create_users:
         raise AuthError("sso_not_allowed", f"{email} has no account, and auto_create_users is off.")
-    return users.add(db, new_user(email, is_admin=is_admin, oauth_provider=provider), None, identity)
+    return None, users.add(db, new_user(email, is_admin=is_admin, oauth_provider=provider), None, identity)
