@@ -50,10 +50,10 @@ class SignOn:
             raise AuthError(
                 "sso_failed", "It took too long, or began in another browser or under another host name."
             ) from None
-        if not hmac.compare_digest(state.encode(), flow["state"].encode()):
-            raise AuthError("sso_failed", "The state is not the one that this browser was given.")
         if not code:
             raise AuthError("sso_failed", f"The provider refused, or the user declined. {refusal}".strip())
+        if not hmac.compare_digest(state.encode(), flow["state"].encode()):
+            raise AuthError("sso_failed", "The state is not the one that this browser was given.")
         claims = await self._ask(provider, lambda client: client.claims(flow, code))
         identity, email = f"{claims['iss']} {claims['sub']}", _admitted_email(claims, settings)
         before, user = await self._database.write(_user_for, provider, settings, identity, email)
