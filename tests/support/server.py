@@ -30,7 +30,19 @@ from support.forking import Forked
 TESTS = Path(__file__).parents[1]
 SIKA = [sys.executable, "-m", "sika"]
 
-_FOREIGN_VARIABLES = ("SIKA_", "LANGSMITH_", "LANGCHAIN_", "LANGGRAPH_", "OPENAI_", "ANTHROPIC_", "DEEPSEEK_")
+_FOREIGN_VARIABLES = (
+    "SIKA_",
+    "LANGSMITH_",
+    "LANGCHAIN_",
+    "LANGGRAPH_",
+    "OPENAI_",
+    "ANTHROPIC_",
+    "DEEPSEEK_",
+    "DEER_FLOW_",
+    "GATEWAY_",
+    "AUTH_",
+    "TAVILY_",
+)
 
 
 def free_port():

@@ -23,8 +23,10 @@ def serve(
         str | None,
         typer.Argument(metavar="[HF_ID]", help=f"With --local-model. Default: {local_model.DEFAULT_MODEL}"),
     ] = None,
-    host: Annotated[str, typer.Option(help="The address to listen on.")] = "127.0.0.1",
-    port: Annotated[int, typer.Option(min=0, max=65535, help="The port to listen on.")] = 2026,
+    host: Annotated[str, typer.Option(envvar="GATEWAY_HOST", help="The address to listen on.")] = "127.0.0.1",
+    port: Annotated[
+        int, typer.Option(min=0, max=65535, envvar="GATEWAY_PORT", help="The port to listen on.")
+    ] = 2026,
     home: Home = None,
     config: Config = None,
     graphs: Annotated[

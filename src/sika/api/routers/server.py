@@ -15,6 +15,7 @@ class ConfigStatus(BaseModel):
     error: str | None
     restart_required: list[str]
     unknown_keys: list[str]
+    notices: list[str]
 
 
 @router.get("/health")
@@ -44,4 +45,5 @@ async def config_status(sika: Sika, _: Admin) -> ConfigStatus:
         error=config.error,
         restart_required=config.restart_required,
         unknown_keys=config.unknown_keys,
+        notices=config.notices,
     )
