@@ -15,11 +15,14 @@ PUBLIC = {
     ),
     *(f"{AUTH}/{name}" for name in ("providers", "oauth/{provider}", "callback/{provider}")),
 }
-FOR_ADMINS = re.compile(rf"\w+ (/api/config/.*|{AUTH}/users.*|{AUTH}/usage)")
+FOR_ADMINS = re.compile(
+    rf"\w+ (/api/(config|mcp|skills/custom)/.*|{AUTH}/users.*|{AUTH}/usage)|(PUT|POST) /api/skills/.*"
+)
 # Path parameters that name nothing of a user's own.
 SHARED = {"provider", "name", "user_id"}
 # What a body needs to get past validation. A route is sent the fields that its schema has.
 FILLER = {"input": {"messages": ["Hi."]}, "if_not_exists": "create", "if_exists": "do_nothing", "rating": 1}
+FILLER |= {"path": "/mnt/user-data/uploads/private.txt"}
 
 
 @pytest.fixture

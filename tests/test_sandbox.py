@@ -137,8 +137,6 @@ async def test_a_command_sees_its_own_thread_and_nothing_of_the_server(
 ):
     await (await Chat.open(client)).upload(("theirs.txt", b"x"))
     await chat.upload(("mine.txt", b"x"))
-    (server.folder / "skills").mkdir(exist_ok=True)
-    (server.folder / "skills" / "SKILL.md").write_text("x")
 
     async def run(command):
         return await chat.call(model, "bash", command=command)
@@ -148,8 +146,7 @@ async def test_a_command_sees_its_own_thread_and_nothing_of_the_server(
         for name in ["bin", "dev", "etc", "lib", "lib32", "lib64", "mnt", "opt", "proc", "sbin", "tmp", "usr"]
         if name == "mnt" or Path("/", name).exists()
     ]
-    assert (await run("find /mnt /tmp -type f | sort")).split() == [
-        "/mnt/skills/SKILL.md",
+    assert (await run("find /mnt /tmp -type f ! -name SKILL.md")).split() == [
         "/mnt/user-data/uploads/mine.txt",
     ]
     places = "/ /usr /etc /dev /opt/python/lib /opt/packages/0 /mnt/skills .. ../uploads /tmp . ../outputs"

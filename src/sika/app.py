@@ -35,6 +35,7 @@ from sika.api.routers import (
     crons,
     feedback,
     logins,
+    mcp,
     messages,
     models,
     protocol,
@@ -42,6 +43,7 @@ from sika.api.routers import (
     runs,
     server,
     sign_on,
+    skills,
     states,
     store,
     suggestions,
@@ -113,6 +115,8 @@ _ROUTERS = (
     assistants,
     agents,
     models,
+    skills,
+    mcp,
     logins,
     sign_on,
     tokens,
@@ -198,6 +202,7 @@ async def _open_services(
     host = await asyncio.to_thread(Host.create, config, transport, database)
     resources.push_async_callback(host.close)
 
+    await host.extensions.refresh()
     lead_agent = await asyncio.to_thread(LeadAgent, config, host)
     hosted = project.graphs if project else {}
     stores = Stores(database, project.ttl, project.index) if project else Stores(database)
@@ -236,6 +241,7 @@ async def _open_services(
         lead_agent=lead_agent,
         workspaces=host.workspaces,
         uploads=host.uploads,
+        extensions=host.extensions,
     )
     await _start_work(services, bridge, resources)
     return services

@@ -17,8 +17,11 @@ from sika.agent.middleware.chain import Middleware
 from sika.agent.middleware.clarification import Clarification
 from sika.agent.middleware.custom import load_custom
 from sika.agent.middleware.delegation import Delegation
+from sika.agent.middleware.extensions import FreshExtensions
+from sika.agent.middleware.mcp_tools import McpTools
 from sika.agent.middleware.profile import Profile
 from sika.agent.middleware.sandbox import Sandbox
+from sika.agent.middleware.skills import SkillPrompt
 from sika.agent.middleware.summarization import Summarization
 from sika.agent.middleware.thread_data import ThreadData
 from sika.agent.middleware.title import Title
@@ -48,7 +51,10 @@ def assemble(settings: Settings, models: ModelCatalog, host: Host) -> Graph:
         *([ToolOutputBudget(chosen.tool_output, host.workspaces)] if chosen.tool_output.enabled else []),
         ToolErrors(host),
         Approval(chosen.approval),
+        FreshExtensions(host.extensions),
+        McpTools(host.extensions.mcp, host.workspaces),
         Profile(tool_groups(settings)),
+        SkillPrompt(host.extensions.skills),
         *_chain(settings, models, host, shell),
     ]
     inner = [*load_custom(chosen.custom), *_guards(settings, models, host)]

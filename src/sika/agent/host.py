@@ -10,6 +10,7 @@ from weakref import WeakValueDictionary
 
 from sika.config.live import LiveConfig
 from sika.config.locations import Locations
+from sika.extensions.service import Extensions
 from sika.models.transport import Transport
 from sika.storage.database import Database
 from sika.workspace.conversion import Converter
@@ -26,16 +27,17 @@ class Host:
     workspaces: Workspaces
     converter: Converter
     uploads: Uploads
+    extensions: Extensions
     database: Database | None  # None with no server
     _errands: set[asyncio.Task[None]] = field(default_factory=set)
     _edits: WeakValueDictionary[str, asyncio.Lock] = field(default_factory=WeakValueDictionary)
 
     @classmethod
     def create(cls, config: LiveConfig, transport: Transport, database: Database | None) -> Self:
-        converter = Converter()
-        return cls(
-            config.locations, transport, Workspaces(config), converter, Uploads(config, converter), database
-        )
+        converter, extensions = Converter(), Extensions(config)
+        workspaces = Workspaces(config.locations, lambda: extensions.skills.tree)
+        uploads = Uploads(config, converter)
+        return cls(config.locations, transport, workspaces, converter, uploads, extensions, database)
 
     def editing(self, thread_id: str) -> asyncio.Lock:
         """The tools of one step run together, and two edits of a file must not undo each other."""
@@ -50,7 +52,9 @@ class Host:
     async def close(self) -> None:
         for task in self._errands:
             task.cancel()
-        await asyncio.gather(*self._errands, self.uploads.close(), return_exceptions=True)
+        await asyncio.gather(
+            *self._errands, self.uploads.close(), self.extensions.close(), return_exceptions=True
+        )
 
     def _finished(self, task: asyncio.Task[None]) -> None:
         self._errands.discard(task)

@@ -24,6 +24,7 @@ from sika.agent.model_call import stream_reply
 from sika.agent.prompt import system_prompt
 from sika.agent.scope import run_options
 from sika.agent.state import ThreadState
+from sika.agent.tools.mcp import McpTool
 from sika.models.catalog import ModelCatalog
 
 Graph = Pregel[Any, Any, Any, Any]
@@ -73,7 +74,10 @@ class AgentLoop:
     def _bind(self, request: Request) -> Runnable[Any, Any]:
         if not request.tools:
             return request.model.bind(**request.model_settings)
-        schemas = [self._schemas.get(id(tool), tool) for tool in request.tools]
+        schemas = [
+            tool.definition if isinstance(tool, McpTool) else self._schemas.get(id(tool), tool)
+            for tool in request.tools
+        ]
         return request.model.bind_tools(schemas, tool_choice=request.tool_choice, **request.model_settings)
 
 

@@ -19,6 +19,11 @@ def run_options() -> Mapping[str, Any]:
     return ChainMap(get_runtime().context or {}, get_config().get("configurable", {}))
 
 
-def thread_files(workspaces: Workspaces) -> ThreadFiles:
+def run_owner() -> tuple[str, str]:
+    """The ids of the user and the thread."""
     options = run_options()
-    return workspaces.of(str(options.get("user_id") or _NOBODY), str(options.get("thread_id") or _NOBODY))
+    return str(options.get("user_id") or _NOBODY), str(options.get("thread_id") or _NOBODY)
+
+
+def thread_files(workspaces: Workspaces) -> ThreadFiles:
+    return workspaces.of(*run_owner())

@@ -12,6 +12,7 @@ from sika.agent.lead import LeadAgent
 from sika.auth.service import Auth
 from sika.config.live import LiveConfig
 from sika.errors import ForbiddenError
+from sika.extensions.service import Extensions
 from sika.hosting.policy import Policy
 from sika.runtime.crons import Crons
 from sika.runtime.following import RunFollower
@@ -56,6 +57,7 @@ class Services:
     lead_agent: LeadAgent
     workspaces: Workspaces
     uploads: Uploads
+    extensions: Extensions
 
 
 def services_of(scope: Scope) -> Services:
@@ -107,6 +109,11 @@ async def _hold_stream(connection: HTTPConnection) -> AsyncIterator[None]:
         yield
 
 
+async def _fresh_extensions(sika: Sika) -> Extensions:
+    await sika.extensions.refresh()
+    return sika.extensions
+
+
 async def _address(connection: HTTPConnection) -> str:
     return connection.client.host if connection.client else "unknown"
 
@@ -115,4 +122,5 @@ async def _address(connection: HTTPConnection) -> str:
 LONG_LIVED = [Depends(_hold_stream)]
 Address = Annotated[str, Depends(_address)]
 Admin = Annotated[User, Depends(_admin)]
+Fresh = Annotated[Extensions, Depends(_fresh_extensions)]
 ThreadId = Annotated[str, Path(pattern=THREAD_ID_PATTERN)]

@@ -77,6 +77,19 @@ class MemorySettings(Section):
 
 class SkillSettings(Section):
     path: Name = "skills"
+    max_archive_bytes: Count = 50 * MIB
+    max_unpacked_bytes: Count = 200 * MIB
+    max_files: Count = 4096
+
+
+class McpSettings(Section):
+    allowed_commands: list[Name] = ["npx", "uvx"]
+    session_init_timeout: Seconds = 60
+    tool_call_timeout: Seconds = 300
+    wait_seconds: float = Field(default=10, ge=0)
+    retry_seconds: Seconds = 30
+    idle_seconds: Seconds = 600
+    max_sessions: Count = 32
 
 
 class SuggestionSettings(Section):
@@ -98,6 +111,7 @@ class Settings(Section):
     middleware: MiddlewareSettings = MiddlewareSettings()
     memory: MemorySettings = MemorySettings()
     skills: SkillSettings = SkillSettings()
+    mcp: McpSettings = McpSettings()
     suggestions: SuggestionSettings = SuggestionSettings()
     graphs: Name | None = None
     max_recursion_limit: Count = 1000

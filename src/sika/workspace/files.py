@@ -16,6 +16,7 @@ from typing import BinaryIO
 
 from sika.errors import InvalidInputError, NotFoundError, UnavailableError
 from sika.workspace.paths import MAX_DEPTH, SKILLS, THREAD_FOLDERS, USER_DATA, VirtualPath
+from sika.workspace.skill_tree import SkillTree
 
 DRAFT_PREFIX = ".sika-draft-"
 
@@ -41,7 +42,7 @@ class Entry:
 
 
 class ThreadFiles:
-    def __init__(self, thread_id: str, user_data: Path, skills: Path) -> None:
+    def __init__(self, thread_id: str, user_data: Path, skills: SkillTree) -> None:
         self.thread_id = thread_id
         self.user_data = user_data
         self.skills = skills
@@ -100,15 +101,23 @@ class ThreadFiles:
             os.unlink(_name(path), dir_fd=folder)
 
     def entries(self, path: VirtualPath) -> list[Entry]:
-        found = []
-        with _explained(path), self._folder(path) as folder, os.scandir(folder) as listing:
+        branches = self.skills.branches(path.parts) if path.root == SKILLS else {}
+        found = {}
+        with (
+            suppress(*((NotFoundError, InvalidInputError) if branches else ())),
+            _explained(path),
+            self._folder(path) as folder,
+            os.scandir(folder) as listing,
+        ):
             for item in listing:
                 name = os.fsencode(item.name).decode(errors="replace")
                 with suppress(FileNotFoundError):
-                    found.append(Entry(path / name, item.stat(follow_symlinks=False)))
-        return sorted(
-            (entry for entry in found if not entry.name.startswith(DRAFT_PREFIX)), key=lambda e: e.name
-        )
+                    found[item.name] = Entry(path / name, item.stat(follow_symlinks=False))
+        for name, graft in branches.items():
+            with suppress(OSError):
+                found[name] = Entry(path / name, graft.stat())
+        shown = (entry for entry in found.values() if not entry.name.startswith(DRAFT_PREFIX))
+        return sorted(shown, key=lambda entry: entry.name)
 
     def walk(self, path: VirtualPath, depth: int = MAX_DEPTH) -> Iterator[Entry]:
         for entry in self.entries(path):
@@ -119,11 +128,10 @@ class ThreadFiles:
 
     @contextmanager
     def _folder(self, path: VirtualPath, *, create: bool = False) -> Iterator[int]:
-        descriptor = os.open(
-            self.skills if path.root == SKILLS else self.user_data, os.O_RDONLY | os.O_DIRECTORY
-        )
+        root, parts = self.skills.locate(path.parts) if path.root == SKILLS else (self.user_data, path.parts)
+        descriptor = os.open(root, os.O_RDONLY | os.O_DIRECTORY)
         try:
-            for part in path.parts:
+            for part in parts:
                 if create:
                     with suppress(FileExistsError):
                         os.mkdir(part.encode(), dir_fd=descriptor)

@@ -26,6 +26,11 @@ def hide_host_paths(
         str(path) for path in (*private, Path(sys.prefix), Path(sys.base_prefix)) if len(path.parts) > 2
     )
     names = {path: "/host" for path in telling if path != "/usr/local"}
-    names |= {**(aliases or {}), str(files.user_data): paths.USER_DATA, str(files.skills): paths.SKILLS}
+    names |= {
+        **(aliases or {}),
+        str(files.user_data): paths.USER_DATA,
+        str(files.skills.folder): paths.SKILLS,
+    }
+    names |= {str(folder): "/".join((paths.SKILLS, *place)) for place, folder in files.skills.grafts.items()}
     longest_first = "|".join(map(re.escape, sorted(names, key=len, reverse=True)))
     return re.sub(rf"(?<![\w.-])(?:{longest_first})(?![\w-])", lambda found: names[found[0]], text)

@@ -2,23 +2,24 @@
 
 import re
 import subprocess
+from collections.abc import Callable
 from pathlib import Path
 
-from sika.config.live import LiveConfig
-from sika.config.settings import Settings
+from sika.config.locations import Locations
 from sika.errors import InvalidInputError
 from sika.workspace.files import ThreadFiles
+from sika.workspace.skill_tree import SkillTree
 
 _ID = re.compile(r"[A-Za-z0-9_-]{1,64}")
 
 
 class Workspaces:
-    def __init__(self, config: LiveConfig) -> None:
-        self._locations = config.locations
-        config.prepare_with(self._find_skills)
+    def __init__(self, locations: Locations, skills: Callable[[], SkillTree]) -> None:
+        self._locations = locations
+        self._skills = skills
 
     def of(self, owner_id: str, thread_id: str) -> ThreadFiles:
-        return ThreadFiles(thread_id, self._folder(owner_id, thread_id) / "user-data", self._skills)
+        return ThreadFiles(thread_id, self._folder(owner_id, thread_id) / "user-data", self._skills())
 
     def copy(self, source: tuple[str, str], target: tuple[str, str]) -> None:
         """Blocks. Each is an owner and a thread. Links are copied as links."""
@@ -38,6 +39,3 @@ class Workspaces:
             if not _ID.fullmatch(value):
                 raise InvalidInputError(field, "use 1 to 64 letters, digits, _ or -")
         return self._locations.home.joinpath("users", owner_id, "threads", thread_id)
-
-    def _find_skills(self, settings: Settings) -> None:
-        self._skills = self._locations.config_folder() / settings.skills.path

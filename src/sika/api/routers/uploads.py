@@ -3,7 +3,7 @@
 from fastapi import Request
 from pydantic import BaseModel, Field
 
-from sika.api.multipart import uploaded_files
+from sika.api.multipart import MULTIPART_BODY, uploaded_files
 from sika.api.routing import new_router
 from sika.api.services import Caller, Services, Sika, ThreadId
 from sika.storage import threads
@@ -13,13 +13,6 @@ from sika.workspace.paths import artifact_url
 from sika.workspace.uploads import Conversion, Upload, stored_names
 
 router = new_router("uploads", "/threads/{thread_id}/uploads")
-
-_FILES = {"type": "array", "items": {"type": "string", "format": "binary"}}
-_MULTIPART = {
-    "multipart/form-data": {
-        "schema": {"type": "object", "properties": {"files": _FILES}, "required": ["files"]}
-    }
-}
 
 
 class FileOut(BaseModel):
@@ -76,7 +69,7 @@ def _shown(thread_id: str, upload: Upload, original_name: str | None = None) -> 
     )
 
 
-@router.post("", openapi_extra={"requestBody": {"required": True, "content": _MULTIPART}})
+@router.post("", openapi_extra=MULTIPART_BODY)
 async def upload(
     thread_id: ThreadId, request: Request, user: Caller, sika: Sika, wait: bool = False
 ) -> Uploaded:

@@ -48,7 +48,9 @@ class Bubblewrap:
 
     @contextmanager
     def launch(self, files: ThreadFiles, command: str) -> Iterator[Launch]:
-        mounts = ["--ro-bind-try", str(files.skills), paths.SKILLS]
+        mounts = []
+        for place, source in files.skills.pieces():
+            mounts += ["--ro-bind-try", str(source), "/".join((paths.SKILLS, *place))]
         for folder in paths.THREAD_FOLDERS:
             mounts += [
                 "--bind" if folder in paths.WRITABLE else "--ro-bind",

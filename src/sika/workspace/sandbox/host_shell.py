@@ -21,10 +21,13 @@ class HostShell:
     def launch(self, files: ThreadFiles, command: str) -> Iterator[Launch]:
         # The real folders may have spaces in their paths, so the command is given links to them.
         with tempfile.TemporaryDirectory(prefix="sika-") as mnt:
-            for virtual, folder in ((paths.USER_DATA, files.user_data), (paths.SKILLS, files.skills)):
+            skills = {"/".join((paths.SKILLS, *place)): source for place, source in files.skills.pieces()}
+            for virtual, source in {paths.USER_DATA: files.user_data, **skills}.items():
                 link = Path(mnt, virtual.removeprefix("/mnt/"))
-                link.symlink_to(folder)
-                command = command.replace(virtual, str(link))
+                link.parent.mkdir(parents=True, exist_ok=True)
+                link.symlink_to(source)
+            for virtual in (paths.USER_DATA, paths.SKILLS):
+                command = command.replace(virtual, mnt + virtual.removeprefix("/mnt"))
             python_folder = Path(self._settings.python or sys.executable).parent
             environment = {
                 "PATH": f"{python_folder}{os.pathsep}{os.environ.get('PATH', os.defpath)}",

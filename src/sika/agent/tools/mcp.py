@@ -1,0 +1,69 @@
+"""An MCP server's tool, called on the session of the run's thread."""
+
+import asyncio
+import base64
+import json
+import mimetypes
+import uuid
+from collections.abc import Awaitable, Callable
+from functools import partial
+from typing import Any, Self
+
+from langchain_core.tools import BaseTool
+
+from sika.agent.scope import run_owner, thread_files
+from sika.extensions.mcp.server import McpServer
+from sika.extensions.mcp.tools import RemoteTool
+from sika.storage.records import Json
+from sika.workspace import paths
+from sika.workspace.files import ThreadFiles
+from sika.workspace.workspaces import Workspaces
+
+_FOLDER = paths.parse(f"{paths.OUTPUTS}/mcp")
+
+
+class McpTool(BaseTool):
+    """Not a StructuredTool, which would take an argument named `config` for its own."""
+
+    call: Callable[[Json], Awaitable[str]]
+    definition: Json  # what the model is sent
+
+    @classmethod
+    def of(cls, server: McpServer, tool: RemoteTool, workspaces: Workspaces) -> Self:
+        function = {"name": tool.name, "description": tool.description, "parameters": tool.parameters}
+        return cls.model_construct(
+            name=tool.name,
+            description=tool.description,
+            args_schema=tool.parameters,
+            call=partial(_call, server, tool, workspaces),
+            definition={"type": "function", "function": function},
+        )
+
+    async def _arun(self, /, **arguments: Any) -> str:
+        return await self.call(arguments)
+
+    def _run(self, /, **arguments: Any) -> str:
+        raise NotImplementedError("An MCP tool can only be awaited.")
+
+
+async def _call(server: McpServer, tool: RemoteTool, workspaces: Workspaces, arguments: Json) -> str:
+    blocks, artifact = await server.call(run_owner(), tool, arguments)
+    parts = [
+        await asyncio.to_thread(_saved, thread_files(workspaces), block)
+        if "base64" in block
+        else str(block.get("text", block.get("url")))
+        for block in blocks
+    ]
+    # Where there is content, it says the same.
+    if artifact and not blocks:
+        parts.append(json.dumps(artifact["structured_content"], ensure_ascii=False))
+    return "\n".join(parts)
+
+
+def _saved(files: ThreadFiles, block: Json) -> str:
+    """Providers take only text in a tool's result, and the transcript should hold no files."""
+    kind = block.get("mime_type") or "application/octet-stream"
+    path = _FOLDER / f"{uuid.uuid4().hex[:12]}{mimetypes.guess_extension(kind) or '.bin'}"
+    files.create()
+    files.write(path, base64.b64decode(block["base64"]))
+    return f"[A file of the type {kind} was saved as {path}.]"

@@ -1,0 +1,87 @@
+"""MCP servers, for admins."""
+
+from functools import partial
+
+from pydantic import AliasChoices, BaseModel, Field
+
+from sika.api.routing import new_router
+from sika.api.schemas.common import Body
+from sika.api.services import Admin, Fresh, Sika
+from sika.auth.audit import audit
+from sika.extensions.mcp.editing import replacing_servers, shown_servers, switching_server
+from sika.extensions.mcp.server import Status
+from sika.storage.records import Json
+
+router = new_router("mcp", "/mcp")
+
+
+class McpConfig(Body):
+    mcp_servers: dict[str, Json] = Field(
+        validation_alias=AliasChoices("mcp_servers", "mcpServers"),
+        description="Every server, by name. A secret reads back as `***`, and that keeps it when sent again.",
+    )
+
+
+class McpSwitch(Body):
+    server_name: str
+    enabled: bool
+
+
+class ToolOut(BaseModel):
+    name: str
+    description: str
+
+
+class ServerStatus(BaseModel):
+    status: Status
+    error: str | None
+    tools: list[ToolOut]
+
+
+class McpStatus(BaseModel):
+    servers: dict[str, ServerStatus]
+    error: str | None = Field(description="Why the last edit of extensions_config.json did not take effect.")
+
+
+@router.get("/config")
+async def get_mcp_config(_: Admin, extensions: Fresh) -> McpConfig:
+    return McpConfig(mcp_servers=shown_servers(extensions.file.document))
+
+
+@router.put("/config")
+async def replace_mcp_config(body: McpConfig, admin: Admin, extensions: Fresh, sika: Sika) -> McpConfig:
+    """Servers that are left out are removed. Answers once new ones connect, or after `mcp.wait_seconds`."""
+    allowed = sika.config.settings.mcp.allowed_commands
+    await extensions.edit(partial(replacing_servers, given=body.mcp_servers, allowed=allowed))
+    audit("mcp_servers_replaced", by=admin.email, servers=list(body.mcp_servers))
+    await extensions.mcp.settled()
+    return await get_mcp_config(admin, extensions)
+
+
+@router.patch("/config")
+async def switch_mcp_server(body: McpSwitch, admin: Admin, extensions: Fresh) -> McpConfig:
+    await extensions.edit(partial(switching_server, name=body.server_name, enabled=body.enabled))
+    audit("mcp_server_switched", by=admin.email, server=body.server_name, enabled=body.enabled)
+    await extensions.mcp.settled()
+    return await get_mcp_config(admin, extensions)
+
+
+@router.get("/status")
+async def mcp_status(_: Admin, extensions: Fresh) -> McpStatus:
+    servers = {
+        name: ServerStatus(
+            status=server.status,
+            error=server.error,
+            tools=[ToolOut(name=tool.name, description=tool.description) for tool in server.tools.values()],
+        )
+        for name, server in extensions.mcp.servers.items()
+    }
+    return McpStatus(servers=servers, error=extensions.file.error)
+
+
+@router.post("/cache/reset")
+async def reset_mcp_cache(_: Admin, extensions: Fresh) -> dict[str, bool | str]:
+    """Close every connection once its calls are over, and list the tools again."""
+    extensions.mcp.reset()
+    await extensions.mcp.settled()
+    return {"success": True, "message": "The MCP servers were connected afresh."}

@@ -1,0 +1,150 @@
+"""Skills. Everybody can list them, and admins change them."""
+
+import asyncio
+from typing import BinaryIO
+
+from fastapi import Request
+from pydantic import BaseModel, Field
+
+from sika.api.multipart import MULTIPART_BODY, uploaded_file
+from sika.api.routers.uploads import files_of
+from sika.api.routing import new_router
+from sika.api.schemas.common import Body
+from sika.api.services import THREAD_ID_PATTERN, Admin, Fresh, Services, Sika
+from sika.auth.audit import audit
+from sika.extensions.skills import custom
+from sika.extensions.skills.library import Skills
+from sika.extensions.skills.search import CUSTOM, Problem
+from sika.storage.records import User
+from sika.workspace import paths
+
+router = new_router("skills", "/skills")
+
+
+class SkillOut(BaseModel):
+    name: str
+    description: str
+    license: str | None
+    category: str
+    enabled: bool
+    editable: bool
+
+
+class CustomSkillOut(SkillOut):
+    content: str
+
+
+class SkillList(BaseModel):
+    skills: list[SkillOut]
+    problems: list[Problem] = Field(description="The skills that could not be loaded.")
+
+
+class SkillSwitch(Body):
+    enabled: bool
+
+
+class SkillContent(Body):
+    content: str = Field(description="The whole SKILL.md.")
+
+
+class Install(Body):
+    thread_id: str = Field(pattern=THREAD_ID_PATTERN)
+    path: str = Field(description="Of a .skill or .zip file among the thread's files.")
+
+
+class Installed(BaseModel):
+    success: bool = True
+    skill_name: str
+    message: str
+
+
+def _shown(skills: Skills, name: str) -> SkillOut:
+    skill = skills.get(name)
+    return SkillOut(
+        name=name,
+        description=skill.manifest.description,
+        license=skill.manifest.license,
+        category=skill.category,
+        enabled=name not in skills.disabled,
+        editable=skill.category == CUSTOM,
+    )
+
+
+async def _install(archive: BinaryIO, admin: User, sika: Services) -> Installed:
+    await sika.extensions.refresh()
+    name = await asyncio.to_thread(
+        custom.install, sika.extensions.skills, archive, sika.config.settings.skills
+    )
+    audit("skill_installed", by=admin.email, skill=name)
+    return Installed(skill_name=name, message=f"Installed {name}.")
+
+
+@router.get("")
+async def list_skills(extensions: Fresh) -> SkillList:
+    skills = extensions.skills
+    return SkillList(skills=[_shown(skills, name) for name in skills.by_name], problems=skills.problems)
+
+
+@router.post("/install")
+async def install_skill(body: Install, admin: Admin, sika: Sika) -> Installed:
+    files = await files_of(sika, admin, body.thread_id)
+    path = paths.parse(f"/{body.path}" if body.path.startswith("mnt/") else body.path)
+    with await asyncio.to_thread(files.open, path) as archive:
+        return await _install(archive, admin, sika)
+
+
+@router.post("/upload", openapi_extra=MULTIPART_BODY)
+async def upload_skill(request: Request, admin: Admin, sika: Sika) -> Installed:
+    """Install the one .skill or .zip file in the part named `files`."""
+    limit = sika.config.settings.skills.max_archive_bytes
+    async with uploaded_file(request, limit, "skills.max_archive_bytes") as archive:
+        return await _install(archive.file, admin, sika)
+
+
+@router.post("/reload")
+async def reload_skills(_: Admin, sika: Sika) -> dict[str, bool | str]:
+    """Changes are noticed without this, unless a network file system hides them."""
+    sika.extensions.skills.forget()
+    await sika.extensions.refresh()
+    return {"success": True, "message": f"Loaded {len(sika.extensions.skills.by_name)} skill(s)."}
+
+
+@router.get("/custom")
+async def list_custom_skills(extensions: Fresh) -> dict[str, list[SkillOut]]:
+    return {"skills": [skill for skill in (await list_skills(extensions)).skills if skill.editable]}
+
+
+@router.get("/custom/{name}")
+async def get_custom_skill(name: str, _: Admin, extensions: Fresh) -> CustomSkillOut:
+    content = await asyncio.to_thread(custom.read, extensions.skills, name)
+    return CustomSkillOut(**_shown(extensions.skills, name).model_dump(), content=content)
+
+
+@router.put("/custom/{name}")
+async def write_custom_skill(
+    name: str, body: SkillContent, admin: Admin, extensions: Fresh
+) -> CustomSkillOut:
+    """Makes the skill if there is none."""
+    await asyncio.to_thread(custom.write, extensions.skills, name, body.content)
+    audit("skill_written", by=admin.email, skill=name)
+    await extensions.refresh()
+    return await get_custom_skill(name, admin, extensions)
+
+
+@router.delete("/custom/{name}")
+async def delete_custom_skill(name: str, admin: Admin, extensions: Fresh) -> dict[str, bool | str]:
+    await asyncio.to_thread(custom.delete, extensions.skills, name)
+    audit("skill_deleted", by=admin.email, skill=name)
+    return {"success": True, "message": f"Deleted {name}."}
+
+
+@router.get("/{name}")
+async def get_skill(name: str, extensions: Fresh) -> SkillOut:
+    return _shown(extensions.skills, name)
+
+
+@router.put("/{name}")
+async def switch_skill(name: str, body: SkillSwitch, _: Admin, extensions: Fresh) -> SkillOut:
+    extensions.skills.get(name)
+    await extensions.edit(lambda document: document.with_skill(name, enabled=body.enabled))
+    return _shown(extensions.skills, name)

@@ -1,0 +1,169 @@
+"""What `sika doctor` tries. Each check uses the server's own parts, and none disturbs a running server."""
+
+import asyncio
+import os
+import sqlite3
+import tempfile
+from contextlib import closing
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+from sika.agent.asides import ask_aside
+from sika.agent.host import Host
+from sika.agent.lead import LeadAgent
+from sika.agent.tools.toolbox import wants_tool
+from sika.config.defaults import HOW_TO_ADD_A_MODEL
+from sika.config.live import LiveConfig
+from sika.config.locations import Locations
+from sika.config.settings import ModelSettings
+from sika.errors import SikaError
+from sika.extensions.service import Extensions
+from sika.extensions.skills.library import Skills
+from sika.models.catalog import ModelCatalog
+from sika.models.transport import Transport
+from sika.storage.database import Database
+from sika.workspace.files import ThreadFiles
+from sika.workspace.paths import SKILLS
+from sika.workspace.sandbox.shell import Shell
+
+_MODEL_SECONDS = 60
+_INSTALL_BUBBLEWRAP = "Install bubblewrap 0.8 or newer, and let it make user namespaces."
+
+
+@dataclass(frozen=True)
+class Finding:
+    verdict: Literal["ok", "warn", "FAIL"]
+    subject: str
+    detail: str
+    remedy: str = ""
+
+
+async def examine(locations: Locations) -> list[Finding]:
+    try:
+        config = await asyncio.to_thread(LiveConfig, locations)
+    except SikaError as error:
+        return [Finding("FAIL", "config", str(error), "The other checks need the config. Mend it first.")]
+    async with Transport.open() as transport:
+        host = await asyncio.to_thread(Host.create, config, transport, None)
+        try:
+            # It imports the operator's modules, which the models may need too.
+            findings = await asyncio.to_thread(_config, config, host)
+            groups = await asyncio.gather(
+                _models(config, transport), _database(config), _sandbox(config, host), _mcp(host.extensions)
+            )
+        finally:
+            await host.close()
+    return [*findings, *(finding for group in groups for finding in group), *_skills(host.extensions.skills)]
+
+
+def _unused(subject: str, keys: list[str]) -> list[Finding]:
+    remedy = "Check their spelling, or remove them."
+    return [Finding("warn", subject, f"Sika does not use {', '.join(keys)}", remedy)] if keys else []
+
+
+def _config(config: LiveConfig, host: Host) -> list[Finding]:
+    try:
+        LeadAgent(config, host)
+    except SikaError as error:
+        return [Finding("FAIL", "config", str(error), "The server does not start until this is mended.")]
+    found = Finding("ok", "config", str(config.path or "there is no file, so the defaults apply"))
+    return [found, *_unused("config", config.unknown_keys)]
+
+
+async def _models(config: LiveConfig, transport: Transport) -> list[Finding]:
+    async def call(model: ModelSettings) -> Finding:
+        try:
+            catalog = await asyncio.to_thread(ModelCatalog, [model], transport)
+            await ask_aside(catalog, model.name, "Reply with the word OK.", _MODEL_SECONDS)
+        except SikaError as error:
+            return Finding("FAIL", f"model {model.name}", str(error))
+        return Finding("ok", f"model {model.name}", "it answers")
+
+    findings = await asyncio.gather(*map(call, config.settings.models))
+    return [*findings] or [Finding("FAIL", "models", HOW_TO_ADD_A_MODEL)]
+
+
+async def _database(config: LiveConfig) -> list[Finding]:
+    home = config.locations.home
+    try:
+        files = await asyncio.to_thread(_sound_files, home)
+        if files:
+            async with Database.open(home, config.settings.database):
+                return [Finding("ok", "database", f"{', '.join(files)} in {home}")]
+    except SikaError as error:
+        return [Finding("FAIL", "database", str(error))]
+    return [Finding("ok", "database", f"the first start makes it in {home}")]
+
+
+def _sound_files(home: Path) -> list[str]:
+    nearest = next(folder for folder in (home, *home.parents) if os.path.exists(folder))  # noqa: PTH110
+    if not (nearest.is_dir() and os.access(nearest, os.W_OK | os.X_OK)):
+        raise SikaError(f"Sika cannot write in {nearest}. Allow that, or choose another folder with --home.")
+    files = sorted(home.glob("*.db"))
+    for file in files:
+        try:
+            with closing(sqlite3.connect(file, timeout=30)) as connection:
+                (verdict,) = connection.execute("PRAGMA quick_check(1)").fetchone()
+        except sqlite3.Error as error:
+            verdict = str(error)
+        if verdict != "ok":
+            raise SikaError(f"{file}: {verdict}. Check its permissions, or restore it from a backup.")
+    return [file.name for file in files]
+
+
+async def _sandbox(config: LiveConfig, host: Host) -> list[Finding]:
+    chosen = config.settings.middleware
+    if not (chosen.thread_data.enabled and chosen.sandbox.enabled and wants_tool(config.settings, "bash")):
+        return [Finding("ok", "sandbox", "`bash` is switched off")]
+    scratch = await asyncio.to_thread(tempfile.TemporaryDirectory, prefix="sika-")
+    try:
+        shell = await asyncio.to_thread(Shell, chosen.sandbox, config.locations)
+        if shell.problem:
+            remedy = f"{_INSTALL_BUBBLEWRAP} Or set middleware.sandbox.enabled to false."
+            return [Finding("FAIL", "sandbox", f"{shell.problem}, so the agent cannot run code", remedy)]
+        files = ThreadFiles("doctor", Path(scratch.name), host.extensions.skills.tree)
+        finished = await shell.run(files, "python -c 'import sqlite3'")
+    except SikaError as error:
+        return [Finding("FAIL", "sandbox", str(error))]
+    finally:
+        await asyncio.to_thread(scratch.cleanup)
+    if finished.exit_code or finished.stopped_because:
+        detail = f"Python does not run in it: {finished.stopped_because or finished.output.strip()}"
+        return [Finding("FAIL", "sandbox", detail, "Check `python` and the limits under middleware.sandbox.")]
+    if shell.kind == "host":
+        return [
+            Finding("warn", "sandbox", "commands run on the host, with no isolation", _INSTALL_BUBBLEWRAP)
+        ]
+    return [Finding("ok", "sandbox", "Python runs in bubblewrap")]
+
+
+async def _mcp(extensions: Extensions) -> list[Finding]:
+    await extensions.refresh()
+    if extensions.file.error:
+        return [
+            Finding("FAIL", "extensions", extensions.file.error, "No MCP server starts until it is mended.")
+        ]
+    findings = _unused("extensions", extensions.unused_keys)
+    for name, server in extensions.mcp.servers.items():
+        await server.settled(patience=None)
+        if server.error:
+            remedy = f"Mend its entry in {extensions.file.path.name}, or set `enabled` to false there."
+            findings.append(Finding("FAIL", f"MCP server {name}", server.error, remedy))
+        else:
+            detail = "disabled" if server.status == "disabled" else f"{len(server.tools)} tool(s)"
+            findings.append(Finding("ok", f"MCP server {name}", detail))
+    return findings or [Finding("ok", "MCP servers", f"there are none in {extensions.file.path}")]
+
+
+def _skills(skills: Skills) -> list[Finding]:
+    failures = [
+        Finding(
+            "FAIL",
+            "skill",
+            f"{skills.folder}{problem.path.removeprefix(SKILLS)}: {problem.error}",
+            "It is left out until it is mended.",
+        )
+        for problem in skills.problems
+    ]
+    return [Finding("ok", "skills", ", ".join(skills.offered(None)) or "none is enabled"), *failures]

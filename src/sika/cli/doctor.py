@@ -1,0 +1,31 @@
+"""`sika doctor`."""
+
+import asyncio
+import logging
+import textwrap
+
+import typer
+
+from sika.cli.options import Config, Home
+from sika.config.locations import Locations
+
+_COLORS = {"ok": "green", "warn": "yellow", "FAIL": "red"}
+
+
+def doctor(home: Home = None, config: Config = None) -> None:
+    """Check the config, models, database, sandbox, MCP servers and skills, and say how to mend each fault."""
+    # Imported here, so that the other commands start quickly.
+    from sika.cli.checks import examine
+
+    # The findings say all that the log would.
+    logging.disable()
+    findings = asyncio.run(examine(Locations.find(home, config)))
+    for finding in findings:
+        verdict = typer.style(finding.verdict.ljust(4), fg=_COLORS[finding.verdict])
+        first, _, rest = finding.detail.partition("\n")
+        typer.echo(f"{verdict}  {finding.subject}: {first}")
+        if more := "\n".join(filter(None, [rest, finding.remedy])):
+            typer.echo(textwrap.indent(more, " " * 6))
+    failures = sum(finding.verdict == "FAIL" for finding in findings)
+    typer.echo(f"\n{failures} to mend." if failures else "\nNothing has to be mended.")
+    raise typer.Exit(1 if failures else 0)

@@ -1,0 +1,1 @@
+"""What an operator adds to the agent while it runs: MCP servers and skills."""

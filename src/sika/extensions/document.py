@@ -1,0 +1,98 @@
+"""What extensions_config.json says, and where a mistake in it is."""
+
+import json
+import re
+from dataclasses import dataclass, field
+from typing import Any, Self
+
+from pydantic import TypeAdapter, ValidationError
+
+from sika.errors import KeyPath, SettingError
+from sika.storage.records import Json
+from sika.workspace import text
+
+_SERVERS = ("mcpServers", "mcp_servers")
+_HINTS = {
+    r"/[/*]|#": "JSON has no comments",
+    r"[}\]]": "remove the comma before it, or give the missing value",
+    "['\u2018\u2019\u201c\u201d]": 'use straight double quotes, "like this"',
+    "```": "remove the ``` lines around the JSON",
+    "\xa0": "this is a no-break space, as pasted from a web page; type an ordinary one",
+    r"\\": "write a backslash as \\\\",
+}
+
+
+@dataclass(frozen=True)
+class Document:
+    tree: Json = field(default_factory=dict)
+    disabled_skills: frozenset[str] = frozenset()
+
+    @classmethod
+    def parse(cls, content: bytes) -> Self:
+        """Each server is checked later and by itself, so that one mistake does not stop the others."""
+        tree = _load(text.decode(content))
+        if not isinstance(tree, dict):
+            raise SettingError((), 'expected an object, such as {"mcpServers": {}}')
+        for key in (*_SERVERS, "skills"):
+            if not isinstance(tree.get(key) or {}, dict):
+                raise SettingError((key,), 'expected entries by name, such as {"NAME": {...}}')
+        if all(tree.get(key) for key in _SERVERS):
+            raise SettingError((_SERVERS[1],), f"move its entries into {_SERVERS[0]}")
+        states = (tree.get("skills") or {}).items()
+        return cls(tree, frozenset(name for name, state in states if not _is_on(state, ("skills", name))))
+
+    @property
+    def servers_key(self) -> str:
+        return _SERVERS[1] if self.tree.get(_SERVERS[1]) else _SERVERS[0]
+
+    @property
+    def servers(self) -> Json:
+        return self.tree.get(self.servers_key) or {}
+
+    @property
+    def unused_keys(self) -> list[str]:
+        return [
+            key for key, value in self.tree.items() if value and key not in (*_SERVERS, "skills", "$schema")
+        ]
+
+    def with_servers(self, servers: Json) -> Json:
+        return self.tree | {self.servers_key: servers}
+
+    def with_skill(self, name: str, *, enabled: bool) -> Json:
+        skills = self.tree.get("skills") or {}
+        state = skills[name] if isinstance(skills.get(name), dict) else {}
+        return self.tree | {"skills": skills | {name: state | {"enabled": enabled}}}
+
+
+def _load(source: str) -> Any:
+    source = "\n".join(text.lines(source))
+    try:
+        tree = json.loads(source if source.strip() else "{}", object_pairs_hook=_without_repeats)
+        json.dumps(tree, ensure_ascii=False, allow_nan=False).encode()  # What is read has to be written back.
+    except json.JSONDecodeError as error:
+        rest = source[error.pos :]
+        problem = next((hint for start, hint in _HINTS.items() if re.match(start, rest)), error.msg)
+        raise SettingError((), f"line {error.lineno}, column {error.colno}: {problem}") from None
+    except RecursionError:
+        raise SettingError((), "it is nested too deep") from None
+    except ValueError as error:
+        raise SettingError((), f"it holds NaN, an endless number or half a character ({error})") from None
+    return tree
+
+
+def _without_repeats(pairs: list[tuple[str, Any]]) -> Json:
+    """A second block, pasted below the first, would otherwise take its place unseen."""
+    merged: Json = {}
+    for key, value in pairs:
+        if key in merged:
+            raise SettingError((), f"the key {key!r} is there twice; merge the two")
+        merged[key] = value
+    return merged
+
+
+def _is_on(state: Any, key: KeyPath) -> bool:
+    enabled = state.get("enabled") if isinstance(state, dict) else state
+    try:
+        return enabled is None or TypeAdapter(bool).validate_python(enabled)
+    except ValidationError:
+        raise SettingError((*key, "enabled"), "expected true or false") from None

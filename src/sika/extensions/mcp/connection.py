@@ -1,0 +1,111 @@
+"""Talks to one server, through FastMCP's client and `langchain.mcp`. Importing this takes seconds."""
+
+import importlib
+import logging
+from collections.abc import AsyncIterator, Callable
+from contextlib import AsyncExitStack, asynccontextmanager
+from importlib.metadata import version
+from typing import Any, Literal
+
+import httpx2
+from fastmcp import Client
+from fastmcp.client.logging import LogMessage
+from langchain_core._api import suppress_langchain_beta_warning
+from langchain_core.tools import StructuredTool
+from mcp import MCPError, types
+
+from sika.errors import SikaError
+from sika.extensions.mcp.entries import Entry
+from sika.extensions.mcp.transport import Transport
+from sika.storage.records import Json
+
+with suppress_langchain_beta_warning():
+    from langchain.mcp import as_langchain_tool
+
+# The client would import this on the event loop, at the first result.
+importlib.import_module("jsonschema")
+
+logger = logging.getLogger(__name__)
+
+_IDENTITY = types.Implementation(name="sika", version=version("sika"))
+_NO_HANDSHAKE = (types.UNSUPPORTED_PROTOCOL_VERSION, types.METHOD_NOT_FOUND)
+_ADVICE = {
+    401: "Check the credentials in its `headers`",
+    403: "Check the credentials in its `headers`",
+    404: "Check its `url` and `type`",
+    405: "Check its `url` and `type`",
+}
+
+
+class RefusedError(SikaError):
+    """The server would not make this call, and the connection is still good."""
+
+
+class _Client(Client[Transport]):
+    async def call_tool(self, name: str, arguments: Json | None = None, **_: Any) -> Any:
+        """LangChain would keep the reason for a failure to itself, and cannot convert sound."""
+        try:
+            result = await self.call_tool_mcp(name, arguments or {})
+        except Exception as error:
+            is_closed = isinstance(error, MCPError) and error.code == types.CONNECTION_CLOSED
+            if is_closed or self.transport.refusal in (400, 404) or not self.is_connected():
+                raise SikaError(str(error)) from error
+            raise RefusedError(str(error)) from error
+        return result.model_copy(update={"content": [*map(_sound_as_file, result.content)]})
+
+
+class Connection:
+    def __init__(self, entry: Entry, on_exit: Callable[[], None]) -> None:
+        self._transport = Transport(entry)
+        self._on_exit = on_exit
+        self.tools: dict[str, StructuredTool] = {}
+
+    @asynccontextmanager
+    async def opened(self) -> AsyncIterator[None]:
+        async with AsyncExitStack() as stack:
+            # The handshake goes first: the protocol that replaces it has no session to keep a thread's state.
+            try:
+                client = await stack.enter_async_context(self._client("legacy"))
+            except Exception as error:
+                if getattr(_root_of(error), "code", None) not in _NO_HANDSHAKE:
+                    raise
+                client = await stack.enter_async_context(self._client("auto"))
+            self._transport.on_exit = self._on_exit
+            has_tools = client.server_capabilities and client.server_capabilities.tools is not None
+            for listed in await client.list_tools() if has_tools else ():
+                tool = await as_langchain_tool(listed, client)
+                assert isinstance(tool, StructuredTool)
+                self.tools[tool.name] = tool
+            yield
+
+    def explain(self, error: BaseException) -> str:
+        if status := self._transport.refusal:
+            return f"it answered with HTTP {status}. {_ADVICE.get(status, 'See its own log')}."
+        error = _root_of(error)
+        if isinstance(error, httpx2.ConnectError):
+            return f"it cannot be reached ({error}). Check its `url`, and that it is running."
+        return f"{str(error).rstrip('.') or type(error).__name__}."
+
+    @property
+    def printed(self) -> str:
+        return self._transport.printed.decode(errors="replace").strip()
+
+    def _client(self, mode: Literal["legacy", "auto"]) -> _Client:
+        return _Client(self._transport, mode=mode, client_info=_IDENTITY, log_handler=_log)
+
+
+def _root_of(error: BaseException) -> BaseException:
+    inner = error.exceptions[0] if isinstance(error, ExceptionGroup) else error.__cause__
+    return error if inner is None or isinstance(error, httpx2.HTTPError) else _root_of(inner)
+
+
+def _sound_as_file(block: types.ContentBlock) -> types.ContentBlock:
+    if not isinstance(block, types.AudioContent):
+        return block
+    return types.EmbeddedResource(
+        resource=types.BlobResourceContents(uri="audio:", blob=block.data, mime_type=block.mime_type)
+    )
+
+
+async def _log(message: LogMessage) -> None:
+    logger.debug("An MCP server says: %s", message.data)

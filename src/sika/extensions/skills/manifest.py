@@ -1,0 +1,96 @@
+"""Reads a SKILL.md: YAML between two `---` lines, then Markdown."""
+
+import re
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+from ruamel.yaml import YAML
+from ruamel.yaml.error import MarkedYAMLError
+from ruamel.yaml.reader import ReaderError
+
+from sika.errors import SikaError
+from sika.workspace import text
+
+FILE_NAME = "SKILL.md"
+MAX_BYTES = 256 * 1024
+MAX_DESCRIPTION = 1024
+
+_MAX_FRONT_MATTER = 16 * 1024
+_MAX_NAME = 64
+_PORTABLE_NAME = re.compile(r"[a-z0-9]+(-[a-z0-9]+)*")
+_PARTS = re.compile(r"(\s*)---[ \t]*\n(.*?)^---[ \t]*$(.*)", re.DOTALL | re.MULTILINE)
+# People write prose here with no quotes. YAML would refuse its `: `, and drop what follows a ` #`.
+_BARE_DESCRIPTION = re.compile(r"""^description:[ \t]+([^\s"'|>#].*(?:\n[ \t]+\S.*)*)""", re.MULTILINE)
+
+Decoder = Callable[[bytes], str]
+
+
+class BadSkillError(SikaError):
+    pass
+
+
+@dataclass(frozen=True)
+class Manifest:
+    name: str
+    description: str
+    license: str | None
+    body: str
+
+
+def is_manifest(file_name: str) -> bool:
+    return file_name.lower() == FILE_NAME.lower()
+
+
+def parse(content: bytes, decode: Decoder = text.decode) -> Manifest:
+    """Takes whatever makes sense, so that a skill written for another agent loads as it is."""
+    if len(content) > MAX_BYTES:
+        raise BadSkillError(f"larger than the limit of {MAX_BYTES} bytes; move details into other files")
+    if not (parts := _PARTS.match("\n".join(text.lines(decode(content))))):
+        raise BadSkillError("line 1: expected `name:` and `description:` at the top, between two `---` lines")
+    fields = _fields(parts[2], first_line=parts[1].count("\n") + 2)
+    name, description = _required(fields, "name"), _required(fields, "description")
+    if len(name) > _MAX_NAME or "/" in name:
+        raise BadSkillError(f"name: use at most {_MAX_NAME} characters, and no slash")
+    terms = fields.get("license")
+    return Manifest(name, description, terms if terms and isinstance(terms, str) else None, parts[3].strip())
+
+
+def parse_new(content: bytes) -> Manifest:
+    """A skill that comes through the API is held to the format, since its name becomes a folder's."""
+    manifest = parse(content)
+    if not _PORTABLE_NAME.fullmatch(manifest.name) or manifest.name == "custom":
+        raise BadSkillError("name: use lowercase letters, digits and single hyphens, and not 'custom'")
+    if len(manifest.description) > MAX_DESCRIPTION:
+        raise BadSkillError(f"description: longer than {MAX_DESCRIPTION} characters")
+    return manifest
+
+
+def _fields(source: str, first_line: int) -> dict[str, Any]:
+    if len(source) > _MAX_FRONT_MATTER:
+        raise BadSkillError(f"the part between the `---` lines is longer than {_MAX_FRONT_MATTER} characters")
+    # Text that is pasted from a web page has no-break spaces.
+    source = _BARE_DESCRIPTION.sub(_quoted, source.replace("\xa0", " "))
+    try:
+        fields = YAML(typ="base").load(source)
+    except MarkedYAMLError as error:
+        problem = "YAML is indented with spaces, not tabs" if "'\\t'" in error.problem else error.problem
+        raise BadSkillError(f"line {first_line + error.problem_mark.line}: {problem}") from None
+    except ReaderError as error:
+        line = first_line + source.count("\n", 0, error.position)
+        raise BadSkillError(f"line {line}: remove the control character") from None
+    except Exception as error:
+        raise BadSkillError(f"the part between the `---` lines is not YAML: {error}") from None
+    if not isinstance(fields, dict):
+        raise BadSkillError(f"line {first_line}: expected `name: ...` and `description: ...`")
+    return fields
+
+
+def _quoted(found: re.Match[str]) -> str:
+    return "description: '{}'".format(found[1].replace("'", "''"))
+
+
+def _required(fields: dict[str, Any], key: str) -> str:
+    if not isinstance(value := fields.get(key), str) or not value.strip():
+        raise BadSkillError(f"{key}: give it as text, between the `---` lines")
+    return " ".join(value.encode(errors="replace").decode().split())

@@ -1,0 +1,42 @@
+"""`sika doctor`."""
+
+from support.extensions import add_skill, no_extensions_left, set_servers, stub  # noqa: F401
+from support.scripted_model import Reply
+from support.server import run_cli
+
+
+def test_a_healthy_setup_passes_while_its_server_runs(bubblewrap, server, tmp_path):
+    set_servers(server, s=stub())
+    done = run_cli(tmp_path, "doctor", "--home", str(server.home), "--config", str(server.config_file))
+    assert (done.returncode, done.stderr) == (0, ""), done.stdout
+    assert [line.partition(":")[0] for line in done.stdout.splitlines()[:6]] == [
+        f"ok    {subject}"
+        for subject in ("config", "model scripted", "database", "sandbox", "MCP server s", "skills")
+    ]
+
+
+def test_every_fault_is_named_with_its_remedy(own_server, model, tmp_path):
+    model.by_model["locked"] = Reply("Bad key sk-test-secret", status=401)
+    files = own_server(models=[model.entry(), model.entry("locked")])
+    files.home.mkdir()
+    (files.home / "checkpoints.db").write_text("Not a database.")
+    set_servers(files, s=stub(env={"KEY": "$NOT_SET"}))
+    add_skill(files, "public/bad", "Just text.")
+    done = run_cli(tmp_path, "doctor", PATH=str(tmp_path))
+    assert (done.returncode, "sk-test-secret" in done.stdout) == (1, False)
+    for expected in (
+        "ok    model scripted",
+        "FAIL  model locked: Model 'locked' refused the API key. Check its `api_key`",
+        "checkpoints.db: file is not a database. Check its permissions, or restore it",
+        "FAIL  sandbox: bubblewrap is not installed",
+        "mcpServers.s.env.KEY: the variable NOT_SET is not set",
+        "skills/public/bad/SKILL.md: line 1: expected",
+        "5 to mend.",
+    ):
+        assert expected in done.stdout, done.stdout
+
+
+def test_a_config_that_cannot_be_read_is_located(tmp_path):
+    (tmp_path / "config.yaml").write_text("runs:\n  max_attempts: many\n")
+    done = run_cli(tmp_path, "doctor")
+    assert (done.returncode, "config.yaml, line 2: runs.max_attempts" in done.stdout) == (1, True)
