@@ -9,6 +9,8 @@ from support.chat import Chat
 AUTH = "/api/v1/auth"
 PUBLIC = {
     "/health",
+    "/ok",
+    "/api/ok",
     *(
         f"{AUTH}/{name}"
         for name in ("setup-status", "initialize", "register", "login/local", "token", "logout")
@@ -19,10 +21,11 @@ FOR_ADMINS = re.compile(
     rf"\w+ (/api/(config|mcp|skills/custom)/.*|{AUTH}/users.*|{AUTH}/usage)|(PUT|POST) /api/skills/.*"
 )
 # Path parameters that name nothing of a user's own.
-SHARED = {"provider", "name", "user_id"}
+SHARED = {"provider", "name", "user_id", "namespace"}
 # What a body needs to get past validation. A route is sent the fields that its schema has.
 FILLER = {"input": {"messages": ["Hi."]}, "if_not_exists": "create", "if_exists": "do_nothing", "rating": 1}
-FILLER |= {"path": "/mnt/user-data/uploads/private.txt"}
+FILLER |= {"path": "/mnt/user-data/uploads/private.txt", "schedule": "0 0 1 1 *", "version": 1}
+FILLER |= {"id": 1, "method": "run.start", "channels": ["values"], "graph_id": "lead_agent"}
 
 
 @pytest.fixture
@@ -58,7 +61,9 @@ async def things_of(server, token, model):
     await chat.join(run_id := await chat.start(model.script("Private.")))
     feedback = await http.post(f"/threads/{chat.id}/runs/{run_id}/feedback", json={"rating": 1})
     agent = (await http.post("/agents", json={"name": f"agent-{chat.id}"})).json()
+    cron = await http.post(f"/threads/{chat.id}/runs/crons", json={"schedule": FILLER["schedule"]})
     return {
+        "cron_id": cron.json()["cron_id"],
         "agent_name": agent["name"],
         "assistant_id": agent["assistant_id"],
         "thread_id": chat.id,

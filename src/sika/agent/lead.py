@@ -35,7 +35,7 @@ class LeadAgent:
     """The lead agent as the runtime hosts it: it follows the config, and vets what runs ask of it."""
 
     description = "Sika's built-in agent."
-    has_title = True
+    is_built_in = True
 
     def __init__(self, config: LiveConfig, host: Host) -> None:
         self._host = host

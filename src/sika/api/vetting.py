@@ -1,6 +1,7 @@
 """Puts the runs and the assistants that a request names to the `Auth` handlers of a langgraph.json."""
 
 from sika.api.services import Services
+from sika.hosting.policy import Action
 from sika.runtime.request import RunOrder, RunRequest
 from sika.storage import assistants, threads
 from sika.storage.records import Assistant, Json, User
@@ -35,7 +36,7 @@ async def vetted_run(sika: Services, user: User, order: RunOrder) -> tuple[User,
 
 
 async def vetted_assistant(
-    sika: Services, user: User, name: str, action: str, value: Json
+    sika: Services, user: User, name: str, action: Action, value: Json
 ) -> tuple[User, Assistant]:
     """Who to act as on it. A graph's own assistant has no metadata to filter by, and is for everyone."""
     assistant = await sika.database.read(assistants.find, user.user_id, name)

@@ -18,7 +18,7 @@ class HostedGraph:
     description: str
     loaded: Graph | GraphFactory | None
     problem: str = ""
-    has_title: bool = False
+    is_built_in: bool = False
 
     def graph(self) -> Graph | GraphFactory:
         if self.loaded is None:

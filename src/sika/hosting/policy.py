@@ -1,4 +1,4 @@
-"""Carries out the `Auth` of a langgraph.json: its authenticator lets guests in, and its handlers bind everyone."""
+"""The `Auth` of a langgraph.json: its authenticator lets guests in, and its handlers bind everyone."""
 
 import hashlib
 import inspect
@@ -23,6 +23,9 @@ from sika.storage.records import GUEST_PREFIX, Json, User, Visitor
 logger = logging.getLogger(__name__)
 
 Resource = Literal["threads", "assistants", "crons", "store"]
+Action = Literal[
+    "create", "read", "update", "delete", "search", "create_run", "put", "get", "list_namespaces"
+]
 
 _PROVIDER = "langgraph.json"
 _IDS = ("thread_id", "assistant_id", "run_id", "cron_id")
@@ -61,7 +64,7 @@ class Policy:
             raise AuthError("account_disabled", "This account is disabled. Ask an admin.")
         return recalled(user, {"own_id": user_id, "claims": claims})
 
-    async def ask(self, user: User, resource: Resource, action: str, value: Json) -> Reach:
+    async def ask(self, user: User, resource: Resource, action: Action, value: Json) -> Reach:
         """The handler may change `value`. Raises if it refuses."""
         if not (self._auth and self.has_handlers):
             return Reach(user.user_id)
@@ -75,9 +78,7 @@ class Policy:
             with suppress(ValueError):
                 value[name] = value[name] and UUID(str(value[name]))
         who: Any = GraphUser.of(user)
-        context = Auth.types.AuthContext(
-            permissions=who.permissions, user=who, resource=resource, action=action
-        )  # type: ignore[arg-type]
+        context = Auth.types.AuthContext(who.permissions, who, resource, action)
         try:
             verdict = await found[-1](ctx=context, value=value)
             rules = None if isinstance(verdict, bool | None) else [*map(_rule, wire.plain(verdict).items())]
@@ -87,7 +88,9 @@ class Policy:
             raise ForbiddenError(f"You may not do this ({resource}.{action}).")
         return Reach(own_id(user), rules)
 
-    async def acting_on(self, user: User, resource: Resource, action: str, row_id: str, value: Json) -> User:
+    async def acting_on(
+        self, user: User, resource: Resource, action: Action, row_id: str, value: Json
+    ) -> User:
         """Who to act as on one row: its owner, if the handler's filter takes it in."""
         return await self.within(user, await self.ask(user, resource, action, value), resource, row_id)
 

@@ -1,4 +1,4 @@
-"""Loads all that one langgraph.json names. A graph that fails leaves the others up; anything else is fatal."""
+"""Loads what a langgraph.json names. A graph that fails leaves the others up; anything else is fatal."""
 
 import io
 import logging
@@ -49,13 +49,15 @@ class Project:
             for name, entry in manifest.graphs.items()
             if name not in taken_names
         }
-        self.auth: Auth | None = manifest.auth and self._object(
-            "auth.path", manifest.auth.path, _require_auth
+        self.auth: Auth | None = (
+            self._object("auth.path", manifest.auth.path, _require_auth) if manifest.auth else None
         )
         self.app: Any = manifest.http.app and self._object("http.app", manifest.http.app, _require_app)
         self.index = self._index(manifest.store.index) if manifest.store.index else None
         ttl = manifest.store.ttl
-        self.ttl = ttl and TTLConfig(default_ttl=ttl.default_ttl, refresh_on_read=ttl.refresh_on_read)
+        self.ttl = (
+            TTLConfig(default_ttl=ttl.default_ttl, refresh_on_read=ttl.refresh_on_read) if ttl else None
+        )
         self._types |= set(data_classes_in(self._folder))
 
     def share_types_with(self, allow: Callable[[Types], None]) -> None:

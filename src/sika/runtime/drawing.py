@@ -5,7 +5,7 @@ from collections.abc import Callable
 from contextlib import AbstractAsyncContextManager
 from typing import Any
 
-from langgraph.graph.state import _get_json_schema
+from langgraph.graph.state import StateGraph, _get_json_schema
 from langgraph.pregel import Pregel
 
 from sika.runtime.graphs import Graph, GraphRegistry
@@ -32,7 +32,7 @@ def schemas(graph: Graph, graph_id: str) -> Json:
         "graph_id": graph_id,
         "input_schema": _or_none(graph.get_input_jsonschema),
         "output_schema": _or_none(graph.get_output_jsonschema),
-        "state_schema": builder and _or_none(lambda: _state_schema(graph, builder.state_schema)),
+        "state_schema": builder and _or_none(lambda: _state_schema(graph, builder)),
         "config_schema": context,
         "context_schema": context,
     }
@@ -41,16 +41,11 @@ def schemas(graph: Graph, graph_id: str) -> Json:
 def subgraphs(graph: Graph, namespace: str | None, *, recurse: bool) -> Json:
     """Blocks."""
     found = graph.get_subgraphs(namespace=namespace, recurse=recurse)
-    return {name: schemas(inner, inner.name) for name, inner in found if isinstance(inner, Pregel)}
+    return {name: schemas(inner, inner.get_name()) for name, inner in found if isinstance(inner, Pregel)}
 
 
-def _state_schema(graph: Graph, state: type) -> Json:
-    return _get_json_schema(
-        typ=state,
-        schemas=graph.builder.schemas,
-        channels=graph.builder.channels,
-        name=graph.get_name("State"),
-    )  # type: ignore[attr-defined]
+def _state_schema(graph: Graph, builder: StateGraph[Any]) -> Json:
+    return _get_json_schema(builder.state_schema, builder.schemas, builder.channels, graph.get_name("State"))
 
 
 def _or_none(make: Callable[[], Any]) -> Any:

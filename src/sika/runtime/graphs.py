@@ -27,7 +27,7 @@ RUNTIME_KEY = "__pregel_runtime"
 class GraphSource(Protocol):
     description: str
     # Then we know its state: `title` names the thread, and a stopped answer belongs in `messages`.
-    has_title: bool
+    is_built_in: bool
 
     def graph(self) -> Graph | GraphFactory: ...
 
@@ -65,7 +65,7 @@ class GraphRegistry:
         return self.sources[graph_id]
 
     def is_built_in(self, graph_id: str) -> bool:
-        return graph_id in self.sources and self.sources[graph_id].has_title
+        return graph_id in self.sources and self.sources[graph_id].is_built_in
 
     def is_factory(self, graph_id: str) -> bool:
         return not isinstance(self[graph_id].graph(), Pregel)

@@ -61,7 +61,7 @@ class RunManager:
         return assistant, request
 
     def admit(self, db: Connection, user: User, order: RunOrder) -> lifecycle.Admission:
-        """The first half of `start`, for a caller with a transaction of its own. `launch` follows the commit."""
+        """The first half of `start`, inside the caller's transaction. `launch` follows the commit."""
         settings, created = self._config.settings, now()
         assistant, request = self.vetted(db, user, order)
         if request.resumes and (thread := threads.find(db, user.user_id, order.thread_id)):

@@ -17,6 +17,7 @@ from sika.storage.sqltypes import upsert
 from sika.storage.tables import store_items as items
 
 Scorer = Callable[[bytes], float]
+ItemRow = Row[*tuple[Any, ...]]
 
 _SHOWN = select(
     items.c.namespace, items.c.key, items.c.value, items.c.created_at, items.c.updated_at, items.c.ttl_minutes
@@ -38,7 +39,7 @@ def put(db: Connection, owner_id: str, op: PutOp, vectors: bytes | None) -> None
         upsert(db, items, fixed, changed)
 
 
-def get(db: Connection, owner_id: str, op: GetOp) -> tuple[Item | None, list[Row[Any]]]:
+def get(db: Connection, owner_id: str, op: GetOp) -> tuple[Item | None, list[ItemRow]]:
     """Also gives the rows that were read, for `renew`."""
     row = db.execute(_SHOWN.where(_is(owner_id, _joined(op.namespace), op.key), _is_alive())).first()
     return (Item(**_fields(row)), [row]) if row else (None, [])
@@ -46,7 +47,7 @@ def get(db: Connection, owner_id: str, op: GetOp) -> tuple[Item | None, list[Row
 
 def search(
     db: Connection, owner_id: str, op: SearchOp, score: Scorer | None
-) -> tuple[list[SearchItem], list[Row[Any]]]:
+) -> tuple[list[SearchItem], list[ItemRow]]:
     """The best matches first, or with no `score` the newest."""
     prefix = _joined(op.namespace_prefix)
     query = (_SHOWN.add_columns(items.c.vectors) if score else _SHOWN).where(
@@ -79,7 +80,7 @@ def namespaces(db: Connection, owner_id: str, op: ListNamespacesOp) -> list[tupl
     return sorted(set(matching))[op.offset : op.offset + op.limit]
 
 
-def renew(db: Connection, owner_id: str, rows: Sequence[Row[Any]]) -> None:
+def renew(db: Connection, owner_id: str, rows: Sequence[ItemRow]) -> None:
     for row in rows:
         unchanged = _is(owner_id, row.namespace, row.key) & (items.c.ttl_minutes == row.ttl_minutes)
         db.execute(items.update().where(unchanged).values(expires_at=_after(row.ttl_minutes)))
@@ -117,6 +118,6 @@ def _after(minutes: float | None) -> datetime | None:
     return None if minutes is None else now() + timedelta(minutes=minutes)
 
 
-def _fields(row: Row[Any]) -> dict[str, Any]:
+def _fields(row: ItemRow) -> dict[str, Any]:
     names = ("key", "value", "created_at", "updated_at")
     return {"namespace": _split(row.namespace), **{name: getattr(row, name) for name in names}}

@@ -13,7 +13,7 @@ from sika.api.schemas.runs import RunOut, RunsToCancel, shown_run
 from sika.api.services import LONG_LIVED, Caller, Sika
 from sika.errors import InvalidInputError, NotFoundError
 from sika.storage import runs, threads
-from sika.storage.records import StopReason
+from sika.storage.records import Json, StopReason
 
 router = new_router("runs", "/runs")
 
@@ -41,7 +41,7 @@ async def cancel_runs(
     """The unfinished runs that match all that is given."""
     if not (body.thread_id or body.run_ids or body.status):
         raise InvalidInputError("body", "give `thread_id`, `run_ids` or `status`")
-    value = {"thread_id": body.thread_id, "metadata": {}, "action": action}
+    value: Json = {"thread_id": body.thread_id, "metadata": {}, "action": action}
     reach = await sika.policy.ask(user, "threads", "update", value)
     if body.thread_id:
         user = await sika.policy.within(user, reach, "threads", body.thread_id)

@@ -74,7 +74,8 @@ async def create_assistant(body: AssistantCreate, user: Caller, sika: Sika) -> R
             raise NotFoundError("Assistant", assistant_id)
         return assistants.add(db, new)
 
-    return _answer(await sika.database.write(add) or await _readable(sika, user, assistant_id))
+    added = await sika.database.write(add)
+    return _answer(added or await _readable(sika, user, assistant_id))
 
 
 @router.post("/search", response_model=list[AssistantOut])

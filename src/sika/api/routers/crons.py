@@ -67,7 +67,7 @@ async def _made(
 
 async def _create(sika: Services, user: User, thread_id: str | None, body: CronCreate) -> Response:
     cron_id = str(uuid4())
-    value = body.model_dump(include={"schedule", "end_time", "metadata"}) | {
+    value: Json = body.model_dump(include={"schedule", "end_time", "metadata"}) | {
         "cron_id": cron_id,
         "thread_id": thread_id,
     }
@@ -86,9 +86,11 @@ async def _matching(sika: Services, user: User, body: CronFilter) -> rows.Query:
     reach = await sika.policy.ask(
         user, "crons", "search", body.model_dump() | {"metadata": body.metadata or {}}
     )
-    named = body.assistant_id and await sika.database.read(assistants.find, user.user_id, body.assistant_id)
+    named = await sika.database.read(assistants.find, user.user_id, body.assistant_id or "")
     filters = body.model_dump(include={*CronFilter.model_fields})
-    return crons.matching(reach, **filters | ({"assistant_id": named.assistant_id} if named else {}))
+    if named:
+        filters["assistant_id"] = named.assistant_id
+    return crons.matching(reach, **filters)
 
 
 @router.post("/runs/crons", response_model=CronOut)

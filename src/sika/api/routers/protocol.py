@@ -65,7 +65,7 @@ async def _as_run(sika: Services, user: User, thread_id: str, command: ProtocolC
         raise _CommandError("no_such_interrupt", f"The interrupt '{unknown.pop()[:100]}' is not open.")
     # The answer goes on with the run that asked, so it has that run's options unless it brings its own.
     last = await sika.database.read(runs.latest, thread_id)
-    earlier = {name: last.kwargs.get(name) for name in ("config", "context")} if last else {}
+    earlier: Json = {name: last.kwargs.get(name) for name in ("config", "context")} if last else {}
     if earlier.get("config"):
         earlier["config"] |= {"configurable": without_reserved(earlier["config"].get("configurable", {}))}
     resume = {answer.interrupt_id: answer.response for answer in answers}

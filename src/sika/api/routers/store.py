@@ -13,6 +13,7 @@ from sika.api.routing import new_router
 from sika.api.schemas.common import Body, Limit, Minutes, Offset
 from sika.api.services import Caller, Services, Sika
 from sika.errors import InvalidInputError, NotFoundError
+from sika.hosting.policy import Action
 from sika.storage.records import Json, User
 
 router = new_router("store", "/store")
@@ -48,7 +49,7 @@ class NamespaceSearch(Body):
     offset: Offset = 0
 
 
-async def _vetted(sika: Services, user: User, action: str, value: Json) -> tuple[tuple[str, ...], Json]:
+async def _vetted(sika: Services, user: User, action: Action, value: Json) -> tuple[tuple[str, ...], Json]:
     """The namespace, and the rest, as the handler leaves them."""
     await sika.policy.ask(user, "store", action, value)
     return tuple(value.pop("namespace") or ()), value

@@ -40,7 +40,8 @@ class StepUpdate(Body):
     as_node: str
 
     def for_graph(self) -> GraphUpdate:
-        return GraphUpdate(self.command.for_graph() if self.command else self.values, self.as_node)
+        values: Any = self.command.for_graph() if self.command else self.values
+        return GraphUpdate(values, self.as_node)
 
 
 class Superstep(Body):

@@ -69,7 +69,7 @@ class MessageBlocks:
 def as_chunk(message: Json) -> AIMessageChunk | None:
     """A whole reply is its own last chunk. Messages of other kinds reach clients with the values."""
     if message["type"] == "ai":
-        return AIMessageChunk(**message | {"type": "AIMessageChunk", "chunk_position": "last"})
+        message = message | {"type": "AIMessageChunk", "chunk_position": "last"}
     return AIMessageChunk(**message) if message["type"] == "AIMessageChunk" else None
 
 

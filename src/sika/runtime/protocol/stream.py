@@ -49,7 +49,7 @@ class ProtocolStreams:
     async def open(
         self, user: User, thread_id: str, subscription: Subscription
     ) -> AsyncIterator[list[Event]]:
-        """With no `since` it replays the latest run alone: the end of an earlier one would settle a submit."""
+        """With no `since` it replays the latest run alone: an earlier one's end would settle a submit."""
         latest = await self._database.read(runs.newest_in_line, thread_id)
         position = position_of(subscription.since) if subscription.since else latest.position if latest else 0
 

@@ -1,6 +1,6 @@
 """Turns one run's events into the protocol's. The same events give the same ids, whoever reads them."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -125,7 +125,7 @@ def _custom(data: Any) -> Json:
     return data if is_named else {"payload": data}
 
 
-_PLAIN = {
+_PLAIN: dict[str, tuple[str, Callable[[Any], Json]]] = {
     "tools": ("tools", _tool),
     "lifecycle": ("lifecycle", _subgraph),
     "custom": ("custom", _custom),

@@ -1,4 +1,4 @@
-"""The saver that graphs are given. Its calls take effect on each thread in the order in which they are made."""
+"""The saver that graphs are given. On each thread, calls take effect in the order they were made."""
 
 import asyncio
 import copy

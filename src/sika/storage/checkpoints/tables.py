@@ -126,7 +126,7 @@ class CheckpointTables(ABC):
             self.query(f"INSERT INTO {table} (thread_id, {columns}) {rows}", target_id, source_id)
 
     def cut_history(self, thread_id: str, head: str) -> None:
-        """Removes `head` too, but not its writes. A subgraph with a memory of its own has no `:` in its name."""
+        """Removes `head` too, but not its writes. A subgraph with its own memory has no `:` in its name."""
         older = "thread_id = ? AND checkpoint_id < ? AND (checkpoint_ns = '' OR checkpoint_ns LIKE ?)"
         for table in ("checkpoints", self.writes):
             self.query(f"DELETE FROM {table} WHERE {older}", thread_id, head, "%:%")
