@@ -88,6 +88,7 @@ async def test_a_bad_skill_is_reported_and_the_others_load(server, http):
             "---\nname: broken\n\tdescription: x\n---\n",
             "line 3: YAML is indented with spaces",
         ),
+        "public/deep": ("---\nname: " + "[" * 15_000 + "\n---\n", "line 2: nested more than 32 levels"),
         "public/huge": (TIDY + "x" * 300_000, "larger than the limit"),
         "public/terse": ("---\nname: terse\n---\n", "description: give it as text"),
         "public/twin": (TIDY, "'tidy' is taken by /mnt/skills/custom/tidy/SKILL.md"),

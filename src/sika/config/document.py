@@ -10,13 +10,13 @@ from pydantic import ValidationError
 
 from sika.config import deerflow
 from sika.config.draft import Draft
+from sika.config.nesting import MAX_DEPTH
 from sika.config.parsing import parse
 from sika.config.section import Plugin, Section
 from sika.config.settings import Settings
 from sika.errors import KeyPath, SettingError, spell_key
 
 MAX_VALUES = 20_000
-MAX_DEPTH = 32
 
 _VARIABLE = re.compile(r"\$(?:([A-Za-z_]\w*)|\{([A-Za-z_]\w*)\})")
 # DeerFlow has no keys here that we lack, so a near miss is a mistake whoever the file was written for.

@@ -7,12 +7,12 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from ruamel.yaml import YAML
 from ruamel.yaml.constructor import DuplicateKeyError, RoundTripConstructor
 from ruamel.yaml.error import MarkedYAMLError, YAMLError
 from ruamel.yaml.resolver import VersionedResolver
 
 from sika.config.deerflow import is_deerflows
+from sika.config.nesting import shallow_yaml
 from sika.errors import SetupError
 
 # Web pages and word processors put these where YAML wants a space, and YAML reads them as letters.
@@ -38,7 +38,7 @@ def parse(path: Path | None, content: bytes) -> Any:
         if is_deerflows(_load_with_repeats(content, VersionedResolver)):
             # As DeerFlow reads it: `yes` is true, and a block that is repeated replaces the earlier one.
             return _load_with_repeats(content, _OlderScalars)
-        return YAML().load(content)
+        return shallow_yaml().load(content)
     except MarkedYAMLError as error:
         raise SetupError(f"{path}, line {error.problem_mark.line + 1}: {_problem(error)}") from error
     except Exception as error:
@@ -46,7 +46,7 @@ def parse(path: Path | None, content: bytes) -> Any:
 
 
 def _load_with_repeats(content: bytes, resolver: type[VersionedResolver]) -> Any:
-    yaml = YAML()
+    yaml = shallow_yaml()
     yaml.Constructor, yaml.Resolver = _LastKeyWins, resolver
     return yaml.load(content)
 
@@ -80,7 +80,7 @@ def _lines_of_prose(text: str) -> set[int]:
     """Those inside a quoted or block string, such as a prompt, where any character is in order."""
     lines: set[int] = set()
     with suppress(YAMLError):
-        for token in YAML().scan(text):
+        for token in shallow_yaml().scan(text):
             if getattr(token, "style", None):
                 start, end = token.start_mark, token.end_mark
                 lines.update(range(start.line + 1, end.line + (token.style in "'\"")))

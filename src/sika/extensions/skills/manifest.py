@@ -5,10 +5,10 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-from ruamel.yaml import YAML
 from ruamel.yaml.error import MarkedYAMLError
 from ruamel.yaml.reader import ReaderError
 
+from sika.config.nesting import shallow_yaml
 from sika.errors import SikaError
 from sika.workspace import text
 
@@ -72,7 +72,7 @@ def _fields(source: str, first_line: int) -> dict[str, Any]:
     # Text that is pasted from a web page has no-break spaces.
     source = _BARE_DESCRIPTION.sub(_quoted, source.replace("\xa0", " "))
     try:
-        fields = YAML(typ="base").load(source)
+        fields = shallow_yaml(text_only=True).load(source)
     except MarkedYAMLError as error:
         problem = "YAML is indented with spaces, not tabs" if "'\\t'" in error.problem else error.problem
         raise BadSkillError(f"line {first_line + error.problem_mark.line}: {problem}") from None
