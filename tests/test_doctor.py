@@ -17,7 +17,7 @@ def test_a_healthy_setup_passes_while_its_server_runs(bubblewrap, server, tmp_pa
 
 def test_every_fault_is_named_with_its_remedy(own_server, model, tmp_path):
     model.by_model["locked"] = Reply("Bad key sk-test-secret", status=401)
-    files = own_server(models=[model.entry(), model.entry("locked")])
+    files = own_server(models=[model.entry(), model.entry("locked")], guardrails={"enabled": True})
     files.home.mkdir()
     (files.home / "checkpoints.db").write_text("Not a database.")
     set_servers(files, s=stub(env={"KEY": "$NOT_SET"}))
@@ -25,6 +25,8 @@ def test_every_fault_is_named_with_its_remedy(own_server, model, tmp_path):
     done = run_cli(tmp_path, "doctor", PATH=str(tmp_path))
     assert (done.returncode, "sk-test-secret" in done.stdout) == (1, False)
     for expected in (
+        "warn  config: Sika does not use guardrails",
+        "warn  config: `guardrails` is switched on but NOT ENFORCED",
         "ok    model scripted",
         "FAIL  model locked: Model 'locked' refused the API key. Check its `api_key`",
         "checkpoints.db: file is not a database. Check its permissions, or restore it",

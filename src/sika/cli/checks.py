@@ -63,12 +63,14 @@ def _unused(subject: str, keys: list[str]) -> list[Finding]:
 
 
 def _config(config: LiveConfig, host: Host) -> list[Finding]:
+    notices = [Finding("warn", "config", notice) for notice in config.notices]
+    warnings = [*_unused("config", config.unknown_keys), *notices]
     try:
         LeadAgent(config, host)
     except SikaError as error:
-        return [Finding("FAIL", "config", str(error), "The server does not start until this is mended.")]
-    found = Finding("ok", "config", str(config.path or "there is no file, so the defaults apply"))
-    return [found, *_unused("config", config.unknown_keys)]
+        remedy = "The server does not start until this is mended."
+        return [Finding("FAIL", "config", str(error), remedy), *warnings]
+    return [Finding("ok", "config", str(config.path or "there is no file, so the defaults apply")), *warnings]
 
 
 async def _models(config: LiveConfig, transport: Transport) -> list[Finding]:
