@@ -43,6 +43,7 @@ async def test_a_server_runs_on_their_file_and_variables(own_server, model, tmp_
     (config := tmp_path / "theirs.yaml").write_text(
         THEIRS + "extensions:\n  middlewares: ['support.tools:Counter']\n"
     )
+    (extensions := tmp_path / "theirs.json").write_text('{"skills": {"data-analysis": {"enabled": false}}}')
     port = free_port()
     server = own_server(
         None,
@@ -51,6 +52,7 @@ async def test_a_server_runs_on_their_file_and_variables(own_server, model, tmp_
             "HOUSE_KEY": "house-key",
             "PATH": "/nowhere",  # So that there is no bubblewrap.
             "DEER_FLOW_CONFIG_PATH": str(config),
+            "DEER_FLOW_EXTENSIONS_CONFIG_PATH": str(extensions),
             "DEER_FLOW_AUTH_DISABLED": "1",
             "GATEWAY_PORT": str(port),
             "GATEWAY_ENABLE_DOCS": "false",
@@ -62,6 +64,7 @@ async def test_a_server_runs_on_their_file_and_variables(own_server, model, tmp_
     (request,) = script.requests
     assert (request["model"], request["max_tokens"], request["enable_thinking"]) == ("house-large", 900, True)
     assert {"web_search", "web_fetch", "grep", "bash", "present_files", "task"} < set(script.tools())
+    assert ["data-analysis" in script.system(), "research-report" in script.system()] == [False, True]
     assert (await chat.values())["model_calls"] == 1
     assert (await server.browser().get("/models")).status_code == 401
     assert (await (await server.http(prefix="")).get("/docs")).status_code == 404
@@ -185,12 +188,14 @@ def test_their_variables_fill_in_what_the_file_leaves_open(load):
         "GATEWAY_CORS_ORIGINS": "https://a.test/,https://b.test",
         "GATEWAY_ENABLE_DOCS": "false",
         "DEER_FLOW_SKILLS_PATH": "/srv/skills",
+        "DEER_FLOW_MCP_STDIO_COMMAND_ALLOWLIST": "uvx, docker",
     }
     settings = load(THEIRS + "server: {enable_docs: true}\n", **variables).settings
     assert settings.auth.jwt_secret.get_secret_value() == "s" * 32
     assert [*map(str, settings.server.trusted_proxies)] == ["10.0.0.0/8", "::1/128"]
     assert settings.server.cors_origins == ["https://a.test", "https://b.test"]
     assert (settings.server.enable_docs, settings.skills.path) == (True, "/srv/skills")
+    assert settings.mcp.allowed_commands == ["uvx", "docker"]
     with pytest.raises(SetupError, match=r"^The variable GATEWAY_CORS_ORIGINS: list each origin"):
         load(THEIRS, GATEWAY_CORS_ORIGINS="*")
 

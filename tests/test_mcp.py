@@ -46,7 +46,7 @@ async def test_servers_added_through_the_api_work_in_the_next_run_on_every_trans
     server, http, client, chat, model, remote
 ):
     sse_url, http_url, children = remote
-    server.configure(mcp={"allowed_commands": [sys.executable], "wait_seconds": 60})
+    server.configure(mcp={"allowed_commands": [sys.executable], "api_wait_seconds": 60})
     (server.folder / ".env").write_text("MCP_TOKEN=open-sesame")
     headers = {"Authorization": "Bearer $MCP_TOKEN"}
     servers = {
@@ -142,6 +142,32 @@ async def test_broken_servers_fail_by_themselves(server, http, chat, model):
     }.items():
         assert problem in found[name]["error"]
     assert "sk-hidden" not in server.log
+
+
+async def test_the_admin_waits_for_a_slow_new_server_and_no_run_does(server, http, chat, model, tmp_path):
+    patient = {"allowed_commands": [sys.executable], "wait_seconds": 1000, "api_wait_seconds": 1000}
+    server.configure(mcp=patient)
+    gate = tmp_path / "gate"
+    body = {"mcp_servers": {"s": stub(env={"START_GATE": str(gate)}, session_init_timeout=1000)}}
+    adding = asyncio.create_task(http.put("/mcp/config", json=body))
+    await eventually(gate.with_suffix(".reached").exists)
+    await chat.say(meanwhile := model.script())
+    server.configure(mcp=patient | {"wait_seconds": 0})
+    assert not adding.done()
+    gate.touch()
+    await adding
+    await chat.say(after := model.script())
+    assert ["s_count" in meanwhile.tools(), "s_count" in after.tools()] == [False, True]
+
+
+async def test_after_a_reset_runs_wait_only_for_servers_that_worked(server, http, chat, model):
+    server.configure(mcp={"wait_seconds": 0})
+    set_servers(server, s=stub(), silent=stub("silent", session_init_timeout=1000))
+    assert await chat.call(model, "s_count") == "1"
+    server.configure(mcp={"wait_seconds": 1000, "api_wait_seconds": 0})
+    assert (await http.post("/mcp/cache/reset")).is_success
+    await chat.say(script := model.script())
+    assert "s_count" in script.tools()
 
 
 async def test_a_failed_server_is_tried_again(server, http, tmp_path):

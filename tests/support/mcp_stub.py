@@ -70,6 +70,8 @@ def answer(request):
 if __name__ == "__main__":
     if "exits" in sys.argv:
         sys.exit(f"The key {os.environ.get('KEY')} has expired.")
+    if gate := os.environ.get("START_GATE"):
+        hold(gate)
     if "stubborn" in sys.argv:
         signal.signal(signal.SIGTERM, signal.SIG_IGN)
     for line in sys.stdin:

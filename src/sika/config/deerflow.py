@@ -84,8 +84,10 @@ _VARIABLES = {
     "GATEWAY_CORS_ORIGINS": "server.cors_origins",
     "GATEWAY_ENABLE_DOCS": "server.enable_docs",
     "DEER_FLOW_SKILLS_PATH": "skills.path",
+    "DEER_FLOW_EXTENSIONS_CONFIG_PATH": "extensions_file",
+    "DEER_FLOW_MCP_STDIO_COMMAND_ALLOWLIST": "mcp.allowed_commands",
 }
-_LISTS = ("AUTH_TRUSTED_PROXIES", "GATEWAY_CORS_ORIGINS")
+_LISTS = ("AUTH_TRUSTED_PROXIES", "GATEWAY_CORS_ORIGINS", "DEER_FLOW_MCP_STDIO_COMMAND_ALLOWLIST")
 
 # With these values, they ask for what Sika always does.
 _ALWAYS_SO = {

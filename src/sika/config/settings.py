@@ -87,6 +87,7 @@ class McpSettings(Section):
     session_init_timeout: Seconds = 60
     tool_call_timeout: Seconds = 300
     wait_seconds: float = Field(default=10, ge=0)
+    api_wait_seconds: float = Field(default=25, ge=0)
     retry_seconds: Seconds = 30
     idle_seconds: Seconds = 600
     max_sessions: Count = 32
@@ -112,6 +113,7 @@ class Settings(Section):
     memory: MemorySettings = MemorySettings()
     skills: SkillSettings = SkillSettings()
     mcp: McpSettings = McpSettings()
+    extensions_file: Name | None = None
     suggestions: SuggestionSettings = SuggestionSettings()
     graphs: Name | None = None
     max_recursion_limit: Count = 1000

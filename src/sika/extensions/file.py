@@ -17,14 +17,19 @@ logger = logging.getLogger(__name__)
 _NAMES = ("extensions_config.json", "mcp_config.json")
 
 
+def candidates_in(folder: Path, chosen: str | None) -> list[Path]:
+    return [folder / name for name in ([chosen] if chosen else _NAMES)]
+
+
 class ExtensionsFile:
-    def __init__(self, folder: Path) -> None:
-        self.folder = folder
-        self.path = folder / _NAMES[0]
+    def __init__(self, candidates: list[Path]) -> None:
+        """The first that exists is the file."""
+        self.candidates = candidates
+        self.path = candidates[0]
         self.document = Document()
         self.error: str | None = None
         self._content = b""
-        self._watch = FileWatch(folder / name for name in _NAMES)
+        self._watch = FileWatch(candidates)
 
     def reload(self) -> None:
         if not self._watch.may_have_changed():
@@ -49,8 +54,8 @@ class ExtensionsFile:
 
     def _load(self) -> None:
         try:
-            found = next((path for name in _NAMES if (path := self.folder / name).exists()), None)
-            self.path = found or self.folder / _NAMES[0]
+            found = next((path for path in self.candidates if path.exists()), None)
+            self.path = found or self.candidates[0]
             if found and found.stat().st_size > MAX_FILE_BYTES:
                 raise SettingError((), f"it is larger than the limit of {MAX_FILE_BYTES} bytes")
             content = found.read_bytes() if found else b""

@@ -5,12 +5,13 @@ import logging
 import os
 from collections.abc import Callable
 from functools import partial
+from pathlib import Path
 
 from sika.config.live import LiveConfig
 from sika.config.settings import Settings
 from sika.errors import spell_key
 from sika.extensions.document import Document
-from sika.extensions.file import ExtensionsFile
+from sika.extensions.file import ExtensionsFile, candidates_in
 from sika.extensions.mcp.entries import Wanted, unused_keys, wanted_servers
 from sika.extensions.mcp.servers import McpServers
 from sika.extensions.skills.library import Skills
@@ -26,7 +27,7 @@ class Extensions:
     def __init__(self, config: LiveConfig) -> None:
         self._config = config
         self._lane = Lane("sika-extensions")
-        self.file = ExtensionsFile(config.locations.config_folder())
+        self.file = ExtensionsFile(self._candidates(config.settings))
         self.skills = Skills()
         self.mcp = McpServers(config)
         self.unused_keys: list[str] = []
@@ -52,9 +53,9 @@ class Extensions:
     def _reload(self) -> None:
         # New settings may have moved the files, or come with new variables in .env.
         if (settings := self._config.settings) is not self._settings:
-            if (folder := self._config.locations.config_folder()) != self.file.folder:
-                self.file = ExtensionsFile(folder)
-            self.skills.move_to(folder / settings.skills.path)
+            if (candidates := self._candidates(settings)) != self.file.candidates:
+                self.file = ExtensionsFile(candidates)
+            self.skills.move_to(self._config.locations.config_folder() / settings.skills.path)
             self._settings, self._document = settings, None
         self.file.reload()
         if (document := self.file.document) is not self._document:
@@ -63,6 +64,9 @@ class Extensions:
             self.skills.disabled = document.disabled_skills
             self._note_unused(document)
         self.skills.reload()
+
+    def _candidates(self, settings: Settings) -> list[Path]:
+        return candidates_in(self._config.locations.config_folder(), settings.extensions_file)
 
     def _note_unused(self, document: Document) -> None:
         unused = document.unused_keys + [

@@ -50,19 +50,19 @@ async def get_mcp_config(_: Admin, extensions: Fresh) -> McpConfig:
 
 @router.put("/config")
 async def replace_mcp_config(body: McpConfig, admin: Admin, extensions: Fresh, sika: Sika) -> McpConfig:
-    """Servers that are left out are removed. Answers once new ones connect, or after `mcp.wait_seconds`."""
+    """Servers that are left out are removed. Waits for new ones to connect, up to `mcp.api_wait_seconds`."""
     allowed = sika.config.settings.mcp.allowed_commands
-    await extensions.edit(partial(replacing_servers, given=body.mcp_servers, allowed=allowed))
-    audit("mcp_servers_replaced", by=admin.email, servers=list(body.mcp_servers))
-    await extensions.mcp.settled()
+    async with extensions.mcp.changing():
+        await extensions.edit(partial(replacing_servers, given=body.mcp_servers, allowed=allowed))
+        audit("mcp_servers_replaced", by=admin.email, servers=list(body.mcp_servers))
     return await get_mcp_config(admin, extensions)
 
 
 @router.patch("/config")
 async def switch_mcp_server(body: McpSwitch, admin: Admin, extensions: Fresh) -> McpConfig:
-    await extensions.edit(partial(switching_server, name=body.server_name, enabled=body.enabled))
-    audit("mcp_server_switched", by=admin.email, server=body.server_name, enabled=body.enabled)
-    await extensions.mcp.settled()
+    async with extensions.mcp.changing():
+        await extensions.edit(partial(switching_server, name=body.server_name, enabled=body.enabled))
+        audit("mcp_server_switched", by=admin.email, server=body.server_name, enabled=body.enabled)
     return await get_mcp_config(admin, extensions)
 
 
@@ -82,6 +82,6 @@ async def mcp_status(_: Admin, extensions: Fresh) -> McpStatus:
 @router.post("/cache/reset")
 async def reset_mcp_cache(_: Admin, extensions: Fresh) -> dict[str, bool | str]:
     """Close every connection once its calls are over, and list the tools again."""
-    extensions.mcp.reset()
-    await extensions.mcp.settled()
-    return {"success": True, "message": "The MCP servers were connected afresh."}
+    async with extensions.mcp.changing():
+        extensions.mcp.reset()
+    return {"success": True, "message": "The MCP servers were started afresh. See /api/mcp/status."}

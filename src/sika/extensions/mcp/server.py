@@ -27,6 +27,7 @@ class McpServer:
         self.prefix = f"{name}_" if wanted.entry and wanted.entry.tool_name_prefix else ""
         self.error = wanted.problem
         self.tools: dict[str, RemoteTool] = {}
+        self.holds_up_runs = True  # while it first connects
         self._config = config
         self._tasks = tasks
         # The session that listed the tools has no owner, until the first thread to make a call takes it.

@@ -1,7 +1,8 @@
 """All the MCP servers. Each connects, fails and is replaced by itself."""
 
 import asyncio
-from collections.abc import Iterable, Mapping
+from collections.abc import AsyncIterator, Iterable, Mapping
+from contextlib import asynccontextmanager, suppress
 
 from sika.config.live import LiveConfig
 from sika.extensions.mcp.entries import Wanted
@@ -40,10 +41,26 @@ class McpServers:
         self.follow({})
         self.follow(wanted)
 
-    async def settled(self, servers: Iterable[McpServer] | None = None) -> None:
+    async def settled(self, servers: Iterable[McpServer]) -> None:
         """Give new servers a moment. It counts from their start, so a silent one holds up no later run."""
-        for server in [*(self.servers.values() if servers is None else servers)]:
-            await server.settled(self._config.settings.mcp.wait_seconds)
+        for server in servers:
+            if server.holds_up_runs:
+                await server.settled(self._config.settings.mcp.wait_seconds)
+
+    @asynccontextmanager
+    async def changing(self) -> AsyncIterator[None]:
+        """Whoever makes a change waits for the servers that it starts, so that runs need not."""
+        before = list(self.servers.values())
+        working = {server.name for server in before if server.status == "connected"}
+        yield
+        started = [server for server in self.servers.values() if server not in before]
+        for server in started:
+            # A run would otherwise lose tools that it had a moment ago.
+            server.holds_up_runs = server.name in working
+        with suppress(TimeoutError):
+            async with asyncio.timeout(self._config.settings.mcp.api_wait_seconds):
+                for server in started:
+                    await server.settled(patience=None)
 
     async def close(self) -> None:
         self.follow({})
