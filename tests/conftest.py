@@ -6,7 +6,7 @@ from hypothesis import settings
 from support import tools
 from support.chat import Chat
 from support.scripted_model import ScriptedModel
-from support.server import Server
+from support.server import PROJECT, Server
 
 from sika.agent.tools.toolbox import BUILT_IN
 
@@ -66,6 +66,27 @@ def own_server(tmp_path, base_config):
     yield make
     for server in servers:
         server.close()
+
+
+@pytest.fixture(scope="session")
+def host(tmp_path_factory, base_config, model):
+    """A server that hosts the graphs in support/project."""
+    runs = {"sweep_seconds": 0.3, "webhook_allowed_networks": ["127.0.0.1/32"], "webhook_attempts": 3}
+    server = Server(
+        tmp_path_factory.mktemp("host"),
+        base_config | {"runs": runs},
+        environment={"MODEL_URL": model.url},
+        arguments=["--graphs", str(PROJECT / "langgraph.json")],
+    ).start()
+    yield server
+    server.close()
+
+
+@pytest.fixture
+async def sdk(host):
+    """The client of a new user of `host`."""
+    async with await host.client(await host.new_token()) as client:
+        yield client
 
 
 @pytest.fixture

@@ -35,6 +35,15 @@ def contents(values):
     return [message["content"] for message in values.get("messages", [])]
 
 
+def trail(*steps):
+    """The input of the graphs in support/project."""
+    return {"trail": [*steps]}
+
+
+async def new_thread(client, **options):
+    return (await client.threads.create(**options))["thread_id"]
+
+
 class Chat:
     def __init__(self, client, thread_id):
         self.client = client
@@ -42,7 +51,7 @@ class Chat:
 
     @classmethod
     async def open(cls, client):
-        return cls(client, (await client.threads.create())["thread_id"])
+        return cls(client, await new_thread(client))
 
     async def say(self, script=None, **options):
         return await self.client.runs.wait(self.id, AGENT, input=script and script.input, **options)

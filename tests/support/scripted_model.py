@@ -120,10 +120,16 @@ class ScriptedModel:
     async def _listen(self):
         app = web.Application(client_max_size=64 << 20)
         app.router.add_post("/v1/chat/completions", self._complete)
+        app.router.add_post("/v1/resume", self._resume)
         self._runner = web.AppRunner(app, handler_cancellation=True, shutdown_timeout=0.1, access_log=None)
         await self._runner.setup()
         await web.TCPSite(self._runner, "127.0.0.1", 0, backlog=1024).start()
         return f"http://127.0.0.1:{self._runner.addresses[0][1]}/v1"
+
+    async def _resume(self, request):
+        """For tests in another process. The body is a script's text."""
+        self._scripts[_CUE.findall(await request.text())[-1]].replies[-1].resume.set()
+        return web.Response()
 
     def _reply_to(self, body):
         reply, answered = self.by_model.get(body["model"]), 0

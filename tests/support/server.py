@@ -28,6 +28,7 @@ from sika.storage.database import Database
 from support.forking import Forked
 
 TESTS = Path(__file__).parents[1]
+PROJECT = TESTS / "support" / "project"
 SIKA = [sys.executable, "-m", "sika"]
 
 _FOREIGN_VARIABLES = (

@@ -3,8 +3,9 @@
 from contextlib import suppress
 
 import orjson
+from fastapi.routing import iter_route_contexts
 from starlette.requests import HTTPConnection, Request
-from starlette.types import Message, Receive
+from starlette.types import Message, Receive, Scope
 
 from sika.api.credentials import AUTH_ROUTES
 from sika.api.routing import limited_body
@@ -35,12 +36,7 @@ async def admit_guest(connection: HTTPConnection, receive: Receive) -> tuple[Use
         )
         with suppress(orjson.JSONDecodeError):
             parsed = orjson.loads(body)
-    path_params = {}
-    for route in (
-        scope["app"].router.routes if {"path_params", "request"} & (sika.policy.wants or set()) else ()
-    ):
-        if path_params := route.matches({**scope})[1].get("path_params", {}):
-            break
+    path_params = _path_params(scope) if {"path_params", "request"} & (sika.policy.wants or set()) else {}
     offered = {
         "request": Request({**scope, "path_params": path_params}, _replaying(body or b"", receive)),
         "scope": scope,
@@ -53,6 +49,14 @@ async def admit_guest(connection: HTTPConnection, receive: Receive) -> tuple[Use
         "authorization": connection.headers.get("authorization"),
     }
     return await sika.policy.authenticate(offered), receive if body is None else _replaying(body, receive)
+
+
+def _path_params(scope: Scope) -> dict[str, str]:
+    """The request has not been routed yet."""
+    for route in iter_route_contexts(scope["app"].routes):
+        if scope["method"] in (route.methods or ()) and (found := route.path_regex.match(scope["path"])):
+            return dict(found.groupdict())
+    return {}
 
 
 def _replaying(body: bytes, receive: Receive) -> Receive:

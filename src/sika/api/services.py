@@ -13,7 +13,7 @@ from sika.auth.service import Auth
 from sika.config.live import LiveConfig
 from sika.errors import ForbiddenError
 from sika.extensions.service import Extensions
-from sika.hosting.policy import Policy
+from sika.hosting.policy import Action, Policy
 from sika.runtime.crons import Crons
 from sika.runtime.following import RunFollower
 from sika.runtime.graphs import GraphRegistry
@@ -81,7 +81,9 @@ async def _caller(connection: HTTPConnection) -> User:
         return user
     thread_id = named.get("thread_id") or await sika.database.read(runs.thread_of, named["run_id"])
     method = connection.scope["method"]
-    action = "read" if method == "GET" or connection.scope["path"].endswith(_READS_BY_POST) else "update"
+    action: Action = (
+        "read" if method == "GET" or connection.scope["path"].endswith(_READS_BY_POST) else "update"
+    )
     if method == "DELETE" and connection.scope["path"].endswith(
         (f"/threads/{thread_id}", f"/runs/{named.get('run_id')}")
     ):

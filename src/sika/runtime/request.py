@@ -7,6 +7,7 @@ from typing import Any, Literal, Self
 
 from langchain_core.runnables import RunnableConfig
 from langgraph._internal._config import DEFAULT_RECURSION_LIMIT
+from langgraph._internal._constants import CONFIG_KEY_RESUME_MAP, CONFIG_KEY_RESUMING
 from langgraph.pregel import Pregel
 from langgraph.types import Command, Durability, Send
 from pydantic import BaseModel, ConfigDict, Field
@@ -126,6 +127,21 @@ class RunRequest(Strict):
         }
         context = {k: v for k, v in assistant.context.items() if k not in named} | self.context
         return self.model_copy(update={"config": stored.model_copy(update=own | merged), "context": context})
+
+    @property
+    def has_resuming_parent(self) -> bool:
+        return self.config.configurable.get(CONFIG_KEY_RESUMING) is True and self.command is None
+
+    def following_parent(self, thread: Thread) -> Self:
+        """A RemoteGraph whose parent resumes sends its first input again, with any answers in its config."""
+        if not thread.paused:
+            return self
+        given = self.config.configurable.get(CONFIG_KEY_RESUME_MAP)
+        asked = {found["id"] for found in thread.open_interrupts}
+        answers = {key: given[key] for key in asked & given.keys()} if isinstance(given, dict) else {}
+        return self.model_copy(
+            update={"input": None, "command": RunCommand(resume=answers) if answers else None}
+        )
 
     def answering(self, source: GraphSource, thread: Thread) -> Self:
         if not (self.command and self.resumes) or self.checkpoint_id:

@@ -64,7 +64,9 @@ class RunManager:
         """The first half of `start`, inside the caller's transaction. `launch` follows the commit."""
         settings, created = self._config.settings, now()
         assistant, request = self.vetted(db, user, order)
-        if request.resumes and (thread := threads.find(db, user.user_id, order.thread_id)):
+        goes_on = request.resumes or request.has_resuming_parent
+        if goes_on and (thread := threads.find(db, user.user_id, order.thread_id)):
+            request = request if request.resumes else request.following_parent(thread)
             request = request.answering(self._graphs[assistant.graph_id], thread)
         run = Run(
             run_id=str(uuid4()),

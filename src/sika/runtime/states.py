@@ -5,7 +5,9 @@ from contextlib import AbstractAsyncContextManager, asynccontextmanager
 from typing import Any
 
 from langchain_core.runnables import RunnableConfig
+from langgraph._internal._config import recast_checkpoint_ns
 from langgraph.errors import InvalidUpdateError
+from langgraph.pregel import Pregel
 from langgraph.types import Command, StateSnapshot, StateUpdate
 
 from sika.config.live import LiveConfig
@@ -45,7 +47,8 @@ class ThreadStates:
         thread = await self._database.read(threads.get, user.user_id, thread_id)
         config = await self._locate(user, thread, address)
         async with self.graph_of(user, thread) as graph:
-            return self._shown(thread, await graph.aget_state(config, subgraphs=subgraphs))
+            reader = _graph_at(graph, address) or graph
+            return self._shown(thread, await reader.aget_state(config, subgraphs=subgraphs))
 
     async def require_checkpoint(self, user: User, thread_id: str, checkpoint_id: str) -> None:
         thread = await self._database.read(threads.get, user.user_id, thread_id)
@@ -68,7 +71,8 @@ class ThreadStates:
         config = await self._locate(user, thread, address)
         end: RunnableConfig | None = {"configurable": {"checkpoint_id": before}} if before else None
         async with self.graph_of(user, thread) as graph:
-            snapshots = graph.aget_state_history(config, filter=metadata, before=end, limit=limit)
+            reader = _graph_at(graph, address) or graph
+            snapshots = reader.aget_state_history(config, filter=metadata, before=end, limit=limit)
             return [self._shown(thread, snapshot) async for snapshot in snapshots]
 
     async def update(
@@ -100,8 +104,10 @@ class ThreadStates:
         ):
             start = await self._checkpointer.as_it_is(thread.thread_id, address.get("checkpoint_id", ""))
             config = await self._locate(user, thread, address)
+            if (writer := _graph_at(graph, address)) is None:
+                raise InvalidInputError("checkpoint_ns", "a subgraph that a tool calls cannot be updated")
             try:
-                config = await graph.abulk_update_state(config, supersteps)
+                config = await writer.abulk_update_state(config, supersteps)
                 newest = await graph.aget_state(self._graphs.config_for(user, thread.thread_id))
             except SikaError:
                 raise
@@ -196,3 +202,14 @@ class ThreadStates:
         if thread.status is ThreadStatus.BUSY:
             raise ConflictError(f"Thread '{thread_id}' has a run. Wait for it, or cancel it.")
         return thread
+
+
+def _graph_at(graph: Graph, address: Json) -> Graph | None:
+    """LangGraph looks for a subgraph only if the call brings no checkpointer, and ours all do.
+
+    One that a tool calls cannot be found. Its parent can still read the fields that they share.
+    """
+    if not (namespace := address.get("checkpoint_ns")):
+        return graph
+    found = graph.get_subgraphs(namespace=recast_checkpoint_ns(namespace), recurse=True)
+    return next((inner for _, inner in found if isinstance(inner, Pregel)), None)

@@ -1,0 +1,49 @@
+"""A factory in each form."""
+
+import os
+from contextlib import asynccontextmanager, contextmanager
+
+from graphs import one_node
+from langchain.agents import create_agent
+from langchain_core.runnables import RunnableConfig
+from langchain_openai import ChatOpenAI
+from langgraph_sdk.runtime import ServerRuntime
+from support.tools import add, ask
+
+_agent = create_agent(
+    ChatOpenAI(model="scripted", base_url=os.environ["MODEL_URL"], api_key="unused"), [add, ask]
+)
+_open = []
+
+
+def _telling(note):
+    async def tell(state):
+        return {"trail": [note() if callable(note) else note]}
+
+    return one_node(tell)
+
+
+def agent():
+    return _agent
+
+
+def plain():
+    return _telling(os.environ["GREETING"]).compile()
+
+
+async def awaited(config: RunnableConfig):
+    return _telling(config["configurable"].get("colour", "none"))
+
+
+@contextmanager
+def managed(runtime: ServerRuntime, config: RunnableConfig):
+    yield _telling(f"{runtime.access_context} {config['configurable'].get('colour')}").compile()
+
+
+@asynccontextmanager
+async def async_managed(config: RunnableConfig, runtime: ServerRuntime):
+    _open.append(runtime.user.identity)
+    try:
+        yield _telling(lambda: f"{_open.count(runtime.user.identity)} open").compile()
+    finally:
+        _open.remove(runtime.user.identity)

@@ -1,0 +1,102 @@
+"""Small graphs, each with one thing to show."""
+
+import asyncio
+import operator
+from dataclasses import dataclass
+from typing import Annotated
+
+from langchain_core.messages import AIMessage
+from langgraph.graph import START, MessagesState, StateGraph
+from langgraph.runtime import Runtime
+from langgraph.types import Command, interrupt
+from pydantic import BaseModel
+from typing_extensions import TypedDict
+
+
+class Trail(TypedDict):
+    trail: Annotated[list[str], operator.add]
+
+
+def one_node(node, state=Trail, **options):
+    return StateGraph(state, **options).add_node(node).add_edge(START, node.__name__)
+
+
+@dataclass
+class Voice:
+    prefix: str = "echo"
+
+
+async def say(state: MessagesState, runtime: Runtime[Voice]):
+    return {"messages": [AIMessage(f"{runtime.context.prefix}: {state['messages'][-1].text}")]}
+
+
+echo = one_node(say, MessagesState, context_schema=Voice).compile()
+
+
+async def first(state: Trail, runtime: Runtime):
+    runtime.stream_writer({"at": "first"})
+    if "fail" in state["trail"]:
+        raise ValueError("told to fail")
+    await asyncio.sleep(60 if "hang" in state["trail"] else 0)
+    return {"trail": ["first"]}
+
+
+def second(state: Trail):
+    return {"trail": ["second"]}
+
+
+steps = one_node(first).add_node(second).add_edge("first", "second")  # a builder
+
+
+def question(state: Trail):
+    return {"trail": [f"answer: {interrupt('Which?')}"]}
+
+
+asking = one_node(question).compile()
+
+
+class Wrapped(TypedDict):
+    result: list[str]
+
+
+def outer(state: Wrapped):
+    """Not a coroutine, so the subgraph uses the checkpointer's blocking methods."""
+    return {"result": asking.invoke({"trail": ["inside"]})["trail"]}
+
+
+nesting = one_node(outer, Wrapped).compile()
+
+
+class Point(BaseModel):
+    x: int
+
+
+class Shape(BaseModel):
+    point: Point = Point(x=0)
+    label: str = ""
+
+
+def move(state: Shape):
+    return {"point": Point(x=state.point.x + 1)}
+
+
+typed = one_node(move, Shape).compile()
+
+
+async def recall(state: Trail, runtime: Runtime):
+    await runtime.store.aput(("notes",), state["trail"][-1], {"text": state["trail"][-1]})
+    return {"trail": [" ".join(sorted(item.key for item in await runtime.store.asearch(("notes",))))]}
+
+
+memory = one_node(recall).compile()
+
+
+def hand_up(state: Trail):
+    return Command(graph=Command.PARENT, goto="after", update={"trail": ["handed up"]})
+
+
+handing_up = one_node(hand_up).compile()
+
+
+def embed(texts):
+    return [[float(word in text) + 0.01 for word in ("cat", "dog", "fish")] for text in texts]

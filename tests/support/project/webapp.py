@@ -1,0 +1,16 @@
+from contextlib import asynccontextmanager
+
+from fastapi import FastAPI, Request
+
+
+@asynccontextmanager
+async def lifespan(app):
+    yield {"started": True}
+
+
+app = FastAPI(lifespan=lifespan, openapi_url=None)
+
+
+@app.get("/hello/{name}")
+async def hello(name: str, request: Request):
+    return {"name": name, "user": request.user.identity, "started": request.state.started}

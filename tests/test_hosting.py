@@ -1,0 +1,107 @@
+"""What a langgraph.json names."""
+
+import json
+
+import httpx
+import pytest
+from langgraph_sdk.errors import UnprocessableEntityError
+from support.chat import new_thread, streamed_text, trail
+from support.scripted_model import Reply, words
+from support.server import run_cli
+
+
+@pytest.mark.parametrize(
+    ("graph", "told"),
+    [
+        ("plain", "Hello from env"),
+        ("awaited", "red"),
+        ("managed", "threads.create_run red"),
+        ("async_managed", "1 open"),
+    ],
+)
+async def test_each_form_of_factory_runs_and_is_read(sdk, graph, told):
+    thread_id = await new_thread(sdk)
+    for turn in (1, 2):
+        values = await sdk.runs.wait(thread_id, graph, input=trail(), context={"colour": "red"})
+        assert values == trail(*[told] * turn)
+    assert (await sdk.threads.get_state(thread_id))["values"] == values
+    assert "tell" in [node["id"] for node in (await sdk.assistants.get_graph(graph))["nodes"]]
+
+
+async def test_a_plain_langchain_agent_streams_and_calls_tools(sdk, model):
+    script = model.script(Reply(calls=[("add", {"a": 2, "b": 3})]), Reply(words(20)))
+    modes = ["messages-tuple", "tools"]
+    parts = [p async for p in sdk.runs.stream(None, "agent", input=script.input, stream_mode=modes)]
+    assert streamed_text(parts) == "".join(words(20))
+    started, ended = (part.data for part in parts if part.event == "tools")
+    assert (started["event"], started["name"], started["input"]) == ("on_tool_start", "add", {"a": 2, "b": 3})
+    assert (ended["toolCallId"], ended["output"]["content"]) == (started["toolCallId"], "5")
+
+
+async def test_a_graph_keeps_its_own_classes_in_its_state(sdk):
+    thread_id = await new_thread(sdk)
+    await sdk.runs.wait(thread_id, "typed", input={"point": {"x": 1}})
+    assert (await sdk.runs.wait(thread_id, "typed", input={"label": "again"}))["point"] == {"x": 3}
+
+
+async def test_a_graph_and_the_api_share_a_store_that_is_the_users_own(host, sdk):
+    await sdk.store.put_item(["notes"], "by-api", {})
+    assert await sdk.runs.wait(None, "memory", input=trail("by-graph")) == trail(
+        "by-graph", "by-api by-graph"
+    )
+    assert (await sdk.store.get_item(["notes"], "by-graph"))["value"] == {"text": "by-graph"}
+    other = await host.client(await host.new_token(admin=True))
+    assert await other.store.list_namespaces() == {"namespaces": []}
+    assert await other.runs.wait(None, "memory", input=trail("mine")) == trail("mine", "mine")
+
+
+async def test_a_graph_that_fails_to_import_is_named_with_its_error(host, sdk):
+    cause = r"'broken' \(./broken.py:graph\) could not be loaded: ImportError: no module named wanted"
+    with pytest.raises(UnprocessableEntityError, match=cause):
+        await sdk.runs.create(None, "broken", input={})
+    assert "'broken' (./broken.py:graph) could not be loaded" in host.log
+
+
+def test_runtime_keys_that_are_not_used_give_one_warning(host):
+    assert "does not use: encryption, http.mount_prefix\n" in host.log
+
+
+async def test_the_operators_routes_are_behind_our_auth(host):
+    user = await host.new_user()
+    http = await host.http(user.token, prefix="")
+    for prefix in ("", "/api", "/api/langgraph"):
+        answer = (await http.get(f"{prefix}/hello/you")).json()
+        assert answer == {"name": "you", "user": user.id, "started": True}
+        assert httpx.get(f"{host.url}{prefix}/hello/you").status_code == 401
+
+
+async def test_info_and_ok(host, sdk):
+    assert (await sdk.http.get("/info"))["flags"]["strict_resume"] is True
+    assert httpx.get(f"{host.url}/api/langgraph/ok").json() == {"ok": True}
+
+
+async def test_the_config_names_a_manifest_saved_on_windows(own_server, tmp_path):
+    (tmp_path / "mine.py").write_text(
+        "import os\nfrom langgraph.func import entrypoint\n"
+        "@entrypoint()\nasync def flow(given):\n    return {'said': os.environ['WORD'], **given}\n"
+    )
+    (tmp_path / "graph.env").write_bytes("WORD=héllo\r\n".encode("utf-8-sig"))
+    manifest = json.dumps({"graphs": {"flow": ".\\mine.py:flow"}, "env": "graph.env"}, indent=2)
+    (tmp_path / "langgraph.json").write_bytes(manifest.replace("\n", "\r\n").encode("utf-8-sig"))
+    client = await own_server(graphs="langgraph.json").start().client()
+    assert await client.runs.wait(None, "flow", input={"n": 1}) == {"said": "héllo", "n": 1}
+
+
+@pytest.mark.parametrize(
+    ("manifest", "cause"),
+    [
+        ('{"graphs": {\n,}', "langgraph.json, line 2, column 1"),
+        ('{"graphs": {"a": 1}}', "langgraph.json: graphs.a"),
+        ('{"graphs": {}, "auth": {"path": "./none.py:auth"}}', "auth.path could not be loaded"),
+    ],
+)
+def test_a_mistake_in_the_manifest_stops_the_start_and_is_named(own_server, manifest, cause):
+    server = own_server(arguments=["--graphs", "langgraph.json"])
+    (server.folder / "langgraph.json").write_text(manifest)
+    result = run_cli(server.folder, *server.arguments)
+    assert (result.returncode, cause in result.stderr, "Traceback" in result.stderr) == (1, True, False)
