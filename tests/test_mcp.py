@@ -30,33 +30,33 @@ async def holding(chat, model, gate):
 
 @pytest.fixture
 def remote():
-    ports = {"sse": free_port(), "http": free_port()}
-    children = {kind: subprocess.Popen([*FASTMCP, kind, str(port)]) for kind, port in ports.items()}
+    sse, http = free_port(), free_port()
+    child = subprocess.Popen([*FASTMCP, str(sse), str(http)])
     try:
-        for kind, child in children.items():
-            wait_for_port(ports[kind], child)
-        yield f"http://127.0.0.1:{ports['sse']}/sse", f"http://127.0.0.1:{ports['http']}/mcp", children
+        for port in (sse, http):
+            wait_for_port(port, child)
+        yield f"http://127.0.0.1:{sse}/sse", f"http://127.0.0.1:{http}/mcp", child
     finally:
-        for child in children.values():
-            child.kill()
-            child.wait()
+        child.kill()
+        child.wait()
 
 
 async def test_servers_added_through_the_api_work_in_the_next_run_on_every_transport(
     server, http, client, chat, model, remote
 ):
-    sse_url, http_url, children = remote
+    sse_url, http_url, child = remote
     server.configure(mcp={"allowed_commands": [sys.executable], "api_wait_seconds": 60})
     (server.folder / ".env").write_text("MCP_TOKEN=open-sesame")
     headers = {"Authorization": "Bearer $MCP_TOKEN"}
     servers = {
-        "stdio": {"command": FASTMCP[0], "args": [FASTMCP[1], "stdio"]},
+        "stdio": {"command": FASTMCP[0], "args": FASTMCP[1:]},
         "sse": {"url": sse_url, "headers": headers},
         "http": {"url": http_url, "headers": headers},
+        "older": {"url": sse_url, "type": "http"},
         "astray": {"url": f"{http_url}/wrong"},
     }
     assert (await http.put("/mcp/config", json={"mcpServers": servers})).is_success
-    for kind in ("stdio", "sse", "http"):
+    for kind in ("stdio", "sse", "http", "older"):
         assert [await chat.call(model, f"{kind}_count", by=2) for _ in range(2)] == ["2", "4"], kind
     for kind in ("sse", "http"):
         assert await chat.call(model, f"{kind}_header", key="authorization") == "Bearer open-sesame"
@@ -74,9 +74,9 @@ async def test_servers_added_through_the_api_work_in_the_next_run_on_every_trans
     assert "not a valid tool" in await chat.call(model, "stdio_count")
     assert (await statuses(http))["stdio"] == {"status": "disabled", "error": None, "tools": []}
 
-    for kind, child in children.items():
-        child.kill()
-        child.wait()
+    child.kill()
+    child.wait()
+    for kind in ("sse", "http"):
         assert "the connection was lost" in await chat.call(model, f"{kind}_count")
         assert "cannot be reached" in await chat.call(model, f"{kind}_count")
         assert (await statuses(http))[kind]["status"] == "error"

@@ -1,5 +1,6 @@
-"""An MCP server made with FastMCP: `python mcp_server.py stdio`, or `sse PORT`, or `http PORT`."""
+"""An MCP server made with FastMCP: on stdio, or with `SSE_PORT HTTP_PORT` on both of those."""
 
+import asyncio
 import sys
 
 from fastmcp import Context, FastMCP
@@ -21,7 +22,14 @@ def header(key: str) -> str:
     return get_http_headers(include_all=True).get(key, "none")
 
 
+async def main(ports):
+    quiet = {"show_banner": False, "log_level": "error"}
+    remote = [
+        server.run_async(transport, host="127.0.0.1", port=int(port), **quiet)
+        for transport, port in zip(("sse", "http"), ports, strict=False)
+    ]
+    await asyncio.gather(*remote or [server.run_async("stdio", **quiet)])
+
+
 if __name__ == "__main__":
-    transport, *port = sys.argv[1:]
-    address = {"host": "127.0.0.1", "port": int(port[0])} if port else {}
-    server.run(transport, show_banner=False, log_level="error", **address)
+    asyncio.run(main(sys.argv[1:]))

@@ -29,6 +29,7 @@ logger = logging.getLogger(__name__)
 
 _IDENTITY = types.Implementation(name="sika", version=version("sika"))
 _NO_HANDSHAKE = (types.UNSUPPORTED_PROTOCOL_VERSION, types.METHOD_NOT_FOUND)
+_MAY_BE_SSE = (404, 405)
 _ADVICE = {
     401: "Check the credentials in its `headers`",
     403: "Check the credentials in its `headers`",
@@ -56,6 +57,7 @@ class _Client(Client[Transport]):
 
 class Connection:
     def __init__(self, entry: Entry, on_exit: Callable[[], None]) -> None:
+        self._entry = entry
         self._transport = Transport(entry)
         self._on_exit = on_exit
         self.tools: dict[str, StructuredTool] = {}
@@ -63,13 +65,7 @@ class Connection:
     @asynccontextmanager
     async def opened(self) -> AsyncIterator[None]:
         async with AsyncExitStack() as stack:
-            # The handshake goes first: the protocol that replaces it has no session to keep a thread's state.
-            try:
-                client = await stack.enter_async_context(self._client("legacy"))
-            except Exception as error:
-                if getattr(_root_of(error), "code", None) not in _NO_HANDSHAKE:
-                    raise
-                client = await stack.enter_async_context(self._client("auto"))
+            client = await self._connect(stack)
             self._transport.on_exit = self._on_exit
             has_tools = client.server_capabilities and client.server_capabilities.tools is not None
             for listed in await client.list_tools() if has_tools else ():
@@ -90,8 +86,29 @@ class Connection:
     def printed(self) -> str:
         return self._transport.printed.decode(errors="replace").strip()
 
-    def _client(self, mode: Literal["legacy", "auto"]) -> _Client:
-        return _Client(self._transport, mode=mode, client_info=_IDENTITY, log_handler=_log)
+    async def _connect(self, stack: AsyncExitStack) -> _Client:
+        try:
+            return await self._greet(stack)
+        except Exception:
+            if self._entry.type != "http" or self._transport.refusal not in _MAY_BE_SSE:
+                raise
+        # Cursor does this too, so its blocks do not say which servers still speak SSE.
+        self._transport = Transport(self._entry.model_copy(update={"type": "sse"}))
+        return await self._enter(stack, "legacy")
+
+    async def _greet(self, stack: AsyncExitStack) -> _Client:
+        """The handshake goes first: the protocol that replaces it has no session to keep a thread's state."""
+        try:
+            return await self._enter(stack, "legacy")
+        except Exception as error:
+            if getattr(_root_of(error), "code", None) not in _NO_HANDSHAKE:
+                raise
+            return await self._enter(stack, "auto")
+
+    async def _enter(self, stack: AsyncExitStack, mode: Literal["legacy", "auto"]) -> _Client:
+        client = _Client(self._transport, mode=mode, client_info=_IDENTITY, log_handler=_log)
+        await stack.enter_async_context(client)
+        return client
 
 
 def _root_of(error: BaseException) -> BaseException:
