@@ -67,27 +67,34 @@ class Document:
 def _load(source: str) -> Any:
     source = "\n".join(text.lines(source))
     try:
-        tree = json.loads(source if source.strip() else "{}", object_pairs_hook=_without_repeats)
-        json.dumps(tree, ensure_ascii=False, allow_nan=False).encode()  # What is read has to be written back.
+        return _checked(json.loads(source if source.strip() else "{}", object_pairs_hook=tuple), ())
     except json.JSONDecodeError as error:
         rest = source[error.pos :]
-        problem = next((hint for start, hint in _HINTS.items() if re.match(start, rest)), error.msg)
+        otherwise = "put everything inside one pair of { }" if error.msg == "Extra data" else error.msg
+        problem = next((hint for start, hint in _HINTS.items() if re.match(start, rest)), otherwise)
         raise SettingError((), f"line {error.lineno}, column {error.colno}: {problem}") from None
     except RecursionError:
         raise SettingError((), "it is nested too deep") from None
-    except ValueError as error:
-        raise SettingError((), f"it holds NaN, an endless number or half a character ({error})") from None
-    return tree
+    except ValueError:
+        raise SettingError((), "it holds a number with too many digits") from None
 
 
-def _without_repeats(pairs: list[tuple[str, Any]]) -> Json:
-    """A second block, pasted below the first, would otherwise take its place unseen."""
-    merged: Json = {}
-    for key, value in pairs:
-        if key in merged:
-            raise SettingError((), f"the key {key!r} is there twice; merge the two")
-        merged[key] = value
-    return merged
+def _checked(node: Any, key: KeyPath) -> Any:
+    """An object comes as its pairs, or a second block, pasted below the first, would replace it unseen."""
+    if isinstance(node, list):
+        return [_checked(item, (*key, index)) for index, item in enumerate(node)]
+    if isinstance(node, tuple):
+        merged: Json = {}
+        for name, value in node:
+            if name in merged:
+                raise SettingError(key, f"the key {name!r} is there twice; merge the two")
+            merged[name] = _checked(value, (*key, _checked(name, key)))
+        return merged
+    try:
+        json.dumps(node, ensure_ascii=False, allow_nan=False).encode()  # What is read has to be written back.
+    except ValueError:
+        raise SettingError(key, "JSON cannot hold NaN, an endless number or half a character") from None
+    return node
 
 
 def _is_on(state: Any, key: KeyPath) -> bool:
