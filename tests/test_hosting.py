@@ -1,13 +1,15 @@
 """What a langgraph.json names."""
 
 import json
+import subprocess
+import sys
 
 import httpx
 import pytest
 from langgraph_sdk.errors import UnprocessableEntityError
 from support.chat import new_thread, streamed_text, trail
 from support.scripted_model import Reply, words
-from support.server import run_cli
+from support.server import TESTS, clean_environment, run_cli
 
 
 @pytest.mark.parametrize(
@@ -105,3 +107,13 @@ def test_a_mistake_in_the_manifest_stops_the_start_and_is_named(own_server, mani
     (server.folder / "langgraph.json").write_text(manifest)
     result = run_cli(server.folder, *server.arguments)
     assert (result.returncode, cause in result.stderr, "Traceback" in result.stderr) == (1, True, False)
+
+
+async def test_the_hosted_example(own_server):
+    example = TESTS.parent / "examples" / "hosted"
+    server = own_server(arguments=["--graphs", str(example / "langgraph.json")]).start()
+    environment = clean_environment(SIKA_URL=server.url, SIKA_TOKEN=await server.token())
+    said = subprocess.check_output(
+        [sys.executable, example / "client.py"], input="yes", text=True, env=environment
+    )
+    assert said == "Refund 250? (yes or no) {'amount': 250, 'status': 'paid'}\n"

@@ -94,7 +94,11 @@ class Recorder:
     def _mark_step(self, namespace: Namespace, mode: str, data: Any) -> None:
         """The library tells of a checkpoint right after its values, and that protocol right before them."""
         if mode == "checkpoints":
-            self._log.append(STEP, wire.step(data), namespace)
+            step = wire.step(data)
+            if self._request.checkpoint_id:
+                # @langchain/react takes a lower step for a replay, and would keep the old branch's messages.
+                del step["step"]
+            self._log.append(STEP, step, namespace)
         for held in [held for held in self._held_values if held[: len(namespace)] == namespace]:
             self._release(held)
 

@@ -1,0 +1,28 @@
+"""The lead agent for LangGraph's own server, which calls its factory on the event loop for every request."""
+
+import asyncio
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+
+from langchain_core.runnables import RunnableConfig
+
+from sika.agent.host import Host
+from sika.agent.lead import LeadAgent
+from sika.agent.loop import Graph
+from sika.config.live import LiveConfig
+from sika.config.locations import Locations
+from sika.models.transport import Transport
+
+__all__ = ["make_lead_agent"]
+
+
+@asynccontextmanager
+async def make_lead_agent(config: RunnableConfig) -> AsyncIterator[Graph]:
+    """Unlike `sika.agent.make_lead_agent` it does not block, and it closes its connections afterwards."""
+    live = await asyncio.to_thread(lambda: LiveConfig(Locations.find()))
+    async with Transport.open() as transport:
+        host = await asyncio.to_thread(Host.create, live, transport, None)
+        try:
+            yield (await asyncio.to_thread(LeadAgent, live, host)).graph()
+        finally:
+            await host.close()

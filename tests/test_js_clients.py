@@ -1,0 +1,50 @@
+"""Runs the tests in js/, which use the JS SDK and both React hooks as they are published."""
+
+import json
+import shutil
+import subprocess
+
+import pytest
+from support.scripted_model import Reply, words
+from support.server import TESTS, clean_environment
+
+FOLDER = TESTS / "js"
+
+
+@pytest.fixture(scope="module")
+def node():
+    if not shutil.which("npm"):
+        pytest.skip("Node.js and npm are not installed")
+    installed = FOLDER / "node_modules" / ".package-lock.json"
+    if not installed.exists() or installed.stat().st_mtime < (FOLDER / "package-lock.json").stat().st_mtime:
+        subprocess.run(["npm", "ci", "--no-audit", "--no-fund"], cwd=FOLDER, check=True)
+
+
+@pytest.mark.parametrize("name", sorted(path.name for path in FOLDER.glob("*.test.js")))
+async def test_js(node, host, model, name):
+    scripts = {
+        "one": ["One."],
+        "two": ["Two."],
+        "stuck": [Reply(words(9), pause_after=3)],
+        "resumed": [Reply(words(9), pause_after=3)],
+        "asking": [Reply(calls=[("ask", {"question": "Which?"})]), "Done."],
+        "adding": [Reply(calls=[("add", {"a": 2, "b": 3})]), "Done."],
+    }
+    given = {
+        "apiUrl": f"{host.url}/api/langgraph",
+        "apiKey": await host.new_token(),
+        "modelUrl": model.url,
+        "cues": {key: model.script(*replies).text for key, replies in scripts.items()},
+        "long": "".join(words(9)),
+    }
+    environment = clean_environment(GIVEN=json.dumps(given))
+    result = subprocess.run(["node", name], cwd=FOLDER, env=environment, text=True, capture_output=True)
+    assert result.returncode == 0, result.stdout + result.stderr
+
+
+async def test_the_example(node, host, model):
+    source = (TESTS.parent / "examples" / "ask.mjs").read_text()
+    # Evaluated here, where its imports are installed.
+    command = ["node", "--input-type=module", "--eval", source, "ask.mjs", model.script("An answer.").text]
+    environment = clean_environment(SIKA_URL=host.url, SIKA_TOKEN=await host.token())
+    assert subprocess.check_output(command, cwd=FOLDER, env=environment, text=True) == "An answer.\n"
