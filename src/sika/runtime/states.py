@@ -132,11 +132,12 @@ class ThreadStates:
         """The values as `run` left them, or the newest ones while it is unfinished."""
         user = recalled(await self._database.read(users.get, run.owner_id), run.visitor)
         config = self._graphs.config_for(user, run.thread_id)
-        # Only a read of the newest state includes the finished tasks of a paused step.
-        if run.checkpoint_id and run.checkpoint_id != await self.head(run.thread_id):
-            config["configurable"]["checkpoint_id"] = run.checkpoint_id
         async with self._graph_as_for(run, config, "threads.read") as graph:
+            # Only a read of the newest state includes the finished tasks of a paused step.
             snapshot = await graph.aget_state(config)
+            if run.checkpoint_id not in (None, "", snapshot.config["configurable"].get("checkpoint_id")):
+                config["configurable"]["checkpoint_id"] = run.checkpoint_id
+                snapshot = await graph.aget_state(config)
         values = snapshot.values
         if self._graphs.is_built_in(run.graph_id):
             values = transcript.with_title(values, await self._database.read(threads.title_of, run.thread_id))
