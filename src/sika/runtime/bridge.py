@@ -17,6 +17,8 @@ from sika.storage.records import Run
 _IDS_PER_ATTEMPT = 10**8
 _EVENT_OVERHEAD = 160
 _MAX_BATCH = 256
+_WINDOW_SECONDS = 0.05
+_FLOOD = 10  # events in a window
 _DATA = b"\ndata: "
 
 Namespace = tuple[str, ...]
@@ -71,6 +73,7 @@ class RunLog:
         self.start = self.dropped_through = self.last_id = 0
         self.size = 0
         self.closed = False
+        self._window_end, self._in_window = 0.0, 0
 
     def begin(self, start: int) -> None:
         self.start = self.dropped_through = self.last_id = start
@@ -83,10 +86,13 @@ class RunLog:
         self.last_id += 1
         self.size += event.size
         self._bridge.grew(event.size)
-        self._wake()
+        self._wake_unless_flooded()
 
     def after(self, event_id: int) -> list[Event]:
         skip = max(0, event_id - self.dropped_through)
+        if (unread := len(self._events) - skip) <= _MAX_BATCH:
+            # From the end, or a reader who keeps up would walk the whole log for each event.
+            return [*islice(reversed(self._events), max(0, unread))][::-1]
         return list(islice(self._events, skip, skip + _MAX_BATCH))
 
     def through(self, event_id: int) -> list[Event]:
@@ -107,6 +113,16 @@ class RunLog:
     def close(self) -> None:
         self.closed = True
         self._wake()
+
+    def _wake_unless_flooded(self) -> None:
+        """A write to a socket costs far more than an event, so a flood goes out once in each window."""
+        if (moment := time.monotonic()) >= self._window_end:
+            self._window_end, self._in_window = moment + _WINDOW_SECONDS, 0
+        self._in_window += 1
+        if self._in_window < _FLOOD:
+            self._wake()
+        elif self._in_window == _FLOOD:
+            asyncio.get_running_loop().call_later(self._window_end - moment, self._wake)
 
     def _wake(self) -> None:
         self._changed.set()
