@@ -1,5 +1,6 @@
 import os
 import shutil
+from contextlib import ExitStack
 
 import pytest
 from hypothesis import settings
@@ -7,6 +8,7 @@ from support import tools
 from support.chat import Chat
 from support.scripted_model import ScriptedModel
 from support.server import PROJECT, Server
+from support.services import Postgres, Redis, cluster_config
 
 from sika.agent.tools.toolbox import BUILT_IN
 
@@ -21,6 +23,67 @@ def pytest_runtest_makereport(item, call):
     if report.skipped and os.environ.get("CI"):
         report.outcome, report.longrepr = "failed", f"Skipped in CI: {report.longrepr[2]}"
     return report
+
+
+def pytest_addoption(parser):
+    parser.addoption(
+        "--cluster", action="store_true", help="put every shared or own server on PostgreSQL and Redis"
+    )
+
+
+def pytest_generate_tests(metafunc):
+    if "backend" in metafunc.fixturenames:
+        marked = metafunc.definition.get_closest_marker
+        backends = ["cluster"] if metafunc.config.option.cluster else ["sqlite"]
+        backends = (
+            ["sqlite"]
+            if marked("sqlite_only")
+            else ["sqlite", "cluster"]
+            if marked("both_backends")
+            else backends
+        )
+        metafunc.parametrize("backend", backends)
+
+
+@pytest.fixture(scope="session")
+def postgres():
+    yield (postgres := Postgres().start())
+    postgres.close()
+
+
+@pytest.fixture(scope="session")
+def redis():
+    yield (redis := Redis().start())
+    redis.stop()
+
+
+@pytest.fixture(scope="session")
+def backend_config(request):
+    def make(backend):
+        if backend == "sqlite":
+            return None
+        config = cluster_config(*map(request.getfixturevalue, ("postgres", "redis")))
+        # A busy test machine must not make a node look dead.
+        return config | {"database": config["database"] | {"stall_seconds": 30}}
+
+    return make
+
+
+@pytest.fixture(scope="session")
+def shared(tmp_path_factory, backend_config):
+    """Starts each server that many tests use in turn when it is first asked for."""
+    servers = {}
+
+    def get(name, backend, config, **options):
+        if (name, backend) not in servers:
+            server = Server(tmp_path_factory.mktemp(name), config, backend=backend_config(backend), **options)
+            servers[name, backend] = server.start()
+        return servers[name, backend]
+
+    yield get
+    with ExitStack() as closing:
+        for server in servers.values():
+            closing.callback(server.close)
 
 
 @pytest.fixture(scope="session")
@@ -39,28 +102,24 @@ def base_config(model):
     }
 
 
-@pytest.fixture(scope="session")
-def shared_server(tmp_path_factory, base_config):
-    server = Server(tmp_path_factory.mktemp("shared"), base_config).start()
-    yield server
-    server.close()
-
-
 @pytest.fixture
-def server(shared_server):
+def server(shared, backend, base_config):
     """A server that many tests use in turn. Each may change its config."""
-    yield shared_server
-    shared_server.configure()
+    yield (server := shared("shared", backend, base_config))
+    server.configure()
 
 
 @pytest.fixture
-def own_server(tmp_path, base_config):
+def own_server(request, tmp_path, base_config, backend):
     """Makes a server that the test may stop, kill or start with settings of its own."""
-    servers = []
+    servers, cluster = [], None
+    if backend == "cluster":
+        cluster = cluster_config(*map(request.getfixturevalue, ("postgres", "redis")))
 
     def make(config=base_config, *, environment=None, arguments=(), **changes):
         config = None if config is None else config | changes
-        servers.append(Server(tmp_path, config, environment=environment, arguments=arguments))
+        options = {"environment": environment, "arguments": arguments, "backend": cluster}
+        servers.append(Server(tmp_path, config, **options))
         return servers[-1]
 
     yield make
@@ -68,18 +127,17 @@ def own_server(tmp_path, base_config):
         server.close()
 
 
-@pytest.fixture(scope="session")
-def host(tmp_path_factory, base_config, model):
+@pytest.fixture
+def host(shared, backend, base_config, model):
     """A server that hosts the graphs in support/project."""
     runs = {"sweep_seconds": 0.3, "webhook_allowed_networks": ["127.0.0.1/32"], "webhook_attempts": 3}
-    server = Server(
-        tmp_path_factory.mktemp("host"),
+    return shared(
+        "host",
+        backend,
         base_config | {"runs": runs},
         environment={"MODEL_URL": model.url},
         arguments=["--graphs", str(PROJECT / "langgraph.json")],
-    ).start()
-    yield server
-    server.close()
+    )
 
 
 @pytest.fixture

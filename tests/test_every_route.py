@@ -9,6 +9,7 @@ from support.chat import Chat
 AUTH = "/api/v1/auth"
 PUBLIC = {
     "/health",
+    "/ready",
     "/ok",
     "/api/ok",
     *(

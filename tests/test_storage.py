@@ -15,8 +15,8 @@ from sika.config.settings import DatabaseSettings
 from sika.errors import SetupError
 from sika.storage import tables
 from sika.storage.checkpoints import Checkpointer
-from sika.storage.checkpoints.on_sqlite import SqliteTables
 from sika.storage.database import Database
+from sika.storage.sqlite import Sqlite
 from sika.storage.sqltypes import contains
 
 
@@ -60,7 +60,7 @@ def test_the_dialect_specific_parts_compile_for_postgresql():
 async def test_a_sync_covers_a_write_that_waits_behind_a_slow_commit(tmp_path):
     config = {"configurable": {"thread_id": "t", "checkpoint_ns": "", "checkpoint_id": "1"}}
     async with (
-        Checkpointer.open(lambda: SqliteTables(tmp_path)) as saver,
+        Checkpointer.open(Sqlite(tmp_path).checkpoint_tables) as saver,
         saver.lease("t", write_behind=True) as leased,
     ):
         with closing(sqlite3.connect(tmp_path / "checkpoints.db")) as db:
@@ -76,7 +76,7 @@ async def test_a_sync_covers_a_write_that_waits_behind_a_slow_commit(tmp_path):
 
 async def test_a_write_stores_values_as_they_were_when_it_was_made(tmp_path):
     config, numbers = {"configurable": {"thread_id": "t", "checkpoint_ns": ""}}, [1]
-    async with Checkpointer.open(lambda: SqliteTables(tmp_path)) as saver:
+    async with Checkpointer.open(Sqlite(tmp_path).checkpoint_tables) as saver:
         async with saver.lease("t", write_behind=True) as leased:
             await leased.aput(config, empty_checkpoint() | {"channel_values": {"numbers": numbers}}, {}, {})
             numbers.append(2)

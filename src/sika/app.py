@@ -8,6 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import dataclass
 from functools import partial
+from importlib import import_module
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
@@ -60,12 +61,12 @@ from sika.config.defaults import HOW_TO_ADD_A_MODEL
 from sika.config.live import LiveConfig
 from sika.config.locations import Locations
 from sika.config.settings import ModelSettings
+from sika.errors import SetupError, needing_extra
 from sika.hosting.policy import Policy
 from sika.hosting.project import Project
 from sika.models.transport import Transport
-from sika.runtime.bridge import StreamBridge
+from sika.runtime.coordination import Coordination
 from sika.runtime.crons import Crons
-from sika.runtime.dispatch import Dispatcher
 from sika.runtime.following import RunFollower
 from sika.runtime.graphs import GraphRegistry
 from sika.runtime.limits import OpenStreams
@@ -81,9 +82,8 @@ from sika.runtime.webhooks import Webhooks
 from sika.runtime.worker import Worker
 from sika.storage.assistants import seed as seed_assistants
 from sika.storage.checkpoints import Checkpointer
-from sika.storage.checkpoints.on_sqlite import SqliteTables
 from sika.storage.database import Database
-from sika.storage.sqlite import sole_server
+from sika.storage.home import require_paired, sole_server
 from sika.storage.store import Stores
 from sika.storage.users import sole_user
 
@@ -133,6 +133,7 @@ class ServeOptions:
     first_models: Sequence[ModelSettings] = ()
     no_auth: bool = False
     graphs: Path | None = None
+    cluster_for: str | None = None  # the option that makes sense only in a cluster
 
 
 def create_app(home: str | Path | None = None, config: str | Path | None = None) -> FastAPI:
@@ -143,6 +144,11 @@ def create_app(home: str | Path | None = None, config: str | Path | None = None)
 def build_app(locations: Locations, serving: ServeOptions) -> FastAPI:
     logging.basicConfig(format="%(asctime)s %(levelname)s %(name)s: %(message)s")
     config = LiveConfig(locations, serving.first_models)
+    if serving.cluster_for and not config.settings.is_cluster:
+        raise SetupError(
+            f"`{serving.cluster_for}` needs `database.backend: postgres` and `stream_bridge.type: redis`, "
+            "or its processes could not share runs and streams."
+        )
     project = _load_project(config, serving)
     custom = CustomRoutes(project.app) if project and project.app else None
 
@@ -195,9 +201,13 @@ async def _open_services(
     asyncio.get_running_loop().set_default_executor(ThreadPoolExecutor(_THREADS, "sika"))
     await asyncio.to_thread(config.locations.create_home)
     await asyncio.to_thread(mimetypes.init)
-    await asyncio.to_thread(resources.enter_context, sole_server(home))
+    await asyncio.to_thread(resources.enter_context, sole_server(home, or_cluster=settings.is_cluster))
     database = await resources.enter_async_context(Database.open(home, settings.database))
-    checkpointer = await resources.enter_async_context(Checkpointer.open(partial(SqliteTables, home)))
+    if settings.database.backend == "postgres":
+        await database.write(require_paired, home)
+    checkpointer = await resources.enter_async_context(
+        Checkpointer.open(database.backend.checkpoint_tables, database.backend.writers)
+    )
     transport = await resources.enter_async_context(Transport.open())
     host = await asyncio.to_thread(Host.create, config, transport, database)
     resources.push_async_callback(host.close)
@@ -214,8 +224,10 @@ async def _open_services(
         seed_assistants, {name: source.description for name, source in graphs.sources.items()}
     )
 
-    bridge = StreamBridge(settings.stream_bridge)
-    dispatcher = Dispatcher(Worker(config, database, checkpointer, graphs), database, bridge)
+    coordination = await _coordinate(
+        config, database, Worker(config, database, checkpointer, graphs), resources
+    )
+    bridge, dispatcher = coordination.bridge, coordination.dispatcher
     thread_states = ThreadStates(config, database, checkpointer, graphs, dispatcher, bridge)
     run_manager = RunManager(config, database, graphs, thread_states, dispatcher, bridge)
     follower = RunFollower(database, thread_states, dispatcher, bridge)
@@ -224,6 +236,7 @@ async def _open_services(
     services = Services(
         config=config,
         database=database,
+        coordination=coordination,
         auth=await asyncio.to_thread(Auth, config, database, is_off=serving.no_auth),
         policy=Policy(project.auth if project else None, database),
         streams=OpenStreams(config),
@@ -243,25 +256,40 @@ async def _open_services(
         uploads=host.uploads,
         extensions=host.extensions,
     )
-    await _start_work(services, bridge, resources)
+    await _start_work(services, resources)
     return services
 
 
-async def _start_work(sika: Services, bridge: StreamBridge, resources: AsyncExitStack) -> None:
+async def _coordinate(
+    config: LiveConfig, database: Database, worker: Worker, resources: AsyncExitStack
+) -> Coordination:
+    if not config.settings.is_cluster:
+        return Coordination.for_one_process(config.settings, database, worker)
+    with needing_extra("cluster", "Redis"):
+        await asyncio.to_thread(import_module, "sika.cluster.node")
+    from sika.cluster.node import join
+
+    return await join(config, database, worker, resources)
+
+
+async def _start_work(sika: Services, resources: AsyncExitStack) -> None:
+    dispatcher, alone = sika.coordination.dispatcher, sika.coordination.alone
     config, webhooks = sika.config, Webhooks(sika.config, sika.database, sika.states)
     resources.callback(webhooks.close)
+    await resources.enter_async_context(sika.coordination.working())
     resources.push_async_callback(sika.runs.drain)
-    await sika.runs.recover()
+    await dispatcher.recover()
     sweeps: list[Chore] = [
-        bridge.expire,
-        sika.runs.recover,
+        dispatcher.recover,
         lambda: sika.remover.sweep(config.settings.stream_bridge.stream_ttl_seconds),
         sika.editor.expire,
     ]
-    await resources.enter_async_context(every(lambda: config.settings.runs.sweep_seconds, sweeps))
-    await resources.enter_async_context(
-        every(lambda: _TICK_SECONDS, [sika.crons.fire_due, webhooks.send_due])
-    )
+    for routine in (
+        every(lambda: config.settings.runs.sweep_seconds, [sika.coordination.bridge.expire, config.refresh]),
+        every(lambda: config.settings.runs.sweep_seconds, sweeps, partial(alone, "sweeps")),
+        every(lambda: _TICK_SECONDS, [sika.crons.fire_due, webhooks.send_due], partial(alone, "crons")),
+    ):
+        await resources.enter_async_context(routine)
 
 
 async def _say_what_is_missing(services: Services, serving: ServeOptions) -> None:
@@ -271,7 +299,7 @@ async def _say_what_is_missing(services: Services, serving: ServeOptions) -> Non
     if serving.no_auth:
         user = await services.database.write(sole_user)
         logger.warning("Authentication is off: every program on this machine can act as %s.", user.email)
-    elif token := await services.auth.local.setup_token():
+    elif serving.cluster_for != "sika worker" and (token := await services.auth.local.setup_token()):
         # Printed, because logs are kept and sent elsewhere.
         link = f"{settings.server.public_url or serving.address}/setup?token={token}"
         await asyncio.to_thread(print, f"There is no admin yet. To become the first, open {link}", flush=True)

@@ -1,6 +1,7 @@
 """Errors whose message is written for the person who will read it."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 
 KeyPath = Sequence[str | int]
 
@@ -65,6 +66,15 @@ class UnavailableError(SikaError):
     """The request is fine, but the server cannot serve it just now."""
 
 
+class OutageError(UnavailableError):
+    """PostgreSQL or Redis is away. A run that this cuts short goes on when it is back."""
+
+
+class LostOwnershipError(SikaError):
+    def __init__(self, run_id: str) -> None:
+        super().__init__(f"Another node has taken over run {run_id}.")
+
+
 class SetupError(SikaError):
     """Something that the operator has to mend: config, home folder, port."""
 
@@ -75,3 +85,11 @@ class SettingError(SetupError):
     def __init__(self, key: KeyPath, problem: str) -> None:
         super().__init__(f"{spell_key(key)}: {problem}" if key else problem)
         self.key = key
+
+
+@contextmanager
+def needing_extra(extra: str, feature: str) -> Iterator[None]:
+    try:
+        yield
+    except ModuleNotFoundError as error:
+        raise SetupError(f"{feature} needs {error.name}. Install it: pip install 'sika[{extra}]'") from error

@@ -43,9 +43,9 @@ def is_gone(pid):
 
 
 @pytest.fixture(autouse=True)
-def no_extensions_left(shared_server):
+def no_extensions_left(server):
     """A test file imports this, to leave the shared server as it found it."""
     yield
-    extensions_file(shared_server).unlink(missing_ok=True)
-    (shared_server.folder / ".env").unlink(missing_ok=True)
-    shutil.rmtree(shared_server.folder / "skills", ignore_errors=True)
+    extensions_file(server).unlink(missing_ok=True)
+    (server.folder / ".env").unlink(missing_ok=True)
+    shutil.rmtree(server.folder / "skills", ignore_errors=True)

@@ -5,7 +5,9 @@ import os
 import sys
 
 _FORKS = multiprocessing.get_context("forkserver")
-_FORKS.set_forkserver_preload(["sika.cli.server", "sika.cli.main", "pytest", "blockbuster"])
+_FORKS.set_forkserver_preload(
+    ["sika.cli.server", "sika.cli.main", "sika.cluster.node", "pytest", "blockbuster"]
+)
 
 
 class Forked:

@@ -6,16 +6,19 @@ import os
 import re
 import signal
 import socket
+import sqlite3
 import subprocess
 import sys
 import tempfile
 import time
 import uuid
 from collections import namedtuple
+from contextlib import closing
 from functools import cache
 from pathlib import Path
 
 import httpx
+import psycopg
 from langgraph_sdk.client import LangGraphClient
 from pwdlib import PasswordHash
 from ruamel.yaml import YAML
@@ -106,7 +109,9 @@ class Browser(httpx.AsyncClient):
 
 
 class Server:
-    def __init__(self, folder, config=None, *, environment=None, arguments=()):
+    def __init__(self, folder, config=None, *, environment=None, arguments=(), backend=None):
+        """`backend` is the config of a cluster, which lies under whatever else is configured."""
+        self.backend = backend or {}
         self.folder = folder
         self.home = folder / ".sika"
         self.config_file = folder / "config.yaml"
@@ -117,7 +122,7 @@ class Server:
         self.command = None  # Set it for a process that starts from nothing.
         self.process = None
         self._environment = clean_environment(**(environment or {}))
-        self._log = folder / "server.log"
+        self._log = folder / f"server-{self.port}.log"
         self._log.touch()
         self._token = None
         if config is not None:
@@ -128,7 +133,10 @@ class Server:
         if "middleware" in changes:
             changes["middleware"] = self.config.get("middleware", {}) | changes["middleware"]
         draft = self.folder / "draft.yaml"
-        draft.write_text(to_yaml(self.config | changes))
+        config = self.config | changes
+        draft.write_text(
+            to_yaml(config | {key: part | config.get(key, {}) for key, part in self.backend.items()})
+        )
         draft.replace(self.config_file)
 
     def start(self, patience=60):
@@ -179,13 +187,23 @@ class Server:
     def setup_token(self):
         return re.findall(r"/setup\?token=(\w+)", self.log)[-1]
 
+    def sql(self, statement, file="sika.db"):
+        """Goes behind the server's back."""
+        if self.backend:
+            db = psycopg.connect(self.backend["database"]["postgres_url"], autocommit=True)
+        else:
+            db = sqlite3.connect(self.home / file, timeout=30, isolation_level=None)
+        with closing(db):
+            cursor = db.execute(statement)
+            return cursor.fetchall() if cursor.description else []
+
     def user_data(self, thread_id):
         (folder,) = self.home.glob(f"users/*/threads/{thread_id}/user-data")
         return folder
 
     async def new_user(self, *, admin=False):
         user = new_user(f"{uuid.uuid4().hex}@example.com", is_admin=admin)
-        async with Database.open(self.home, DatabaseSettings()) as database:
+        async with Database.open(self.home, DatabaseSettings(**self.backend.get("database", {}))) as database:
             await database.write(users.add, user, _password_hash())
             _, token = await PersonalTokens(database).create(user, "tests")
         return Account(user.user_id, user.email, token)

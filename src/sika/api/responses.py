@@ -8,8 +8,8 @@ from typing import Any
 from starlette.responses import JSONResponse, Response
 from starlette.types import Receive, Scope, Send
 
+from sika.errors import UnavailableError
 from sika.runtime import wire
-from sika.runtime.following import RunSetAsideError
 
 EVENT_STREAM = "text/event-stream"
 
@@ -65,7 +65,7 @@ class LongResponse(Response):
                 await send({"type": "http.response.body", "body": b""})
             elif self._on_disconnect:
                 await self._on_disconnect()
-        except RunSetAsideError:
+        except UnavailableError:
             pass  # With the body unfinished, the server breaks the connection and the client reconnects.
         finally:
             sending.cancel()

@@ -14,6 +14,7 @@ from sika.config.live import LiveConfig
 from sika.errors import ForbiddenError
 from sika.extensions.service import Extensions
 from sika.hosting.policy import Action, Policy
+from sika.runtime.coordination import Coordination
 from sika.runtime.crons import Crons
 from sika.runtime.following import RunFollower
 from sika.runtime.graphs import GraphRegistry
@@ -40,6 +41,7 @@ _READS_BY_POST = ("/history", "/state/checkpoint", "/suggestions")
 class Services:
     config: LiveConfig
     database: Database
+    coordination: Coordination
     auth: Auth
     streams: OpenStreams
     runs: RunManager
@@ -107,7 +109,9 @@ async def _admin(user: Caller) -> User:
 
 
 async def _hold_stream(connection: HTTPConnection) -> AsyncIterator[None]:
-    with services_of(connection.scope).streams.one_more(connection.user.user_id):
+    sika = services_of(connection.scope)
+    sika.coordination.bridge.require_up()
+    with sika.streams.one_more(connection.user.user_id):
         yield
 
 

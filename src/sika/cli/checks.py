@@ -1,5 +1,7 @@
 """What `sika doctor` tries. Each check uses the server's own parts, and none disturbs a running server."""
 
+from pathlib import Path
+from sika.config.settings import Settings
 import asyncio
 import os
 import sqlite3
@@ -86,9 +88,22 @@ async def _models(config: LiveConfig, transport: Transport) -> list[Finding]:
     return [*findings] or [Finding("FAIL", "models", HOW_TO_ADD_A_MODEL)]
 
 
+async def _servers(home: Path, settings: Settings) -> list[Finding]:
+    async with Database.open(home, settings.database) as database:
+        findings = [Finding("ok", "database", database.backend.name)]
+        if settings.is_cluster:
+            from sika.cluster.bridge import RedisBridge
+
+            async with (await asyncio.to_thread(RedisBridge, settings.stream_bridge, database)).relaying():
+                findings.append(Finding("ok", "database", "Redis answers"))
+        return findings
+
+
 async def _database(config: LiveConfig) -> list[Finding]:
-    home = config.locations.home
+    home, settings = config.locations.home, config.settings
     try:
+        if settings.database.backend == "postgres":
+            return await _servers(home, settings)
         files = await asyncio.to_thread(_sound_files, home)
         if files:
             async with Database.open(home, config.settings.database):

@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from sika.cli import accounts, doctor, serve
+from sika.cli import accounts, doctor, migrate, serve
 from sika.errors import SikaError
 
 app = typer.Typer(
@@ -14,6 +14,8 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
 )
 app.command()(serve.serve)
+app.command()(serve.worker)
+app.command()(migrate.migrate)
 app.command()(doctor.doctor)
 app.add_typer(accounts.user, name="user")
 app.add_typer(accounts.token, name="token")

@@ -1,9 +1,7 @@
-"""`sika serve`."""
+"""`sika serve` and `sika worker`."""
 
 import ipaddress
-import os
 import socket
-import sys
 from contextlib import ExitStack
 from pathlib import Path
 from typing import Annotated
@@ -12,10 +10,18 @@ import typer
 
 from sika.cli import local_model
 from sika.cli.options import Config, Home
+from sika.cli.processes import exit_at_once, run_copies
 from sika.config.locations import Locations
 from sika.errors import SetupError
 
 _BACKLOG = 2048
+
+Graphs = Annotated[
+    Path | None, typer.Option(metavar="FILE", help="A langgraph.json, whose graphs are hosted too.")
+]
+Workers = Annotated[
+    int, typer.Option(min=1, max=256, help="How many processes. Several need PostgreSQL and Redis.")
+]
 
 
 def serve(
@@ -29,9 +35,8 @@ def serve(
     ] = 2026,
     home: Home = None,
     config: Config = None,
-    graphs: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="A langgraph.json, whose graphs are hosted too.")
-    ] = None,
+    graphs: Graphs = None,
+    workers: Workers = 1,
     local: Annotated[
         bool,
         typer.Option("--local-model", help="Download an open model and run it here, as the default model."),
@@ -47,25 +52,31 @@ def serve(
         listener = resources.enter_context(_listen(host, port, only_loopback=no_auth))
         bound, port = listener.getsockname()[:2]
         models = [resources.enter_context(local_model.running(model_id))] if local else []
-        # Imported here, so that the other commands start quickly.
+        host = "localhost" if ipaddress.ip_address(bound).is_unspecified else bound
+        address = f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
+
+        def run() -> None:
+            # Imported here, so that the other commands start quickly.
+            from sika.app import ServeOptions
+            from sika.cli.server import run_server
+
+            options = ServeOptions(address, models, no_auth, graphs, "--workers" if workers > 1 else None)
+            run_server(Locations.find(home, config), options, [listener])
+
+        status = run_copies(run, workers)
+    exit_at_once(status)
+
+
+def worker(home: Home = None, config: Config = None, graphs: Graphs = None, workers: Workers = 1) -> None:
+    """Execute a cluster's runs, with no API."""
+
+    def run() -> None:
         from sika.app import ServeOptions
         from sika.cli.server import run_server
 
-        name = (
-            "localhost"
-            if ipaddress.ip_address(bound).is_unspecified
-            else f"[{bound}]"
-            if ":" in bound
-            else bound
-        )
-        run_server(
-            Locations.find(home, config),
-            ServeOptions(f"http://{name}:{port}", models, no_auth, graphs),
-            listener,
-        )
-    # All is stored and closed. An ordinary exit would wait for any tool that is stuck in a thread.
-    sys.stdout.flush()
-    os._exit(0)
+        run_server(Locations.find(home, config), ServeOptions(graphs=graphs, cluster_for="sika worker"), [])
+
+    exit_at_once(run_copies(run, workers))
 
 
 def _listen(host: str, port: int, *, only_loopback: bool) -> socket.socket:

@@ -40,7 +40,7 @@ class _Server(uvicorn.Server):
         gc.collect()
         gc.freeze()
         gc.set_threshold(_OBJECTS_PER_COLLECTION)
-        print(f"Sika is ready at {self._address}", flush=True)
+        print(f"Sika is ready at {self._address}" if sockets else "The worker is ready.", flush=True)
 
     async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
         """Uvicorn waits for open streams, and they end only with their runs. So the runs go first."""
@@ -60,13 +60,11 @@ def _is_worth_logging(record: logging.LogRecord) -> bool:
     return "without completing response" not in record.getMessage()
 
 
-def run_server(locations: Locations, options: ServeOptions, listener: socket.socket) -> None:
+def run_server(locations: Locations, options: ServeOptions, listeners: list[socket.socket]) -> None:
     server = _Server(build_app(locations, options), options.address)
     logging.getLogger("uvicorn.error").addFilter(_is_worth_logging)
     # Uvicorn raises the signal again once it has stopped, and by then there is nothing left to do for it.
     for stop in (signal.SIGINT, signal.SIGTERM):
         signal.signal(stop, lambda *_: None)
     # Not `asyncio.run`, which would wait for tools that are stuck in threads.
-    (server.config.get_loop_factory() or asyncio.new_event_loop)().run_until_complete(
-        server.serve([listener])
-    )
+    (server.config.get_loop_factory() or asyncio.new_event_loop)().run_until_complete(server.serve(listeners))

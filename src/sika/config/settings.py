@@ -2,7 +2,7 @@
 
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BeforeValidator, Field, IPvAnyNetwork
+from pydantic import BeforeValidator, Field, IPvAnyNetwork, SecretStr, model_validator
 
 from sika.config.auth import AuthSettings, LimitSettings
 from sika.config.middleware import (
@@ -56,19 +56,36 @@ class RunSettings(Section):
     max_attempts: int = Field(default=3, ge=1, le=MAX_ATTEMPTS)
     drain_seconds: float = Field(default=5, ge=0)
     sweep_seconds: Seconds = 15
+    per_process: Count = 1000
     webhook_attempts: int = Field(default=8, ge=1, le=30)
     webhook_allowed_networks: list[IPvAnyNetwork] = []
 
 
 class DatabaseSettings(Section):
-    backend: Literal["sqlite"] = "sqlite"
+    backend: Literal["sqlite", "postgres"] = "sqlite"
+    postgres_url: SecretStr | None = None
+    postgres_schema: str | None = None
     pool_size: int = Field(default=4, ge=1, le=100)
+    stall_seconds: float = Field(default=30, ge=1, le=86_400)
+
+    @model_validator(mode="after")
+    def _require_url(self) -> Self:
+        if self.backend == "postgres" and not self.postgres_url:
+            raise ValueError("`backend: postgres` needs a `postgres_url`")
+        return self
 
 
 class StreamBridgeSettings(Section):
-    type: Literal["memory"] = "memory"
+    type: Literal["memory", "redis"] = "memory"
+    redis_url: SecretStr | None = None
     max_bytes: Count = 64 * MIB
     stream_ttl_seconds: Seconds = 120
+
+    @model_validator(mode="after")
+    def _require_url(self) -> Self:
+        if self.type == "redis" and not self.redis_url:
+            raise ValueError("`type: redis` needs a `redis_url`")
+        return self
 
 
 class MemorySettings(Section):
@@ -130,6 +147,19 @@ class Settings(Section):
     sandbox: SandboxSettings | None = None
     uploads: UploadSettings | None = None
 
+    @property
+    def is_cluster(self) -> bool:
+        return self.stream_bridge.type == "redis"
+
+    @model_validator(mode="after")
+    def _require_postgres_for_redis(self) -> Self:
+        if self.is_cluster and self.database.backend != "postgres":
+            raise ValueError(
+                "Redis joins several processes, and SQLite serves only one. "
+                "Set `database.backend: postgres`, or `stream_bridge.type: memory`"
+            )
+        return self
+
     def with_middleware_gathered(self) -> Self:
         gathered = {}
         for name in _ALSO_AT_TOP_LEVEL:
@@ -146,6 +176,7 @@ class Settings(Section):
             "server.enable_docs": self.server.enable_docs != started.server.enable_docs,
             "auth.jwt_secret": self.auth.jwt_secret != started.auth.jwt_secret,
             "graphs": self.graphs != started.graphs,
+            "runs.per_process": self.runs.per_process != started.runs.per_process,
             "database": self.database != started.database,
             "stream_bridge": self.stream_bridge != started.stream_bridge,
         }

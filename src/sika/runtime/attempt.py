@@ -11,7 +11,7 @@ from langchain_core.runnables import RunnableConfig
 from langgraph.errors import ParentCommand
 
 from sika.config.settings import Settings
-from sika.errors import SikaError
+from sika.errors import LostOwnershipError, OutageError, SikaError
 from sika.runtime import transcript, wire
 from sika.runtime.bridge import RunLog
 from sika.runtime.graphs import GraphRegistry
@@ -58,6 +58,10 @@ class Attempt:
         try:
             reason = self._run.stop_reason or await self._stream_until(abort)
             return await (self._completed() if reason is None else self.stopped(reason))
+        except OutageError:
+            raise
+        except LostOwnershipError:
+            return Outcome(RunStatus.PENDING, StopReason.LOST_OWNERSHIP)
         except Exception as error:
             return await self._failed(error)
 
@@ -133,6 +137,8 @@ class Attempt:
         try:
             await self._state.roll_back()
             state = await self._announce_state(at_breakpoint=None)
+        except OutageError:
+            raise
         except Exception as cause:
             logger.exception("Run %s could not be rolled back.", self._run.run_id)
             message = f"The run was cancelled, but the thread could not be restored: {cause}"

@@ -3,6 +3,7 @@
 import asyncio
 import time
 from collections import deque
+from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import islice
 from typing import Any, Self
@@ -66,7 +67,9 @@ class Event:
 class RunLog:
     """The events of a run's latest attempt. Those up to `dropped_through` are no longer held."""
 
-    def __init__(self, bridge: "StreamBridge") -> None:
+    def __init__(self, bridge: "StreamBridge", run_id: str, *, is_copy: bool = False) -> None:
+        self.run_id = run_id
+        self.is_copy = is_copy  # of a log that another node writes
         self._bridge = bridge
         self._events: deque[Event] = deque()
         self._changed = asyncio.Event()
@@ -76,7 +79,22 @@ class RunLog:
         self._window_end, self._in_window = 0.0, 0
 
     def begin(self, start: int) -> None:
-        self.start = self.dropped_through = self.last_id = start
+        self.start = start
+        self._skip_to(start)
+
+    @property
+    def has_ended(self) -> bool:
+        return bool(self._events) and self._events[-1].mode == "end"
+
+    def take(self, start: int, events: Sequence[Event]) -> None:
+        """Events of the attempt that began at `start`, from another node. Some may repeat or be missing."""
+        if start > self.start:
+            self.begin(start)
+        for event in events:
+            if event.event_id > self.last_id + 1:
+                self._skip_to(event.event_id - 1)
+            if event.event_id > self.last_id:
+                self.add(event)
 
     def append(self, mode: str, data: Any, namespace: Namespace = ()) -> None:
         self.add(Event.of(mode, data, self.last_id + 1, namespace))
@@ -85,7 +103,7 @@ class RunLog:
         self._events.append(event)
         self.last_id += 1
         self.size += event.size
-        self._bridge.grew(event.size)
+        self._bridge.grew(self, event.size)
         self._wake_unless_flooded()
 
     def after(self, event_id: int) -> list[Event]:
@@ -113,6 +131,12 @@ class RunLog:
     def close(self) -> None:
         self.closed = True
         self._wake()
+
+    def _skip_to(self, event_id: int) -> None:
+        self._events.clear()
+        self.dropped_through = self.last_id = event_id
+        freed, self.size = self.size, 0
+        self._bridge.grew(self, -freed)
 
     def _wake_unless_flooded(self) -> None:
         """A write to a socket costs far more than an event, so a flood goes out once in each window."""
@@ -148,12 +172,23 @@ class StreamBridge:
             watched.set()
 
     def open(self, run_id: str) -> RunLog:
-        return self._live.setdefault(run_id, RunLog(self))
+        return self._live.setdefault(run_id, RunLog(self, run_id))
 
     def get(self, run_id: str) -> RunLog | None:
         if finished := self._finished.get(run_id):
             return self._live.get(run_id, finished[1])
         return self._live.get(run_id)
+
+    async def find(self, run: Run) -> RunLog | None:
+        """`get`, for a run that may be played elsewhere."""
+        return self.get(run.run_id)
+
+    def require_up(self) -> None:
+        """Raises if events cannot be had just now."""
+
+    def let_go(self, run_id: str) -> None:
+        """This process has written all that it is going to."""
+        self.close(run_id)
 
     def close(self, run_id: str) -> None:
         if (log := self._live.pop(run_id, None)) is None:
@@ -172,12 +207,12 @@ class StreamBridge:
         for run_id in [run_id for run_id, (ended, _) in self._finished.items() if ended < oldest_kept]:
             self.forget(run_id)
 
-    def grew(self, size: int) -> None:
+    def grew(self, log: RunLog, size: int) -> None:
         self.size += size
         while self.size > self._settings.max_bytes:
             if self._finished:
                 self.forget(next(iter(self._finished)))
-            elif self._live and (freed := max(self._live.values(), key=lambda log: log.size).drop_oldest()):
+            elif self._live and (freed := max(self._live.values(), key=lambda live: live.size).drop_oldest()):
                 self.size -= freed
             else:
                 return

@@ -5,6 +5,7 @@ from collections.abc import AsyncIterator, Collection
 from contextlib import suppress
 from typing import Any
 
+from sika.config.settings import MAX_ATTEMPTS
 from sika.errors import InvalidInputError, NotFoundError, UnavailableError
 from sika.runtime import lifecycle, wire
 from sika.runtime.bridge import Event, RunLog, StreamBridge, id_before
@@ -35,8 +36,8 @@ class RunFollower:
         self._dispatcher = dispatcher
         self._bridge = bridge
 
-    def latest_event_id(self, run: Run) -> str | None:
-        return str(log.last_id) if (log := self._bridge.get(run.run_id)) else None
+    async def latest_event_id(self, run: Run) -> str | None:
+        return str(log.last_id) if (log := await self._bridge.find(run)) else None
 
     def events(
         self, run: Run, modes: Collection[StreamMode] = (), last_event_id: str | None = None
@@ -51,19 +52,23 @@ class RunFollower:
         events = self._events(run, log, _ALWAYS_SENT | {event_name(mode) for mode in modes}, last_event_id)
         if "messages" not in modes:
             return events
-        earlier = log.through(parse_event_id(last_event_id)) if log else []
+
+        async def earlier() -> list[Event]:
+            found = log or await self._bridge.find(run)
+            return found.through(parse_event_id(last_event_id)) if found else []
+
         return with_whole_messages(events, earlier, keep_chunks="messages-tuple" in modes)
 
     def all_events(self, run: Run) -> AsyncIterator[list[Event]]:
         names = {*_ALWAYS_SENT, STEP, *map(event_name, RunRequest.of(run).recorded_modes)}
         return self._events(run, self._bridge.get(run.run_id), names, "-1")
 
-    def has_events(self, run: Run) -> bool:
-        return run.status.is_active or self._bridge.get(run.run_id) is not None
+    async def has_events(self, run: Run) -> bool:
+        return run.status.is_active or await self._bridge.find(run) is not None
 
     async def ended(self, run: Run) -> Run:
         while run.status.is_active:
-            log = self._bridge.get(run.run_id)
+            log = await self._bridge.find(run)
             while log and not log.closed:
                 await log.changed()
             run = await self._database.read(runs.get, run.owner_id, run.thread_id, run.run_id)
@@ -87,12 +92,14 @@ class RunFollower:
         # Whoever has missed something, or comes after the end, needs the state however it is streamed.
         owes_state = not run.status.is_active and last_event_id is None
         cursor, log = parse_event_id(last_event_id), log or await self._log_once_open(run)
+        told_gap = False
         while log:
             if reason := _missed(run, log, cursor):
                 yield [Event.of("gap", {"reason": reason})]
                 # A reader from before a restart gets the new attempt whole. Any other might see text twice.
                 restarted = id_before(run, 1) <= cursor < log.start == log.dropped_through
                 if log.closed and not restarted:
+                    told_gap = True
                     break
                 cursor, owes_state = log.start if restarted else log.last_id, True
                 yield [Event.of("values", await self._states.values_after(run), cursor)]
@@ -110,17 +117,20 @@ class RunFollower:
                 break
             else:
                 await log.changed()
-        yield await self._ending(run, log)
+        yield await self._ending(run, told_gap=told_gap)
 
     async def _log_once_open(self, run: Run) -> RunLog | None:
         """A run is in the database a moment before it is dispatched."""
+        log = None
         with suppress(NotFoundError):
-            while run.status.is_active and not (self._bridge.get(run.run_id) or self._dispatcher.is_draining):
+            while not (log := await self._bridge.find(run)):
+                if self._dispatcher.is_draining or not run.status.is_active:
+                    break
                 await asyncio.sleep(_POLL_SECONDS)
                 run = await self._database.read(runs.get, run.owner_id, run.thread_id, run.run_id)
-        return self._bridge.get(run.run_id)
+        return log
 
-    async def _ending(self, run: Run, log: RunLog | None) -> list[Event]:
+    async def _ending(self, run: Run, *, told_gap: bool) -> list[Event]:
         """The end of a stream, from the database, when the log does not hold it."""
         try:
             run = await self.ended(run)
@@ -130,7 +140,7 @@ class RunFollower:
                 Event.of("end", {"run_id": run.run_id, "status": "error"}),
             ]
         return [
-            *([Event.of("gap", {"reason": "expired"})] if log is None and run.attempt else []),
+            *([Event.of("gap", {"reason": "expired"})] if run.attempt and not told_gap else []),
             Event.of("values", await self._states.values_after(run)),
             *(Event.of(name, data) for name, data in lifecycle.closing_events(run)),
         ]
@@ -154,6 +164,8 @@ def _missed(run: Run, log: RunLog, cursor: int) -> str | None:
     """Why the events right after `cursor` cannot be sent, if they cannot."""
     if not log.start:
         return None
+    if log.is_copy and not log.closed and log.last_id < cursor < id_before(run, MAX_ATTEMPTS + 1):
+        return None  # The reader comes from a node that was ahead of this copy.
     if cursor and not id_before(run, 1) <= cursor <= log.last_id:
         return "unknown_id"
     return "expired" if (cursor or log.start) < log.dropped_through else None

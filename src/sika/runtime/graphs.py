@@ -12,7 +12,7 @@ from langgraph.types import Command, Interrupt
 from sika.errors import NotFoundError
 from sika.runtime.graph_user import GraphUser, own_id
 from sika.storage.checkpoints import Checkpointer
-from sika.storage.records import Json, User
+from sika.storage.records import Fence, Json, User
 from sika.storage.store import Stores
 
 Graph = Pregel[Any, Any, Any, Any]
@@ -76,7 +76,9 @@ class GraphRegistry:
         graph = self[graph_id].graph()
         return nullcontext(graph) if isinstance(graph, Pregel) else graph(access, config, context)
 
-    def config_for(self, user: User, thread_id: str, **address: Any) -> RunnableConfig:
+    def config_for(
+        self, user: User, thread_id: str, fence: Fence | None = None, **address: Any
+    ) -> RunnableConfig:
         """Graphs are shared, so each call brings its own checkpointer, store and user."""
         return {
             "configurable": {
@@ -85,7 +87,7 @@ class GraphRegistry:
                 "thread_id": thread_id,
                 "user_id": user.user_id,
                 "langgraph_auth_user": GraphUser.of(user),
-                CHECKPOINTER_KEY: self._checkpointer,
-                RUNTIME_KEY: Runtime(store=self._stores.of(own_id(user))),
+                CHECKPOINTER_KEY: self._checkpointer.behind(fence) if fence else self._checkpointer,
+                RUNTIME_KEY: Runtime(store=self._stores.of(own_id(user), fence)),
             }
         }

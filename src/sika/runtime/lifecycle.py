@@ -175,8 +175,14 @@ def claim(db: Connection, run: Run, limits: LimitSettings) -> Claim | None:
         status=RunStatus.RUNNING,
         attempt=run.attempt + 1,
         started_at=run.started_at or now(),
-        stop_reason=None if run.stop_reason is StopReason.SHUTDOWN else run.stop_reason,
+        stop_reason=None
+        if run.stop_reason in (StopReason.SHUTDOWN, StopReason.LOST_OWNERSHIP)
+        else run.stop_reason,
     )
+    return claim_of(db, run, limits)
+
+
+def claim_of(db: Connection, run: Run, limits: LimitSettings) -> Claim:
     return Claim(
         run,
         recalled(users.get(db, run.owner_id), run.visitor),

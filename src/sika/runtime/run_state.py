@@ -39,7 +39,7 @@ class RunState:
         settings: Settings,
     ) -> None:
         self._run = claim.run
-        self._base = graphs.config_for(claim.user, claim.run.thread_id)
+        self._base = graphs.config_for(claim.user, claim.run.thread_id, checkpointer.fence)
         self._request = request
         self._graphs = graphs
         self._checkpointer = checkpointer

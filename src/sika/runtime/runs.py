@@ -83,7 +83,9 @@ class RunManager:
             visitor=remembered(user),
             webhook_due_at=created if request.webhook else None,
         )
-        return lifecycle.admit(db, user, run, request, order.create_as, settings.limits)
+        admission = lifecycle.admit(db, user, run, request, order.create_as, settings.limits)
+        self._dispatcher.enqueue(db, admission.run)
+        return admission
 
     def launch(self, admission: lifecycle.Admission) -> Run:
         for earlier in admission.displaced:
@@ -122,11 +124,6 @@ class RunManager:
     async def delete(self, user: User, thread_id: str, run_id: str) -> None:
         await self._database.write(runs.delete, user.user_id, thread_id, run_id)
         self._bridge.forget(run_id)
-
-    async def recover(self) -> None:
-        """Take up every unfinished run that no task is working on."""
-        for run in await self._database.read(runs.all_active):
-            self._dispatcher.dispatch(run)
 
     async def drain(self) -> None:
         await self._dispatcher.drain(self._config.settings.runs.drain_seconds)

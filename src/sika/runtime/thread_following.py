@@ -59,7 +59,7 @@ class ThreadFollower:
                 changed = self._bridge.next_change(thread_id)
                 if run := await self._database.read(next_run):
                     position = run.position + 1
-                    if self._follower.has_events(run):
+                    if await self._follower.has_events(run):
                         yield run
                 else:
                     yield None
@@ -82,7 +82,7 @@ class ThreadFollower:
         async def batches() -> AsyncIterator[list[Event]]:
             nonlocal head
             async for run in self.runs(user, thread.thread_id, position):
-                if run and not (run.position == position and self._has_seen_all(run, cursor)):
+                if run and not (run.position == position and await self._has_seen_all(run, cursor)):
                     rejoined = str(cursor) if run.position == position else "-1"
                     async for batch in self._follower.events(run, (), rejoined):
                         yield [_as_thread_event(event) for event in batch if _is_in(event, modes)]
@@ -91,8 +91,8 @@ class ThreadFollower:
 
         return batches()
 
-    def _has_seen_all(self, run: Run, cursor: int) -> bool:
-        return not run.status.is_active and self._follower.latest_event_id(run) == str(cursor)
+    async def _has_seen_all(self, run: Run, cursor: int) -> bool:
+        return not run.status.is_active and await self._follower.latest_event_id(run) == str(cursor)
 
 
 def _is_in(event: Event, modes: Collection[ThreadStreamMode]) -> bool:

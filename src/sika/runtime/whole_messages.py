@@ -1,6 +1,6 @@
 """The `messages` stream mode, where each event repeats its message so far. The log holds only the pieces."""
 
-from collections.abc import AsyncIterator, Iterator, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Sequence
 
 from langchain_core.messages import AIMessageChunk, message_chunk_to_message
 
@@ -8,9 +8,12 @@ from sika.runtime.bridge import Event
 
 
 async def with_whole_messages(
-    batches: AsyncIterator[list[Event]], earlier: Sequence[Event], *, keep_chunks: bool
+    batches: AsyncIterator[list[Event]],
+    earlier: Callable[[], Awaitable[Sequence[Event]]],
+    *,
+    keep_chunks: bool,
 ) -> AsyncIterator[list[Event]]:
-    """`earlier` are the events that a reader who rejoins has had."""
+    """`earlier` gives the events that a reader who rejoins has had."""
     so_far: dict[str, AIMessageChunk] = {}
 
     def shown(event: Event) -> Iterator[Event]:
@@ -24,7 +27,7 @@ async def with_whole_messages(
         whole = so_far[message["id"]] = so_far[message["id"]] + chunk if message["id"] in so_far else chunk
         yield Event.of("messages/partial", [message_chunk_to_message(whole)], event.event_id, namespace)
 
-    for event in earlier:
+    for event in await earlier():
         if event.mode == "messages":
             list(shown(event))
     async for batch in batches:

@@ -11,7 +11,7 @@ from sika.runtime.bridge import RunLog, id_before
 from sika.runtime.graphs import GraphRegistry
 from sika.storage.checkpoints import Checkpointer
 from sika.storage.database import Database
-from sika.storage.records import Run, RunStatus, StopReason
+from sika.storage.records import Fence, Run, RunStatus, StopReason
 
 logger = logging.getLogger(__name__)
 
@@ -33,13 +33,14 @@ class Worker:
             return
         run = claim.run
         forked_from = run.kwargs.get("checkpoint_id") or ""
-        start = await self._checkpointer.restore_point(
+        checkpointer = self._checkpointer.behind(Fence(run.run_id, run.attempt))
+        start = await checkpointer.restore_point(
             run.thread_id, run.run_id, forked_from, is_retry=run.attempt > 1
         )
         log.begin(id_before(run, run.attempt))
         log.append("metadata", {"run_id": run.run_id, "thread_id": run.thread_id, "attempt": run.attempt})
 
-        attempt = Attempt(claim, start, log, self._graphs, self._checkpointer, self._config.settings)
+        attempt = Attempt(claim, start, log, self._graphs, checkpointer, self._config.settings)
         outcome = await attempt.play(abort)
         while (ended := await self._finish(run, replace(outcome, usage=attempt.meter.entries))) is None:
             outcome = await attempt.stopped(StopReason.ROLLBACK)

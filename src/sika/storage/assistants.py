@@ -12,7 +12,7 @@ from sika.errors import ConflictError, ForbiddenError, NotFoundError
 from sika.storage.reach import Reach
 from sika.storage.records import SYSTEM_OWNER, Assistant, Json, now
 from sika.storage.rows import Query, all_as, columns_of, first_as, select_as
-from sika.storage.sqltypes import contains
+from sika.storage.sqltypes import contains, lock_name
 from sika.storage.tables import assistant_versions as versions
 from sika.storage.tables import assistants
 
@@ -40,6 +40,7 @@ def new(owner_id: str, graph_id: str, name: str, **more: Any) -> Assistant:
 
 def seed(db: Connection, descriptions: Mapping[str, str]) -> None:
     """Give each graph an assistant, and hide those of graphs that are no longer hosted."""
+    lock_name(db, "seed")
     ours = assistants.c.owner_id == SYSTEM_OWNER
     known = set(db.scalars(select(assistants.c.graph_id).where(ours)))
     for graph_id in descriptions.keys() - known:

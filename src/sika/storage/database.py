@@ -5,7 +5,6 @@ driver makes several trips for each statement, and would hold the write lock whi
 """
 
 import asyncio
-import sqlite3
 import threading
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
@@ -18,12 +17,11 @@ from alembic import command
 from alembic.config import Config
 from alembic.util import CommandError
 from sqlalchemy import Connection, NullPool, create_engine
-from sqlalchemy.exc import DatabaseError, OperationalError
 
 from sika.config.settings import DatabaseSettings
-from sika.errors import SetupError, UnavailableError
+from sika.errors import OutageError, SetupError, SikaError
 from sika.lanes import Lane
-from sika.storage import sqlite
+from sika.storage.backend import backend_for
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -31,10 +29,10 @@ T = TypeVar("T")
 
 class Database:
     def __init__(self, home: Path, settings: DatabaseSettings) -> None:
-        self._path = home / "sika.db"
-        self._engine = create_engine(
-            "sqlite://",
-            creator=partial(sqlite.connect, self._path),
+        self.backend = backend_for(home, settings)
+        self.engine = create_engine(
+            self.backend.engine_url,
+            creator=self.backend.connect,
             poolclass=NullPool,
             json_serializer=lambda value: orjson.dumps(value).decode(),
             json_deserializer=orjson.loads,
@@ -42,7 +40,7 @@ class Database:
         )
         self._connections: dict[int, Connection] = {}
         self._readers = Lane("sika-read", settings.pool_size)
-        self._writer = Lane("sika-write")
+        self._writers = Lane("sika-write", self.backend.writers)
 
     @classmethod
     @asynccontextmanager
@@ -50,7 +48,7 @@ class Database:
         """The database, brought up to the current schema."""
         database = await asyncio.to_thread(cls, home, settings)
         try:
-            await database._migrate()
+            await database._writers.call(database._migrate)
             yield database
         finally:
             await asyncio.to_thread(database._close)
@@ -58,49 +56,63 @@ class Database:
     async def read(
         self, query: Callable[Concatenate[Connection, P], T], *args: P.args, **kwargs: P.kwargs
     ) -> T:
-        return await self._submit(self._readers, lambda: query(self._connection(), *args, **kwargs))
+        return await self._readers.call(partial(self._attempt, lambda db: query(db, *args, **kwargs)))
 
     async def write(
         self, query: Callable[Concatenate[Connection, P], T], *args: P.args, **kwargs: P.kwargs
     ) -> T:
-        """Run `query` as one transaction. Writes queue up, and commit in the order of the calls."""
+        """Run `query` as one transaction. It may be run again if it was cut off before its commit."""
+        return await self._writers.call(partial(self._transact, lambda db: query(db, *args, **kwargs)))
 
-        def run() -> T:
-            connection = self._connection()
-            with connection.begin():
-                connection.connection.cursor().execute("BEGIN IMMEDIATE")
-                return query(connection, *args, **kwargs)
+    def _transact(self, query: Callable[[Connection], T]) -> T:
+        def begin_and_run(db: Connection) -> T:
+            transaction = db.begin()
+            try:
+                self.backend.begin(db)
+                return query(db)
+            except BaseException:
+                transaction.rollback()
+                raise
 
-        return await self._submit(self._writer, run)
+        result = self._attempt(begin_and_run)
+        self._attempt(Connection.commit, may_repeat=False)
+        return result
 
-    def _connection(self) -> Connection:
-        """Each thread keeps one, which saves a checkout and a reset for every query."""
-        if (thread := threading.get_ident()) not in self._connections:
-            self._connections[thread] = self._engine.connect()
-        return self._connections[thread]
-
-    async def _migrate(self) -> None:
+    def _attempt(self, work: Callable[[Connection], T], *, may_repeat: bool = True) -> T:
+        """Each thread keeps a connection, which saves a checkout and a reset for every query."""
+        db = self._connections.get(thread := threading.get_ident())
         try:
-            await self.write(_upgrade)
+            if db is None:
+                db, may_repeat = self._connections.setdefault(thread, self.engine.connect()), False
+            return work(db)
+        except Exception as error:
+            if (unavailable := self.backend.unavailable(error)) is None:
+                raise
+            if db is not None:
+                self._connections.pop(thread).invalidate()
+            # The connection may date from before a restart, or have lost in a deadlock.
+            if may_repeat and isinstance(unavailable, OutageError):
+                return self._attempt(work, may_repeat=False)
+            raise unavailable from error
+
+    def _migrate(self) -> None:
+        name = self.backend.name
+        try:
+            self.backend.migrate(partial(self._transact, _upgrade))
         except CommandError as error:
-            raise SetupError(f"{self._path} was written by a newer Sika. Upgrade to open it.") from error
-        except DatabaseError as error:
-            raise SetupError(f"Cannot open {self._path}: {error.orig}.") from error
+            raise SetupError(f"{name} was written by a newer Sika. Upgrade to open it.") from error
+        except SetupError:
+            raise
+        except Exception as error:
+            cause = error.__cause__ if isinstance(error, SikaError) else error
+            problem = " ".join(str(getattr(cause, "orig", cause)).split())
+            raise SetupError(f"Cannot open {name}: {problem.rstrip('.')}.") from error
 
     def _close(self) -> None:
         self._readers.close()
-        self._writer.close()
+        self._writers.close()
         for connection in self._connections.values():
-            connection.close()
-
-    @staticmethod
-    async def _submit(lane: Lane, run: Callable[[], T]) -> T:
-        try:
-            return await lane.call(run)
-        except (OperationalError, sqlite3.OperationalError) as error:
-            raise UnavailableError(
-                f"The database is unavailable: {getattr(error, 'orig', error)}."
-            ) from error
+            connection.invalidate()  # `close` would roll back first, which fails on a dead server.
 
 
 def _upgrade(connection: Connection) -> None:

@@ -7,6 +7,7 @@ from sqlalchemy import Connection, bindparam, literal, select
 
 from sika.storage.records import MessageRow, Thread
 from sika.storage.rows import all_as, columns_of, select_as
+from sika.storage.sqltypes import contains
 from sika.storage.tables import messages
 
 _OF_THREAD = messages.c.thread_id == bindparam("thread")
@@ -52,7 +53,7 @@ def last_reply_id(db: Connection, thread_id: str, run_id: str) -> str | None:
     query = select(messages.c.message_id).where(
         messages.c.thread_id == thread_id,
         messages.c.run_id == run_id,
-        messages.c.content["type"].as_string() == "ai",
+        contains(messages.c.content, {"type": "ai"}),
     )
     message_id: str | None = db.scalar(query.order_by(messages.c.seq.desc()).limit(1))
     return message_id

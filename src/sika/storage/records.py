@@ -181,6 +181,14 @@ class Run:
 
 
 @dataclass(frozen=True, slots=True)
+class Fence:
+    """Names the attempt that a write belongs to. The write is refused once a later attempt has begun."""
+
+    run_id: str
+    attempt: int
+
+
+@dataclass(frozen=True, slots=True)
 class Cron:
     cron_id: str
     owner_id: str

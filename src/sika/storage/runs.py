@@ -1,14 +1,15 @@
 """Queries on runs. `runtime.lifecycle` joins them into transactions."""
 
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 from datetime import datetime
 from typing import Any
 
 from sqlalchemy import Connection, bindparam, func, or_, select
 
-from sika.errors import ConflictError, NotFoundError
+from sika.errors import ConflictError, LostOwnershipError, NotFoundError
 from sika.storage.reach import Reach
-from sika.storage.records import TRANSITIONS, Run, RunStatus, Visibility, now
+from sika.storage.records import TRANSITIONS, Fence, Run, RunStatus, StopReason, Visibility, now
 from sika.storage.rows import all_as, columns_of, first_as, select_as
 from sika.storage.tables import IS_ACTIVE, runs, threads, users
 
@@ -20,6 +21,12 @@ _OWNED = (
         runs.c.owner_id == bindparam("owner"),
         threads.c.visibility != Visibility.DELETED,
     )
+)
+_BY_ID = select_as(Run, runs).where(runs.c.run_id == bindparam("id"))
+_CURRENT = (
+    select(runs.c.run_id)
+    .where(runs.c.run_id == bindparam("id"), runs.c.attempt == bindparam("number"))
+    .with_for_update(read=True)
 )
 _ALL_ACTIVE = select_as(Run, runs).where(IS_ACTIVE).order_by(runs.c.thread_id, runs.c.position)
 _ACTIVE = _ALL_ACTIVE.where(runs.c.thread_id == bindparam("thread"))
@@ -52,6 +59,31 @@ def get(db: Connection, owner_id: str, thread_id: str | None, run_id: str) -> Ru
     if run is None or thread_id not in (None, run.thread_id):
         raise NotFoundError("Run", run_id)
     return run
+
+
+def by_id(db: Connection, run_id: str) -> Run | None:
+    """Whoever owns it."""
+    return first_as(Run, db.execute(_BY_ID, {"id": run_id}))
+
+
+def require_current(db: Connection, fence: Fence) -> None:
+    """The lock makes a node that takes the run over wait for this transaction."""
+    if db.execute(_CURRENT, {"id": fence.run_id, "number": fence.attempt}).first() is None:
+        raise LostOwnershipError(fence.run_id)
+
+
+def stops_of(db: Connection, run_ids: Collection[str]) -> Sequence[tuple[str, int, StopReason | None]]:
+    """The id of each, its latest attempt, and why it is to stop."""
+    query = select(runs.c.run_id, runs.c.attempt, runs.c.stop_reason).where(runs.c.run_id.in_(run_ids))
+    return [(run_id, attempt, reason) for run_id, attempt, reason in db.execute(query)]
+
+
+def active_among(db: Connection, run_ids: Collection[str]) -> set[str]:
+    return set(db.scalars(select(runs.c.run_id).where(IS_ACTIVE, runs.c.run_id.in_(run_ids))))
+
+
+def has_queue(db: Connection, thread_id: str) -> bool:
+    return db.execute(_QUEUE, {"thread": thread_id}).first() is not None
 
 
 def thread_of(db: Connection, run_id: str) -> str:

@@ -1,14 +1,40 @@
-"""How Sika opens a SQLite file, and the lock that keeps a home to one server."""
+"""SQLite as the back end: two files in the home folder."""
 
 import sqlite3
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from pathlib import Path
 
-from filelock import FileLock, Timeout
+from sqlalchemy import Connection
 
-from sika.errors import SetupError
+from sika.errors import UnavailableError
+from sika.storage.checkpoints.on_sqlite import FILE_NAME, SqliteTables
 from sika.storage.sqltypes import sqlite_json_contains
+
+
+class Sqlite:
+    engine_url = "sqlite://"
+    writers = 1
+
+    def __init__(self, home: Path) -> None:
+        self._home = home
+        self.name = str(home / "sika.db")
+
+    def connect(self) -> sqlite3.Connection:
+        return connect(self._home / "sika.db")
+
+    def begin(self, db: Connection) -> None:
+        db.connection.cursor().execute("BEGIN IMMEDIATE")
+
+    def migrate(self, upgrade: Callable[[], None]) -> None:
+        upgrade()
+
+    def unavailable(self, error: Exception) -> UnavailableError | None:
+        if isinstance(cause := getattr(error, "orig", error), sqlite3.OperationalError):
+            return UnavailableError(f"The database is unavailable: {cause}.")
+        return None
+
+    def checkpoint_tables(self) -> SqliteTables:
+        return SqliteTables(connect(self._home / FILE_NAME))
 
 
 def connect(path: Path) -> sqlite3.Connection:
@@ -17,20 +43,3 @@ def connect(path: Path) -> sqlite3.Connection:
     connection.executescript("PRAGMA journal_mode=WAL; PRAGMA synchronous=FULL; PRAGMA foreign_keys=ON;")
     connection.create_function("json_contains", 2, sqlite_json_contains, deterministic=True)
     return connection
-
-
-@contextmanager
-def sole_server(home: Path) -> Iterator[None]:
-    """The operating system drops the lock with the process, so a crash leaves nothing to clear."""
-    lock = FileLock(home / "server.lock", thread_local=False)
-    try:
-        lock.acquire(blocking=False)
-    except Timeout:
-        raise SetupError(
-            f"Another Sika server is using {home}. A SQLite home serves one process: "
-            "stop the other server, or choose another folder with --home."
-        ) from None
-    try:
-        yield
-    finally:
-        lock.release()

@@ -16,7 +16,9 @@ from sqlalchemy import (
     Enum,
     Table,
     TypeDecorator,
+    func,
     literal,
+    select,
 )
 from sqlalchemy.ext.compiler import compiles
 from sqlalchemy.sql.compiler import SQLCompiler
@@ -59,7 +61,12 @@ def _on_sqlite(element: _JsonContains, compiler: SQLCompiler, **options: Any) ->
 @compiles(_JsonContains, "postgresql")
 def _on_postgresql(element: _JsonContains, compiler: SQLCompiler, **options: Any) -> str:
     document, wanted = (compiler.process(clause, **options) for clause in element.clauses)
-    return f"(CAST({document} AS JSONB) @> CAST({wanted} AS JSONB))"
+    return f"({_as_jsonb(document)} @> {_as_jsonb(wanted)})"
+
+
+def _as_jsonb(sql: str) -> str:
+    """JSON can hold NUL, but JSONB cannot, and one such row would fail every search."""
+    return rf"CAST(replace(CAST({sql} AS TEXT), '\u0000', '\ufffd') AS JSONB)"
 
 
 def sqlite_json_contains(document: str, wanted: str) -> bool:
@@ -79,6 +86,12 @@ def lock_table(db: Connection, table: Table) -> None:
     """For a rule that spans rows. On SQLite every write transaction already has the whole file to itself."""
     if db.dialect.name != "sqlite":
         db.exec_driver_sql(f"LOCK TABLE {table.name} IN SHARE ROW EXCLUSIVE MODE")
+
+
+def lock_name(db: Connection, name: str) -> None:
+    """The same, for a rule about a row that may not exist yet."""
+    if db.dialect.name != "sqlite":
+        db.execute(select(func.pg_advisory_xact_lock(func.hashtextextended(name, 0))))
 
 
 def upsert(db: Connection, table: Table, fixed: Json, changed: Json) -> None:

@@ -18,11 +18,13 @@ from langgraph.store.base import (
     TTLConfig,
     get_text_at_path,
 )
+from sqlalchemy import Connection
 
 from sika.errors import InvalidInputError, SikaError
 from sika.lanes import wait_on
-from sika.storage import store_items
+from sika.storage import runs, store_items
 from sika.storage.database import Database
+from sika.storage.records import Fence
 
 MAX_NAME_BYTES = 1000
 
@@ -41,14 +43,15 @@ class Stores:
     index: SearchIndex | None = None
     loop: asyncio.AbstractEventLoop = field(default_factory=asyncio.get_running_loop)
 
-    def of(self, owner_id: str) -> BaseStore:
-        return _UserStore(self, owner_id)
+    def of(self, owner_id: str, fence: Fence | None = None) -> BaseStore:
+        return _UserStore(self, owner_id, fence)
 
 
 class _UserStore(BaseStore):
     supports_ttl = True
 
-    def __init__(self, stores: Stores, owner_id: str) -> None:
+    def __init__(self, stores: Stores, owner_id: str, fence: Fence | None) -> None:
+        self._fence = fence
         self.ttl_config = stores.ttl
         self._database = stores.database
         self._index = stores.index
@@ -70,7 +73,13 @@ class _UserStore(BaseStore):
             if texts := [text for path in paths for text in get_text_at_path(op.value, path)]:
                 embedded = await self._index.embeddings.aembed_documents(texts)
                 vectors = b"".join(self._packed(vector) for vector in embedded)
-        await self._database.write(store_items.put, self._owner_id, op, vectors)
+
+        def put(db: Connection) -> None:
+            if self._fence:
+                runs.require_current(db, self._fence)
+            store_items.put(db, self._owner_id, op, vectors)
+
+        await self._database.write(put)
 
     async def _read(self, op: GetOp | SearchOp | ListNamespacesOp) -> Result:
         if isinstance(op, ListNamespacesOp):

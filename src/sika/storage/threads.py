@@ -13,13 +13,13 @@ from sika.errors import ConflictError, NotFoundError
 from sika.storage.reach import Reach
 from sika.storage.records import TRANSITIONS, Json, Thread, ThreadStatus, TitleSource, Visibility, now
 from sika.storage.rows import Query, all_as, columns_of, first_as, select_as
-from sika.storage.sqltypes import contains
+from sika.storage.sqltypes import contains, lock_name
 from sika.storage.tables import runs, threads
 
 _BY_ID = select_as(Thread, threads).where(threads.c.thread_id == bindparam("id"))
-_LOCK = _BY_ID.with_for_update()
+_LOCK = _BY_ID.with_for_update(key_share=True)
 _OWNED = _BY_ID.where(threads.c.owner_id == bindparam("owner"), threads.c.visibility == Visibility.LISTED)
-_LOCK_OWNED = _OWNED.with_for_update()
+_LOCK_OWNED = _OWNED.with_for_update(key_share=True)
 _TITLE = _BY_ID.with_only_columns(threads.c.title)
 _HAS_WORK_LEFT = exists().where(
     runs.c.thread_id == threads.c.thread_id,
@@ -39,6 +39,8 @@ def create(
     visibility: Visibility = Visibility.LISTED,
     ttl: Json | None = None,
 ) -> Thread:
+    if thread_id:
+        lock_name(db, f"thread {thread_id}")
     existing = lock_by_id(db, thread_id) if thread_id else None
     if existing and existing.owner_id != owner_id:
         raise NotFoundError("Thread", existing.thread_id)

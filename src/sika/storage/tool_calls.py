@@ -4,18 +4,28 @@ from collections.abc import Collection
 
 from sqlalchemy import Connection, bindparam, select
 
+from sika.errors import LostOwnershipError
+from sika.storage.records import Fence
+from sika.storage.runs import require_current
 from sika.storage.tables import IS_ACTIVE, runs, started_calls
 
-_RUN = select(runs.c.owner_id, runs.c.attempt).where(runs.c.run_id == bindparam("run"))
+_RUN = (
+    select(runs.c.owner_id, runs.c.attempt)
+    .where(runs.c.run_id == bindparam("run"))
+    .with_for_update(read=True)
+)
 _INSERT = started_calls.insert().returning(started_calls.c.mark_id)
 
 
-def start(db: Connection, run_id: str, call_id: str, digest: str, answered: Collection[str]) -> int | None:
+def start(db: Connection, fence: Fence, call_id: str, digest: str, answered: Collection[str]) -> int | None:
     """Mark a call, and return the mark's id. None if an earlier attempt began it and left no result.
 
     Calls are matched by `digest`, since a model that has to be asked again gives them new ids.
     """
+    run_id = fence.run_id
     owner_id, attempt = db.execute(_RUN, {"run": run_id}).one()
+    if attempt != fence.attempt:
+        raise LostOwnershipError(run_id)
     if attempt > 1:
         marks = started_calls.c
         earlier = select(marks.mark_id, marks.call_id).where(
@@ -33,7 +43,8 @@ def start(db: Connection, run_id: str, call_id: str, digest: str, answered: Coll
     return int(db.execute(_INSERT, row).scalar_one())
 
 
-def forget(db: Connection, mark_id: int) -> None:
+def forget(db: Connection, fence: Fence, mark_id: int) -> None:
+    require_current(db, fence)
     db.execute(started_calls.delete().where(started_calls.c.mark_id == mark_id))
 
 

@@ -32,12 +32,13 @@ class StartedCalls(Middleware):
         if call["name"] in _SAFE_TO_REPEAT or request.tool is None:
             return await handler(request)
         # The request for the call goes to disk before its mark.
-        await options["__pregel_checkpointer"].synced(options["thread_id"])
+        checkpointer = options["__pregel_checkpointer"]
+        await checkpointer.synced(options["thread_id"])
         answered = {m.tool_call_id for m in request.state["messages"] if isinstance(m, ToolMessage)}
         agent = options["checkpoint_ns"].rpartition("|")[0]  # empty for the lead agent
         digest = hashlib.sha256(agent.encode() + signature(call)).hexdigest()[:32]
         mark = await self._database.write(
-            tool_calls.start, options["run_id"], call["id"] or "", digest, answered
+            tool_calls.start, checkpointer.fence, call["id"] or "", digest, answered
         )
         if mark is None:
             return tool_error(call, _UNKNOWN)
@@ -45,5 +46,5 @@ class StartedCalls(Middleware):
             return await handler(request)
         except GraphBubbleUp:
             # It paused to ask something, and is meant to run again.
-            await self._database.write(tool_calls.forget, mark)
+            await self._database.write(tool_calls.forget, checkpointer.fence, mark)
             raise

@@ -16,7 +16,7 @@ from sika.storage import users
 DOCS_ASSETS = "/docs/assets"
 
 _PUBLIC = re.compile(
-    rf"/health|/(api/)?ok|/docs|/docs/oauth2-redirect|{DOCS_ASSETS}/.*|/redoc|/openapi\.json"
+    rf"/health|/ready|/(api/)?ok|/docs|/docs/oauth2-redirect|{DOCS_ASSETS}/.*|/redoc|/openapi\.json"
     rf"|/api{AUTH_ROUTES}/(setup-status|initialize|register|login/local|token|logout|providers|(oauth|callback)/[^/]+)"
 )
 _HOW = (

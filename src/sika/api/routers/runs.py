@@ -128,7 +128,7 @@ async def stop_and_stream(
     if query.action is None:
         return await join_stream(thread_id, run_id, query, user, sika, last_event_id)
     run = await sika.runs.get(user, thread_id, run_id)
-    cursor = last_event_id or sika.follower.latest_event_id(run)
+    cursor = last_event_id or await sika.follower.latest_event_id(run)
     # Built first, so that a bad stream_mode cancels nothing.
     response = events_response(
         sika, user, run, modes=query.stream_mode, last_event_id=cursor, cancel_on_disconnect=False

@@ -5,6 +5,7 @@ from langgraph.version import __version__ as langgraph_version
 from pydantic import BaseModel
 
 from sika.api.services import Admin, Sika
+from sika.errors import UnavailableError
 from sika.storage.records import Json
 
 router = APIRouter(tags=["server"])
@@ -21,6 +22,16 @@ class ConfigStatus(BaseModel):
 @router.get("/health")
 async def health() -> dict[str, str]:
     return {"status": "healthy"}
+
+
+@router.get("/ready")
+async def ready(sika: Sika) -> dict[str, str]:
+    """503 while this process should be sent no requests. `/health` says only that it is alive."""
+    if sika.coordination.dispatcher.is_draining:
+        raise UnavailableError("The server is shutting down.")
+    await sika.database.read(lambda db: db.exec_driver_sql("SELECT 1").close())
+    sika.coordination.bridge.require_up()
+    return {"status": "ready"}
 
 
 @router.get("/ok")

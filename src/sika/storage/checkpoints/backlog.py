@@ -6,6 +6,7 @@ from functools import partial
 
 from sika.lanes import Lane
 from sika.storage.checkpoints.tables import CheckpointTables, Write
+from sika.storage.records import Fence
 
 _GATHER_SECONDS = 0.02
 
@@ -13,6 +14,7 @@ _GATHER_SECONDS = 0.02
 @dataclass(frozen=True)
 class _Batch:
     writes: list[Write]
+    fences: set[Fence]
     timer: asyncio.TimerHandle
     stored: asyncio.Future[Exception | None]
 
@@ -25,14 +27,17 @@ class Backlog:
         self.lane = lane
         self._batches: dict[str, _Batch] = {}
 
-    def add(self, thread_id: str, write: Write) -> asyncio.Future[Exception | None]:
+    def add(self, thread_id: str, write: Write, fence: Fence | None) -> asyncio.Future[Exception | None]:
         """The future is done once the write is on disk, or holds what went wrong."""
         if thread_id not in self._batches:
             loop = asyncio.get_running_loop()
             timer = loop.call_later(_GATHER_SECONDS, self.send, thread_id)
-            self._batches[thread_id] = _Batch([], timer, loop.create_future())
-        self._batches[thread_id].writes.append(write)
-        return self._batches[thread_id].stored
+            self._batches[thread_id] = _Batch([], set(), timer, loop.create_future())
+        batch = self._batches[thread_id]
+        batch.writes.append(write)
+        if fence:
+            batch.fences.add(fence)
+        return batch.stored
 
     def is_gathering(self, thread_id: str) -> bool:
         return thread_id in self._batches
@@ -41,7 +46,7 @@ class Backlog:
         """Whatever is handed to the lane after this sees the thread's writes."""
         if batch := self._batches.pop(thread_id, None):
             batch.timer.cancel()
-            committing = self.lane.call(partial(self._commit, batch.writes))
+            committing = self.lane.call(partial(self._commit, batch))
             committing.add_done_callback(lambda done: batch.stored.set_result(done.result()))
 
     async def close(self) -> None:
@@ -49,11 +54,16 @@ class Backlog:
             self.send(thread_id)
         await self.lane.call(self.tables.close)
 
-    def _commit(self, writes: list[Write]) -> Exception | None:
-        try:
+    def _commit(self, batch: _Batch) -> Exception | None:
+        def write_all() -> None:
             with self.tables.transaction():
-                for write in writes:
+                for fence in batch.fences:
+                    self.tables.require(fence)
+                for write in batch.writes:
                     write()
+
+        try:
+            self.tables.attempt(write_all)
         except Exception as error:
             return error
         return None

@@ -1,15 +1,18 @@
 """Checkpoints in a SQLite file of their own."""
 
-from collections.abc import Sequence
+import sqlite3
+from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, closing, nullcontext
-from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from langgraph.checkpoint.sqlite import SqliteSaver
 
-from sika.storage import sqlite
+from sika.errors import UnavailableError
 from sika.storage.checkpoints.serializer import Serializer
 from sika.storage.checkpoints.tables import CHECKPOINT_COLUMNS, WRITE_KEYS, CheckpointTables, Statements
+from sika.storage.records import Fence
+
+T = TypeVar("T")
 
 FILE_NAME = "checkpoints.db"
 
@@ -33,14 +36,23 @@ class SqliteTables(CheckpointTables):
     writes = "writes"
     columns = {"checkpoints": CHECKPOINT_COLUMNS, writes: f"{WRITE_KEYS}, value"}
 
-    def __init__(self, home: Path) -> None:
-        self._connection = sqlite.connect(home / FILE_NAME)
+    def __init__(self, connection: sqlite3.Connection) -> None:
+        self._connection = connection
         self.saver = _Reading(self._connection, serde=Serializer())
         self.saver.setup()
         self.query(
             "CREATE TABLE IF NOT EXISTS restore_points "
             "(thread_id TEXT PRIMARY KEY, run_id TEXT, data BLOB) WITHOUT ROWID"
         )
+
+    def attempt(self, work: Callable[[], T]) -> T:
+        try:
+            return work()
+        except sqlite3.OperationalError as error:
+            raise UnavailableError(f"The database is unavailable: {error}.") from error
+
+    def require(self, fence: Fence) -> None:
+        """No other process can take a run over."""
 
     def query(self, sql: str, *values: Any) -> list[Any]:
         return self._connection.execute(sql, values).fetchall()

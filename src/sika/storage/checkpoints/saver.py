@@ -21,6 +21,7 @@ from langgraph.checkpoint.base import (
 from sika.lanes import Lane, wait_on
 from sika.storage.checkpoints.backlog import Backlog
 from sika.storage.checkpoints.tables import CheckpointTables, Heads, RestorePoint, Statements
+from sika.storage.records import Fence
 
 T = TypeVar("T")
 
@@ -46,6 +47,7 @@ class Checkpointer(BaseCheckpointSaver[str]):
         self._backlogs = backlogs
         self._loop = asyncio.get_running_loop()
         self._lease: _Lease | None = None
+        self.fence: Fence | None = None
         self.last_root_id: str | None = None
 
     @classmethod
@@ -68,6 +70,11 @@ class Checkpointer(BaseCheckpointSaver[str]):
     def with_allowlist(self, extra_allowlist: Collection[tuple[str, ...]]) -> Self:
         self.allow(extra_allowlist)
         return self
+
+    def behind(self, fence: Fence) -> Self:
+        fenced = copy.copy(self)
+        fenced.fence = fence
+        return fenced
 
     @asynccontextmanager
     async def lease(self, thread_id: str, *, write_behind: bool) -> AsyncIterator[Self]:
@@ -183,7 +190,7 @@ class Checkpointer(BaseCheckpointSaver[str]):
 
         point, backlog = await self._read(thread_id, read), self._backlog(thread_id)
         # It reaches the disk no later than the run's first write, and until then there is nothing to undo.
-        backlog.add(thread_id, partial(backlog.tables.note_point, thread_id, run_id, point))
+        backlog.add(thread_id, partial(backlog.tables.note_point, thread_id, run_id, point), self.fence)
         return point
 
     async def restore(self, thread_id: str, point: RestorePoint) -> None:
@@ -210,7 +217,7 @@ class Checkpointer(BaseCheckpointSaver[str]):
         backlog = self._backlog(thread_id)
         if self._lease is None or self._lease.batches:
             backlog.send(thread_id)
-        return await backlog.lane.call(partial(read, backlog.tables))
+        return await backlog.lane.call(partial(backlog.tables.attempt, partial(read, backlog.tables)))
 
     async def _write(self, thread_id: str, write: Callable[[CheckpointTables], None]) -> None:
         lease, backlog = self._lease or _Lease(write_behind=False), self._backlog(thread_id)
@@ -221,7 +228,7 @@ class Checkpointer(BaseCheckpointSaver[str]):
             lease.raise_failure()
             if lease.revoked:
                 return
-            stored = backlog.add(thread_id, partial(write, backlog.tables))
+            stored = backlog.add(thread_id, partial(write, backlog.tables), self.fence)
             if stored not in lease.batches:
                 lease.batches.append(stored)
         if not lease.write_behind:

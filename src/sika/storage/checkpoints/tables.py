@@ -4,11 +4,14 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, Self, TypeVar
 
 import ormsgpack
 from langgraph.checkpoint.base import BaseCheckpointSaver
 
+from sika.storage.records import Fence
+
+T = TypeVar("T")
 Write = Callable[[], object]
 
 CHECKPOINT_COLUMNS = "checkpoint_ns, checkpoint_id, parent_checkpoint_id, type, checkpoint, metadata"
@@ -65,6 +68,14 @@ class CheckpointTables(ABC):
     columns: ClassVar[dict[str, str]]
 
     @abstractmethod
+    def attempt(self, work: Callable[[], T]) -> T:
+        """Every use of the connection goes through this, which raises UnavailableError for its faults."""
+
+    @abstractmethod
+    def require(self, fence: Fence) -> None:
+        """Raises LostOwnershipError unless that attempt is the run's latest."""
+
+    @abstractmethod
     def query(self, sql: str, *values: Any) -> list[Any]: ...
 
     @abstractmethod
@@ -113,12 +124,12 @@ class CheckpointTables(ABC):
             "DELETE FROM checkpoints WHERE thread_id = ? AND checkpoint_id > ?", thread_id, point.heads.newest
         )
         self.query(f"DELETE FROM {self.writes} WHERE {_OPEN}", thread_id, point.heads.root, point.forked_from)
-        self._put_back(thread_id, point.pending_writes)
+        self.put_back(thread_id, point.pending_writes)
 
     def forget_answers(self, thread_id: str, point: RestorePoint) -> None:
         answers = f"DELETE FROM {self.writes} WHERE {_OPEN} AND channel = '__resume__'"
         self.query(answers, thread_id, point.heads.root, point.forked_from)
-        self._put_back(thread_id, [row for row in point.pending_writes if "__resume__" in row])
+        self.put_back(thread_id, [row for row in point.pending_writes if "__resume__" in row])
 
     def copy(self, source_id: str, target_id: str) -> None:
         for table, columns in self.columns.items():
@@ -137,7 +148,7 @@ class CheckpointTables(ABC):
         for table in (*self.columns, "restore_points"):
             self.query(f"DELETE FROM {table} WHERE thread_id = ?", thread_id)
 
-    def _put_back(self, thread_id: str, writes: Sequence[Sequence[Any]]) -> None:
+    def put_back(self, thread_id: str, writes: Sequence[Sequence[Any]]) -> None:
         for row in writes:
             columns, marks = self.columns[self.writes], ", ?" * len(row)
             self.query(f"INSERT INTO {self.writes} (thread_id, {columns}) VALUES (?{marks})", thread_id, *row)

@@ -1,0 +1,203 @@
+"""Runs as Procrastinate jobs, which any node may take."""
+
+import asyncio
+import logging
+from collections.abc import AsyncIterator, Awaitable
+from contextlib import asynccontextmanager, suppress
+from contextvars import Context
+from functools import partial
+
+from procrastinate import App, JobContext
+from sqlalchemy import Connection
+
+from sika.cluster.bridge import RedisBridge
+from sika.cluster.connector import Connector
+from sika.cluster.jobs import EXECUTE, QUEUE, TIMER, Jobs
+from sika.cluster.presence import BEATS_PER_STALL, Presence, is_free
+from sika.config.live import LiveConfig
+from sika.errors import OutageError, SikaError
+from sika.runtime import lifecycle
+from sika.runtime.attempt import Abort
+from sika.runtime.bridge import RunLog
+from sika.runtime.dispatch import Dispatcher
+from sika.runtime.lifecycle import Claim
+from sika.runtime.upkeep import Chore, every
+from sika.runtime.worker import Worker
+from sika.storage import runs
+from sika.storage.database import Database
+from sika.storage.records import Run, StopReason
+
+logger = logging.getLogger(__name__)
+
+_POLL_SECONDS = 1
+_WAIT_SECONDS = 0.05
+_DAY = 86_400
+
+
+class _UnfinishedError(SikaError):
+    """Makes Procrastinate put the job back."""
+
+
+class JobDispatcher(Dispatcher):
+    _bridge: RedisBridge
+
+    def __init__(
+        self,
+        worker: Worker,
+        database: Database,
+        bridge: RedisBridge,
+        config: LiveConfig,
+        connector: Connector,
+        presence: Presence,
+    ) -> None:
+        super().__init__(worker, database, bridge)
+        self._config = config
+        self._presence = presence
+        self._stall_seconds = config.settings.database.stall_seconds
+        self._app = App(connector=connector)
+        self._app.job_manager = self._jobs = Jobs(
+            connector, database, presence, on_abort=lambda: self._in_background(self._heed_runs())
+        )
+        self._app.task(name=EXECUTE, pass_context=True, retry=True)(self._execute)
+        self._app.task(name=TIMER, retry=True)(self._release)
+        self._attempts: dict[str, int] = {}  # of the runs that are being played here
+        self._errands: set[asyncio.Task[None]] = set()
+        self._fetching: asyncio.Task[None] | None = None
+
+    @asynccontextmanager
+    async def working(self) -> AsyncIterator[None]:
+        self._fetching = asyncio.create_task(self._fetch_jobs())
+        chores: list[Chore] = [self._heed_runs, partial(self._jobs.put_back_stalled, self._stall_seconds)]
+        async with every(lambda: self._stall_seconds / BEATS_PER_STALL, chores):
+            yield
+
+    @asynccontextmanager
+    async def hold(self, thread_id: str) -> AsyncIterator[None]:
+        """A run that is admitted after the check finds the lock taken, and waits."""
+        while True:
+            async with self._presence.alone(_lock_of(thread_id), poll_seconds=_WAIT_SECONDS):
+                if not await self._database.read(runs.has_queue, thread_id):
+                    yield
+                    return
+            await asyncio.sleep(_WAIT_SECONDS)
+
+    def enqueue(self, db: Connection, run: Run) -> None:
+        self._jobs.defer(db, run, is_admitting=True)
+
+    def dispatch(self, run: Run, claim: Claim | None = None) -> None:
+        self._bridge.thread_changed(run.thread_id)
+
+    def signal(self, run: Run) -> None:
+        if not run.status.is_active:
+            self._bridge.close(run.run_id)
+        elif run.stop_reason:
+            self._abort(run.run_id, run.stop_reason)
+        self._in_background(self._database.write(self._jobs.pass_on_stop, run))
+
+    async def recover(self) -> None:
+        await self._database.write(self._jobs.defer_missing)
+
+    async def _drain(self, seconds: float) -> None:
+        if self._fetching:
+            self._fetching.cancel()  # The worker takes no more jobs, and waits for those that it has.
+        await super()._drain(seconds)
+        self._bridge.close_all()
+        if self._fetching:
+            await asyncio.wait([self._fetching], timeout=_POLL_SECONDS)
+
+    async def _fetch_jobs(self) -> None:
+        while not self.is_draining:
+            try:
+                await self._app.run_worker_async(
+                    queues=[QUEUE],
+                    concurrency=self._config.settings.runs.per_process,
+                    fetch_job_polling_interval=_POLL_SECONDS,
+                    install_signal_handlers=False,
+                    # `Presence` sends the heartbeats, and `_heed_runs` polls for stops.
+                    update_heartbeat_interval=_DAY,
+                    abort_job_polling_interval=float("inf"),
+                    stalled_worker_timeout=_DAY,  # Only when the rows of dead workers are cleared away.
+                )
+            except OutageError:
+                pass
+            except Exception:
+                logger.exception("The worker failed, and starts again.")
+            await asyncio.sleep(_POLL_SECONDS)
+
+    async def _execute(self, context: JobContext, run_id: str, is_claimed: bool) -> None:
+        if earlier := self._handles.get(run_id):
+            # This node was taken for dead, and has been given its own run again.
+            self._abort(run_id, StopReason.LOST_OWNERSHIP)
+            await asyncio.wait([earlier.task])
+        is_over = False
+
+        async def play(log: RunLog, abort: Abort) -> None:
+            nonlocal is_over
+            claim = await self._claim(run_id, is_claimed=is_claimed and not context.job.attempts)
+            if claim:
+                self._attempts[run_id] = claim.run.attempt
+                try:
+                    await self._worker.execute(claim.run, claim, log, abort)
+                finally:
+                    del self._attempts[run_id]
+            is_over = claim is None or log.has_ended
+
+        if not self.is_draining:
+            await asyncio.wait([self._begin(run_id, play)])
+        if not is_over:
+            await asyncio.sleep(0 if self.is_draining else _POLL_SECONDS)  # A fault may last.
+            raise _UnfinishedError
+
+    async def _claim(self, run_id: str, *, is_claimed: bool) -> Claim | None:
+        await self._config.refresh()
+        limits = self._config.settings.limits
+
+        def find(db: Connection) -> Claim | Run | None:
+            """The run alone, while its thread is held."""
+            run = runs.by_id(db, run_id)
+            if run is None or not is_free(db, _lock_of(run.thread_id)):
+                return run
+            if not is_claimed:
+                return lifecycle.claim(db, run, limits)
+            return lifecycle.claim_of(db, run, limits) if run.attempt == 1 and run.status.is_active else None
+
+        while isinstance(
+            found := await (self._database.read if is_claimed else self._database.write)(find), Run
+        ):
+            await asyncio.sleep(_WAIT_SECONDS)
+        return found
+
+    async def _release(self, run_id: str, is_claimed: bool) -> None:
+        def release(db: Connection) -> Run | None:
+            run = runs.by_id(db, run_id)
+            if run and run.due_at and (run := lifecycle.release(db, run)):
+                self._jobs.defer(db, run)
+            return run
+
+        if run := await self._database.write(release):
+            self.dispatch(run)
+
+    async def _heed_runs(self) -> None:
+        """Stops the runs here that were cancelled, or that another node has taken over."""
+        if not (attempts := self._attempts.copy()):
+            return
+        for run_id, attempt, reason in await self._database.read(runs.stops_of, [*attempts]):
+            if self._attempts.get(run_id) == attempts[run_id]:
+                if attempt != attempts[run_id]:
+                    self._abort(run_id, StopReason.LOST_OWNERSHIP)
+                elif reason:
+                    self._abort(run_id, reason)
+
+    def _in_background(self, errand: Awaitable[None]) -> None:
+        """If it fails, polling does its job."""
+
+        async def do() -> None:
+            with suppress(OutageError):
+                await errand
+
+        self._errands.add(task := asyncio.create_task(do(), context=Context()))
+        task.add_done_callback(self._errands.discard)
+
+
+def _lock_of(thread_id: str) -> str:
+    return f"thread:{thread_id}"

@@ -1,0 +1,135 @@
+"""Procrastinate's jobs, with the fencing that it lacks. Each job stands for one run, and locks its thread."""
+
+import asyncio
+from collections.abc import Callable, Iterable
+from contextlib import suppress
+from typing import Any
+
+from procrastinate.jobs import Job, Notification, Status
+from procrastinate.manager import JobManager, NotificationCallback
+from sqlalchemy import Connection, text
+
+from sika.cluster.connector import Connector, driver_of
+from sika.cluster.presence import Presence
+from sika.errors import OutageError
+from sika.storage import runs, threads
+from sika.storage.database import Database
+from sika.storage.records import Run, RunStatus
+
+QUEUE = "sika"
+# A delayed job would block every later one with its lock. So a delayed run has a timer, which has none.
+EXECUTE, TIMER = "execute", "timer"
+
+_RETRY_SECONDS = 0.5
+# `attempts` rises when a job is put back, so a worker that has been replaced matches nothing.
+_OWN = "FROM procrastinate_jobs WHERE id = :id AND attempts = :attempts AND status = 'doing' FOR UPDATE"
+_FINISH = text(f"SELECT procrastinate_finish_job_v1(id, 'succeeded', true) FROM (SELECT id {_OWN}) AS own")
+_CLEAR_ABORT = text(f"UPDATE procrastinate_jobs SET abort_requested = false WHERE id = (SELECT id {_OWN})")
+_PUT_BACK = text("SELECT procrastinate_retry_job_v2(:id, NULL, NULL, NULL, NULL)")
+_OF_RUN = text("SELECT id, status FROM procrastinate_jobs WHERE args ->> 'run_id' = :run FOR UPDATE")
+_WITHOUT_JOB = text(
+    "SELECT run_id, thread_id FROM runs WHERE status IN ('pending', 'running') AND NOT EXISTS "
+    "(SELECT FROM procrastinate_jobs WHERE args ->> 'run_id' = run_id) ORDER BY thread_id, position"
+)
+
+
+class Jobs(JobManager):
+    def __init__(
+        self, connector: Connector, database: Database, presence: Presence, on_abort: Callable[[], None]
+    ) -> None:
+        super().__init__(connector)
+        self._database = database
+        self._presence = presence
+        self._on_abort = on_abort
+        self._wakes = 0
+        self._wake_worker: NotificationCallback | None = None
+
+    def defer(self, db: Connection, run: Run, *, is_admitting: bool = False) -> None:
+        """A run that is admitted as running has its first attempt, which the job's first delivery plays."""
+        job = Job(
+            id=None,
+            queue=QUEUE,
+            task_name=TIMER if run.due_at else EXECUTE,
+            task_kwargs={
+                "run_id": run.run_id,
+                "is_claimed": is_admitting and run.status is RunStatus.RUNNING,
+            },
+            lock=None if run.due_at else run.thread_id,
+            queueing_lock=None,
+            scheduled_at=run.due_at,
+        )
+        self.defer_job(job, driver_of(db))
+
+    def defer_missing(self, db: Connection) -> None:
+        """For runs that were admitted by a server that was alone."""
+        for run_id, thread_id in db.execute(_WITHOUT_JOB).all():
+            threads.lock(db, thread_id)
+            run = runs.by_id(db, run_id)
+            if run and run.status.is_active and not db.execute(_OF_RUN, {"run": run_id}).all():
+                self.defer(db, run)
+
+    def pass_on_stop(self, db: Connection, run: Run) -> None:
+        """A job that has not begun finds the stop on its run, and has to end the run properly."""
+        for job_id, status in db.execute(_OF_RUN, {"run": run.run_id}).all():
+            if status == Status.DOING.value or not run.status.is_active:
+                self.cancel_job_by_id(job_id, abort=True, delete_job=True, connection=driver_of(db))
+
+    async def put_back_stalled(self, seconds: float) -> None:
+        if self._presence.is_settled:
+            for job in await self.get_stalled_jobs(queue=QUEUE, seconds_since_heartbeat=seconds):
+                await self.retry_job(job)
+
+    async def wake(self) -> None:
+        """Has the worker look for jobs now."""
+        self._wakes += 1
+        if self._wake_worker:
+            await self._wake_worker(channel=QUEUE, notification={"type": "job_inserted", "job_id": 0})
+
+    async def listen_for_jobs(
+        self, *, on_notification: NotificationCallback, queues: Iterable[str] | None = None
+    ) -> None:
+        async def take(*, channel: str, notification: Notification) -> None:
+            # The worker would cancel the job's task, and a run has to be stopped with more care.
+            if notification["type"] == "abort_job_requested":
+                self._on_abort()
+            else:
+                await self.wake()
+
+        self._wake_worker = on_notification
+        await super().listen_for_jobs(on_notification=take, queues=queues)
+
+    async def register_worker(self) -> int:
+        self._presence.worker_id = await super().register_worker()
+        return self._presence.worker_id
+
+    async def fetch_job(self, queues: Iterable[str] | None, worker_id: int) -> Job | None:
+        """The worker forgets a notification that comes during a fetch, so that one is repeated."""
+        job, seen = None, None
+        with suppress(OutageError):
+            while job is None and seen != self._wakes:
+                seen, job = self._wakes, await super().fetch_job(queues, worker_id)
+        return job
+
+    async def finish_job(self, job: Job, status: Status, delete_job: bool) -> None:
+        await self._settle(lambda db: db.execute(_FINISH, _delivery(job)).close())
+
+    async def retry_job(self, job: Job, *_: Any, **__: Any) -> None:
+        await self._settle(lambda db: _put_back(db, job))
+
+    async def _settle(self, change: Callable[[Connection], None]) -> None:
+        """Through an outage, since nobody else looks at the jobs of a worker that is alive."""
+        while True:
+            with suppress(OutageError):
+                await self._database.write(change)
+                return await self.wake()  # The thread's next job is free, and nothing announces that.
+            await asyncio.sleep(_RETRY_SECONDS)
+
+
+def _put_back(db: Connection, job: Job) -> None:
+    # Procrastinate would fail a job that was asked to abort. Ours still has to end its run.
+    if db.execute(_CLEAR_ABORT, _delivery(job)).rowcount:
+        db.execute(_PUT_BACK, {"id": job.id})
+
+
+def _delivery(job: Job) -> dict[str, int | None]:
+    return {"id": job.id, "attempts": job.attempts}

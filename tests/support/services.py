@@ -1,0 +1,90 @@
+"""Throwaway PostgreSQL and Redis servers, on free loopback ports."""
+
+import os
+import shutil
+import signal
+import subprocess
+import tempfile
+import time
+import uuid
+from pathlib import Path
+
+import psycopg
+import pytest
+
+from support.server import free_port, wait_for_port
+
+
+class Postgres:
+    def __init__(self):
+        found = shutil.which("initdb") or max(Path("/usr/lib/postgresql").glob("*/bin/initdb"), default=None)
+        if not found:
+            pytest.skip("PostgreSQL is not installed")
+        self._programs, self._port = Path(found).resolve().parent, free_port()
+        # It refuses to run as root, and another user cannot enter pytest's folders.
+        self._user = "postgres" if os.geteuid() == 0 else None
+        self._folder = tempfile.mkdtemp()
+        if self._user:
+            shutil.chown(self._folder, self._user)
+        assert (
+            self._run("initdb", "--auth=trust", "--username=sika", "--no-sync", "--encoding=UTF8").wait() == 0
+        )
+
+    def start(self):
+        settings = ["-c", "fsync=off", "-c", "max_connections=200", "-c", "log_min_messages=panic"]
+        self._process = self._run("postgres", "-h", "127.0.0.1", "-p", str(self._port), "-k", "", *settings)
+        while self._run(
+            "pg_isready", "-h", "127.0.0.1", "-p", str(self._port), "-U", "sika", "-d", "postgres"
+        ).wait():
+            assert self._process.poll() is None
+            time.sleep(0.05)
+        return self
+
+    def stop(self):
+        self._process.send_signal(signal.SIGQUIT)
+        self._process.wait(30)
+
+    def close(self):
+        self.stop()
+        shutil.rmtree(self._folder)
+
+    def new_database(self):
+        with psycopg.connect(self._url("postgres"), autocommit=True) as db:
+            db.execute(f"CREATE DATABASE {(name := f'sika_{uuid.uuid4().hex}')}")
+        return {"backend": "postgres", "postgres_url": self._url(name), "pool_size": 2, "stall_seconds": 2}
+
+    def _url(self, name):
+        return f"postgresql://sika@127.0.0.1:{self._port}/{name}"
+
+    def _run(self, program, *arguments):
+        return subprocess.Popen(
+            [self._programs / program, *arguments],
+            env={**os.environ, "PGDATA": self._folder},
+            cwd=self._folder,
+            user=self._user,
+            stdout=subprocess.DEVNULL,
+        )
+
+
+class Redis:
+    """It stores nothing, so a restart empties it."""
+
+    def __init__(self):
+        if not shutil.which("redis-server"):
+            pytest.skip("Redis is not installed")
+        self._port = free_port()
+        self.url = f"redis://127.0.0.1:{self._port}/0"
+
+    def start(self):
+        command = ["redis-server", "--bind", "127.0.0.1", "--port", str(self._port), "--save", ""]
+        self._process = subprocess.Popen(command, stdout=subprocess.DEVNULL)
+        wait_for_port(self._port, self._process)
+        return self
+
+    def stop(self):
+        self._process.kill()
+        self._process.wait(30)
+
+
+def cluster_config(postgres, redis):
+    return {"database": postgres.new_database(), "stream_bridge": {"type": "redis", "redis_url": redis.url}}
