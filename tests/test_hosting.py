@@ -46,6 +46,42 @@ async def test_a_graph_keeps_its_own_classes_in_its_state(sdk):
     assert (await sdk.runs.wait(thread_id, "typed", input={"label": "again"}))["point"] == {"x": 3}
 
 
+async def test_a_graph_keeps_its_output_schema_its_limit_and_values_that_json_lacks(sdk):
+    thread_id, options = await new_thread(sdk), {"input": {"told": 0}, "context": {"colour": "red"}}
+    output = {"told": ["red", 7, {"(1, 2)": [None, "2030-01-02"]}]}
+    assert await sdk.runs.wait(thread_id, "private", **options) == output
+    parts = sdk.runs.stream(thread_id, "private", stream_mode=["updates", "values"], **options)
+    assert [part.data async for part in parts][-3:-1] == [{"reveal": output}, output]
+    assert (await sdk.threads.get_state(thread_id))["values"] == output | {"secret": "kept"}
+
+
+@pytest.mark.parametrize(
+    ("graph", "good", "bad", "kept"),
+    [
+        ("steps", trail(), {"trail": 5}, trail("first", "second")),
+        ("steps", trail(), trail("misfit"), trail("first", "second", "misfit")),
+        ("typed", {"point": {"x": 1}}, {"point": "here"}, {"point": {"x": 2}}),
+    ],
+)
+async def test_a_value_that_the_state_refuses_fails_its_run_alone(sdk, graph, good, bad, kept):
+    thread_id = await new_thread(sdk)
+    await sdk.runs.wait(thread_id, graph, input=good)
+    assert "__error__" in await sdk.runs.wait(thread_id, graph, input=bad, raise_error=False)
+    (thread,) = await sdk.threads.search()
+    assert (thread["status"], thread["values"]) == ("error", kept)
+    assert (await sdk.threads.get_history(thread_id))[0]["values"] == kept
+    if bad != trail("misfit"):
+        assert await sdk.runs.wait(thread_id, graph, input=good | {"label": "again"}) != kept
+
+
+async def test_a_factory_reads_with_the_last_runs_context_and_fails_no_list(sdk):
+    thread_id = await new_thread(sdk)
+    await sdk.runs.wait(thread_id, "awaited", input={}, context={"colour": "invisible"}, raise_error=False)
+    with pytest.raises(UnprocessableEntityError, match="no such colour"):
+        await sdk.threads.get_state(thread_id)
+    assert [thread["values"] for thread in await sdk.threads.search()] == [{}]
+
+
 async def test_a_graph_and_the_api_share_a_store_that_is_the_users_own(host, sdk):
     await sdk.store.put_item(["notes"], "by-api", {})
     assert await sdk.runs.wait(None, "memory", input=trail("by-graph")) == trail(

@@ -48,9 +48,8 @@ class Attempt:
         self._settings = settings
         self._request = RunRequest.of(run)
         self._state = RunState(claim, start, self._request, graphs, checkpointer, settings)
-        self.recorder = Recorder(
-            log, self._request, claim.title, is_built_in=graphs.is_built_in(run.graph_id)
-        )
+        self._is_built_in = graphs.is_built_in(run.graph_id)
+        self.recorder = Recorder(log, self._request, claim.title, is_built_in=self._is_built_in)
         self.meter = Meter(claim.tokens_left)
         self._head: str | None = None
 
@@ -106,6 +105,8 @@ class Attempt:
     async def _stream(self, graph_input: Any, config: RunnableConfig) -> None:
         request, recorder = self._request, self.recorder
         async with self._state.graph("threads.create_run") as graph:
+            if not self._is_built_in:
+                config, recorder.output_channels = request.for_hosted(graph, config), graph.output_channels
             stream = (
                 partial(graph.astream_events, version="v2") if recorder.wants_events else graph.astream
             )(
@@ -151,7 +152,7 @@ class Attempt:
         state = None
         try:
             await self._state.reopen_questions()
-            state = StateSummary.of(await self._state.snapshot())
+            state = StateSummary.of(await self._state.made_readable())
         except Exception:
             logger.exception("The state of thread %s could not be read.", self._run.thread_id)
         return Outcome(RunStatus.ERROR, error=wire.error(type(error).__name__, str(error)), state=state)

@@ -44,6 +44,7 @@ class Recorder:
         self.modes = list((self._recorded & _LIBRARY_MODES) | watched)
         self.wants_events = "events" in self._recorded
         self.wants_subgraphs = request.stream_subgraphs or self._subgraphs is not None
+        self.output_channels: Any = None  # of a hosted graph
         self.values: Any = None
         self.paused = False
         self._interrupts: list[Interrupt] = []
@@ -112,7 +113,9 @@ class Recorder:
         if mode not in self._recorded:
             return
         if mode == "values" and not namespace:
-            data = transcript.with_title(data, self._title)
+            data = transcript.with_title(wire.as_output(data, self.output_channels), self._title)
+        elif mode == "updates" and not namespace and self.output_channels:
+            data = {node: self._let_out(update) for node, update in data.items()}
         elif mode == "tools":
             data = self._tools.translated(data)
         elif mode == "checkpoints":
@@ -120,6 +123,13 @@ class Recorder:
         elif mode == "debug" and data["type"] == "checkpoint":
             data = data | {"payload": wire.checkpoint_event(data["payload"])}
         self._log.append(mode, data, namespace)
+
+    def _let_out(self, update: Any) -> Any:
+        """A node that writes a field twice gives a list of updates."""
+        if isinstance(update, list) and isinstance(self.output_channels, list):
+            return [*map(self._let_out, update)]
+        shown = wire.as_output(update, self.output_channels)
+        return None if isinstance(shown, dict) and not shown else shown
 
     def unfinished_answers(self, values: Any) -> list[tuple[str, AIMessage]]:
         """The text that a client may have seen and that `values` lacks, each with the node that made it."""

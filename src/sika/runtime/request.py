@@ -191,6 +191,15 @@ class RunRequest(Strict):
             config["run_name"] = self.config.run_name
         return config
 
+    def for_hosted(self, graph: Graph, config: RunnableConfig) -> RunnableConfig:
+        """Older graphs look for the context in `configurable`, and a graph may bring its own step limit."""
+        limit = self.config.recursion_limit or (graph.config or {}).get("recursion_limit")
+        return {
+            **config,
+            "configurable": config["configurable"] | without_reserved(self.context),
+            "recursion_limit": min(limit or config["recursion_limit"], config["recursion_limit"]),
+        }
+
     def graph_context(self, run: Run, settings: Settings) -> Json:
         ours = {
             "thread_id": run.thread_id,

@@ -1,8 +1,8 @@
 """One run's view of its thread's checkpoints: where to begin, and how to leave them if it is cut short."""
 
 from collections.abc import Callable
-from contextlib import AbstractAsyncContextManager
-from dataclasses import dataclass
+from contextlib import AbstractAsyncContextManager, suppress
+from dataclasses import dataclass, replace
 from typing import Any
 
 from langchain_core.messages import AIMessage
@@ -13,7 +13,14 @@ from langgraph.types import StateSnapshot
 from sika.config.settings import Settings
 from sika.errors import ConflictError
 from sika.runtime import transcript
-from sika.runtime.graphs import CHECKPOINTER_KEY, Access, Graph, GraphRegistry
+from sika.runtime.graphs import (
+    CHECKPOINTER_KEY,
+    Access,
+    Graph,
+    GraphRegistry,
+    UnreadableStateError,
+    reading_state,
+)
 from sika.runtime.lifecycle import Claim
 from sika.runtime.request import Breakpoints, RunRequest
 from sika.storage.checkpoints import Checkpointer, RestorePoint
@@ -66,6 +73,20 @@ class RunState:
     async def snapshot(self, at: str | None = None) -> StateSnapshot:
         async with self.graph("threads.read") as graph:
             return await graph.aget_state(self.config(at=at))
+
+    async def made_readable(self) -> StateSnapshot:
+        """LangGraph stores a value before a reducer or a schema sees it. One that they refuse fails the run,
+        and would fail every later read and run too."""
+        thread_id, config = self._run.thread_id, self.config()
+        async with self.graph("threads.read") as graph:
+            with suppress(UnreadableStateError), reading_state():
+                return await graph.aget_state(config)
+            failed = await self._checkpointer.as_it_is(thread_id, "")
+            await self._checkpointer.restore(thread_id, replace(failed, pending_writes=[]))
+            with suppress(UnreadableStateError), reading_state():
+                return await graph.aget_state(config)
+            await self.roll_back()
+            return await graph.aget_state(config)
 
     async def begin(self) -> Beginning | None:
         """None if an earlier attempt got as far as the run was meant to go."""

@@ -1,5 +1,6 @@
 """Reads and edits the checkpointed state of threads."""
 
+import logging
 from collections.abc import AsyncIterator, Sequence
 from contextlib import AbstractAsyncContextManager, asynccontextmanager
 from typing import Any
@@ -16,12 +17,14 @@ from sika.runtime import lifecycle, transcript, wire
 from sika.runtime.bridge import StreamBridge
 from sika.runtime.dispatch import Dispatcher
 from sika.runtime.graph_user import recalled
-from sika.runtime.graphs import Access, Graph, GraphRegistry
-from sika.runtime.request import RunRequest
+from sika.runtime.graphs import Access, Graph, GraphRegistry, UnreadableStateError, reading_state
+from sika.runtime.request import RunRequest, without_reserved
 from sika.storage import runs, threads, users
 from sika.storage.checkpoints import Checkpointer
 from sika.storage.database import Database
 from sika.storage.records import Json, Run, Thread, ThreadStatus, User
+
+logger = logging.getLogger(__name__)
 
 
 class ThreadStates:
@@ -48,7 +51,8 @@ class ThreadStates:
         config = await self._locate(user, thread, address)
         async with self.graph_of(user, thread) as graph:
             reader = _graph_at(graph, address) or graph
-            return self._shown(thread, await reader.aget_state(config, subgraphs=subgraphs))
+            with reading_state():
+                return self._shown(thread, await reader.aget_state(config, subgraphs=subgraphs))
 
     async def require_checkpoint(self, user: User, thread_id: str, checkpoint_id: str) -> None:
         thread = await self._database.read(threads.get, user.user_id, thread_id)
@@ -73,7 +77,8 @@ class ThreadStates:
         async with self.graph_of(user, thread) as graph:
             reader = _graph_at(graph, address) or graph
             snapshots = reader.aget_state_history(config, filter=metadata, before=end, limit=limit)
-            return [self._shown(thread, snapshot) async for snapshot in snapshots]
+            with reading_state():
+                return [self._shown(thread, snapshot) async for snapshot in snapshots]
 
     async def update(
         self, user: User, thread_id: str, address: Json, values: Any, as_node: str | None
@@ -114,18 +119,25 @@ class ThreadStates:
             except Exception as error:
                 # The graph's own reducers and edges have run on the client's values.
                 await self._checkpointer.restore(thread.thread_id, start)
-                field = "as_node" if isinstance(error, InvalidUpdateError) else "values"
-                raise InvalidInputError(field, str(error).partition("\nFor troubleshooting")[0]) from error
+                problem = str(error).partition("\nFor troubleshooting")[0]
+                is_of_node = isinstance(error, InvalidUpdateError) and "node" in problem.lower()
+                raise InvalidInputError("as_node" if is_of_node else "values", problem) from error
             state = lifecycle.StateSummary.of(newest, at_breakpoint=None)
             await self._database.write(lifecycle.state_updated, thread.thread_id, graph_id, state)
         self._bridge.thread_changed(thread.thread_id)
         return config
 
     async def values(self, user: User, thread: Thread) -> Any:
+        """Empty if they cannot be read, so that one thread does not fail a list."""
         if thread.graph_id is None or thread.graph_id not in self._graphs.usable:
             return self._titled(thread, {})
-        async with self.graph_of(user, thread) as graph:
-            snapshot = await graph.aget_state(self._graphs.config_for(user, thread.thread_id))
+        try:
+            async with self.graph_of(user, thread) as graph:
+                with reading_state():
+                    snapshot = await graph.aget_state(self._graphs.config_for(user, thread.thread_id))
+        except (InvalidInputError, UnreadableStateError) as error:
+            logger.warning("Thread %s is shown without its values: %s", thread.thread_id, error)
+            return self._titled(thread, {})
         return self._titled(thread, snapshot.values)
 
     async def values_after(self, run: Run) -> Any:
@@ -141,6 +153,8 @@ class ThreadStates:
         values = snapshot.values
         if self._graphs.is_built_in(run.graph_id):
             values = transcript.with_title(values, await self._database.read(threads.title_of, run.thread_id))
+        else:
+            values = wire.as_output(values, graph.output_channels)
         if snapshot.interrupts:
             return (values if isinstance(values, dict) else {}) | {"__interrupt__": snapshot.interrupts}
         return values
@@ -173,8 +187,9 @@ class ThreadStates:
     def _graph_as_for(
         self, run: Run, base: RunnableConfig, access: Access
     ) -> AbstractAsyncContextManager[Graph]:
-        config = RunRequest.of(run).graph_config(run, base, self._config.settings)
-        return self._graphs.open(run.graph_id, access, config, {})
+        request = RunRequest.of(run)
+        config = request.graph_config(run, base, self._config.settings)
+        return self._graphs.open(run.graph_id, access, config, without_reserved(request.context))
 
     def _titled(self, thread: Thread, values: Any) -> Any:
         return transcript.with_title(

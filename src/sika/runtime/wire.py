@@ -3,8 +3,11 @@
 import base64
 import dataclasses
 import json
+import math
 from collections import deque
 from collections.abc import Mapping
+from datetime import date, time
+from enum import Enum
 from typing import Any
 
 import orjson
@@ -24,12 +27,29 @@ def encode(value: Any) -> bytes:
     try:
         return orjson.dumps(value, default=_simplify, option=_OPTIONS)
     except TypeError:
-        # orjson refuses integers beyond 64 bits and half a surrogate pair, and a model can write both.
-        return json.dumps(value, default=_simplify, ensure_ascii=False).encode(errors="replace")
+        # orjson refuses integers beyond 64 bits, half a surrogate pair, and tuples as keys.
+        return json.dumps(_simplify_all(value), ensure_ascii=False).encode(errors="replace")
 
 
 def plain(value: Any) -> Any:
     return orjson.loads(encode(value))
+
+
+def _simplify_all(value: Any) -> Any:
+    match value:
+        case Enum():
+            return _simplify_all(value.value)
+        case None | int() | str():
+            return value
+        case float():
+            return value if math.isfinite(value) else None
+        case date() | time():
+            return value.isoformat()
+        case dict():
+            return {k if isinstance(k, str | int) else str(k): _simplify_all(v) for k, v in value.items()}
+        case list():
+            return [*map(_simplify_all, value)]
+    return _simplify_all(_simplify(value))
 
 
 def _simplify(value: Any) -> Any:
@@ -53,7 +73,14 @@ def _simplify(value: Any) -> Any:
             return base64.b64encode(value).decode()
     if dataclasses.is_dataclass(value) and not isinstance(value, type):
         return {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
-    return str(value)
+    return value.tolist() if type(value).__module__ == "numpy" else str(value)
+
+
+def as_output(values: Any, channels: Any) -> Any:
+    """What a graph's output schema lets out. `channels` is a list, unless the output is one bare value."""
+    if isinstance(channels, list) and isinstance(values, dict):
+        return {key: value for key, value in values.items() if key in channels or key == "__interrupt__"}
+    return values
 
 
 def error(name: str, message: str) -> Json:

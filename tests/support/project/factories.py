@@ -32,6 +32,8 @@ def plain():
 
 
 async def awaited(config: RunnableConfig):
+    if config["configurable"].get("colour") == "invisible":
+        raise ValueError("no such colour")
     return _telling(config["configurable"].get("colour", "none"))
 
 

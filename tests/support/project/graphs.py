@@ -3,7 +3,8 @@
 import asyncio
 import operator
 from dataclasses import dataclass
-from typing import Annotated
+from datetime import date
+from typing import Annotated, Any
 
 from langchain_core.messages import AIMessage
 from langgraph.graph import START, MessagesState, StateGraph
@@ -37,6 +38,8 @@ async def first(state: Trail, runtime: Runtime):
     runtime.stream_writer({"at": "first"})
     if "fail" in state["trail"]:
         raise ValueError("told to fail")
+    if "misfit" in state["trail"]:
+        return {"trail": 5}
     await asyncio.sleep(60 if "hang" in state["trail"] else 0)
     return {"trail": ["first"]}
 
@@ -98,5 +101,23 @@ def hand_up(state: Trail):
 handing_up = one_node(hand_up).compile()
 
 
+class Public(TypedDict):
+    told: Any
+
+
+class Private(Public):
+    secret: str
+
+
+async def reveal(state: Private, config):
+    odd = {(1, 2): [float("nan"), date(2030, 1, 2)]}
+    return {"told": [config["configurable"].get("colour"), config["recursion_limit"], odd], "secret": "kept"}
+
+
+private = one_node(reveal, Private, output_schema=Public).compile().with_config(recursion_limit=7)
+
+
 def embed(texts):
+    if "break the embedder" in texts:
+        raise ValueError("it is down")
     return [[float(word in text) + 0.01 for word in ("cat", "dog", "fish")] for text in texts]
