@@ -2,7 +2,7 @@
 
 from support.extensions import add_skill, no_extensions_left, set_servers, stub  # noqa: F401
 from support.scripted_model import Reply
-from support.server import run_cli
+from support.server import PROJECT, run_cli
 
 
 def test_a_healthy_setup_passes_while_its_server_runs(bubblewrap, server, tmp_path):
@@ -22,7 +22,14 @@ def test_every_fault_is_named_with_its_remedy(own_server, model, tmp_path):
     (files.home / "checkpoints.db").write_text("Not a database.")
     set_servers(files, s=stub(env={"KEY": "$NOT_SET"}))
     add_skill(files, "public/bad", "Just text.")
-    done = run_cli(tmp_path, "doctor", PATH=str(tmp_path))
+    done = run_cli(
+        tmp_path,
+        "doctor",
+        "--graphs",
+        str(PROJECT / "langgraph.json"),
+        PATH=str(tmp_path),
+        MODEL_URL=model.url,
+    )
     assert (done.returncode, "sk-test-secret" in done.stdout) == (1, False)
     for expected in (
         "warn  config: Sika does not use guardrails",
@@ -33,7 +40,10 @@ def test_every_fault_is_named_with_its_remedy(own_server, model, tmp_path):
         "FAIL  sandbox: bubblewrap is not installed",
         "mcpServers.s.env.KEY: the variable NOT_SET is not set",
         "skills/public/bad/SKILL.md: line 1: expected",
-        "5 to mend.",
+        "ok    graphs: echo, steps",
+        "FAIL  graph broken: the graph 'broken' (./broken.py:graph) could not be loaded: ImportError",
+        "warn  graphs: Sika does not use encryption",
+        "6 to mend.",
     ):
         assert expected in done.stdout, done.stdout
 

@@ -5,9 +5,9 @@ import uuid
 import httpx
 import pytest
 from langgraph_sdk.client import LangGraphClient
-from langgraph_sdk.errors import AuthenticationError, PermissionDeniedError
+from langgraph_sdk.errors import AuthenticationError, NotFoundError, PermissionDeniedError
 from support.chat import new_thread, trail
-from support.server import PROJECT, Server
+from support.server import PROJECT, Server, eventually
 
 
 @pytest.fixture(scope="module")
@@ -95,6 +95,39 @@ async def test_a_handler_refuses_with_false_or_an_exception(guest, team):
     ):
         with pytest.raises(PermissionDeniedError):
             await refused
+
+
+async def test_a_graph_runs_for_one_who_may_not_see_assistants(guest, team):
+    assert await guest("runner", team).runs.wait(None, "whoami", input=trail()) == trail(f"runner of {team}")
+
+
+async def test_a_filter_shares_an_assistant_for_reading_alone(guest, team):
+    ada, bob, eve = guest(f"ada-{team}", "makers"), guest("bob", team), guest("eve", "others")
+    made = (await ada.assistants.create("whoami", name=team, metadata={"for": [team]}))["assistant_id"]
+    assert [await each.assistants.count(name=team) for each in (ada, bob, eve)] == [1, 1, 0]
+    assert await bob.runs.wait(None, made, input=trail()) == trail(f"bob of {team}")
+    for refused in (
+        bob.assistants.update(made, name="mine"),
+        bob.assistants.delete(made),
+        eve.assistants.get_versions(made),
+        eve.runs.create(None, made, input=trail()),
+    ):
+        with pytest.raises(NotFoundError):
+            await refused
+
+
+async def test_a_handler_stamps_a_cron_and_its_runs_know_their_user(guest, team):
+    ada, bob, eve, forged = guest("ada", team), guest("bob", team), guest("eve", "others"), {"team": "others"}
+    cron = await ada.crons.create(
+        "whoami", schedule="* * * * * *", input=trail(), metadata=forged, on_run_completed="keep"
+    )
+    (thread, *_) = await eventually(lambda: bob.threads.search(status="idle"))
+    assert thread["values"] == trail(f"ada of {team}")
+    changed = await bob.crons.update(cron["cron_id"], enabled=False, metadata=forged)
+    assert (cron["metadata"], changed["metadata"]) == ({"team": team}, {"team": team})
+    with pytest.raises(NotFoundError):
+        await eve.crons.delete(cron["cron_id"])
+    assert [await each.crons.count() for each in (bob, eve)] == [1, 0]
 
 
 async def test_a_handler_may_move_a_store_item(guest, team):

@@ -6,7 +6,7 @@ import sys
 
 import httpx
 import pytest
-from langgraph_sdk.errors import UnprocessableEntityError
+from langgraph_sdk.errors import InternalServerError, UnprocessableEntityError
 from support.chat import new_thread, streamed_text, trail
 from support.scripted_model import Reply, words
 from support.server import TESTS, clean_environment, run_cli
@@ -93,6 +93,18 @@ async def test_a_graph_and_the_api_share_a_store_that_is_the_users_own(host, sdk
     assert await other.runs.wait(None, "memory", input=trail("mine")) == trail("mine", "mine")
 
 
+async def test_a_store_filter_passes_over_items_of_another_kind(sdk):
+    for key, at in {"number": 5, "date": "2030-01-02", "none": None}.items():
+        await sdk.store.put_item(["notes"], key, {"at": at})
+    for bound, key in ((1, "number"), ("2030-01-01", "date")):
+        found = await sdk.store.search_items(["notes"], filter={"at": {"$gt": bound}})
+        assert [item["key"] for item in found["items"]] == [key]
+    with pytest.raises(UnprocessableEntityError, match=r"filter: there is no operator \$near"):
+        await sdk.store.search_items(["notes"], filter={"at": {"$near": 1}})
+    with pytest.raises(InternalServerError, match="embed failed with ValueError"):
+        await sdk.store.put_item(["notes"], "key", {"text": "break the embedder"})
+
+
 async def test_a_graph_that_fails_to_import_is_named_with_its_error(host, sdk):
     cause = r"'broken' \(./broken.py:graph\) could not be loaded: ImportError: no module named wanted"
     with pytest.raises(UnprocessableEntityError, match=cause):
@@ -101,7 +113,7 @@ async def test_a_graph_that_fails_to_import_is_named_with_its_error(host, sdk):
 
 
 def test_runtime_keys_that_are_not_used_give_one_warning(host):
-    assert "does not use: encryption, http.mount_prefix\n" in host.log
+    assert "does not use: encryption, http.mount_prefix, graphs.echo.colour\n" in host.log
 
 
 async def test_the_operators_routes_are_behind_our_auth(host):

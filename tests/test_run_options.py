@@ -183,3 +183,17 @@ async def test_the_thread_stream_follows_runs_and_edits(sdk, thread_id):
         "status": "run_done",
     }
     assert [part.data for part in seen if part.event == "values"][-1] == trail("first", "second")
+
+
+async def test_a_prune_that_meets_a_busy_thread_changes_none(sdk, thread_id):
+    await sdk.runs.wait(thread_id, "steps", input=trail())
+    busy = await sdk.runs.create(await new_thread(sdk), "steps", input=trail("hang"))
+    with pytest.raises(ConflictError):
+        await sdk.threads.prune([thread_id, busy["thread_id"]], strategy="keep_latest")
+    assert len(await sdk.threads.get_history(thread_id)) == 4
+    await sdk.runs.cancel_many(status="all")
+
+
+async def test_an_assistant_cannot_take_a_graphs_name_as_its_id(sdk):
+    with pytest.raises(UnprocessableEntityError, match="name of a graph"):
+        await sdk.assistants.create("echo", assistant_id="steps")

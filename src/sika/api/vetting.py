@@ -4,14 +4,14 @@ from sika.api.services import Services
 from sika.hosting.policy import Action
 from sika.runtime.request import RunOrder, RunRequest
 from sika.storage import assistants, threads
-from sika.storage.records import Assistant, Json, User
+from sika.storage.records import SYSTEM_OWNER, Assistant, Json, User
 
 
 async def vetted_run(sika: Services, user: User, order: RunOrder) -> tuple[User, RunOrder]:
     """Who the run acts as, and the order with the handler's changes."""
     if not sika.policy.has_handlers:
         return user, order
-    _, assistant = await vetted_assistant(sika, user, order.assistant_id, "read", {})
+    assistant = await runnable_assistant(sika, user, order.assistant_id)
     value: Json = {
         "thread_id": order.thread_id,
         "assistant_id": assistant.assistant_id,
@@ -33,6 +33,14 @@ async def vetted_run(sika: Services, user: User, order: RunOrder) -> tuple[User,
         "request": RunRequest.model_validate(value["kwargs"]),
     }
     return user, order.model_copy(update=changes)
+
+
+async def runnable_assistant(sika: Services, user: User, name: str) -> Assistant:
+    """A project that refuses all access to assistants still means its graphs to be run."""
+    assistant = await sika.database.read(assistants.find, user.user_id, name)
+    if assistant and assistant.owner_id == SYSTEM_OWNER:
+        return assistant
+    return (await vetted_assistant(sika, user, name, "read", {}))[1]
 
 
 async def vetted_assistant(

@@ -13,7 +13,7 @@ from typing import Literal
 
 from sika.agent.asides import ask_aside
 from sika.agent.host import Host
-from sika.agent.lead import LeadAgent
+from sika.agent.lead import GRAPH_ID, LeadAgent
 from sika.agent.tools.toolbox import wants_tool
 from sika.config.defaults import HOW_TO_ADD_A_MODEL
 from sika.config.live import LiveConfig
@@ -22,6 +22,7 @@ from sika.config.settings import ModelSettings
 from sika.errors import SikaError
 from sika.extensions.service import Extensions
 from sika.extensions.skills.library import Skills
+from sika.hosting.project import Project
 from sika.models.catalog import ModelCatalog
 from sika.models.transport import Transport
 from sika.storage.database import Database
@@ -41,11 +42,13 @@ class Finding:
     remedy: str = ""
 
 
-async def examine(locations: Locations) -> list[Finding]:
+async def examine(locations: Locations, graphs: Path | None) -> list[Finding]:
     try:
         config = await asyncio.to_thread(LiveConfig, locations)
     except SikaError as error:
         return [Finding("FAIL", "config", str(error), "The other checks need the config. Mend it first.")]
+    # First, as in the server: the project's `env` may be what a model or a tool needs.
+    hosted = await asyncio.to_thread(_graphs, config, graphs)
     async with Transport.open() as transport:
         host = await asyncio.to_thread(Host.create, config, transport, None)
         try:
@@ -56,7 +59,8 @@ async def examine(locations: Locations) -> list[Finding]:
             )
         finally:
             await host.close()
-    return [*findings, *(finding for group in groups for finding in group), *_skills(host.extensions.skills)]
+    findings += [finding for group in groups for finding in group]
+    return [*findings, *_skills(host.extensions.skills), *hosted]
 
 
 def _unused(subject: str, keys: list[str]) -> list[Finding]:
@@ -73,6 +77,27 @@ def _config(config: LiveConfig, host: Host) -> list[Finding]:
         remedy = "The server does not start until this is mended."
         return [Finding("FAIL", "config", str(error), remedy), *warnings]
     return [Finding("ok", "config", str(config.path or "there is no file, so the defaults apply")), *warnings]
+
+
+def _graphs(config: LiveConfig, path: Path | None) -> list[Finding]:
+    named = config.settings.graphs
+    if not (path := path or (config.locations.config_folder() / named if named else None)):
+        return []
+    try:
+        project = Project(path, taken_names=[GRAPH_ID])
+    except SikaError as error:
+        return [Finding("FAIL", "graphs", str(error), "The server does not start until this is mended.")]
+    failures = [
+        Finding("FAIL", f"graph {name}", graph.problem, "Requests for it are refused until it is mended.")
+        for name, graph in project.graphs.items()
+        if graph.problem
+    ]
+    loaded = ", ".join(name for name, graph in project.graphs.items() if not graph.problem)
+    return [
+        Finding("ok", "graphs", loaded or "none is loaded"),
+        *failures,
+        *_unused("graphs", project.unused_keys),
+    ]
 
 
 async def _models(config: LiveConfig, transport: Transport) -> list[Finding]:

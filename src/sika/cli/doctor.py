@@ -6,20 +6,20 @@ import textwrap
 
 import typer
 
-from sika.cli.options import Config, Home
+from sika.cli.options import Config, Graphs, Home
 from sika.config.locations import Locations
 
 _COLORS = {"ok": "green", "warn": "yellow", "FAIL": "red"}
 
 
-def doctor(home: Home = None, config: Config = None) -> None:
-    """Check the config, models, database, sandbox, MCP servers and skills, and say how to mend each fault."""
+def doctor(home: Home = None, config: Config = None, graphs: Graphs = None) -> None:
+    """Check the config, models, database, sandbox, MCP servers, skills and graphs, and say what to mend."""
     # Imported here, so that the other commands start quickly.
     from sika.cli.checks import examine
 
     # The findings say all that the log would.
     logging.disable()
-    findings = asyncio.run(examine(Locations.find(home, config)))
+    findings = asyncio.run(examine(Locations.find(home, config), graphs))
     for finding in findings:
         verdict = typer.style(finding.verdict.ljust(4), fg=_COLORS[finding.verdict])
         first, _, rest = finding.detail.partition("\n")

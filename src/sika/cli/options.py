@@ -1,4 +1,4 @@
-"""Options that every command takes."""
+"""Options that commands share."""
 
 from pathlib import Path
 from typing import Annotated
@@ -7,6 +7,9 @@ import typer
 
 Home = Annotated[
     Path | None, typer.Option(metavar="DIR", help="Where data is stored. Default: $SIKA_HOME, else ./.sika")
+]
+Graphs = Annotated[
+    Path | None, typer.Option(metavar="FILE", help="A langgraph.json, whose graphs are hosted too.")
 ]
 Config = Annotated[
     Path | None,

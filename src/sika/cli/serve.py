@@ -3,22 +3,18 @@
 import ipaddress
 import socket
 from contextlib import ExitStack
-from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from sika.cli import local_model
-from sika.cli.options import Config, Home
+from sika.cli.options import Config, Graphs, Home
 from sika.cli.processes import exit_at_once, run_copies
 from sika.config.locations import Locations
 from sika.errors import SetupError
 
 _BACKLOG = 2048
 
-Graphs = Annotated[
-    Path | None, typer.Option(metavar="FILE", help="A langgraph.json, whose graphs are hosted too.")
-]
 Workers = Annotated[
     int, typer.Option(min=1, max=256, help="How many processes. Several need PostgreSQL and Redis.")
 ]

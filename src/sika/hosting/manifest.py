@@ -83,3 +83,5 @@ def unused_keys(section: Section, key: tuple[str, ...] = ()) -> Iterator[str]:
     for name in type(section).model_fields:
         if isinstance(child := getattr(section, name), Section):
             yield from unused_keys(child, (*key, name))
+    for name, entry in section.graphs.items() if isinstance(section, Manifest) else ():
+        yield from unused_keys(entry, ("graphs", name))

@@ -3,7 +3,7 @@
 import hashlib
 import inspect
 import logging
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import replace
 from typing import Any, Literal
@@ -17,7 +17,7 @@ from sika.runtime import wire
 from sika.runtime.graph_user import GraphUser, own_id, recalled
 from sika.storage import tables, users
 from sika.storage.database import Database
-from sika.storage.reach import Reach, owner_within
+from sika.storage.reach import AnyOf, Reach, Rule, owner_within
 from sika.storage.records import GUEST_PREFIX, Json, User, Visitor
 
 logger = logging.getLogger(__name__)
@@ -81,7 +81,7 @@ class Policy:
         context = Auth.types.AuthContext(who.permissions, who, resource, action)
         try:
             verdict = await found[-1](ctx=context, value=value)
-            rules = None if isinstance(verdict, bool | None) else [*map(_rule, wire.plain(verdict).items())]
+            rules = None if isinstance(verdict, bool | None) else [*_rules(wire.plain(verdict))]
         except Exception as error:
             raise _refusal(error) or ForbiddenError(f"The handler for {resource}.{action} failed.") from error
         if verdict is False:
@@ -128,15 +128,27 @@ def _claims(found: Any) -> Json:
     return claims | {"identity": str(claims["identity"])}
 
 
-def _rule(condition: tuple[str, Any]) -> Json:
-    """What a row's metadata must contain."""
-    key, wanted = condition
-    operators = [name for name in wanted if name.startswith("$")] if isinstance(wanted, dict) else []
-    if key.startswith("$") or operators not in ([], ["$eq"], ["$contains"]):
-        raise ValueError(f"a filter takes a value, $eq or $contains, but got {key}: {wanted}")
-    if operators == ["$contains"]:
-        return {key: wanted["$contains"] if isinstance(wanted["$contains"], list) else [wanted["$contains"]]}
-    return {key: wanted["$eq"] if operators else wanted}
+def _rules(conditions: Json) -> Iterator[Rule]:
+    for key, wanted in conditions.items():
+        if key == "$or":
+            yield AnyOf([[*_rules(group)] for group in wanted])
+        elif key == "$and":
+            yield from (rule for group in wanted for rule in _rules(group))
+        elif key.startswith("$"):
+            raise ValueError(f"a filter is joined by $or or $and, but got {key}")
+        else:
+            yield {key: _contained(wanted)}
+
+
+def _contained(wanted: Any) -> Any:
+    """What a field of a row's metadata must contain."""
+    match [*wanted.items()] if isinstance(wanted, dict) else [("$eq", wanted)]:
+        case [("$contains", items)]:
+            return items if isinstance(items, list) else [items]
+        # A list or an object would also match any that holds more.
+        case [("$eq", value)] if not isinstance(value, list | dict):
+            return value
+    raise ValueError(f"a filter takes one value, $eq or $contains, but got {wanted}")
 
 
 def _refusal(error: Exception) -> RefusedError | None:

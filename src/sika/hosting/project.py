@@ -37,9 +37,11 @@ class Project:
         self._types: Types = set()
         self._allow: Callable[[Types], None] | None = None
         manifest = read_manifest(path)
-        if unused := list(unused_keys(manifest)):
-            logger.warning("%s has keys that Sika does not use: %s", path, ", ".join(unused))
-        self._export(manifest.env)
+        self.unused_keys = list(unused_keys(manifest))
+        if self.unused_keys:
+            logger.warning("%s has keys that Sika does not use: %s", path, ", ".join(self.unused_keys))
+        with self._blaming("env"):
+            self._export(manifest.env)
         self._extend_path(manifest.dependencies)
 
         for name in manifest.graphs.keys() & taken_names:

@@ -215,9 +215,13 @@ class ThreadStates:
 
     async def _idle_thread(self, user: User, thread_id: str) -> Thread:
         thread = await self._database.read(threads.get, user.user_id, thread_id)
-        if thread.status is ThreadStatus.BUSY:
-            raise ConflictError(f"Thread '{thread_id}' has a run. Wait for it, or cancel it.")
+        require_idle(thread)
         return thread
+
+
+def require_idle(thread: Thread) -> None:
+    if thread.status is ThreadStatus.BUSY:
+        raise ConflictError(f"Thread '{thread.thread_id}' has a run. Wait for it, or cancel it.")
 
 
 def _graph_at(graph: Graph, address: Json) -> Graph | None:

@@ -3,10 +3,18 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from sqlalchemy import ColumnElement, Connection, Table, and_, select
+from sqlalchemy import ColumnElement, Connection, Table, and_, false, or_, select, true
 
 from sika.storage.records import GUEST_PREFIX, Json
 from sika.storage.sqltypes import contains
+
+
+@dataclass(frozen=True)
+class AnyOf:
+    groups: Sequence[Sequence["Rule"]]
+
+
+Rule = Json | AnyOf
 
 
 @dataclass(frozen=True)
@@ -17,14 +25,24 @@ class Reach:
     """
 
     owner_id: str
-    rules: Sequence[Json] | None = None
+    rules: Sequence[Rule] | None = None
 
     def over(self, table: Table) -> ColumnElement[bool]:
         if self.rules is not None and self.owner_id.startswith(GUEST_PREFIX):
             owned = table.c.owner_id.startswith(GUEST_PREFIX)
         else:
             owned = table.c.owner_id == self.owner_id
-        return and_(owned, *(contains(table.c.metadata, rule) for rule in self.rules or ()))
+        return and_(owned, _meets(table, self.rules or ()))
+
+
+def _meets(table: Table, rules: Sequence[Rule]) -> ColumnElement[bool]:
+    conditions = (
+        or_(false(), *(_meets(table, group) for group in rule.groups))
+        if isinstance(rule, AnyOf)
+        else contains(table.c.metadata, rule)
+        for rule in rules
+    )
+    return and_(true(), *conditions)
 
 
 def owner_within(db: Connection, reach: Reach, table: Table, row_id: str) -> str | None:

@@ -1,10 +1,11 @@
 """LangGraph's store, private to each user."""
 
 import asyncio
+import logging
 from array import array
-from collections.abc import Iterable, Sequence
+from collections.abc import Awaitable, Iterable, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, TypeVar
 
 from langchain_core.embeddings import Embeddings
 from langgraph.store.base import (
@@ -20,11 +21,15 @@ from langgraph.store.base import (
 )
 from sqlalchemy import Connection
 
-from sika.errors import InvalidInputError, SikaError
+from sika.errors import InvalidInputError, UnavailableError
 from sika.lanes import wait_on
 from sika.storage import runs, store_items
 from sika.storage.database import Database
 from sika.storage.records import Fence
+
+logger = logging.getLogger(__name__)
+
+T = TypeVar("T")
 
 MAX_NAME_BYTES = 1000
 
@@ -71,7 +76,7 @@ class _UserStore(BaseStore):
         if self._index and op.value is not None and op.index is not False:
             paths = self._index.fields if op.index is None else op.index
             if texts := [text for path in paths for text in get_text_at_path(op.value, path)]:
-                embedded = await self._index.embeddings.aembed_documents(texts)
+                embedded = await _embedded(self._index.embeddings.aembed_documents(texts))
                 vectors = b"".join(self._packed(vector) for vector in embedded)
 
         def put(db: Connection) -> None:
@@ -90,7 +95,8 @@ class _UserStore(BaseStore):
         else:
             score = None
             if op.query and self._index:
-                score = _Similarity(self._packed(await self._index.embeddings.aembed_query(op.query)))
+                vector = await _embedded(self._index.embeddings.aembed_query(op.query))
+                score = _Similarity(self._packed(vector))
             found, rows = await self._database.read(store_items.search, self._owner_id, op, score)
         if op.refresh_ttl and (expiring := [row for row in rows if row.ttl_minutes is not None]):
             await self._database.write(store_items.renew, self._owner_id, expiring)
@@ -99,10 +105,19 @@ class _UserStore(BaseStore):
     def _packed(self, vector: Sequence[float]) -> bytes:
         assert self._index
         if len(vector) != self._index.dims:
-            raise SikaError(
+            raise UnavailableError(
                 f"The embedding has {len(vector)} dimensions, but store.index.dims is {self._index.dims}."
             )
         return array("f", vector).tobytes()
+
+
+async def _embedded(call: Awaitable[T]) -> T:
+    try:
+        return await call
+    except Exception as error:
+        logger.warning("store.index.embed failed.", exc_info=error)
+        # A provider's message may quote its key.
+        raise UnavailableError(f"store.index.embed failed with {type(error).__name__}.") from error
 
 
 @dataclass(frozen=True)

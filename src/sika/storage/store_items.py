@@ -1,6 +1,7 @@
 """Queries on the store's items. Each takes the owner and one of LangGraph's operations."""
 
 import heapq
+import operator
 from collections.abc import Callable, Sequence
 from datetime import datetime, timedelta
 from itertools import islice
@@ -8,8 +9,8 @@ from typing import Any
 
 from langgraph.store.base import GetOp, Item, ListNamespacesOp, PutOp, SearchItem, SearchOp
 
-# LangGraph's own rules for filters and for wildcards in namespaces.
-from langgraph.store.memory import _compare_values, _does_match
+# LangGraph's own rules for wildcards in namespaces.
+from langgraph.store.memory import _does_match
 from sqlalchemy import ColumnElement, Connection, Row, and_, or_, select
 
 from sika.storage.records import now
@@ -19,6 +20,10 @@ from sika.storage.tables import store_items as items
 Scorer = Callable[[bytes], float]
 ItemRow = Row[*tuple[Any, ...]]
 
+_OPERATORS = {
+    "$eq": operator.eq, "$ne": operator.ne,
+    "$gt": operator.gt, "$gte": operator.ge, "$lt": operator.lt, "$lte": operator.le,
+}  # fmt: skip
 _SHOWN = select(
     items.c.namespace, items.c.key, items.c.value, items.c.created_at, items.c.updated_at, items.c.ttl_minutes
 )
@@ -91,10 +96,20 @@ def sweep(db: Connection) -> None:
 
 
 def _passes(value: dict[str, Any], wanted: dict[str, Any]) -> bool:
+    return all(_meets(value.get(key), condition) for key, condition in wanted.items())
+
+
+def _meets(field: Any, condition: Any) -> bool:
+    if not isinstance(condition, dict):
+        return bool(field == condition)
+    if not any(key.startswith("$") for key in condition):
+        return isinstance(field, dict) and _passes(field, condition)
+    if unknown := condition.keys() - _OPERATORS.keys():
+        raise ValueError(f"there is no operator {min(unknown)}; use one of {', '.join(_OPERATORS)}")
     try:
-        return all(_compare_values(value.get(key), condition) for key, condition in wanted.items())
+        return all(_OPERATORS[name](field, operand) for name, operand in condition.items())
     except TypeError:
-        return False  # The item lacks the number that is compared.
+        return False  # This item has another kind of value there, or none.
 
 
 def _joined(namespace: Sequence[str]) -> str:

@@ -25,9 +25,20 @@ async def by_team(ctx, value):
     return team
 
 
-@auth.on.assistants.create
-async def no_assistants(ctx, value):
-    raise Auth.exceptions.HTTPException(403, "Assistants are fixed.")
+@auth.on.assistants
+async def own_or_public(ctx, value):
+    if ctx.user.identity in ("reader", "runner"):
+        raise Auth.exceptions.HTTPException(403, "Assistants are not for you.")
+    own = {"maker": ctx.user.identity}
+    value.setdefault("metadata", {}).update(own)
+    return {"$or": [own, {"for": {"$contains": ctx.user.team}}]} if ctx.action in ("read", "search") else own
+
+
+@auth.on.crons
+async def crons_by_team(ctx, value):
+    team = {"team": ctx.user.team}
+    value.get("payload", {}).setdefault("metadata", {}).update(team)
+    return team
 
 
 @auth.on.store.put

@@ -24,7 +24,7 @@ from sika.api.schemas.assistants import (
 from sika.api.schemas.common import MAX_INT, selected, shown
 from sika.api.services import Caller, Services, Sika
 from sika.api.vetting import vetted_assistant
-from sika.errors import NotFoundError
+from sika.errors import InvalidInputError, NotFoundError
 from sika.hosting.policy import as_owner
 from sika.runtime import drawing
 from sika.storage import assistants, rows, threads
@@ -68,6 +68,10 @@ async def create_assistant(body: AssistantCreate, user: Caller, sika: Sika) -> R
     new = _changed(sika, assistants.new(user.user_id, body.graph_id, "", assistant_id=assistant_id), value)
 
     def add(db: Connection) -> Assistant | None:
+        if assistant_id in sika.graphs.sources:
+            raise InvalidInputError(
+                "assistant_id", "that is the name of a graph, which has its own assistant"
+            )
         if (owner_id := assistants.owner_of(db, assistant_id)) and body.if_exists == "do_nothing":
             return None
         if owner_id not in (None, user.user_id) and not assistants.find(db, user.user_id, assistant_id):

@@ -28,6 +28,14 @@ def _shown(cron: Cron) -> Json:
     return shown(cron, CronOut, user_id=cron.owner_id, now=now())
 
 
+def _metadata_left(value: Json, sent: Json) -> Json:
+    """A handler finds it in two places, and its change in either must win over what the client sent."""
+    changed = {key: item for key, item in value["metadata"].items() if (key, item) not in sent.items()}
+    in_payload: Json = value["payload"].get("metadata", {})
+    removed = sent.keys() - value["metadata"].keys()
+    return {key: item for key, item in in_payload.items() if key not in removed} | changed
+
+
 async def _made(
     sika: Services, user: User, cron_id: str, thread_id: str | None, body: CronPatch
 ) -> tuple[User, Cron]:
@@ -73,9 +81,7 @@ async def _create(sika: Services, user: User, thread_id: str | None, body: CronC
     }
     value |= {"user_id": user.user_id, "payload": body.model_dump(exclude_defaults=True)}
     await sika.policy.ask(user, "crons", "create", value)
-    body = CronCreate.model_validate(
-        value["payload"] | {"metadata": value["payload"].get("metadata", {}) | value["metadata"]}
-    )
+    body = CronCreate.model_validate(value["payload"] | {"metadata": _metadata_left(value, body.metadata)})
     user, cron = await _made(sika, user, cron_id, thread_id, body)
     return JsonResponse(
         _shown(await sika.database.write(lambda db: crons.add(db, sika.crons.checked(db, user, cron))))
@@ -128,12 +134,12 @@ async def update_cron(cron_id: str, body: CronPatch, user: Caller, sika: Sika) -
         "cron_id": cron_id,
         "schedule": given.get("schedule"),
         "payload": given,
-        "metadata": body.metadata,
+        "metadata": body.model_dump()["metadata"],
     }
     owner = await sika.policy.acting_on(user, "crons", "update", cron_id, value)
     old = await sika.database.read(crons.get, owner.user_id, cron_id)
     whole = old.payload | {name: getattr(old, name) for name in _TIMING} | value["payload"]
-    whole["metadata"] = old.metadata | value["payload"].get("metadata", {}) | value["metadata"]
+    whole["metadata"] = old.metadata | _metadata_left(value, body.metadata)
     _, new = await _made(sika, user, cron_id, old.thread_id, CronPatch.model_validate(whole))
 
     def update(db: Connection) -> Cron:

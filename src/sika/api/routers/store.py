@@ -57,7 +57,7 @@ async def _vetted(sika: Services, user: User, action: Action, value: Json) -> tu
 
 @contextmanager
 def _refusing() -> Iterator[None]:
-    """LangGraph checks labels and filter operators."""
+    """The store checks labels and filter operators."""
     try:
         yield
     except ValueError as error:

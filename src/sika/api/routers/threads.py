@@ -13,8 +13,9 @@ from sika.api.run_responses import open_ended_response
 from sika.api.schemas.common import AnyListForm, shown
 from sika.api.schemas.threads import ThreadCreate, ThreadOut, ThreadPatch, ThreadPruning
 from sika.api.services import LONG_LIVED, Caller, Services, Sika, ThreadId, Unvetted
-from sika.api.vetting import vetted_assistant
+from sika.api.vetting import runnable_assistant
 from sika.errors import SikaError
+from sika.runtime.states import require_idle
 from sika.runtime.thread_following import ThreadStreamMode
 from sika.storage import threads
 from sika.storage.records import Json, Thread, User
@@ -33,7 +34,7 @@ async def create_thread(body: ThreadCreate, user: Caller, sika: Sika) -> Respons
     reach = await sika.policy.ask(user, "threads", "create", value)
     metadata = value["metadata"]
     if body.assistant_id:
-        _, assistant = await vetted_assistant(sika, user, body.assistant_id, "read", {})
+        assistant = await runnable_assistant(sika, user, body.assistant_id)
         metadata = metadata | {"assistant_id": assistant.assistant_id, "graph_id": assistant.graph_id}
 
     def create(db: Connection) -> Thread | None:
@@ -63,7 +64,9 @@ async def prune_threads(body: ThreadPruning, user: Caller, sika: Sika) -> dict[s
     owners = {}
     for thread_id in body.thread_ids:
         owner = await sika.policy.acting_on(user, "threads", "delete", thread_id, {"thread_id": thread_id})
-        await sika.database.read(threads.get, owner.user_id, thread_id)
+        thread = await sika.database.read(threads.get, owner.user_id, thread_id)
+        if body.strategy == "keep_latest":
+            require_idle(thread)
         owners[thread_id] = owner
     for thread_id, owner in owners.items():
         await (sika.remover.delete if body.strategy == "delete" else sika.editor.keep_latest)(
