@@ -152,7 +152,7 @@ class Attempt:
         state = None
         try:
             await self._state.reopen_questions()
-            state = StateSummary.of(await self._state.made_readable())
+            state = StateSummary.of(await self._state.made_readable(error))
         except Exception:
             logger.exception("The state of thread %s could not be read.", self._run.thread_id)
         return Outcome(RunStatus.ERROR, error=wire.error(type(error).__name__, str(error)), state=state)

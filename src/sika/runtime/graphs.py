@@ -1,7 +1,7 @@
 """The graphs that this server hosts."""
 
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
-from contextlib import AbstractAsyncContextManager, contextmanager, nullcontext
+from collections.abc import Callable, Collection, Mapping, Sequence
+from contextlib import AbstractAsyncContextManager, nullcontext
 from typing import Any, Literal, Protocol
 
 from langchain_core.runnables import RunnableConfig
@@ -9,7 +9,7 @@ from langgraph.pregel import Pregel
 from langgraph.runtime import Runtime
 from langgraph.types import Command, Interrupt
 
-from sika.errors import ConflictError, NotFoundError, SikaError
+from sika.errors import NotFoundError
 from sika.runtime.graph_user import GraphUser, own_id
 from sika.storage.checkpoints import Checkpointer
 from sika.storage.records import Fence, Json, User
@@ -22,23 +22,6 @@ GraphFactory = Callable[[Access, RunnableConfig, Json], AbstractAsyncContextMana
 
 CHECKPOINTER_KEY = "__pregel_checkpointer"
 RUNTIME_KEY = "__pregel_runtime"
-
-
-class UnreadableStateError(ConflictError):
-    pass
-
-
-@contextmanager
-def reading_state() -> Iterator[None]:
-    """A read runs the graph's own reducers and schemas on what is stored."""
-    try:
-        yield
-    except SikaError:
-        raise
-    except Exception as error:
-        raise UnreadableStateError(
-            f"The graph cannot read this thread's state: {type(error).__name__}: {error}"
-        ) from error
 
 
 class GraphSource(Protocol):

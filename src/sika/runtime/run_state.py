@@ -13,14 +13,7 @@ from langgraph.types import StateSnapshot
 from sika.config.settings import Settings
 from sika.errors import ConflictError
 from sika.runtime import transcript
-from sika.runtime.graphs import (
-    CHECKPOINTER_KEY,
-    Access,
-    Graph,
-    GraphRegistry,
-    UnreadableStateError,
-    reading_state,
-)
+from sika.runtime.graphs import CHECKPOINTER_KEY, Access, Graph, GraphRegistry
 from sika.runtime.lifecycle import Claim
 from sika.runtime.request import Breakpoints, RunRequest
 from sika.storage.checkpoints import Checkpointer, RestorePoint
@@ -74,16 +67,16 @@ class RunState:
         async with self.graph("threads.read") as graph:
             return await graph.aget_state(self.config(at=at))
 
-    async def made_readable(self) -> StateSnapshot:
+    async def made_readable(self, failure: Exception) -> StateSnapshot:
         """LangGraph stores a value before a reducer or a schema sees it. One that they refuse fails the run,
         and would fail every later read and run too."""
         thread_id, config = self._run.thread_id, self.config()
         async with self.graph("threads.read") as graph:
-            with suppress(UnreadableStateError), reading_state():
+            with suppress(type(failure)):
                 return await graph.aget_state(config)
             failed = await self._checkpointer.as_it_is(thread_id, "")
             await self._checkpointer.restore(thread_id, replace(failed, pending_writes=[]))
-            with suppress(UnreadableStateError), reading_state():
+            with suppress(type(failure)):
                 return await graph.aget_state(config)
             await self.roll_back()
             return await graph.aget_state(config)

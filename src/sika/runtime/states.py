@@ -1,8 +1,8 @@
 """Reads and edits the checkpointed state of threads."""
 
 import logging
-from collections.abc import AsyncIterator, Sequence
-from contextlib import AbstractAsyncContextManager, asynccontextmanager
+from collections.abc import AsyncIterator, Iterator, Sequence
+from contextlib import AbstractAsyncContextManager, asynccontextmanager, contextmanager
 from typing import Any
 
 from langchain_core.runnables import RunnableConfig
@@ -17,7 +17,7 @@ from sika.runtime import lifecycle, transcript, wire
 from sika.runtime.bridge import StreamBridge
 from sika.runtime.dispatch import Dispatcher
 from sika.runtime.graph_user import recalled
-from sika.runtime.graphs import Access, Graph, GraphRegistry, UnreadableStateError, reading_state
+from sika.runtime.graphs import Access, Graph, GraphRegistry
 from sika.runtime.request import RunRequest, without_reserved
 from sika.storage import runs, threads, users
 from sika.storage.checkpoints import Checkpointer
@@ -51,7 +51,7 @@ class ThreadStates:
         config = await self._locate(user, thread, address)
         async with self.graph_of(user, thread) as graph:
             reader = _graph_at(graph, address) or graph
-            with reading_state():
+            with _reading():
                 return self._shown(thread, await reader.aget_state(config, subgraphs=subgraphs))
 
     async def require_checkpoint(self, user: User, thread_id: str, checkpoint_id: str) -> None:
@@ -77,7 +77,7 @@ class ThreadStates:
         async with self.graph_of(user, thread) as graph:
             reader = _graph_at(graph, address) or graph
             snapshots = reader.aget_state_history(config, filter=metadata, before=end, limit=limit)
-            with reading_state():
+            with _reading():
                 return [self._shown(thread, snapshot) async for snapshot in snapshots]
 
     async def update(
@@ -133,9 +133,9 @@ class ThreadStates:
             return self._titled(thread, {})
         try:
             async with self.graph_of(user, thread) as graph:
-                with reading_state():
+                with _reading():
                     snapshot = await graph.aget_state(self._graphs.config_for(user, thread.thread_id))
-        except (InvalidInputError, UnreadableStateError) as error:
+        except (InvalidInputError, ConflictError) as error:
             logger.warning("Thread %s is shown without its values: %s", thread.thread_id, error)
             return self._titled(thread, {})
         return self._titled(thread, snapshot.values)
@@ -222,6 +222,19 @@ class ThreadStates:
 def require_idle(thread: Thread) -> None:
     if thread.status is ThreadStatus.BUSY:
         raise ConflictError(f"Thread '{thread.thread_id}' has a run. Wait for it, or cancel it.")
+
+
+@contextmanager
+def _reading() -> Iterator[None]:
+    """A read runs the graph's own reducers and schemas on what is stored."""
+    try:
+        yield
+    except SikaError:
+        raise
+    except Exception as error:
+        raise ConflictError(
+            f"The graph cannot read this thread's state: {type(error).__name__}: {error}"
+        ) from error
 
 
 def _graph_at(graph: Graph, address: Json) -> Graph | None:
