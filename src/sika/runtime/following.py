@@ -60,7 +60,7 @@ class RunFollower:
         return with_whole_messages(events, earlier, keep_chunks="messages-tuple" in modes)
 
     def all_events(self, run: Run) -> AsyncIterator[list[Event]]:
-        names = {*_ALWAYS_SENT, STEP, *map(event_name, RunRequest.of(run).recorded_modes)}
+        names = {*_ALWAYS_SENT, STEP, "updates", *map(event_name, RunRequest.of(run).recorded_modes)}
         return self._events(run, self._bridge.get(run.run_id), names, "-1")
 
     async def has_events(self, run: Run) -> bool:
