@@ -5,7 +5,7 @@ import shutil
 import subprocess
 
 import pytest
-from support.scripted_model import Reply, words
+from support.scripted_model import Reply, in_turn, words
 from support.server import TESTS, clean_environment
 
 FOLDER = TESTS / "js"
@@ -27,6 +27,7 @@ async def test_js(node, host, model, name):
         "two": ["Two."],
         "stuck": [Reply(words(9), pause_after=3)],
         "resumed": [Reply(words(9), pause_after=3)],
+        "retried": [in_turn(Reply(words(4), cut_after=2), "Again.")],
         "asking": [Reply(calls=[("ask", {"question": "Which?"})]), "Done."],
         "adding": [Reply(calls=[("add", {"a": 2, "b": 3})]), "Done."],
     }

@@ -77,3 +77,9 @@ test("shows a failed run's error", async (t) => {
   await view.stream.submit({ trail: ["fail"] });
   await until(() => assert.match(String(view.stream.error), /told to fail/));
 });
+
+test("drops a broken answer when the model is asked again", async (t) => {
+  const view = mount(t, useStream);
+  await view.stream.submit(saying(cues.retried));
+  await shows(view, [cues.retried, "Again."]);
+});

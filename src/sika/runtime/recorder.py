@@ -88,7 +88,8 @@ class Recorder:
             self._announce(change)
         if self.paused and run.status is RunStatus.SUCCESS:
             pause = {INTERRUPT: self._interrupts}
-            self._write((), "updates", pause)
+            # Whatever the run's modes, since the thread-scoped protocol tells a pause from an end by it.
+            self._log.append("updates", pause)
             if self._interrupts:
                 self._write((), "values", self.values | pause if isinstance(self.values, dict) else pause)
 

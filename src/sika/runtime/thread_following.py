@@ -38,12 +38,15 @@ class ThreadFollower:
         self._dispatcher = dispatcher
         self._bridge = bridge
 
-    async def runs(self, user: User, thread_id: str, position: int) -> AsyncIterator[Run | None]:
+    async def runs(
+        self, user: User, thread_id: str, position: int, *, is_owed: bool = False
+    ) -> AsyncIterator[Run | None]:
         """Each run from `position` on whose events can be had, and None whenever there is no more for now.
 
-        The thread need not exist yet. This ends when it is deleted.
+        The thread need not exist yet. This ends when it is deleted. With `is_owed` the reader has begun the
+        run at `position`, and gets it even if only its end can be told.
         """
-        has_existed = False
+        has_existed, owed = False, position if is_owed else None
 
         def next_run(db: Connection) -> Run | None:
             nonlocal has_existed
@@ -59,7 +62,7 @@ class ThreadFollower:
                 changed = self._bridge.next_change(thread_id)
                 if run := await self._database.read(next_run):
                     position = run.position + 1
-                    if await self._follower.has_events(run):
+                    if run.position == owed or await self._follower.has_events(run):
                         yield run
                 else:
                     yield None

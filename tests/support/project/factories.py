@@ -7,12 +7,13 @@ from graphs import one_node
 from langchain.agents import create_agent
 from langchain_core.runnables import RunnableConfig
 from langchain_openai import ChatOpenAI
+from langgraph.graph import START, MessagesState, StateGraph
+from langgraph.types import Send
 from langgraph_sdk.runtime import ServerRuntime
 from support.tools import add, ask
 
-_agent = create_agent(
-    ChatOpenAI(model="scripted", base_url=os.environ["MODEL_URL"], api_key="unused"), [add, ask]
-)
+_model = ChatOpenAI(model="scripted", base_url=os.environ["MODEL_URL"], api_key="unused")
+_agent = create_agent(_model, [add, ask])
 _open = []
 
 
@@ -25,6 +26,16 @@ def _telling(note):
 
 def agent():
     return _agent
+
+
+def chorus():
+    async def speak(text):
+        return {"messages": [await _model.ainvoke(text)]}
+
+    def each(state):
+        return [Send("speak", message.text) for message in state["messages"]]
+
+    return StateGraph(MessagesState).add_node(speak).add_conditional_edges(START, each)
 
 
 def plain():

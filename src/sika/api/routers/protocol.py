@@ -3,7 +3,7 @@
 from typing import Any
 
 from fastapi import Response
-from pydantic import BaseModel, Field, TypeAdapter, ValidationError
+from pydantic import BaseModel, Field, ValidationError
 from pydantic.alias_generators import to_snake
 
 from sika import errors
@@ -18,7 +18,7 @@ from sika.runtime.bridge import id_before
 from sika.runtime.protocol.stream import Subscription
 from sika.runtime.request import without_reserved
 from sika.storage import runs, threads
-from sika.storage.records import Json, User
+from sika.storage.records import Json, ThreadStatus, User
 
 router = new_router("protocol", "/threads/{thread_id}")
 
@@ -43,23 +43,46 @@ class _Answer(BaseModel):
     response: Any = None
 
 
+class _Answers(BaseModel):
+    responses: list[_Answer] = Field(min_length=1)
+
+
 class _CommandError(Exception):
     def __init__(self, code: str, message: str) -> None:
         super().__init__(message)
         self.code = code
 
 
-async def _as_run(sika: Services, user: User, thread_id: str, command: ProtocolCommand) -> Json:
+async def _takes_as_answer(sika: Services, user: User, thread_id: str, start: RunCreate) -> bool:
+    """As on LangGraph's server. The lead agent decides for itself what a new message answers."""
+    thread = await sika.database.read(threads.find, user.user_id, thread_id)
+    return bool(
+        thread
+        and thread.status is not ThreadStatus.BUSY
+        and thread.open_interrupts
+        and not sika.graphs.is_built_in(thread.graph_id or "")
+        and not start.order(thread_id).request.checkpoint_id
+    )
+
+
+async def _as_run(sika: Services, owner: User, thread_id: str, command: ProtocolCommand) -> Json:
     params = {to_snake(key): value for key, value in without_nulls(command.params).items()}
     if command.method == "run.start":
         fork = params.pop("fork_from", None)
-        return {"if_not_exists": "create", "checkpoint": fork, **params}
+        start = {"if_not_exists": "create", "checkpoint": fork, **params}
+        if "input" in start and await _takes_as_answer(
+            sika, owner, thread_id, RunCreate.model_validate(start)
+        ):
+            start["command"] = {"resume": start.pop("input")}
+        return start
     if command.method != "input.respond":
         code = "not_supported" if command.method.startswith(_SPECIFIED) else "unknown_command"
         raise _CommandError(code, f"{command.method[:100]} is not supported. Use run.start or input.respond.")
-    given = params.get("responses", [params])
-    answers = TypeAdapter(list[_Answer]).validate_python(given)
-    owner = await sika.policy.acting_on(user, "threads", "read", thread_id, {"thread_id": thread_id})
+    answers = (
+        _Answers.model_validate(params).responses
+        if "responses" in params
+        else [_Answer.model_validate(params)]
+    )
     thread = await sika.database.read(threads.get, owner.user_id, thread_id)
     if unknown := {a.interrupt_id for a in answers} - {found["id"] for found in thread.open_interrupts}:
         raise _CommandError("no_such_interrupt", f"The interrupt '{unknown.pop()[:100]}' is not open.")
@@ -80,10 +103,10 @@ async def _as_run(sika: Services, user: User, thread_id: str, command: ProtocolC
 @router.post("/commands")
 async def send_command(thread_id: ThreadId, body: ProtocolCommand, user: Unvetted, sika: Sika) -> Response:
     """A refused command is an answer of the type `error`, with status 200."""
-    await _require_reachable(sika, user, thread_id)
+    owner = await _require_reachable(sika, user, thread_id)
     try:
         # A client that has just cancelled a run sends the next without waiting.
-        fields = {"multitask_strategy": "enqueue"} | await _as_run(sika, user, thread_id, body)
+        fields = {"multitask_strategy": "enqueue"} | await _as_run(sika, owner, thread_id, body)
         create = RunCreate.model_validate(fields | {"stream_mode": _MODES, "stream_subgraphs": True})
         run = await sika.runs.start(
             *await vetted_run(sika, user, create.order(thread_id, thread_scoped=True))

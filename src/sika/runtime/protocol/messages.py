@@ -66,6 +66,37 @@ class MessageBlocks:
         yield {"event": "content-block-delta", "index": self._indexes[key], "delta": delta}
 
 
+class Speaker:
+    """A node. Clients follow one message of it at a time, and keep what was streamed over what is stored.
+
+    So a message that it makes meanwhile waits for its turn, and if it ends first it comes with the values.
+    """
+
+    def __init__(self) -> None:
+        self._current: MessageBlocks | None = None
+        self._waiting: dict[str, list[AIMessageChunk]] = {}
+
+    def add(self, message_id: str, chunk: AIMessageChunk) -> Iterator[Json]:
+        is_last = chunk.chunk_position == "last"
+        if self._current is None:
+            self._current = MessageBlocks(message_id)
+            yield self._current.start()
+            if earlier := self._waiting.pop(message_id, None):
+                chunk = add_ai_message_chunks(*earlier, chunk)
+        if self._current.message_id == message_id:
+            yield from self._current.add(chunk)
+            yield from self.finish() if is_last else ()
+        elif is_last:
+            self._waiting.pop(message_id, None)
+        else:
+            self._waiting.setdefault(message_id, []).append(chunk)
+
+    def finish(self, error: str | None = None) -> Iterator[Json]:
+        current, self._current = self._current, None
+        if current:
+            yield from current.finish() if error is None else [{"event": "error", "message": error}]
+
+
 def as_chunk(message: Json) -> AIMessageChunk | None:
     """A whole reply is its own last chunk. Messages of other kinds reach clients with the values."""
     if message["type"] == "ai":

@@ -6,6 +6,7 @@ from typing import Annotated
 
 from pydantic import BaseModel, Field, StringConstraints
 
+from sika.config.settings import MAX_ATTEMPTS
 from sika.runtime.bridge import Event, id_before, position_of
 from sika.runtime.following import RunFollower
 from sika.runtime.protocol.translation import Told, Translator
@@ -51,10 +52,11 @@ class ProtocolStreams:
     ) -> AsyncIterator[list[Event]]:
         """With no `since` it replays the latest run alone: an earlier one's end would settle a submit."""
         latest = await self._database.read(runs.newest_in_line, thread_id)
-        position = position_of(subscription.since) if subscription.since else latest.position if latest else 0
+        since = subscription.since
+        position = position_of(since) if since is not None else latest.position if latest else 0
 
         async def batches() -> AsyncIterator[list[Event]]:
-            async for run in self._thread_follower.runs(user, thread_id, position):
+            async for run in self._thread_follower.runs(user, thread_id, position, is_owed=bool(since)):
                 if run:
                     numbering = _Numbering(run, subscription)
                     async for batch in self._follower.all_events(run):
@@ -68,13 +70,16 @@ class _Numbering:
         self._subscription = subscription
         self._translator = Translator(run, subscription.channels)
         self._start = self._seq = id_before(run, max(1, run.attempt))
+        self._closing = id_before(run, MAX_ATTEMPTS + 1) - _SEQS_PER_EVENT
 
     def envelopes(self, event: Event) -> Iterator[Event]:
         if event.mode == "metadata":
             self._start = event.event_id - 1
-        # An event that stands in for lost ones has no id, and is counted on from the last that had.
         if event.event_id:
             self._seq = max(self._seq + 1, self._start + (event.event_id - self._start) * _SEQS_PER_EVENT) - 1
+        elif event.mode != "gap":
+            # It stands in for the run's lost end, so it must come after all that a reader may have had.
+            self._seq = max(self._seq, self._closing)
         for told in self._translator.tell(event):
             self._seq += 1
             if self._seq > (self._subscription.since or 0) and self._subscription.takes(told):

@@ -1,5 +1,6 @@
 """Turns one run's events into the protocol's. The same events give the same ids, whoever reads them."""
 
+from collections import defaultdict
 from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass
 from typing import Any
@@ -8,13 +9,14 @@ import orjson
 
 from sika.runtime.bridge import Event, Namespace
 from sika.runtime.progress import TOOL_EVENTS
-from sika.runtime.protocol.messages import MessageBlocks, as_chunk
+from sika.runtime.protocol.messages import Speaker, as_chunk
 from sika.runtime.recorder import INTERRUPT, STEP
 from sika.runtime.request import RunRequest
 from sika.storage.records import Json, Run
 
 _ENDINGS = {"success": "completed", "error": "failed", "timeout": "failed"}
 _INTERRUPT_KEY = f'"{INTERRUPT}":'.encode()
+_REMOVAL = b'"remove"'
 
 
 @dataclass(frozen=True)
@@ -29,7 +31,10 @@ class Translator:
     def __init__(self, run: Run, channels: Collection[str]) -> None:
         self._run = run
         self._wants_messages = "messages" in channels
-        self._speaking: dict[tuple[Namespace, str], MessageBlocks] = {}
+        self._speakers: defaultdict[tuple[Namespace, str], Speaker] = defaultdict(Speaker)
+        self._latest: dict[str, Event] = {}  # the root's, by mode
+        # After a gap a message may lack its beginning, until the state and then the end of a step have come.
+        self._values_awaited = 0
         self._paused: dict[str, Namespace] = {}  # where each interrupt was first seen
         self._asked: set[str] = set()
         self._is_paused = False
@@ -40,21 +45,29 @@ class Translator:
         namespace = event.namespace
         match event.mode:
             case "metadata" | "gap":
+                self._values_awaited = 2 if event.mode == "gap" else 0
                 yield from self._begin()
-            case "messages" if self._wants_messages:
+            case "messages" if _REMOVAL in event.frame and event.data[0]["type"] == "remove":
+                yield from self._withdraw(namespace, *event.data)
+            case "messages" if self._wants_messages and not self._values_awaited:
                 yield from self._message(namespace, *event.data)
-            case "values" | "updates":
+            case "values":
                 yield from self._state(event, namespace)
+            case "updates":
+                yield from self._updates(namespace, event.data or {})
             case "error":
                 self._error = event.data["message"]
+                yield from self._silence((), self._error)
             case "end":
                 yield from self._end(event.data["status"])
             case mode if mode in _PLAIN:
                 method, convert = _PLAIN[mode]
                 yield Told(method, namespace, convert(event.data))
+        if not namespace:
+            self._latest[event.mode] = event
 
     def _begin(self) -> Iterator[Told]:
-        self._speaking.clear()
+        self._speakers.clear()
         yield Told("lifecycle", (), {"event": "running", "graph_name": self._run.graph_id})
         if answered := RunRequest.of(self._run).answered_ids:
             yield Told("input.answered", (), {"interrupt_ids": answered})
@@ -65,35 +78,47 @@ class Translator:
         yield Told("lifecycle", (), {"event": ending, "graph_name": self._run.graph_id, **failure})
 
     def _message(self, namespace: Namespace, message: Json, metadata: Json) -> Iterator[Told]:
-        if (chunk := as_chunk(message)) is None:
-            return
-        node, made = metadata.get("langgraph_node", ""), []
-        if (blocks := self._speaking.get((namespace, node))) is None:
-            blocks = self._speaking[namespace, node] = MessageBlocks(message["id"])
-            made.append(blocks.start())
-        # Clients follow one message for each node. Another that it makes meanwhile comes with the values.
-        if blocks.message_id == message["id"]:
-            made += blocks.add(chunk)
-            if chunk.chunk_position == "last":
-                made += self._speaking.pop((namespace, node)).finish()
-        yield from (Told("messages", namespace, data, node) for data in made)
+        if (chunk := as_chunk(message)) is not None:
+            node = metadata.get("langgraph_node", "")
+            for data in self._speakers[namespace, node].add(message["id"], chunk):
+                yield Told("messages", namespace, data, node)
+
+    def _withdraw(self, namespace: Namespace, message: Json, metadata: Json) -> Iterator[Told]:
+        """@langchain/react lets go of a streamed message only once values have had it and then lack it."""
+        match self._latest.get("values"), self._latest.get("messages"):
+            case Event(data={"messages": [*stored]} as values), Event(data=[piece, _]) if (
+                piece["id"] == message["id"]
+            ):
+                blank = {"type": "ai", "id": message["id"], "content": ""}
+                yield Told("values", namespace, values | {"messages": [*stored, blank]})
+                node = metadata.get("langgraph_node", "")
+                for data in self._speakers[namespace, node].finish():
+                    yield Told("messages", namespace, data, node)
 
     def _state(self, event: Event, namespace: Namespace) -> Iterator[Told]:
         encoded = event.encoded_data
-        if event.mode == "values" and _INTERRUPT_KEY not in encoded:
-            yield Told("values", namespace, orjson.Fragment(encoded))
-        elif isinstance(data := orjson.loads(encoded), dict) and INTERRUPT in data:
-            yield from self._pause(namespace, data.pop(INTERRUPT))
-        elif event.mode == "values":
-            yield Told("values", namespace, data)
+        if _INTERRUPT_KEY in encoded and isinstance(data := event.data, dict) and INTERRUPT in data:
+            interrupts = data.pop(INTERRUPT)
+            if self._values_awaited:
+                yield Told("values", namespace, data)
+            yield from self._pause(namespace, interrupts)
         else:
-            for node, values in (data or {}).items():
-                yield Told("updates", namespace, {"node": node, "values": values or {}})
-        if event.mode == "values":
-            for key in [key for key in self._speaking if key[0] == namespace]:
-                yield from (
-                    Told("messages", namespace, data, key[1]) for data in self._speaking.pop(key).finish()
-                )
+            yield Told("values", namespace, orjson.Fragment(encoded))
+        if not namespace:
+            self._values_awaited = max(0, self._values_awaited - 1)
+        yield from self._silence(namespace)
+
+    def _updates(self, namespace: Namespace, data: Json) -> Iterator[Told]:
+        if INTERRUPT in data:
+            yield from self._pause(namespace, data[INTERRUPT])
+        else:
+            for node, values in data.items():
+                yield Told("updates", namespace, {"node": node, "values": {} if values is None else values})
+
+    def _silence(self, under: Namespace, error: str | None = None) -> Iterator[Told]:
+        for namespace, node in [key for key in self._speakers if key[0][: len(under)] == under]:
+            for data in self._speakers.pop((namespace, node)).finish(error):
+                yield Told("messages", namespace, data, node)
 
     def _pause(self, namespace: Namespace, interrupts: list[Json]) -> Iterator[Told]:
         """The root tells of a pause last, once it is stored and may be answered."""
