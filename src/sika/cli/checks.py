@@ -1,7 +1,5 @@
 """What `sika doctor` tries. Each check uses the server's own parts, and none disturbs a running server."""
 
-from pathlib import Path
-from sika.config.settings import Settings
 import asyncio
 import os
 import sqlite3
@@ -18,7 +16,7 @@ from sika.agent.tools.toolbox import wants_tool
 from sika.config.defaults import HOW_TO_ADD_A_MODEL
 from sika.config.live import LiveConfig
 from sika.config.locations import Locations
-from sika.config.settings import ModelSettings
+from sika.config.settings import ModelSettings, Settings
 from sika.errors import SikaError
 from sika.extensions.service import Extensions
 from sika.extensions.skills.library import Skills
