@@ -2,7 +2,7 @@
 VENV := .venv
 BIN := $(VENV)/bin
 PYTHON ?= python3
-EXTRAS := anthropic,cluster,google,ollama,dev
+EXTRAS := anthropic,cluster,google,ollama,otel,dev
 
 ifneq ($(shell command -v uv),)
 CREATE := uv venv --quiet --seed --python '>=3.11' $(VENV)

@@ -27,6 +27,7 @@ from sika.api.middleware.csrf import CsrfMiddleware
 from sika.api.middleware.entry import EntryMiddleware
 from sika.api.middleware.headers import SecurityHeadersMiddleware
 from sika.api.middleware.proxies import ProxyMiddleware
+from sika.api.middleware.request_ids import RequestIdMiddleware, request_spans
 from sika.api.openapi import document_bearer_auth
 from sika.api.routers import (
     agents,
@@ -38,6 +39,7 @@ from sika.api.routers import (
     logins,
     mcp,
     messages,
+    metrics,
     models,
     protocol,
     run_starts,
@@ -73,6 +75,7 @@ from sika.runtime.limits import OpenStreams
 from sika.runtime.paging import MessagePager
 from sika.runtime.protocol.stream import ProtocolStreams
 from sika.runtime.removal import ThreadRemover
+from sika.runtime.retention import Retention
 from sika.runtime.runs import RunManager
 from sika.runtime.states import ThreadStates
 from sika.runtime.thread_edits import ThreadEditor
@@ -86,6 +89,8 @@ from sika.storage.database import Database
 from sika.storage.home import require_paired, sole_server
 from sika.storage.store import Stores
 from sika.storage.users import sole_user
+from sika.telemetry import logs
+from sika.telemetry.service import Telemetry
 
 __all__ = ["create_app"]
 
@@ -121,6 +126,7 @@ _ROUTERS = (
     sign_on,
     tokens,
     users,
+    metrics,
     server,
 )
 
@@ -142,20 +148,22 @@ def create_app(home: str | Path | None = None, config: str | Path | None = None)
 
 
 def build_app(locations: Locations, serving: ServeOptions) -> FastAPI:
-    logging.basicConfig(format="%(asctime)s %(levelname)s %(name)s: %(message)s")
-    config = LiveConfig(locations, serving.first_models)
+    with logs.held_back():
+        config = LiveConfig(locations, serving.first_models)
+        logs.set_up(config.settings.log_format)
     if serving.cluster_for and not config.settings.is_cluster:
         raise SetupError(
             f"`{serving.cluster_for}` needs `database.backend: postgres` and `stream_bridge.type: redis`, "
             "or its processes could not share runs and streams."
         )
+    telemetry = Telemetry(config)
     project = _load_project(config, serving)
     custom = CustomRoutes(project.app) if project and project.app else None
 
     @asynccontextmanager
     async def lifespan(app: FastAPI) -> AsyncIterator[None]:
         async with AsyncExitStack() as resources:
-            app.state.services = await _open_services(config, serving, project, resources)
+            app.state.services = await _open_services(config, serving, project, telemetry, resources)
             if custom:
                 await resources.enter_async_context(custom.running())
             await _say_what_is_missing(app.state.services, serving)
@@ -166,7 +174,9 @@ def build_app(locations: Locations, serving: ServeOptions) -> FastAPI:
         "version": version("sika"),
         "lifespan": lifespan,
         "redirect_slashes": False,
+        "telemetry": request_spans(telemetry),
         "middleware": [
+            Middleware(RequestIdMiddleware, telemetry),
             Middleware(EntryMiddleware, config),
             Middleware(ProxyMiddleware, config),
             Middleware(SecurityHeadersMiddleware, config),
@@ -195,13 +205,18 @@ def _load_project(config: LiveConfig, serving: ServeOptions) -> Project | None:
 
 
 async def _open_services(
-    config: LiveConfig, serving: ServeOptions, project: Project | None, resources: AsyncExitStack
+    config: LiveConfig,
+    serving: ServeOptions,
+    project: Project | None,
+    telemetry: Telemetry,
+    resources: AsyncExitStack,
 ) -> Services:
     home, settings = config.locations.home, config.settings
     asyncio.get_running_loop().set_default_executor(ThreadPoolExecutor(_THREADS, "sika"))
     await asyncio.to_thread(config.locations.create_home)
     await asyncio.to_thread(mimetypes.init)
     await asyncio.to_thread(resources.enter_context, sole_server(home, or_cluster=settings.is_cluster))
+    await resources.enter_async_context(telemetry.running())
     database = await resources.enter_async_context(Database.open(home, settings.database))
     if settings.database.backend == "postgres":
         await database.write(require_paired, home)
@@ -225,7 +240,7 @@ async def _open_services(
     )
 
     coordination = await _coordinate(
-        config, database, Worker(config, database, checkpointer, graphs), resources
+        config, database, Worker(config, database, checkpointer, graphs, telemetry), resources
     )
     bridge, dispatcher = coordination.bridge, coordination.dispatcher
     thread_states = ThreadStates(config, database, checkpointer, graphs, dispatcher, bridge)
@@ -237,6 +252,7 @@ async def _open_services(
         config=config,
         database=database,
         coordination=coordination,
+        telemetry=telemetry,
         auth=await asyncio.to_thread(Auth, config, database, is_off=serving.no_auth),
         policy=Policy(project.auth if project else None, database),
         streams=OpenStreams(config),
@@ -283,6 +299,7 @@ async def _start_work(sika: Services, resources: AsyncExitStack) -> None:
         dispatcher.recover,
         lambda: sika.remover.sweep(config.settings.stream_bridge.stream_ttl_seconds),
         sika.editor.expire,
+        Retention(config, sika.database, sika.editor).sweep,
     ]
     for routine in (
         every(lambda: config.settings.runs.sweep_seconds, [sika.coordination.bridge.expire, config.refresh]),

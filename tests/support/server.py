@@ -39,6 +39,7 @@ _FOREIGN_VARIABLES = (
     "LANGSMITH_",
     "LANGCHAIN_",
     "LANGGRAPH_",
+    "OTEL_",
     "OPENAI_",
     "ANTHROPIC_",
     "DEEPSEEK_",

@@ -30,6 +30,7 @@ from sika.storage import runs
 from sika.storage.database import Database
 from sika.storage.records import User
 from sika.storage.store import Stores
+from sika.telemetry.service import Telemetry
 from sika.workspace.uploads import Uploads
 from sika.workspace.workspaces import Workspaces
 
@@ -43,6 +44,7 @@ class Services:
     database: Database
     coordination: Coordination
     auth: Auth
+    telemetry: Telemetry
     streams: OpenStreams
     runs: RunManager
     follower: RunFollower

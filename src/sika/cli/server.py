@@ -26,7 +26,13 @@ class _Server(uvicorn.Server):
         # The application reads forwarded headers itself, and only from the proxies that the config names.
         super().__init__(
             uvicorn.Config(
-                app, lifespan="off", ws="none", log_level="warning", access_log=False, proxy_headers=False
+                app,
+                lifespan="off",
+                ws="none",
+                log_config=None,
+                log_level="warning",
+                access_log=False,
+                proxy_headers=False,
             )
         )
         self._app = app

@@ -12,6 +12,7 @@ from sika.config.middleware import (
     TitleSettings,
     UploadSettings,
 )
+from sika.config.operations import MetricSettings, OtelSettings, RetentionSettings
 from sika.config.section import MIB, Count, Name, Origin, Plugin, Seconds, Section
 
 MAX_ATTEMPTS = 99
@@ -120,10 +121,15 @@ _ALSO_AT_TOP_LEVEL = ("title", "summarization", "sandbox", "uploads")
 LogLevel = Annotated[
     Literal["debug", "info", "warning", "error"], BeforeValidator(lambda level: str(level).lower())
 ]
+LogFormat = Literal["text", "json"]
 
 
 class Settings(Section):
     log_level: LogLevel = "info"
+    log_format: LogFormat = "text"
+    metrics: MetricSettings = MetricSettings()
+    otel: OtelSettings = OtelSettings()
+    retention: RetentionSettings = RetentionSettings()
     models: list[ModelSettings] = []
     tools: list[ToolSettings] | None = None
     middleware: MiddlewareSettings = MiddlewareSettings()
@@ -173,6 +179,8 @@ class Settings(Section):
     def needs_restart_since(self, started: Self) -> list[str]:
         """The keys, among those read only at start, that differ from what the server started with."""
         changed = {
+            "log_format": self.log_format != started.log_format,
+            "otel": self.otel != started.otel,
             "server.enable_docs": self.server.enable_docs != started.server.enable_docs,
             "auth.jwt_secret": self.auth.jwt_secret != started.auth.jwt_secret,
             "graphs": self.graphs != started.graphs,

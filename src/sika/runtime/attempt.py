@@ -22,6 +22,7 @@ from sika.runtime.request import RunRequest, fitted_context
 from sika.runtime.run_state import RunState
 from sika.storage.checkpoints import Checkpointer, RestorePoint
 from sika.storage.records import RunStatus, StopReason
+from sika.telemetry.runs import RunWatch
 
 logger = logging.getLogger(__name__)
 
@@ -42,6 +43,7 @@ class Attempt:
         graphs: GraphRegistry,
         checkpointer: Checkpointer,
         settings: Settings,
+        watch: RunWatch,
     ) -> None:
         self._run = run = claim.run
         self._checkpointer = checkpointer
@@ -50,7 +52,8 @@ class Attempt:
         self._state = RunState(claim, start, self._request, graphs, checkpointer, settings)
         self._is_built_in = graphs.is_built_in(run.graph_id)
         self.recorder = Recorder(log, self._request, claim.title, is_built_in=self._is_built_in)
-        self.meter = Meter(claim.tokens_left)
+        self.meter = Meter(claim.tokens_left, watch.first_token)
+        self._callbacks = [self.meter, *watch.callbacks]
         self._head: str | None = None
 
     async def play(self, abort: Abort) -> Outcome:
@@ -111,7 +114,7 @@ class Attempt:
                 partial(graph.astream_events, version="v2") if recorder.wants_events else graph.astream
             )(
                 graph_input,
-                {**config, "callbacks": [self.meter]},
+                {**config, "callbacks": self._callbacks},
                 context=fitted_context(graph.context_schema, config, self._state.context),
                 stream_mode=cast(Any, recorder.modes),
                 subgraphs=recorder.wants_subgraphs,

@@ -1,5 +1,6 @@
 """Counts the tokens of every model call inside a run, streamed or not, and holds it to its budget."""
 
+from collections.abc import Callable
 from typing import Any
 from uuid import UUID
 
@@ -16,7 +17,8 @@ class Meter(BaseCallbackHandler):
     ignore_chain = True
     raise_error = True
 
-    def __init__(self, tokens_left: int | None) -> None:
+    def __init__(self, tokens_left: int | None, on_first_token: Callable[[], None]) -> None:
+        self._on_first_token: Callable[[], None] | None = on_first_token
         self._tokens_left = tokens_left
         self.entries: list[Json] = []
         self._calls: dict[UUID, tuple[str, str]] = {}
@@ -33,7 +35,16 @@ class Meter(BaseCallbackHandler):
             raise BudgetSpentError
         agent = usage.SUBAGENT if (metadata or {}).get(usage.SUBAGENT_MARK) else usage.LEAD_AGENT
         caller = usage.MIDDLEWARE if usage.ASIDE_TAG in (tags or ()) else agent
-        self._calls[run_id] = str((metadata or {}).get("ls_model_name", "unknown")), caller
+        self._calls[run_id] = usage.model_of(metadata), caller
+
+    def on_llm_new_token(self, token: Any, *, chunk: Any = None, run_id: UUID, **kwargs: Any) -> None:
+        if self._on_first_token and self._is_seen(run_id) and (token or _has_more_than_text(chunk)):
+            self._on_first_token()
+            self._on_first_token = None
+
+    def _is_seen(self, call_id: UUID) -> bool:
+        """A summary or a title streams too, but not to the user."""
+        return call_id in self._calls and self._calls[call_id][1] != usage.MIDDLEWARE
 
     def on_llm_end(self, response: LLMResult, *, run_id: UUID, **kwargs: Any) -> None:
         source, generations = (
@@ -42,3 +53,9 @@ class Meter(BaseCallbackHandler):
         )
         if source and generations and isinstance(generation := generations[0], ChatGeneration):
             self.entries.append(usage.of_reply(generation.message, *source))
+
+
+def _has_more_than_text(chunk: Any) -> bool:
+    """Reasoning or a tool call. A reply's first chunk often has nothing but the role."""
+    message = getattr(chunk, "message", None)
+    return bool(getattr(message, "tool_call_chunks", None) or getattr(message, "additional_kwargs", None))

@@ -20,6 +20,7 @@ from sika.runtime.webhooks import check_address
 from sika.storage import assistants, runs, threads
 from sika.storage.database import Database
 from sika.storage.records import Assistant, Run, RunStatus, StopReason, User, now
+from sika.telemetry.runs import note_accepted
 
 
 class RunManager:
@@ -88,6 +89,7 @@ class RunManager:
         return admission
 
     def launch(self, admission: lifecycle.Admission) -> Run:
+        note_accepted(admission.run)
         for earlier in admission.displaced:
             self._dispatcher.signal(earlier)
         self._dispatcher.dispatch(admission.run, admission.claim)

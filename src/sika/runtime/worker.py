@@ -12,18 +12,25 @@ from sika.runtime.graphs import GraphRegistry
 from sika.storage.checkpoints import Checkpointer
 from sika.storage.database import Database
 from sika.storage.records import Fence, Run, RunStatus, StopReason
+from sika.telemetry.service import Telemetry
 
 logger = logging.getLogger(__name__)
 
 
 class Worker:
     def __init__(
-        self, config: LiveConfig, database: Database, checkpointer: Checkpointer, graphs: GraphRegistry
+        self,
+        config: LiveConfig,
+        database: Database,
+        checkpointer: Checkpointer,
+        graphs: GraphRegistry,
+        telemetry: Telemetry,
     ) -> None:
         self._config = config
         self._database = database
         self._checkpointer = checkpointer
         self._graphs = graphs
+        self._telemetry = telemetry
 
     async def execute(self, run: Run, claim: lifecycle.Claim | None, log: RunLog, abort: Abort) -> None:
         """The caller holds the thread, and closes the log afterwards."""
@@ -40,10 +47,12 @@ class Worker:
         log.begin(id_before(run, run.attempt))
         log.append("metadata", {"run_id": run.run_id, "thread_id": run.thread_id, "attempt": run.attempt})
 
-        attempt = Attempt(claim, start, log, self._graphs, checkpointer, self._config.settings)
-        outcome = await attempt.play(abort)
-        while (ended := await self._finish(run, replace(outcome, usage=attempt.meter.entries))) is None:
-            outcome = await attempt.stopped(StopReason.ROLLBACK)
+        with self._telemetry.watch(run, claim.due_since) as watch:
+            attempt = Attempt(claim, start, log, self._graphs, checkpointer, self._config.settings, watch)
+            outcome = await attempt.play(abort)
+            while (ended := await self._finish(run, replace(outcome, usage=attempt.meter.entries))) is None:
+                outcome = await attempt.stopped(StopReason.ROLLBACK)
+            watch.ended(ended, attempt.meter.entries)
         # Only now, so that a client who sees a pause or `end` reads the final state.
         attempt.recorder.finish(ended)
         for name, data in lifecycle.closing_events(ended):

@@ -185,6 +185,15 @@ def load_of(db: Connection, owner_id: str, status: RunStatus) -> int | None:
     return count
 
 
+def count_active(db: Connection) -> dict[str, int]:
+    counts = dict.fromkeys(("running", "queued", "delayed"), 0)
+    query = select(runs.c.status, func.count(), func.count(runs.c.due_at)).where(IS_ACTIVE)
+    for status, count, delayed in db.execute(query.group_by(runs.c.status)):
+        counts["running" if status is RunStatus.RUNNING else "queued"] += count - delayed
+        counts["delayed"] += delayed
+    return counts
+
+
 def all_active(db: Connection) -> list[Run]:
     return all_as(Run, db.execute(_ALL_ACTIVE))
 

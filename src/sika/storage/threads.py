@@ -21,7 +21,7 @@ _LOCK = _BY_ID.with_for_update(key_share=True)
 _OWNED = _BY_ID.where(threads.c.owner_id == bindparam("owner"), threads.c.visibility == Visibility.LISTED)
 _LOCK_OWNED = _OWNED.with_for_update(key_share=True)
 _TITLE = _BY_ID.with_only_columns(threads.c.title)
-_HAS_WORK_LEFT = exists().where(
+HAS_WORK_LEFT = exists().where(
     runs.c.thread_id == threads.c.thread_id,
     or_(runs.c.status.in_(TRANSITIONS), runs.c.webhook_due_at.is_not(None)),
 )
@@ -152,7 +152,7 @@ def expiring(ttl: Json | None) -> Json:
 
 def expired(db: Connection) -> list[Thread]:
     query = select_as(Thread, threads).where(
-        threads.c.expires_at.is_not(None), threads.c.expires_at < now(), ~_HAS_WORK_LEFT
+        threads.c.expires_at.is_not(None), threads.c.expires_at < now(), ~HAS_WORK_LEFT
     )
     return all_as(Thread, db.execute(query))
 
@@ -165,7 +165,7 @@ def disposable(db: Connection, temporary_before: datetime) -> list[Thread]:
     """Deleted threads whose removal was cut short, and temporary ones that nobody can still be reading."""
     stale = (threads.c.visibility == Visibility.TEMPORARY) & (threads.c.updated_at < temporary_before)
     query = select_as(Thread, threads).where(
-        or_(threads.c.visibility == Visibility.DELETED, stale & ~_HAS_WORK_LEFT),
+        or_(threads.c.visibility == Visibility.DELETED, stale & ~HAS_WORK_LEFT),
         threads.c.status != ThreadStatus.BUSY,
     )
     return all_as(Thread, db.execute(query))

@@ -19,6 +19,11 @@ SUBAGENT_MARK = "is_subagent"
 _COUNTS = ("calls", "input_tokens", "output_tokens")
 
 
+def model_of(metadata: Json | None) -> str:
+    """From what LangChain tells a callback of a model call."""
+    return str((metadata or {}).get("ls_model_name", "unknown"))
+
+
 def of_reply(reply: BaseMessage, model: str, caller: str) -> Json:
     reported = getattr(reply, "usage_metadata", None) or {}
     return {

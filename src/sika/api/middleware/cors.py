@@ -14,7 +14,13 @@ class CorsMiddleware(CORSMiddleware):
             allow_headers=["*"],
             allow_credentials=True,
             allow_private_network=True,
-            expose_headers=["Location", "Content-Location", "X-Pagination-Next", "Retry-After"],
+            expose_headers=[
+                "Location",
+                "Content-Location",
+                "X-Pagination-Next",
+                "Retry-After",
+                "X-Request-ID",
+            ],
         )
         self._config = config
 

@@ -1,0 +1,56 @@
+"""The metrics and traces of one process."""
+
+import asyncio
+from collections.abc import AsyncIterator
+from contextlib import AbstractContextManager, asynccontextmanager
+from datetime import datetime
+from typing import TYPE_CHECKING
+
+from sika.config.live import LiveConfig
+from sika.config.operations import OtelSettings
+from sika.errors import needing_extra
+from sika.storage.records import Run
+from sika.telemetry.board import POST_SECONDS, Board
+from sika.telemetry.metrics import Metrics
+from sika.telemetry.runs import RunWatch
+
+if TYPE_CHECKING:
+    from opentelemetry.sdk.trace import TracerProvider
+
+
+class Telemetry:
+    """Making one blocks."""
+
+    def __init__(self, config: LiveConfig) -> None:
+        self.metrics = Metrics()
+        self.board = Board(config.locations.home, self.metrics.registry)
+        self.traces = _traces(config.settings.otel)
+        self._tracer = self.traces.get_tracer("sika") if self.traces else None
+
+    def watch(self, run: Run, due_since: datetime) -> AbstractContextManager[RunWatch]:
+        return RunWatch(self.metrics, run, due_since).over(self._tracer)
+
+    @asynccontextmanager
+    async def running(self) -> AsyncIterator[None]:
+        tasks = [asyncio.create_task(work) for work in (self.metrics.probe_loop(), self._keep_posting())]
+        try:
+            yield
+        finally:
+            for task in tasks:
+                task.cancel()
+            if self.traces:
+                await asyncio.to_thread(self.traces.shutdown)
+
+    async def _keep_posting(self) -> None:
+        await asyncio.to_thread(self.board.clear_stale)
+        while True:
+            await asyncio.sleep(POST_SECONDS)
+            await asyncio.to_thread(self.board.post)
+
+
+def _traces(settings: OtelSettings) -> "TracerProvider | None":
+    if settings.endpoint is None:
+        return None
+    with needing_extra("otel", "otel.endpoint"):
+        from sika.telemetry.otlp import provider_for
+    return provider_for(settings)
