@@ -19,7 +19,8 @@ PUBLIC = {
     *(f"{AUTH}/{name}" for name in ("providers", "oauth/{provider}", "callback/{provider}")),
 }
 FOR_ADMINS = re.compile(
-    rf"\w+ (/metrics|/api/(config|mcp|skills/custom)/.*|{AUTH}/users.*|{AUTH}/usage)|(PUT|POST) /api/skills/.*"
+    rf"\w+ (/api/(config|mcp|skills/custom)/.*|{AUTH}/users.*|{AUTH}/usage)|(PUT|POST) /api/skills/.*"
+    "|GET /metrics"
 )
 # Path parameters that name nothing of a user's own.
 SHARED = {"provider", "name", "user_id", "namespace"}

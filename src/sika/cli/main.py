@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from sika.cli import accounts, doctor, migrate, serve
+from sika.cli import accounts, backup, doctor, migrate, serve
 from sika.errors import SikaError
 
 app = typer.Typer(
@@ -17,6 +17,8 @@ app.command()(serve.serve)
 app.command()(serve.worker)
 app.command()(migrate.migrate)
 app.command()(doctor.doctor)
+app.command()(backup.backup)
+app.command()(backup.restore)
 app.add_typer(accounts.user, name="user")
 app.add_typer(accounts.token, name="token")
 

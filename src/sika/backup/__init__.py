@@ -1,0 +1,1 @@
+"""Copies a live SQLite home into one archive, and back."""
