@@ -11,10 +11,10 @@ from support.scripted_model import Reply
 from support.server import Browser, eventually, free_port
 
 
-@pytest.fixture(scope="module")
-def nginx(tmp_path_factory, shared_server):
+@pytest.fixture
+def nginx(tmp_path, server):
     """One of its two nodes is down."""
-    nginx = Nginx(tmp_path_factory.mktemp("entry"), [free_port(), shared_server.port]).start()
+    nginx = Nginx(tmp_path, [free_port(), server.port]).start()
     yield nginx
     nginx.stop()
 

@@ -180,6 +180,10 @@ class Server:
         ):
             assert fault not in self.log, self.log
 
+    def forget_log(self):
+        """For a test that caused a fault on purpose."""
+        self._log.write_text("")
+
     @property
     def log(self):
         return self._log.read_text()

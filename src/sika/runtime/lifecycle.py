@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from datetime import datetime
 from typing import Self
 
 from langchain_core.messages import BaseMessage
@@ -72,6 +73,7 @@ class Claim:
     user: User
     title: str | None
     tokens_left: int | None
+    queued_at: datetime | None = None  # if it did not begin at its admission
 
 
 @dataclass(frozen=True)
@@ -179,7 +181,7 @@ def claim(db: Connection, run: Run, limits: LimitSettings) -> Claim | None:
         if run.stop_reason in (StopReason.SHUTDOWN, StopReason.LOST_OWNERSHIP)
         else run.stop_reason,
     )
-    return claim_of(db, run, limits)
+    return replace(claim_of(db, run, limits), queued_at=head[0].updated_at)
 
 
 def claim_of(db: Connection, run: Run, limits: LimitSettings) -> Claim:

@@ -47,7 +47,7 @@ class Worker:
         log.begin(id_before(run, run.attempt))
         log.append("metadata", {"run_id": run.run_id, "thread_id": run.thread_id, "attempt": run.attempt})
 
-        with self._telemetry.watch(run, claim.due_since) as watch:
+        with self._telemetry.watch(run, claim.queued_at or run.created_at) as watch:
             attempt = Attempt(claim, start, log, self._graphs, checkpointer, self._config.settings, watch)
             outcome = await attempt.play(abort)
             while (ended := await self._finish(run, replace(outcome, usage=attempt.meter.entries))) is None:

@@ -68,6 +68,11 @@ def create(
     return thread
 
 
+def create_or_touch(db: Connection, owner_id: str, thread_id: str) -> None:
+    """So that retention does not take a thread for unused that has just been given a file."""
+    update(db, create(db, owner_id, thread_id, {}, reuse=True))
+
+
 def require_not_anothers(db: Connection, owner_id: str, thread_id: str) -> None:
     """For requests that may name a thread that does not exist yet."""
     thread = first_as(Thread, db.execute(_BY_ID, {"id": thread_id}))

@@ -11,6 +11,11 @@ async def lifespan(app):
 app = FastAPI(lifespan=lifespan, openapi_url=None)
 
 
+@app.get("/crash")
+async def crash():
+    raise RuntimeError("on purpose")
+
+
 @app.get("/hello/{name}")
 async def hello(name: str, request: Request):
     return {"name": name, "user": request.user.identity, "started": request.state.started}

@@ -79,7 +79,7 @@ async def upload(
     async with uploaded_files(request, sika.config.settings.middleware.uploads) as parts:
         given = [part.filename or "" for part in parts]
         names = stored_names(given)
-        await sika.database.write(threads.create, user.user_id, thread_id, {}, reuse=True)
+        await sika.database.write(threads.create_or_touch, user.user_id, thread_id)
         for name, part in zip(names, parts, strict=True):
             await sika.uploads.save(files, name, part.file)
     stored = {upload.name: upload for upload in await sika.uploads.of(files, converted=wait)}

@@ -1,0 +1,291 @@
+"""`sika backup` and `sika restore`."""
+
+import asyncio
+import gzip
+import io
+import os
+import shutil
+import sqlite3
+import tarfile
+import threading
+from contextlib import closing
+
+import pytest
+from support.chat import Chat, contents
+from support.scripted_model import Reply
+from support.server import Server, eventually, run_cli
+
+from sika.backup.packing import back_up
+from sika.backup.restoring import restore
+from sika.config.locations import Locations
+from sika.config.settings import DatabaseSettings
+from sika.errors import SetupError
+from sika.storage import threads, users
+from sika.storage.database import Database
+from sika.storage.home import sole_server
+from sika.storage.sqlite import connect
+
+pytestmark = pytest.mark.sqlite_only
+
+
+class Told(list):
+    """A report that keeps the remarks, and can act when a stage begins."""
+
+    def __init__(self, at=None):
+        self._at = at or {}
+
+    remark = list.append
+
+    def progress(self, stage, *_):
+        self._at.pop(stage, lambda: None)()
+
+
+def restored(archive, home):
+    with archive.open("rb") as source:
+        restore(source, Locations.find(home), Told(), resume_runs=False)
+    return home
+
+
+def rows(path, query):
+    with closing(sqlite3.connect(path, isolation_level=None)) as db:
+        return db.execute(query).fetchall()
+
+
+@pytest.fixture
+def home(tmp_path):
+    """Has the threads `a` and `b`, each with a file."""
+    (home := tmp_path / "home").mkdir()
+
+    async def fill():
+        async with Database.open(home, DatabaseSettings()) as database:
+            owner = await database.write(users.sole_user)
+            for thread_id in "ab":
+                await database.write(threads.create, owner.user_id, thread_id, {})
+                workspace(home, thread_id).mkdir(parents=True)
+                (workspace(home, thread_id) / "notes.txt").write_text(thread_id)
+
+    asyncio.run(fill())
+    return home
+
+
+def workspace(home, thread_id="a"):
+    return home / "users" / "default" / "threads" / thread_id / "user-data" / "workspace"
+
+
+@pytest.fixture
+def archive(home, tmp_path):
+    back_up(home, tmp_path / "backup.tar.gz", Told())
+    return tmp_path / "backup.tar.gz"
+
+
+async def test_a_busy_server_comes_back_with_its_threads_files_and_logins(own_server, base_config, model):
+    server = own_server().start()
+    user, browser, calls = await server.new_user(), server.browser(), server.folder / "calls"
+    await browser.log_in(user.email)
+    client = await server.client(user.token)
+    done, paused, in_flight, *busy = [await Chat.open(client) for _ in range(6)]
+    await done.say(model.script("Kept."))
+    await done.upload(("报告.bin", content := os.urandom(100_000)))
+    await paused.say(model.script(Reply(calls=[("ask", {"question": "Which?"})]), "Done."))
+    # Its tool runs after the backup, on the original server.
+    late_call = Reply("Now.", calls=[("nap", {"seconds": 0, "log": str(calls)})], pause_after=0)
+    run_id = await in_flight.start(script := model.script(late_call, "Done."))
+    queued_id = await in_flight.start(queued := model.script(), multitask_strategy="enqueue")
+    await eventually(lambda: script.requests)
+
+    async def talk(chat):
+        while not backing_up.done():
+            await chat.say(model.script("Turn."))
+
+    for chat in busy:
+        await chat.say(model.script("Turn."))
+    backing_up = asyncio.create_task(asyncio.to_thread(run_cli, server.folder, "backup", "b.tar.gz"))
+    backup, *_ = await asyncio.gather(backing_up, *map(talk, busy))
+    assert (backup.returncode, backup.stdout) == (0, ""), backup.stderr
+    assert all(
+        told in backup.stderr for told in ("Copying sika.db", "(100%)", "outside the home", "Threads: 6")
+    )
+    assert (server.folder / "b.tar.gz").stat().st_mode & 0o777 == 0o600
+    late_call.resume.set()
+    await in_flight.join(queued_id)
+
+    (folder := server.folder / "elsewhere").mkdir()
+    assert "as interrupted" in run_cli(folder, "restore", "../b.tar.gz").stderr
+    copy = Server(folder, base_config).start()
+    try:
+        (browser_there := copy.browser()).cookies = browser.cookies
+        assert (await browser_there.me())["email"] == user.email
+        assert (await copy.browser().log_in(user.email)).is_success
+        there = await copy.client(user.token)
+        assert await Chat(there, done.id).state() == await done.state()
+        file = await there.http.client.get(f"/threads/{done.id}/artifacts/mnt/user-data/uploads/报告.bin")
+        assert file.content == content
+        assert contents(await Chat(there, paused.id).say(command={"resume": "A"}))[-2:] == [
+            "answer: A",
+            "Done.",
+        ]
+
+        stopped = Chat(there, in_flight.id)
+        assert contents(await stopped.join(queued_id)) == [script.text, queued.text]
+        assert (await stopped.run(run_id))["status"] == "interrupted"
+        assert calls.read_text() == "ran\n"
+        for original in busy:
+            chat, runs = Chat(there, original.id), await there.runs.list(original.id, limit=1000)
+            said = contents(await chat.join(runs[0]["run_id"]))
+            assert said == (await original.contents())[: len(said)]
+            assert len([text for text in said if text != "Turn."]) == len(runs)
+            assert contents(await chat.say(model.script("Again.")))[-1] == "Again."
+    finally:
+        copy.close()
+
+
+def test_both_files_are_copied_as_of_one_instant(home, tmp_path):
+    """The writer counts in one file and then in the other, as a run writes its checkpoint and then its end."""
+    names, stop = ("checkpoints.db", "sika.db"), threading.Event()
+    files = [connect(home / name) for name in names]
+    for file in files:
+        file.executescript("PRAGMA synchronous=OFF; CREATE TABLE tally AS SELECT 0 AS n")
+
+    def count():
+        while not stop.wait(0.0002):
+            for file in files:
+                file.executescript("UPDATE tally SET n = n + 1")
+
+    (writer := threading.Thread(target=count)).start()
+    try:
+        for number in range(10):
+            back_up(home, archive := tmp_path / f"{number}.tar.gz", Told())
+            with tarfile.open(archive) as tar:
+                tar.extractall(tmp_path / str(number), filter="data")
+            ahead, behind = (
+                rows(tmp_path / f"{number}/home/{name}", "SELECT n FROM tally")[0][0] for name in names
+            )
+            assert ahead - behind in (0, 1)
+        assert behind > 0
+    finally:
+        stop.set()
+        writer.join()
+        for file in files:
+            file.close()
+
+
+def test_a_thread_that_comes_or_goes_meanwhile_is_left_out_whole(home, tmp_path):
+    def meanwhile():
+        rows(home / "sika.db", "UPDATE threads SET thread_id = 'c' WHERE thread_id = 'b'")
+        workspace(home, "b").parents[1].rename(workspace(home, "c").parents[1])
+
+    assert back_up(home, archive := tmp_path / "b.tar.gz", Told({"Copying sika.db": meanwhile})) == 1
+    copy = restored(archive, tmp_path / "copy")
+    assert rows(copy / "sika.db", "SELECT thread_id FROM threads WHERE visibility = 'listed'") == [("a",)]
+    assert os.listdir(workspace(copy).parents[2]) == ["a"]
+
+
+def test_an_agents_links_stay_links_and_an_operators_are_followed(home, tmp_path):
+    (outside := tmp_path / "outside.txt").write_text("Not in the home.")
+    (home / "users").symlink_to(shutil.move(home / "users", tmp_path / "other-disk"))
+    folder, odd_name = workspace(home), os.fsdecode(b"caf\xe9\n.sh")
+    for name, target in {"out": outside, "up": tmp_path, "nowhere": "missing"}.items():
+        (folder / name).symlink_to(target)
+    (folder / odd_name).write_text("echo")
+    (folder / odd_name).chmod(0o750)
+    (folder / "twin").hardlink_to(folder / "notes.txt")
+    os.mkfifo(folder / "pipe")
+    folder.joinpath(*"d" * 120).mkdir(parents=True)
+
+    back_up(home, archive := tmp_path / "b.tar.gz", told := Told())
+    assert [remark.rpartition(": ")[2] for remark in told] == [
+        "its path is too long.",
+        "it is a pipe, a socket or a device.",
+    ]
+    assert b"Not in the home." not in gzip.decompress(archive.read_bytes())
+    copy = workspace(restored(archive, tmp_path / "copy"))
+    assert copy.resolve().is_relative_to(tmp_path / "copy")
+    assert [(copy / name).readlink() for name in ("out", "up")] == [outside, tmp_path]
+    assert (copy / "twin").read_text() == "a"
+    was, now = (folder / odd_name).stat(), (copy / odd_name).stat()
+    assert (now.st_mode, int(now.st_mtime)) == (was.st_mode, int(was.st_mtime))
+
+    (tmp_path / "other-disk").rename(tmp_path / "unmounted")
+    with pytest.raises(SetupError, match="Cannot read 'users'"):
+        back_up(home, tmp_path / "c.tar.gz", Told())
+    assert [*tmp_path.glob("c.tar*"), *tmp_path.glob(".sika-scratch*")] == []
+
+
+def with_entries(*entries):
+    """Adds to a sound archive. Each entry is a name, a type and a link's target."""
+
+    def change(data):
+        with tarfile.open(fileobj=(plain := io.BytesIO(gzip.decompress(data))), mode="a") as tar:
+            for name, kind, target in entries:
+                entry = tarfile.TarInfo(name)
+                entry.type, entry.linkname = kind, target
+                tar.addfile(entry)
+        return gzip.compress(plain.getvalue())
+
+    return change
+
+
+DEEP = "home/users/default/threads/a/user-data/workspace"
+FILE, LINK = tarfile.REGTYPE, tarfile.SYMTYPE
+DAMAGE = {
+    "empty": lambda data: b"",
+    "not an archive": lambda data: b"Hello." * 100,
+    "cut in half": lambda data: data[: len(data) // 2],
+    "cut before the checksum": lambda data: data[:-8],
+    "a changed byte": lambda data: (
+        gzip.compress(gzip.decompress(data).replace(b"notes", b"n0tes"))[:-8] + data[-8:]
+    ),
+    "a path that climbs": with_entries(("home/../../escaped", FILE, "")),
+    "a path outside home": with_entries(("escaped", FILE, "")),
+    "a file behind a link": with_entries((f"{DEEP}/up", LINK, "../" * 8), (f"{DEEP}/up/escaped", FILE, "")),
+    "a file over a link": with_entries((f"{DEEP}/up", LINK, "../" * 8 + "escaped"), (f"{DEEP}/up", FILE, "")),
+    "a link for the server": with_entries(("home/secret.key", LINK, "../escaped")),
+    "a hard link": with_entries((f"{DEEP}/twin", tarfile.LNKTYPE, "home/sika.db")),
+}
+
+
+def test_a_damaged_archive_restores_nothing(archive, tmp_path):
+    for name, damage in DAMAGE.items():
+        (damaged := tmp_path / "damaged").write_bytes(damage(archive.read_bytes()))
+        with pytest.raises(SetupError, match="damaged, or is not a Sika backup"):
+            restored(damaged, tmp_path / "copy")
+        assert os.listdir(tmp_path / "copy") == ["server.lock"], name
+    assert not (tmp_path / "escaped").exists()
+    assert (workspace(restored(archive, tmp_path / "copy")) / "notes.txt").read_text() == "a"
+
+
+def test_nothing_is_overwritten(home, archive, tmp_path):
+    before = archive.read_bytes(), (home / "sika.db").read_bytes()
+    for target, problem in (
+        (archive, "exists already"),
+        (home / "b", "inside the home"),
+        (archive / "b", "no folder"),
+    ):
+        with pytest.raises(SetupError, match=problem):
+            back_up(home, target, Told())
+    with pytest.raises(SetupError, match="overwrites nothing"):
+        restored(archive, home)
+    assert (archive.read_bytes(), (home / "sika.db").read_bytes()) == before
+
+    (home / "config.yaml").write_text("log_level: debug")
+    back_up(home, archive := tmp_path / "with-config.tar.gz", Told())
+    (new := tmp_path / "new").mkdir()
+    (new / "config.yaml").write_text("log_level: error")
+    with sole_server(new), pytest.raises(SetupError, match="Another Sika server"):
+        restored(archive, new)
+    assert (restored(archive, new) / "config.yaml").read_text() == "log_level: error"
+
+
+def test_a_newer_schema_is_refused(home, tmp_path):
+    rows(home / "sika.db", "UPDATE alembic_version SET version_num = 'future'")
+    back_up(home, archive := tmp_path / "b.tar.gz", Told())
+    with pytest.raises(SetupError, match="newer Sika"):
+        restored(archive, tmp_path / "copy")
+    assert os.listdir(tmp_path / "copy") == ["server.lock"]
+
+
+def test_postgres_is_refused_with_the_reason(archive, tmp_path):
+    (tmp_path / "config.yaml").write_text("database: {backend: postgres, postgres_url: never used}")
+    for arguments in (("backup", "new.tar.gz", "--home", "home"), ("restore", archive.name)):
+        result = run_cli(tmp_path, *arguments)
+        assert (result.returncode, "pg_dump" in result.stderr) == (1, True), result.stderr
