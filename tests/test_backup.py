@@ -7,8 +7,8 @@ import os
 import shutil
 import sqlite3
 import tarfile
-import threading
-from contextlib import closing
+from collections import deque
+from contextlib import closing, suppress
 
 import pytest
 from support.chat import Chat, contents
@@ -44,6 +44,10 @@ def restored(archive, home):
     with archive.open("rb") as source:
         restore(source, Locations.find(home), Told(), resume_runs=False)
     return home
+
+
+def names_in(folder):
+    return [path.name for path in folder.iterdir()]
 
 
 def rows(path, query):
@@ -139,34 +143,31 @@ async def test_a_busy_server_comes_back_with_its_threads_files_and_logins(own_se
         copy.close()
 
 
-def test_both_files_are_copied_as_of_one_instant(home, tmp_path):
-    """The writer counts in one file and then in the other, as a run writes its checkpoint and then its end."""
-    names, stop = ("checkpoints.db", "sika.db"), threading.Event()
-    files = [connect(home / name) for name in names]
+def test_both_files_are_copied_as_of_one_instant(home, tmp_path, monkeypatch):
+    """The writer counts in one file and then the other, as a run writes its checkpoint and then its end."""
+    names, real_connect = ("checkpoints.db", "sika.db"), sqlite3.connect
+    files = deque(connect(home / name) for name in names)
     for file in files:
-        file.executescript("PRAGMA synchronous=OFF; CREATE TABLE tally AS SELECT 0 AS n")
+        file.executescript("PRAGMA busy_timeout=0; CREATE TABLE tally AS SELECT 0 AS n")
 
-    def count():
-        while not stop.wait(0.0002):
-            for file in files:
-                file.executescript("UPDATE tally SET n = n + 1")
+    def write_then_connect(*arguments, **options):
+        with suppress(sqlite3.OperationalError):  # It has to wait.
+            for _ in range(4):
+                files[0].executescript("UPDATE tally SET n = n + 1")
+                files.rotate()
+        return real_connect(*arguments, **options)
 
-    (writer := threading.Thread(target=count)).start()
-    try:
-        for number in range(10):
-            back_up(home, archive := tmp_path / f"{number}.tar.gz", Told())
-            with tarfile.open(archive) as tar:
-                tar.extractall(tmp_path / str(number), filter="data")
-            ahead, behind = (
-                rows(tmp_path / f"{number}/home/{name}", "SELECT n FROM tally")[0][0] for name in names
-            )
-            assert ahead - behind in (0, 1)
-        assert behind > 0
-    finally:
-        stop.set()
-        writer.join()
-        for file in files:
-            file.close()
+    def tallies(folder):
+        return [rows(folder / name, "SELECT n FROM tally")[0][0] for name in names]
+
+    with monkeypatch.context() as patch:
+        patch.setattr(sqlite3, "connect", write_then_connect)
+        back_up(home, archive := tmp_path / "b.tar.gz", Told())
+    for file in files:
+        file.close()
+    ahead, behind = tallies(restored(archive, tmp_path / "copy"))
+    assert ahead - behind in (0, 1)
+    assert 0 < behind < min(tallies(home))
 
 
 def test_a_thread_that_comes_or_goes_meanwhile_is_left_out_whole(home, tmp_path):
@@ -177,7 +178,7 @@ def test_a_thread_that_comes_or_goes_meanwhile_is_left_out_whole(home, tmp_path)
     assert back_up(home, archive := tmp_path / "b.tar.gz", Told({"Copying sika.db": meanwhile})) == 1
     copy = restored(archive, tmp_path / "copy")
     assert rows(copy / "sika.db", "SELECT thread_id FROM threads WHERE visibility = 'listed'") == [("a",)]
-    assert os.listdir(workspace(copy).parents[2]) == ["a"]
+    assert names_in(workspace(copy).parents[2]) == ["a"]
 
 
 def test_an_agents_links_stay_links_and_an_operators_are_followed(home, tmp_path):
@@ -249,7 +250,7 @@ def test_a_damaged_archive_restores_nothing(archive, tmp_path):
         (damaged := tmp_path / "damaged").write_bytes(damage(archive.read_bytes()))
         with pytest.raises(SetupError, match="damaged, or is not a Sika backup"):
             restored(damaged, tmp_path / "copy")
-        assert os.listdir(tmp_path / "copy") == ["server.lock"], name
+        assert names_in(tmp_path / "copy") == ["server.lock"], name
     assert not (tmp_path / "escaped").exists()
     assert (workspace(restored(archive, tmp_path / "copy")) / "notes.txt").read_text() == "a"
 
@@ -281,7 +282,7 @@ def test_a_newer_schema_is_refused(home, tmp_path):
     back_up(home, archive := tmp_path / "b.tar.gz", Told())
     with pytest.raises(SetupError, match="newer Sika"):
         restored(archive, tmp_path / "copy")
-    assert os.listdir(tmp_path / "copy") == ["server.lock"]
+    assert names_in(tmp_path / "copy") == ["server.lock"]
 
 
 def test_postgres_is_refused_with_the_reason(archive, tmp_path):
