@@ -175,7 +175,8 @@ def test_a_thread_that_comes_or_goes_meanwhile_is_left_out_whole(home, tmp_path)
         rows(home / "sika.db", "UPDATE threads SET thread_id = 'c' WHERE thread_id = 'b'")
         workspace(home, "b").parents[1].rename(workspace(home, "c").parents[1])
 
-    assert back_up(home, archive := tmp_path / "b.tar.gz", Told({"Copying sika.db": meanwhile})) == 1
+    archive = tmp_path / "b.tar.gz"
+    assert back_up(home, archive, Told({"Copying sika.db": meanwhile})) == 1
     copy = restored(archive, tmp_path / "copy")
     assert rows(copy / "sika.db", "SELECT thread_id FROM threads WHERE visibility = 'listed'") == [("a",)]
     assert names_in(workspace(copy).parents[2]) == ["a"]
