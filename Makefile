@@ -12,23 +12,39 @@ CREATE := $(PYTHON) -m venv $(VENV)
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt
 endif
 
-.PHONY: install serve serve-local test test-real-model check constraints
+# The web app is built where there is a Node.js that can do it. Without one, the API works all the same.
+HAS_NODE := $(shell node web/has-node.js 2>/dev/null && command -v npm)
+NPM := npm --prefix web --silent
+WEB_APP := src/sika/static/index.html
+WEB_PACKAGES := web/node_modules/.package-lock.json
+
+.PHONY: install web check-web serve serve-local test test-real-model check constraints
 
 install: $(VENV)/installed
 
-serve: install
+ifneq ($(HAS_NODE),)
+web: $(WEB_APP)
+
+check-web: $(WEB_PACKAGES)
+	$(NPM) run check
+else
+web check-web:
+	@echo "Node.js 20.19 or newer was not found, so the web app is left out."
+endif
+
+serve: install web
 	$(BIN)/sika serve $(ARGS)
 
-serve-local: $(VENV)/installed-local
+serve-local: $(VENV)/installed-local web
 	$(BIN)/sika serve --local-model $(MODEL) $(ARGS)
 
-test: install
+test: install web
 	$(BIN)/pytest --numprocesses 3 --dist loadfile $(ARGS)
 
 test-real-model: $(VENV)/installed-local
 	$(BIN)/pytest -m real_model --capture no
 
-check: install
+check: install check-web
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
@@ -51,3 +67,12 @@ $(VENV)/installed-local: $(VENV)/installed
 	@echo "Installing PyTorch and Transformers, which is a large download ..."
 	$(INSTALL) --editable '.[local]'
 	@touch $@
+
+$(WEB_PACKAGES): web/package-lock.json
+	@echo "Installing the web app's packages ..."
+	$(NPM) ci
+
+# Folders are listed too, so that removing a file counts as a change.
+$(WEB_APP): $(WEB_PACKAGES) web/index.html web/vite.config.ts $(shell find web/src)
+	@echo "Building the web app ..."
+	$(NPM) run build

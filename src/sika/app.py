@@ -40,6 +40,7 @@ from sika.api.routers import (
     mcp,
     messages,
     metrics,
+    model_setup,
     models,
     protocol,
     run_starts,
@@ -56,6 +57,7 @@ from sika.api.routers import (
     uploads,
     usage,
     users,
+    web,
 )
 from sika.api.services import Services
 from sika.auth.service import Auth
@@ -122,12 +124,14 @@ _ROUTERS = (
     models,
     skills,
     mcp,
+    model_setup,
     logins,
     sign_on,
     tokens,
     users,
     metrics,
     server,
+    web,
 )
 
 

@@ -1,0 +1,205 @@
+"""Connecting models, for admins. These routes write config.yaml. A key goes in and never comes out."""
+
+import asyncio
+from functools import partial
+from typing import Annotated, Any
+
+from pydantic import AfterValidator, AnyHttpUrl, BaseModel, Field, StringConstraints
+
+from sika.api.routing import new_router
+from sika.api.schemas.common import Body, shown, without_nulls
+from sika.api.services import Admin, Services, Sika
+from sika.auth.audit import audit
+from sika.config import model_list
+from sika.config.editing import Change, edit_config
+from sika.config.settings import ModelSettings
+from sika.errors import ConflictError, InvalidInputError, NotFoundError
+from sika.models import providers
+from sika.models.failures import ModelCallError
+from sika.models.providers import NO_KEY, PROVIDERS, ProviderId
+from sika.models.transport import Transport
+from sika.storage.records import Json, User
+
+router = new_router("models", "/config/models")
+
+
+def _literal(text: str) -> str:
+    if not text.isprintable():
+        raise ValueError("it has a character that cannot be printed")
+    if text.startswith("$"):
+        raise ValueError("config.yaml would take this for a variable; write it there by hand if it is one")
+    return text
+
+
+def _address(text: str) -> str:
+    AnyHttpUrl(text)
+    return text.removesuffix("/").removesuffix("/chat/completions")
+
+
+Text = Annotated[
+    str, StringConstraints(strip_whitespace=True, min_length=1, max_length=2000), AfterValidator(_literal)
+]
+
+
+class Endpoint(Body):
+    provider: ProviderId
+    base_url: Annotated[Text, AfterValidator(_address)] | None = None
+    api_key: Text | None = Field(default=None, description="Left out of a change, the stored one stays.")
+
+
+class ModelIn(Endpoint):
+    model: Text
+    display_name: Text | None = None
+    supports_vision: bool = False
+
+
+class Trial(ModelIn):
+    name: str | None = Field(default=None, description="The stored model that this would change.")
+
+
+class TrialResult(BaseModel):
+    ok: bool
+    error: str | None = None
+
+
+class ConnectedModel(BaseModel):
+    name: str
+    provider: ProviderId
+    model: str
+    display_name: str | None
+    base_url: str | None
+    has_key: bool
+    supports_vision: bool
+
+
+class ProviderOut(BaseModel):
+    id: ProviderId
+    base_url: str | None
+    needs_key: bool
+    model: str | None
+
+
+class Connections(BaseModel):
+    models: list[ConnectedModel]
+    providers: list[ProviderOut]
+
+
+def _shown(model: ModelSettings) -> ConnectedModel:
+    return ConnectedModel(
+        **shown(
+            model,
+            ConnectedModel,
+            provider=providers.provider_of(model),
+            base_url=providers.base_url_of(model),
+            has_key=model.arguments.get("api_key") not in (None, NO_KEY),
+        )
+    )
+
+
+def _stored(sika: Services, name: str) -> ModelSettings:
+    for model in sika.config.settings.models:
+        if model.name == name:
+            return model
+    raise NotFoundError("Model", name)
+
+
+def _connection(body: Endpoint) -> tuple[str | None, str]:
+    provider = PROVIDERS[body.provider]
+    if body.provider == "compatible" and not body.base_url:
+        raise InvalidInputError("base_url", "give the address of the endpoint, which often ends in /v1")
+    if provider.key_variable and not body.api_key:
+        raise InvalidInputError("api_key", "this provider needs a key")
+    return body.base_url or provider.base_url, body.api_key or NO_KEY
+
+
+async def _new(sika: Services, body: ModelIn) -> ModelSettings:
+    provider, (base_url, api_key) = PROVIDERS[body.provider], _connection(body)
+    taken = {model.name for model in sika.config.settings.models}
+    names = (body.model, *(f"{body.model}-{number}" for number in range(2, len(taken) + 2)))
+    usual = await asyncio.to_thread(provider.usual_model)
+    known = usual.model_dump(exclude_defaults=True) if usual and usual.model == body.model else {}
+    given = body.model_dump(include={"model", "display_name", "supports_vision"})
+    name = next(name for name in names if name not in taken)
+    own = {"name": name, "use": provider.use, "base_url": base_url, "api_key": api_key}
+    return ModelSettings.model_validate(known | without_nulls(given | own))
+
+
+def _changes(stored: ModelSettings, body: ModelIn) -> Json:
+    """Only what differs, so that the rest stays as it was written, `$VARIABLES` included."""
+    was = _shown(stored)
+    if body.provider != was.provider:
+        raise InvalidInputError("provider", "it cannot be changed; add another model instead")
+    wanted = body.model_dump(include={"model", "display_name", "supports_vision"})
+    changes: dict[str, Any] = {key: value for key, value in wanted.items() if value != getattr(was, key)}
+    if body.base_url and body.base_url != (was.base_url or "").removesuffix("/"):
+        if was.has_key and not body.api_key:
+            raise InvalidInputError("api_key", "the stored key is not sent to a new address; enter it again")
+        changes |= {"base_url": body.base_url, "api_base": None, "api_key": NO_KEY}
+    return changes | without_nulls({"api_key": body.api_key})
+
+
+def _changed(stored: ModelSettings, changes: Json) -> ModelSettings:
+    return ModelSettings.model_validate(without_nulls(stored.model_dump(exclude_defaults=True) | changes))
+
+
+async def _save(sika: Services, admin: User, name: str, change: Change) -> None:
+    await asyncio.to_thread(edit_config, sika.config.locations, change)
+    audit("models_changed", model=name, by=admin.email)
+    await sika.config.refresh()
+    if sika.config.error:
+        raise ConflictError(f"The change is saved, but the config cannot be applied. {sika.config.error}")
+
+
+@router.get("")
+async def list_connections(sika: Sika, _: Admin) -> Connections:
+    usual = await asyncio.to_thread(lambda: [provider.usual_model() for provider in PROVIDERS.values()])
+    return Connections(
+        models=[_shown(model) for model in sika.config.settings.models],
+        providers=[
+            ProviderOut(id=id_, base_url=p.base_url, needs_key=bool(p.key_variable), model=model and model.model)
+            for (id_, p), model in zip(PROVIDERS.items(), usual, strict=True)
+        ],
+    )
+
+
+@router.post("/available")
+async def list_available_models(body: Endpoint, _: Admin) -> dict[str, list[str]]:
+    """The names that the endpoint lists, if it lists any."""
+    return {"models": [] if body.provider == "anthropic" else await providers.models_at(*_connection(body))}
+
+
+@router.post("/test")
+async def try_model(body: Trial, sika: Sika, _: Admin) -> TrialResult:
+    """Asks the model for one word. Nothing is saved."""
+    stored = _stored(sika, body.name) if body.name else None
+    try:
+        await providers.try_out(_changed(stored, _changes(stored, body)) if stored else await _new(sika, body))
+    except ModelCallError as error:
+        return TrialResult(ok=False, error=str(error))
+    return TrialResult(ok=True)
+
+
+@router.post("", status_code=201)
+async def add_model(body: ModelIn, sika: Sika, admin: Admin) -> ConnectedModel:
+    model = await _new(sika, body)
+    await providers.check(model, Transport())
+    await _save(sika, admin, model.name, partial(model_list.add, model.model_dump(exclude_defaults=True)))
+    return _shown(model)
+
+
+@router.post("/{name:path}/default", status_code=204)
+async def make_default(name: str, sika: Sika, admin: Admin) -> None:
+    await _save(sika, admin, name, partial(model_list.put_first, _stored(sika, name).name))
+
+
+@router.put("/{name:path}")
+async def change_model(name: str, body: ModelIn, sika: Sika, admin: Admin) -> ConnectedModel:
+    changes = _changes(stored := _stored(sika, name), body)
+    await providers.check(model := _changed(stored, changes), Transport())
+    await _save(sika, admin, name, partial(model_list.update, name, changes))
+    return _shown(model)
+
+
+@router.delete("/{name:path}", status_code=204)
+async def remove_model(name: str, sika: Sika, admin: Admin) -> None:
+    await _save(sika, admin, name, partial(model_list.remove, _stored(sika, name).name))

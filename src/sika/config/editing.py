@@ -1,0 +1,103 @@
+"""Changes config.yaml as a careful person would: the comments stay, and a bad edit is never saved."""
+
+import difflib
+import io
+import os
+import re
+import tempfile
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from filelock import FileLock
+from ruamel.yaml import YAML
+from ruamel.yaml.error import YAMLError
+
+from sika.config.document import ConfigDocument
+from sika.config.locations import Locations
+from sika.errors import ConflictError, SetupError
+
+Change = Callable[[dict[str, Any]], None]
+
+_BOM = "\ufeff"
+
+
+def edit_config(locations: Locations, change: Change) -> None:
+    """Have `change` alter the file's settings in place. With no file yet, one is made in home. Blocks."""
+    path = (locations.config_file() or locations.home / "config.yaml").resolve()
+    try:
+        with FileLock(locations.home / "config.lock"):
+            before = path.read_bytes() if path.exists() else b""
+            ConfigDocument(path, before).settings(os.environ)
+            after = _edited(before.decode(), change).encode()
+            ConfigDocument(path, after).settings(os.environ)
+            _replace(path, after)
+    except (SetupError, YAMLError, UnicodeDecodeError) as error:
+        problem = error if isinstance(error, SetupError) else "It is written in a way that Sika cannot edit."
+        raise ConflictError(f"Nothing was saved. Edit {path} by hand. {problem}") from error
+    except OSError as error:
+        raise ConflictError(f"Cannot write {path}: {error.strerror}. Edit it by hand.") from error
+
+
+def _edited(text: str, change: Change) -> str:
+    """ruamel.yaml ties a comment to the value above it, and drops it with that. So they are set aside."""
+    lines = text.removeprefix(_BOM).replace("\r\n", "\n").removesuffix("\n").split("\n") if text else []
+    bare = [line for line in lines if not _is_comment(line)]
+    yaml = _styled_like(text)
+    tree = yaml.load("\n".join([*bare, ""])) or {}
+    change(tree)
+    yaml.dump(tree, dumped := io.StringIO())
+    edited = "\n".join([*_with_comments(lines, dumped.getvalue().removesuffix("\n").split("\n")), ""])
+
+    # Inside a block of text, what looks like a comment is not one.
+    expected = yaml.load(text) or {}
+    change(expected)
+    if yaml.load(edited) != expected:
+        yaml.dump(expected, dumped := io.StringIO())
+        edited = dumped.getvalue()
+    return edited.replace("\n", "\r\n") if "\r\n" in text else edited
+
+
+def _is_comment(line: str) -> bool:
+    return line.lstrip()[:1] in ("", "#")
+
+
+def _styled_like(text: str) -> YAML:
+    dash = re.search(r"^( *)- ", text, re.MULTILINE)
+    key = re.search(r"^\w+:.*\n( +)\w", text, re.MULTILINE)
+    offset = min(len(dash[1]), 4) if dash else 2
+    yaml = YAML()
+    yaml.indent(mapping=len(key[1]) if key else 2, sequence=offset + 2, offset=offset)
+    yaml.preserve_quotes, yaml.width = True, 4096
+    return yaml
+
+
+def _with_comments(old: list[str], new: list[str]) -> list[str]:
+    """`new`, with each comment of `old` in front of the line that it stood above."""
+    bare: list[str] = []
+    above: list[list[str]] = [[]]
+    for line in old:
+        if _is_comment(line):
+            above[-1].append(line)
+        else:
+            bare.append(line)
+            above.append([])
+    woven: list[str] = []
+    for _, start, end, new_start, new_end in difflib.SequenceMatcher(None, bare, new, False).get_opcodes():
+        replacements = new[new_start:new_end]
+        for index in range(start, end):
+            woven += [*above[index], *replacements[index - start : index - start + 1]]
+        woven += replacements[end - start :]
+    return woven + above[-1]
+
+
+def _replace(path: Path, content: bytes) -> None:
+    """In one step, so that a reader sees the old file or the new. It holds keys, so it is not for others."""
+    with tempfile.TemporaryDirectory(dir=path.parent, prefix=".sika-") as folder:
+        draft = Path(folder, path.name)
+        with draft.open("wb") as file:
+            file.write(content)
+            file.flush()
+            os.fsync(file.fileno())
+        draft.chmod(path.stat().st_mode & 0o770 if path.exists() else 0o600)
+        draft.replace(path)

@@ -1,0 +1,75 @@
+import { queryOptions, useQuery } from "@tanstack/react-query";
+import { ApiError, AUTH, api } from "~/lib/api";
+import { refresh } from "~/lib/cache";
+import { stored } from "~/lib/stored";
+
+export interface User {
+  id: string;
+  email: string;
+  system_role: "admin" | "user";
+  disabled: boolean;
+  oauth_provider: string | null;
+  created_at: string;
+}
+
+export const setupStatusQuery = queryOptions({
+  queryKey: ["setup-status"],
+  queryFn: () =>
+    api.get<{ needs_setup: boolean; registration_enabled: boolean; auth_enabled: boolean }>(`${AUTH}/setup-status`),
+  staleTime: 60_000,
+});
+
+export const signOnQuery = queryOptions({
+  queryKey: ["sign-on"],
+  queryFn: async () =>
+    (await api.get<{ providers: { id: string; display_name: string }[] }>(`${AUTH}/providers`)).providers,
+});
+
+export const meQuery = queryOptions({
+  queryKey: ["me"],
+  staleTime: 60_000,
+  async queryFn() {
+    try {
+      return keepApart(await api.get<User>(`${AUTH}/me`));
+    } catch (error) {
+      if (error instanceof ApiError && error.status === 401) return null;
+      throw error;
+    }
+  },
+});
+
+const lastUser = stored("sessionStorage", "user", "");
+
+/** A draft outlives a login that expires, but the next person in this tab must not find it. */
+function keepApart(user: User) {
+  if (lastUser.get() && lastUser.get() !== user.id) startOver(location.href);
+  else lastUser.set(user.id);
+  return user;
+}
+
+function startOver(url: string) {
+  sessionStorage.clear();
+  location.assign(url);
+}
+
+export function useMe() {
+  const me = useQuery(meQuery).data;
+  return { id: me?.id, email: me?.email ?? "", usesSignOn: !!me?.oauth_provider, isAdmin: me?.system_role === "admin" };
+}
+
+export async function loggedIn() {
+  // The user first: with no admin to make and nobody logged in, the setup page would leave.
+  await refresh(meQuery.queryKey);
+  await refresh(setupStatusQuery.queryKey);
+}
+
+export async function logOut() {
+  await api.post(`${AUTH}/logout`);
+  startOver("/login");
+}
+
+/** Where to go after logging in: only ever a page of this app. */
+export function nextPath(search: URLSearchParams) {
+  const next = search.get("next") ?? "";
+  return /^\/(chat|runs|settings)(\/[\w-]+)?$/.test(next) ? next : "/";
+}

@@ -1,0 +1,63 @@
+import { useQuery } from "@tanstack/react-query";
+import { Link, Redirect, useSearchParams } from "wouter";
+import { AUTH, api } from "~/lib/api";
+import { modelsQuery } from "~/lib/catalog";
+import { t } from "~/lib/i18n";
+import { ModelForm } from "~/settings/model-form";
+import { Field, Form, type Values } from "~/ui/form";
+import { AuthCard } from "./card";
+import { EmailField, NewPasswordField } from "./fields";
+import { loggedIn, setupStatusQuery, useMe } from "./session";
+
+export function SetupPage() {
+  const needsAdmin = useQuery(setupStatusQuery).data?.needs_setup;
+  const me = useMe();
+  if (me.isAdmin) return <ConnectModel />;
+  return needsAdmin ? <CreateAdmin /> : <Redirect to="/" replace />;
+}
+
+function CreateAdmin() {
+  const token = useSearchParams()[0].get("token");
+
+  async function create(values: Values) {
+    const account = { email: values.raw("email"), password: values.raw("password") };
+    await api.post(`${AUTH}/initialize`, { ...account, token: token ?? values.text("token") });
+    await loggedIn();
+  }
+
+  return (
+    <AuthCard
+      title={t("Welcome to Sika")}
+      about={t("Create the admin's account. You can add other people later.")}
+      step={t("Step {step} of 2", { step: 1 })}
+    >
+      <Form submit={t("Create account")} onSubmit={create}>
+        {!token && (
+          <Field label={t("Setup token")} hint={t("The server printed a link when it started. Open that, or paste its token here.")}>
+            <input name="token" autoComplete="off" required />
+          </Field>
+        )}
+        <EmailField />
+        <NewPasswordField />
+      </Form>
+    </AuthCard>
+  );
+}
+
+function ConnectModel() {
+  const models = useQuery(modelsQuery);
+  if (models.isPending) return null;
+  if (models.data?.length) return <Redirect to="/" replace />;
+  return (
+    <AuthCard
+      title={t("Connect a model")}
+      about={t("The key stays on this server, and is never shown again.")}
+      step={t("Step {step} of 2", { step: 2 })}
+    >
+      <ModelForm submit={t("Start chatting")} />
+      <Link to="/" className="self-center text-muted hover:text-ink">
+        {t("Skip for now")}
+      </Link>
+    </AuthCard>
+  );
+}

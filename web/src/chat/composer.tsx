@@ -1,0 +1,154 @@
+import { ArrowUp, Paperclip, Square, X } from "lucide-react";
+import { type ClipboardEvent, type ReactNode, useEffect, useRef } from "react";
+import TextArea from "react-textarea-autosize";
+import { FileIcon } from "~/files/file-card";
+import { isSendKey, isTouch } from "~/lib/browser";
+import { formatBytes } from "~/lib/format";
+import { t } from "~/lib/i18n";
+import { useStored } from "~/lib/stored";
+import { IconButton, Spinner } from "~/ui/button";
+import type { Choices } from "./choices";
+import { BLANK, type Draft, draftOf } from "./draft";
+import { AgentPicker, ModelPicker, PlanToggle } from "./pickers";
+import type { Uploads } from "./use-uploads";
+
+export const COMPOSER_ID = "composer";
+
+const ROUND = "grid size-9 shrink-0 place-items-center rounded-full pointer-coarse:size-10";
+
+interface ComposerProps {
+  threadId: string;
+  placeholder: string;
+  choices: Choices;
+  uploads: Uploads;
+  isWorking: boolean;
+  isStopping: boolean;
+  isReady: boolean;
+  onSend: (draft: Draft) => Promise<unknown>;
+  onStop?: () => void;
+}
+
+/** Every pasted screenshot is called image.png, and an upload replaces another of its name. */
+function namedApart(file: File, index: number) {
+  const name = file.name === "image.png" ? `image-${Date.now() + index}.png` : file.name;
+  return new File([file], name, { type: file.type });
+}
+
+export function Composer(props: ComposerProps) {
+  const { threadId, choices, uploads, isWorking } = props;
+  const store = draftOf(threadId);
+  const draft = useStored(store);
+  const input = useRef<HTMLTextAreaElement>(null);
+  const filePicker = useRef<HTMLInputElement>(null);
+  const hasContent = !!draft.text.trim() || draft.files.length > 0;
+  const canSend = hasContent && props.isReady && !isWorking && !uploads.transfers.length;
+
+  useEffect(() => {
+    if (!isTouch()) input.current?.focus();
+  }, []);
+
+  async function send() {
+    if (!canSend) return;
+    store.set(BLANK);
+    if (!isTouch()) input.current?.focus();
+    await props.onSend(draft).catch(() => {
+      const since = store.get();
+      store.set({ text: [draft.text, since.text].filter(Boolean).join("\n"), files: [...draft.files, ...since.files] });
+    });
+  }
+
+  function paste(event: ClipboardEvent) {
+    // Office programs put a picture of the copied text beside it.
+    const { files, types } = event.clipboardData;
+    if (!files.length || (types.includes("text/html") && types.includes("text/plain"))) return;
+    event.preventDefault();
+    uploads.add([...files].map(namedApart));
+  }
+
+  return (
+    <div className="@container rounded-3xl border border-edge bg-raised shadow-card has-[textarea:focus]:border-accent/70">
+      {draft.files.length + uploads.transfers.length > 0 && (
+        <ul aria-label={t("Attachments")} className="flex max-h-40 flex-wrap gap-2 overflow-y-auto px-3 pt-3">
+          {draft.files.map(({ filename, size }) => (
+            <Chip key={filename} name={filename} onRemove={() => uploads.remove(filename)}>
+              {formatBytes(size)}
+            </Chip>
+          ))}
+          {uploads.transfers.map(({ id, file, progress, error, cancel }) => (
+            <Chip key={id} name={file.name} onRemove={cancel}>
+              {error ? (
+                <span role="alert" className="text-danger">
+                  {error} {t("Remove it to go on.")}
+                </span>
+              ) : (
+                <progress aria-label={t("Uploading")} value={progress} className="h-2 w-full" />
+              )}
+            </Chip>
+          ))}
+        </ul>
+      )}
+      <TextArea
+        id={COMPOSER_ID}
+        ref={input}
+        aria-label={t("Message")}
+        placeholder={props.placeholder}
+        dir="auto"
+        maxRows={10}
+        value={draft.text}
+        onChange={(event) => store.set({ ...draft, text: event.target.value })}
+        onPaste={paste}
+        onKeyDown={(event) => {
+          if (!isSendKey(event)) return;
+          event.preventDefault();
+          send();
+        }}
+        className="block w-full resize-none px-4.5 pt-3.5 pb-1.5 text-base leading-6 outline-none sm:text-[15px]"
+      />
+      <div className="flex items-center gap-0.5 p-2">
+        <input
+          ref={filePicker}
+          type="file"
+          multiple
+          hidden
+          onChange={(event) => {
+            uploads.add(event.target.files ?? []);
+            event.target.value = "";
+          }}
+        />
+        <IconButton icon={Paperclip} label={t("Attach files")} className="rounded-full!" onClick={() => filePicker.current?.click()} />
+        <PlanToggle choices={choices} />
+        <AgentPicker choices={choices} />
+        <span className="grow" />
+        <ModelPicker choices={choices} />
+        {isWorking ? (
+          <button key="stop" type="button" aria-label={t("Stop")} disabled={!props.onStop} onClick={props.onStop} className={`${ROUND} ml-1 bg-ink text-page`}>
+            {props.isStopping ? <Spinner /> : <Square className="size-3.5 fill-current" />}
+          </button>
+        ) : (
+          <button
+            type="button"
+            aria-label={t("Send")}
+            disabled={!canSend}
+            onClick={send}
+            className={`${ROUND} ml-1 bg-accent text-on-accent disabled:bg-hover disabled:text-muted`}
+          >
+            <ArrowUp className="size-4.5 stroke-2" />
+          </button>
+        )}
+      </div>
+    </div>
+  );
+}
+
+function Chip({ name, onRemove, children }: { name: string; onRemove: () => void; children: ReactNode }) {
+  return (
+    <li className="flex max-w-72 items-center gap-2.5 rounded-xl border py-1.5 pr-1 pl-2">
+      <FileIcon path={name} />
+      <div className="min-w-0">
+        <div className="truncate font-medium">{name}</div>
+        <div className="text-xs text-muted">{children}</div>
+      </div>
+      <IconButton icon={X} label={t("Remove {name}", { name })} onClick={onRemove} />
+    </li>
+  );
+}

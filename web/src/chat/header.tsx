@@ -1,0 +1,84 @@
+import { keepPreviousData, useQuery } from "@tanstack/react-query";
+import clsx from "clsx";
+import { FolderOpen } from "lucide-react";
+import { Popover } from "radix-ui";
+import { api } from "~/lib/api";
+import { formatNumber, formatShort } from "~/lib/format";
+import { t } from "~/lib/i18n";
+import { Header } from "~/shell/header";
+import { IconButton } from "~/ui/button";
+import { FLOATING } from "~/ui/menu";
+import { ThreadMenu } from "./thread-menu";
+import { searchThreads, THREADS, titleOf } from "./threads";
+import type { Conversation } from "./use-conversation";
+
+interface ChatHeaderProps {
+  conversation: Conversation;
+  /** Changes when a run has ended. */
+  version: string;
+  onFiles: () => void;
+}
+
+export function ChatHeader({ conversation: { snapshot }, version, onFiles }: ChatHeaderProps) {
+  const threadId = snapshot.run?.thread_id ?? snapshot.thread?.thread_id ?? "";
+  const thread =
+    useQuery({
+      queryKey: [...THREADS, threadId],
+      queryFn: () => searchThreads({ ids: [threadId] }),
+      enabled: !!threadId,
+    }).data?.[0] ?? snapshot.thread;
+  return (
+    <Header title={titleOf(thread)}>
+      {thread && (
+        <>
+          <TokenUsage threadId={threadId} version={version} />
+          <IconButton icon={FolderOpen} label={t("Files")} onClick={onFiles} />
+          <ThreadMenu thread={thread} />
+        </>
+      )}
+    </Header>
+  );
+}
+
+interface Usage {
+  total_tokens: number;
+  total_input_tokens: number;
+  total_output_tokens: number;
+  by_model: Record<string, { total_tokens: number }>;
+}
+
+function TokenUsage({ threadId, version }: { threadId: string; version: string }) {
+  const usage = useQuery({
+    queryKey: ["token-usage", threadId, version],
+    queryFn: () => api.get<Usage>(`/threads/${threadId}/token-usage`),
+    enabled: !!version,
+    placeholderData: keepPreviousData,
+  }).data;
+  if (!usage?.total_tokens) return null;
+  return (
+    <Popover.Root>
+      <Popover.Trigger className="h-8 shrink-0 rounded-lg px-2 text-xs text-muted tabular-nums hover:bg-hover hover:text-ink">
+        {t("{count} tokens", { count: formatShort(usage.total_tokens) })}
+      </Popover.Trigger>
+      <Popover.Portal>
+        <Popover.Content aria-label={t("Token usage")} align="end" sideOffset={6} className={clsx(FLOATING, "w-64 divide-y px-4 py-1")}>
+          <Counts counts={[[t("Input"), usage.total_input_tokens], [t("Output"), usage.total_output_tokens]]} />
+          <Counts counts={Object.entries(usage.by_model).map(([model, used]) => [model, used.total_tokens])} />
+        </Popover.Content>
+      </Popover.Portal>
+    </Popover.Root>
+  );
+}
+
+function Counts({ counts }: { counts: [string, number][] }) {
+  return (
+    <dl className="py-2">
+      {counts.map(([label, count]) => (
+        <div key={label} className="flex justify-between gap-4 py-1">
+          <dt className="truncate text-muted">{label}</dt>
+          <dd className="tabular-nums">{formatNumber(count)}</dd>
+        </div>
+      ))}
+    </dl>
+  );
+}

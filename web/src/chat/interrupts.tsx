@@ -1,0 +1,163 @@
+// The cards of a run that has paused for the user.
+
+import type { Interrupt } from "@langchain/langgraph-sdk";
+import { type LucideIcon, MessageCircleQuestion, ShieldQuestion } from "lucide-react";
+import { type ReactNode, useState } from "react";
+import { t } from "~/lib/i18n";
+import { Markdown } from "~/markdown/markdown";
+import { Button } from "~/ui/button";
+import { CancelButton } from "~/ui/dialog";
+import { Field, Form, type Values } from "~/ui/form";
+import type { ToolCall } from "./messages";
+import { Arguments, Verbatim } from "./steps";
+
+interface Clarification {
+  type: "clarification";
+  question: string;
+  context?: string | null;
+  options?: string[] | null;
+  fields?: { name?: unknown; label?: unknown }[] | null;
+}
+
+interface Approval {
+  action_requests: [Omit<ToolCall, "id">];
+}
+
+type OnAnswer = (answer: unknown) => Promise<unknown>;
+
+const isClarification = (value: unknown): value is Clarification => (value as Clarification)?.type === "clarification";
+const isApproval = (value: unknown): value is Approval => !!(value as Approval)?.action_requests?.[0]?.args;
+
+export function clarificationsIn(interrupts: Interrupt[]) {
+  return interrupts.flatMap(({ id, value }) => (id && isClarification(value) ? [{ id }] : []));
+}
+
+export function InterruptCard({ interrupt: { value }, onAnswer }: { interrupt: Interrupt; onAnswer: OnAnswer }) {
+  // The page shows why an answer was refused.
+  const answer: OnAnswer = (given) => onAnswer(given).catch(() => {});
+  if (isClarification(value)) return <ClarificationCard asked={value} onAnswer={answer} />;
+  if (isApproval(value)) return <ApprovalCard call={value.action_requests[0]} onAnswer={answer} />;
+  return (
+    <Card icon={MessageCircleQuestion} title={t("A question for you")}>
+      {typeof value === "string" ? <Markdown text={value} /> : <Verbatim label="JSON" text={JSON.stringify(value, null, 2)} />}
+      <Form submit={t("Send the answer")} onSubmit={(values) => answer(values.raw("answer"))}>
+        <Field label={t("Your answer")}>
+          <input name="answer" autoComplete="off" required />
+        </Field>
+      </Form>
+    </Card>
+  );
+}
+
+function Card({ icon: Icon, title, children }: { icon: LucideIcon; title: string; children: ReactNode }) {
+  return (
+    <section aria-label={title} className="flex animate-appear flex-col gap-3 rounded-2xl border border-edge bg-raised p-4 shadow-card">
+      <h2 className="flex items-center gap-2 font-medium text-accent wrap-anywhere">
+        <Icon />
+        {title}
+      </h2>
+      {children}
+    </section>
+  );
+}
+
+function ClarificationCard({ asked, onAnswer }: { asked: Clarification; onAnswer: OnAnswer }) {
+  const labels = (asked.fields ?? []).map((field, index) => String(field.label ?? field.name ?? index + 1));
+  const filledIn = (values: Values) => labels.map((label, index) => `${label}: ${values.raw(`${index}`)}`).join("\n");
+  return (
+    <Card icon={MessageCircleQuestion} title={t("A question for you")}>
+      <div>
+        <Markdown text={asked.question} />
+        {asked.context && <p className="text-muted">{asked.context}</p>}
+      </div>
+      {!!asked.options?.length && (
+        <div className="flex flex-col gap-1.5">
+          {[...new Set(asked.options)].map((option) => (
+            <button
+              key={option}
+              type="button"
+              onClick={() => onAnswer(option)}
+              className="rounded-xl border px-3.5 py-2.5 text-left wrap-anywhere hover:border-accent hover:bg-accent-soft"
+            >
+              {option}
+            </button>
+          ))}
+        </div>
+      )}
+      {labels.length > 0 ? (
+        <Form submit={t("Send the answer")} onSubmit={(values) => onAnswer(filledIn(values))}>
+          {labels.map((label, index) => (
+            <Field key={label} label={label}>
+              <input name={`${index}`} autoComplete="off" />
+            </Field>
+          ))}
+        </Form>
+      ) : (
+        <p className="text-xs text-muted">{asked.options?.length ? t("Or type your own answer below.") : t("Type your answer below.")}</p>
+      )}
+    </Card>
+  );
+}
+
+function ApprovalCard({ call, onAnswer }: { call: Omit<ToolCall, "id">; onAnswer: OnAnswer }) {
+  const [mode, setMode] = useState<"edit" | "reject">();
+  const decide = (decision: object) => onAnswer({ decisions: [decision] });
+  const cancel = <CancelButton onClick={() => setMode(undefined)} />;
+  const given = Object.entries(call.args);
+
+  /** Text is edited as text, and anything else as JSON. */
+  async function allowEdited(values: Values) {
+    const args = given.map(([name, value]) => {
+      try {
+        return [name, typeof value === "string" ? values.raw(name) : JSON.parse(values.raw(name))];
+      } catch {
+        throw new Error(t("{name} is not valid JSON.", { name }));
+      }
+    });
+    await decide({ type: "edit", edited_action: { name: call.name, args: Object.fromEntries(args) } });
+  }
+
+  return (
+    <Card icon={ShieldQuestion} title={t("Allow {name} to run?", { name: call.name })}>
+      {mode !== "edit" && <Arguments args={call.args} />}
+      {mode === "edit" && (
+        <Form submit={t("Allow with changes")} actions={cancel} onSubmit={allowEdited}>
+          {given.map(([name, value]) => (
+            <Field key={name} label={name}>
+              <textarea
+                name={name}
+                defaultValue={typeof value === "string" ? value : JSON.stringify(value, null, 2)}
+                spellCheck={false}
+                className="field-sizing-content max-h-64 font-mono"
+              />
+            </Field>
+          ))}
+        </Form>
+      )}
+      {mode === "reject" && (
+        <Form submit={t("Reject")} isDestructive actions={cancel} onSubmit={(values) => decide({ type: "reject", message: values.text("reason") })}>
+          <Field label={t("What should the agent do instead? (optional)")}>
+            <input ref={focus} name="reason" autoComplete="off" />
+          </Field>
+        </Form>
+      )}
+      {!mode && (
+        <div className="flex justify-end gap-2">
+          {given.length > 0 && (
+            <Button look="quiet" onClick={() => setMode("edit")}>
+              {t("Edit")}
+            </Button>
+          )}
+          <Button onClick={() => setMode("reject")}>{t("Reject")}</Button>
+          <Button look="primary" onClick={() => decide({ type: "approve" })}>
+            {t("Allow")}
+          </Button>
+        </div>
+      )}
+    </Card>
+  );
+}
+
+function focus(element: HTMLElement | null) {
+  element?.focus();
+}

@@ -1,0 +1,70 @@
+// Messages as they come over the wire, and what a reader wants from them.
+
+export interface ToolCall {
+  id: string;
+  name: string;
+  args: Record<string, unknown>;
+}
+
+export interface Attachment {
+  filename: string;
+  size: number;
+}
+
+interface Block {
+  type?: string;
+  text?: string;
+  thinking?: string;
+  reasoning?: string;
+  summary?: { text?: string }[];
+}
+
+export interface Message {
+  id: string;
+  type: string;
+  content: string | (string | Block)[];
+  additional_kwargs?: { reasoning_content?: string; files?: Attachment[] };
+  response_metadata?: { finish_reason?: string };
+  tool_calls?: ToolCall[];
+  tool_call_id?: string;
+  status?: "success" | "error";
+  artifact?: { steps?: Omit<ToolCall, "id">[] } | null;
+}
+
+export interface Todo {
+  content: string;
+  status: "pending" | "in_progress" | "completed";
+}
+
+/** A message with its place in the stored transcript. One that is still streaming has no `seq`. */
+export interface Entry {
+  content: Message;
+  seq?: number;
+  run_id?: string | null;
+  feedback?: { rating: 1 | -1 } | null;
+}
+
+function blocksOf({ content }: Message): Block[] {
+  const items = typeof content === "string" ? [content] : content;
+  return items.map((item) => (typeof item === "string" ? { type: "text", text: item } : item));
+}
+
+export function textOf(message: Message) {
+  return blocksOf(message)
+    .map((block) => (block.type === "text" ? block.text : ""))
+    .join("");
+}
+
+export function reasoningOf(message: Message) {
+  const inBlocks = blocksOf(message).map(
+    (block) => block.thinking ?? block.reasoning ?? block.summary?.map((part) => part.text).join("\n\n") ?? "",
+  );
+  return message.additional_kwargs?.reasoning_content || inBlocks.join("");
+}
+
+export function attachmentsOf(message: Message) {
+  const files = message.additional_kwargs?.files;
+  return Array.isArray(files) ? files.filter((file) => typeof file?.filename === "string") : [];
+}
+
+export const isQuestion = (entry: Entry) => entry.content.type === "human";

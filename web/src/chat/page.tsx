@@ -1,0 +1,140 @@
+import { MessageSquareOff } from "lucide-react";
+import { useEffect, useMemo, useState } from "react";
+import { Link, useLocation, useRoute } from "wouter";
+import { useMe } from "~/auth/session";
+import { FilesContext } from "~/files/context";
+import { FilePanel } from "~/files/panel";
+import { ApiError } from "~/lib/api";
+import { newId } from "~/lib/browser";
+import { t } from "~/lib/i18n";
+import { isActive } from "~/lib/langgraph";
+import { useStored } from "~/lib/stored";
+import { Header } from "~/shell/header";
+import { buttonStyle } from "~/ui/button";
+import logo from "~/ui/logo.svg";
+import { Empty, Failure, Loading, Notice } from "~/ui/notice";
+import { optionsOf, useChoices } from "./choices";
+import { Composer } from "./composer";
+import { type Draft, nextThreadId } from "./draft";
+import { DropZone } from "./drop-zone";
+import { ChatHeader } from "./header";
+import { clarificationsIn } from "./interrupts";
+import { TodoList } from "./todo-list";
+import { Transcript } from "./transcript";
+import { newQuestion, useConversation } from "./use-conversation";
+import { useUploads } from "./use-uploads";
+
+export function ChatPage() {
+  const [, params] = useRoute("/chat/:id");
+  const next = useStored(nextThreadId);
+  const threadId = params?.id ?? next;
+  useEffect(() => {
+    if (params?.id === next) nextThreadId.set(newId());
+  }, [params?.id, next]);
+  if (!/^[\w-]{1,64}$/.test(threadId)) return <NoSuchChat />;
+  return <Chat key={threadId} threadId={threadId} isNew={!params} />;
+}
+
+function Chat({ threadId, isNew }: { threadId: string; isNew: boolean }) {
+  const [, navigate] = useLocation();
+  const conversation = useConversation(threadId, isNew);
+  const { query, snapshot, turns, interrupts, isWorking, starting, stopping, switching } = conversation;
+  const { run } = snapshot;
+  const choices = useChoices(run);
+  const uploads = useUploads(threadId);
+  /** Null for the list of files, and undefined while the panel is closed. */
+  const [shownFile, showFile] = useState<string | null>();
+  const version = run && !isActive(run) ? run.run_id : "";
+  const files = useMemo(() => ({ threadId, open: showFile }), [threadId]);
+  const [question] = clarificationsIn(interrupts);
+
+  useEffect(() => {
+    if (isNew && run) navigate(`/chat/${threadId}`, { replace: true });
+  }, [isNew, run, navigate, threadId]);
+
+  function send({ text, files }: Draft) {
+    if (run && question && !files.length) {
+      return starting.mutateAsync({ options: optionsOf(run), answers: { [question.id]: text } });
+    }
+    return starting.mutateAsync({ options: choices.options, message: newQuestion(text, files) });
+  }
+
+  if (query.error instanceof ApiError && query.error.status === 404) return <NoSuchChat />;
+  const isLoaded = isNew || !!query.data;
+  const isBlank = isLoaded && !turns.length;
+  return (
+    <FilesContext value={files}>
+      <div className="relative flex min-w-0 flex-1 flex-col">
+        <ChatHeader conversation={conversation} version={version} onFiles={() => showFile(shownFile === undefined ? null : undefined)} />
+        {isBlank && <Greeting agent={choices.agent?.name} about={choices.agent?.description} />}
+        {!isLoaded && <div className="grow">{!query.error && <Loading />}</div>}
+        {turns.length > 0 && <Transcript conversation={conversation} options={choices.options} />}
+        <div className="mx-auto flex w-full max-w-3xl flex-col gap-2 px-3 pb-3 sm:px-4 sm:pb-4">
+          {query.failureCount > 0 && query.isFetching && (
+            <Notice tone="warning">{t("The connection is lost. Sika keeps trying, and nothing will be missed.")}</Notice>
+          )}
+          {choices.models?.length === 0 && <NoModel />}
+          <Failure error={query.error} retry={query.refetch} />
+          <Failure error={starting.error ?? switching.error ?? (isWorking ? stopping.error : null)} />
+          <TodoList todos={conversation.todos} isWorking={isWorking} />
+          <Composer
+            threadId={threadId}
+            placeholder={question ? t("Type your answer") : t("Ask anything, or drop in a file")}
+            choices={choices}
+            uploads={uploads}
+            isReady={isLoaded && !switching.isPending && !!choices.model}
+            isWorking={isWorking}
+            isStopping={stopping.isPending}
+            onSend={send}
+            onStop={run && isActive(run) ? () => stopping.mutate(run.run_id) : undefined}
+          />
+        </div>
+        {isBlank && <div className="sm:grow-[1.3]" />}
+        <DropZone onDrop={uploads.add} />
+      </div>
+      {shownFile !== undefined && (
+        <FilePanel path={shownFile} artifacts={conversation.artifacts} version={version} onClose={() => showFile(undefined)} />
+      )}
+    </FilesContext>
+  );
+}
+
+function Greeting({ agent, about }: { agent?: string; about?: string | null }) {
+  return (
+    <div className="flex grow flex-col items-center justify-center gap-2 px-6 text-center sm:justify-end sm:pb-8">
+      <img src={logo} alt="" className="mb-3 size-12" />
+      <h2 className="text-2xl font-semibold tracking-tight">{agent ?? t("What shall we work on?")}</h2>
+      <p className="max-w-md text-[15px] text-balance text-muted">
+        {about ?? t("Sika can read your documents, run code, search the web and hand back files.")}
+      </p>
+    </div>
+  );
+}
+
+function NoModel() {
+  const { isAdmin } = useMe();
+  const connect = (
+    <Link to="/setup" className={buttonStyle()}>
+      {t("Connect a model")}
+    </Link>
+  );
+  return (
+    <Notice tone="warning" action={isAdmin && connect}>
+      {isAdmin ? t("No model is connected yet.") : t("No model is connected yet. Ask an admin to add one.")}
+    </Notice>
+  );
+}
+
+function NoSuchChat() {
+  return (
+    <div className="grow">
+      <Header title={t("Not found")} />
+      <Empty icon={MessageSquareOff} title={t("There is no such chat")}>
+        <p>{t("It may have been deleted, or belong to someone else.")}</p>
+        <Link to="/" className={`${buttonStyle()} mt-4 text-ink`}>
+          {t("New chat")}
+        </Link>
+      </Empty>
+    </div>
+  );
+}

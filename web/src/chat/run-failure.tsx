@@ -1,0 +1,33 @@
+import { Link } from "wouter";
+import { useMe } from "~/auth/session";
+import { t } from "~/lib/i18n";
+import type { Run } from "~/lib/langgraph";
+import { Button, buttonStyle } from "~/ui/button";
+import { Notice } from "~/ui/notice";
+import type { Thread } from "./threads";
+
+export function RunFailure({ run, thread, onRetry }: { run: Run; thread?: Thread; onRetry: () => void }) {
+  const { isAdmin } = useMe();
+  // After a change of branch the last run's failure is no longer the thread's.
+  const stands = run.status === "timeout" || (run.status === "error" && thread?.status !== "idle");
+  if (!run.error || !stands) return null;
+  const isModels = run.error.name === "ModelCallError";
+  const actions = (
+    <>
+      {isModels && isAdmin && (
+        <Link to="/settings/models" className={buttonStyle("quiet")}>
+          {t("Model settings")}
+        </Link>
+      )}
+      <Button onClick={onRetry}>{t("Try again")}</Button>
+    </>
+  );
+  return (
+    <Notice tone="danger" action={actions}>
+      <p className="font-medium">
+        {isModels ? t("The model did not answer. Try again, or pick another model.") : t("The answer was not finished.")}
+      </p>
+      <p className="mt-1 text-muted">{run.error.message}</p>
+    </Notice>
+  );
+}

@@ -1,0 +1,40 @@
+import type { Interrupt } from "@langchain/langgraph-sdk";
+import { api, request } from "~/lib/api";
+import { t } from "~/lib/i18n";
+
+/** One way in which a conversation went on from some message, and the checkpoint where it was left. */
+export interface Branch {
+  message_id: string;
+  checkpoint_id?: string;
+}
+
+export interface Thread {
+  thread_id: string;
+  title: string | null;
+  status: "idle" | "busy" | "interrupted" | "error";
+  metadata: { graph_id?: string; branches?: Record<string, Branch[]> };
+  interrupts: Record<string, Interrupt[]>;
+  updated_at: string;
+}
+
+/** The key of every query that shows a thread's title or status. */
+export const THREADS = ["threads"];
+
+// Not `values`, which is the whole transcript.
+const FIELDS = ["thread_id", "title", "status", "metadata", "interrupts", "updated_at"];
+
+export function searchThreads(filter: { query?: string; ids?: string[]; limit?: number; offset?: number }) {
+  return api.post<Thread[]>("/threads/search", { ...filter, select: FIELDS });
+}
+
+export function patchThread(id: string, changes: { title?: string; metadata?: Thread["metadata"] }) {
+  return request(`/api/threads/${id}`, {
+    method: "PATCH",
+    headers: { "Content-Type": "application/json", Prefer: "return=minimal" },
+    body: JSON.stringify(changes),
+  });
+}
+
+export function titleOf(thread: Thread | undefined) {
+  return thread?.title || t("New chat");
+}

@@ -1,0 +1,85 @@
+// Arranges a flat transcript the way it is shown: in turns, each a question and the parts of its answer.
+
+import { type Entry, isQuestion, type Message, reasoningOf, type ToolCall, textOf } from "./messages";
+
+export interface Turn {
+  id: string;
+  /** The last entry of the turn before. */
+  previous?: Entry;
+  question?: Entry;
+  replies: Entry[];
+}
+
+export type Step =
+  | { kind: "reasoning"; id: string; text: string }
+  | { kind: "call"; id: string; call: ToolCall; result?: Message };
+
+export type Part =
+  | { kind: "text"; id: string; text: string }
+  | { kind: "steps"; id: string; steps: Step[] }
+  | { kind: "files"; id: string; paths: string[] }
+  | { kind: "clarified"; id: string; question: string; answer: string };
+
+const ANSWERED = "The user answered: ";
+
+export function turnsOf(entries: Entry[], previous?: Entry): Turn[] {
+  const turns: Turn[] = [];
+  entries.forEach((entry, index) => {
+    const start = { id: entry.content.id, previous: entries[index - 1] ?? previous };
+    const current = turns.at(-1);
+    if (isQuestion(entry)) turns.push({ ...start, question: entry, replies: [] });
+    else if (current) current.replies.push(entry);
+    else turns.push({ ...start, replies: [entry] });
+  });
+  return turns;
+}
+
+/** Only the last turn is made anew, so that React leaves the others alone while an answer streams. */
+export function extended(turns: Turn[], more: Entry[]): Turn[] {
+  const last = turns.at(-1);
+  if (!more.length) return turns;
+  if (!last || (more[0] && isQuestion(more[0]))) {
+    return [...turns, ...turnsOf(more, last?.replies.at(-1) ?? last?.question)];
+  }
+  const entries = [...(last.question ? [last.question] : []), ...last.replies, ...more];
+  return [...turns.slice(0, -1), ...turnsOf(entries, last.previous)];
+}
+
+export function partsOf(turn: Turn): Part[] {
+  const messages = turn.replies.map((entry) => entry.content);
+  const results = new Map(messages.map((message) => [message.tool_call_id, message]));
+  const parts: Part[] = [];
+
+  function addStep(step: Step) {
+    const last = parts.at(-1);
+    if (last?.kind === "steps") last.steps.push(step);
+    else parts.push({ kind: "steps", id: step.id, steps: [step] });
+  }
+
+  for (const message of messages.filter(({ type }) => type === "ai")) {
+    const [reasoning, text] = [reasoningOf(message), textOf(message)];
+    if (reasoning.trim()) addStep({ kind: "reasoning", id: `${message.id}:reasoning`, text: reasoning });
+    if (text.trim()) parts.push({ kind: "text", id: message.id, text });
+    message.tool_calls?.forEach((call, index) => {
+      const [id, result] = [`${message.id}:${index}`, call.id ? results.get(call.id) : undefined];
+      const part = result && result.status !== "error" && ownPart(id, call, result);
+      if (part) parts.push(part);
+      else addStep({ kind: "call", id, call, result });
+    });
+  }
+  return parts;
+}
+
+/** Some calls are meant for the user, and must not be folded away with the rest. */
+function ownPart(id: string, { name, args }: ToolCall, result: Message): Part | undefined {
+  if (name === "present_files" && Array.isArray(args.filepaths)) {
+    return { kind: "files", id, paths: [...new Set(args.filepaths.map(String))] };
+  }
+  if (name === "ask_clarification" && textOf(result).startsWith(ANSWERED)) {
+    return { kind: "clarified", id, question: String(args.question), answer: textOf(result).slice(ANSWERED.length) };
+  }
+}
+
+export function answerOf(parts: Part[]) {
+  return parts.flatMap((part) => (part.kind === "text" ? part.text : [])).join("\n\n");
+}

@@ -1,0 +1,95 @@
+import { useStream } from "@langchain/langgraph-sdk/react";
+import { useEffect, useEffectEvent, useState } from "react";
+import { client, isActive, LEAD_AGENT, type Run } from "~/lib/langgraph";
+import type { Message, Todo, ToolCall } from "./messages";
+
+type Live = { messages: Message[]; todos?: Todo[]; artifacts?: string[] };
+
+/** The calls that each sub-agent has made so far, by the id of the `task` call that started it. */
+export type Delegated = Record<string, ToolCall[]>;
+
+const NOTHING: Live = { messages: [] };
+const REDRAW_MS = 50;
+const REJOIN_MS = 1000;
+
+// The hook would otherwise load the whole state, and hold the whole transcript.
+const NO_HISTORY = { data: [], error: undefined, isLoading: false, mutate: async () => [] };
+
+/** An `updates` event maps each node to what it wrote, or to a list of such writes. */
+function writesIn(update: unknown) {
+  return Object.entries(update as Record<string, Partial<Live> | Partial<Live>[] | null>)
+    .filter(([node]) => node !== "__interrupt__")
+    .flatMap(([, writes]) => writes ?? []);
+}
+
+function withWrite(live: Live, write: Partial<Live>): Live {
+  const messages = [...(live.messages ?? []), ...(Array.isArray(write.messages) ? write.messages : [])];
+  return {
+    messages: [...new Map(messages.map((message) => [message.id ?? message.tool_call_id, message])).values()],
+    todos: write.todos ?? live.todos,
+    artifacts: [...(live.artifacts ?? []), ...(write.artifacts ?? [])],
+  };
+}
+
+/**
+ * What an unfinished run has added so far. It is joined from its first event, so a run that this tab began,
+ * one from before a reload and one from another device are all the same case.
+ *
+ * It is joined and not submitted through the hook, whose `submit` always asks for `values`: the whole
+ * transcript again at every step.
+ */
+export function useLiveRun(threadId: string, run: Run | undefined, reread: () => Promise<unknown>) {
+  const [delegated, setDelegated] = useState<Delegated>({});
+  const stream = useStream<Live>({
+    client,
+    threadId,
+    assistantId: LEAD_AGENT,
+    thread: NO_HISTORY,
+    throttle: REDRAW_MS,
+    onUpdateEvent: (update, { mutate }) => mutate((live) => writesIn(update).reduce(withWrite, live)),
+    onStop: ({ mutate }) => mutate({ messages: [], todos: undefined, artifacts: [] }),
+  });
+
+  const join = useEffectEvent((runId: string) => {
+    const tasks = new Map<string, string>();
+    setDelegated({});
+    return stream.joinStream(runId, undefined, {
+      // A run that another client streams has only the modes that it asked for.
+      streamMode: run?.kwargs.background ? ["messages-tuple", "updates"] : undefined,
+      filter({ event, data }) {
+        const [mode, namespace] = event.split("|");
+        if (mode === "gap") reread();
+        if (!namespace) return mode !== "values";
+        if (mode === "messages") tasks.set(namespace, (data as [Message, { tool_call_id: string }])[1].tool_call_id);
+        const task = tasks.get(namespace);
+        if (mode === "updates" && task) {
+          const calls = writesIn(data).flatMap((write) => write.messages?.flatMap((m) => m.tool_calls ?? []) ?? []);
+          setDelegated((known) => ({ ...known, [task]: [...(known[task] ?? []), ...calls] }));
+        }
+        return false;
+      },
+    });
+  });
+  const leave = useEffectEvent(() => stream.stop());
+  const settle = useEffectEvent(reread);
+
+  const runId = isActive(run) ? run?.run_id : undefined;
+  useEffect(() => {
+    if (!runId) return;
+    let isWanted = true;
+    (async () => {
+      // The SDK mends short breaks by itself. Only the server can say that the run is over.
+      while (isWanted) {
+        await join(runId);
+        if (isWanted) await settle();
+        await new Promise((resolve) => setTimeout(resolve, REJOIN_MS));
+      }
+    })();
+    return () => {
+      isWanted = false;
+      leave();
+    };
+  }, [runId]);
+
+  return { ...NOTHING, ...(runId && stream.values), delegated } as Live & { delegated: Delegated };
+}

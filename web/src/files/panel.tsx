@@ -1,0 +1,114 @@
+import { useQuery } from "@tanstack/react-query";
+import { ArrowLeft, Download, FolderOpen, X } from "lucide-react";
+import { lazy, Suspense, use, useEffect, useRef, useState } from "react";
+import { api } from "~/lib/api";
+import { useMedia } from "~/lib/browser";
+import { t } from "~/lib/i18n";
+import { Boundary } from "~/ui/boundary";
+import { Hint, ICON_BUTTON, IconButton } from "~/ui/button";
+import { Drawer } from "~/ui/dialog";
+import { Empty, Loaded, Loading } from "~/ui/notice";
+import { FilesContext } from "./context";
+import { FileCard } from "./file-card";
+import { fileUrl, nameOf, uploadsKey } from "./paths";
+
+const Preview = lazy(() => import("./preview"));
+
+interface FilePanelProps {
+  /** Null for the list. */
+  path: string | null;
+  artifacts: string[];
+  /** Changes when a run has ended, which may have rewritten the file. */
+  version: string;
+  onClose: () => void;
+}
+
+export function FilePanel({ path, artifacts, version, onClose }: FilePanelProps) {
+  const { threadId, open } = use(FilesContext);
+  const isWide = useMedia("(width >= 70rem)");
+  const heading = useRef<HTMLHeadingElement>(null);
+  const [opener] = useState(document.activeElement);
+  // biome-ignore lint/correctness/useExhaustiveDependencies: the keyboard follows to each file that is opened
+  useEffect(() => heading.current?.focus(), [path]);
+
+  function close() {
+    onClose();
+    if (opener instanceof HTMLElement) opener.focus();
+  }
+
+  const panel = (
+    <aside
+      aria-label={t("Files")}
+      onKeyDown={(event) => event.key === "Escape" && close()}
+      className="flex min-w-0 flex-1 animate-appear flex-col border-l bg-page"
+    >
+      <div className="flex h-13 shrink-0 items-center gap-1 border-b px-3">
+        {path && <IconButton icon={ArrowLeft} label={t("All files")} onClick={() => open(null)} />}
+        <h2 ref={heading} tabIndex={-1} className="grow truncate px-1 font-medium outline-none">
+          {path ? nameOf(path) : t("Files")}
+        </h2>
+        {path && (
+          <Hint text={t("Download")}>
+            <a href={`${fileUrl(threadId, path)}?download=true`} download aria-label={t("Download")} className={ICON_BUTTON}>
+              <Download />
+            </a>
+          </Hint>
+        )}
+        <IconButton icon={X} label={t("Close")} onClick={close} />
+      </div>
+      <Boundary key={path}>
+        <Suspense fallback={<Loading />}>
+          {path ? <Preview path={path} version={version} /> : <FileList artifacts={artifacts} />}
+        </Suspense>
+      </Boundary>
+    </aside>
+  );
+  return isWide ? (
+    panel
+  ) : (
+    <Drawer title={t("Files")} onClose={onClose} className="right-0 w-full max-w-2xl">
+      {panel}
+    </Drawer>
+  );
+}
+
+interface Listed {
+  path: string;
+  size?: number;
+}
+
+function FileList({ artifacts }: { artifacts: string[] }) {
+  const { threadId } = use(FilesContext);
+  const uploads = useQuery({
+    queryKey: uploadsKey(threadId),
+    queryFn: () => api.get<{ files: Listed[] }>(`/threads/${threadId}/uploads/list`),
+  });
+  return (
+    <div className="flex flex-col gap-6 overflow-y-auto p-4">
+      <FileGroup title={t("Made by the agent")} files={artifacts.map((path) => ({ path }))} />
+      <Loaded query={uploads}>
+        {({ files }) =>
+          files.length + artifacts.length ? (
+            <FileGroup title={t("Uploaded")} files={files} />
+          ) : (
+            <Empty icon={FolderOpen} title={t("No files yet")}>
+              {t("What you upload and what the agent makes will be here.")}
+            </Empty>
+          )
+        }
+      </Loaded>
+    </div>
+  );
+}
+
+function FileGroup({ title, files }: { title: string; files: Listed[] }) {
+  if (!files.length) return null;
+  return (
+    <section className="flex flex-col gap-2">
+      <h3 className="text-xs font-medium text-muted">{title}</h3>
+      {files.map(({ path, size }) => (
+        <FileCard key={path} path={path} size={size} />
+      ))}
+    </section>
+  );
+}

@@ -1,0 +1,57 @@
+const USER_DATA = "/mnt/user-data";
+
+export const OUTPUTS = `${USER_DATA}/outputs`;
+
+export const uploadsKey = (threadId: string) => ["uploads", threadId];
+export const uploadPath = (filename: string) => `${USER_DATA}/uploads/${filename}`;
+export const nameOf = (path: string) => path.slice(path.lastIndexOf("/") + 1);
+export const folderOf = (path: string) => path.slice(0, path.lastIndexOf("/"));
+export const extensionOf = (path: string) => nameOf(path).match(/\.(\w+)$/)?.[1]?.toLowerCase() ?? "";
+
+function joined(folder: string, path: string) {
+  const parts: string[] = [];
+  for (const part of (path.startsWith("/") ? path : `${folder}/${path}`).split("/")) {
+    if (part === "..") parts.pop();
+    else if (part && part !== ".") parts.push(part);
+  }
+  return `/${parts.join("/")}`;
+}
+
+/** A path as the agent gave it to a tool. */
+export const presentedPath = (path: string) => joined(`${USER_DATA}/workspace`, path);
+
+/** The file of the thread that a link names, if it names one. */
+export function resolvePath(link: string, folder: string) {
+  const address = link.replace(/^(sandbox:|file:\/\/)/, "");
+  if (!address || /^([a-z][\w+.-]*:|\/\/|#)/i.test(address)) return undefined;
+  let decoded = address;
+  try {
+    decoded = decodeURIComponent(address);
+  } catch {
+    // The name has a percent sign of its own.
+  }
+  const path = joined(folder, decoded);
+  return path.startsWith(`${USER_DATA}/`) ? path : undefined;
+}
+
+export function fileUrl(threadId: string, path: string) {
+  return `/api/threads/${threadId}/artifacts${joined("", path).split("/").map(encodeURIComponent).join("/")}`;
+}
+
+const KINDS = {
+  image: "png jpg jpeg gif webp avif svg bmp",
+  pdf: "pdf",
+  markdown: "md markdown",
+  html: "html htm",
+  table: "csv tsv",
+  audio: "mp3 wav ogg m4a flac",
+  video: "mp4 webm mov",
+  sheet: "xlsx xls ods",
+  binary: "docx doc pptx ppt odt zip gz tar 7z parquet skill",
+};
+
+/** Anything else is tried as text. */
+export function kindOf(path: string) {
+  const kinds = Object.keys(KINDS) as (keyof typeof KINDS)[];
+  return kinds.find((kind) => KINDS[kind].split(" ").includes(extensionOf(path))) ?? "text";
+}

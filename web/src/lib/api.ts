@@ -1,0 +1,83 @@
+import { type Phrase, t } from "./i18n";
+
+export const AUTH = "/v1/auth";
+
+const REFUSALS: Record<string, Phrase> = {
+  invalid_credentials: "The email or the password is wrong.",
+  account_disabled: "This account is disabled. Ask an admin.",
+  email_already_exists: "An account with this email already exists.",
+  setup_token_invalid: "This setup token is not valid. Use the link that the server printed last.",
+  csrf_failed: "Your login has changed. Reload the page and try again.",
+};
+const LOGGED_OUT = ["not_authenticated", "token_expired", "token_invalid", "account_disabled"];
+
+/** A request that failed. `status` is 0 if the server was not reached. */
+export class ApiError extends Error {
+  constructor(
+    readonly status: number,
+    message: string,
+    readonly code = "",
+  ) {
+    super(message);
+  }
+
+  get isPassing() {
+    return this.status === 0 || this.status >= 500;
+  }
+
+  get isLoggedOut() {
+    return this.status === 401 && LOGGED_OUT.includes(this.code);
+  }
+}
+
+export function unreachable() {
+  return new ApiError(0, t("The server cannot be reached. Check your connection and try again."));
+}
+
+export function refusal(status: number, body: string) {
+  let detail: string | { code: string; message: string } | undefined;
+  try {
+    detail = JSON.parse(body).detail;
+  } catch {
+    // A proxy's own error page.
+  }
+  if (detail && typeof detail === "object") {
+    const known = REFUSALS[detail.code];
+    return new ApiError(status, known ? t(known) : detail.message, detail.code);
+  }
+  return new ApiError(status, detail ?? t("The server answered with error {status}. Try again.", { status }));
+}
+
+export function csrfToken() {
+  return document.cookie.match(/(?:^|; )csrf_token=([^;]*)/)?.[1] ?? "";
+}
+
+/** `fetch` with the CSRF token, which throws an ApiError for all but a success. */
+export async function request(url: string, init: RequestInit = {}) {
+  const headers = new Headers(init.headers);
+  headers.set("X-CSRF-Token", csrfToken());
+  const response = await fetch(url, { ...init, headers }).catch((error) => {
+    throw init.signal?.aborted ? error : unreachable();
+  });
+  if (!response.ok) throw refusal(response.status, await response.text());
+  return response;
+}
+
+async function call<T>(method: string, path: string, body?: object): Promise<T> {
+  const isForm = body instanceof FormData || body instanceof URLSearchParams;
+  const response = await request(`/api${path}`, {
+    method,
+    body: isForm ? body : JSON.stringify(body),
+    headers: isForm ? {} : { "Content-Type": "application/json" },
+  });
+  const text = await response.text().catch(() => Promise.reject(unreachable()));
+  return text ? JSON.parse(text) : (undefined as T);
+}
+
+export const api = {
+  get: <T>(path: string) => call<T>("GET", path),
+  post: <T>(path: string, body: object = {}) => call<T>("POST", path, body),
+  put: <T>(path: string, body: object) => call<T>("PUT", path, body),
+  patch: <T>(path: string, body: object) => call<T>("PATCH", path, body),
+  delete: (path: string) => call<void>("DELETE", path),
+};

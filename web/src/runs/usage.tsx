@@ -1,0 +1,78 @@
+import { keepPreviousData, useQuery } from "@tanstack/react-query";
+import { useState } from "react";
+import { useMe } from "~/auth/session";
+import { AUTH, api } from "~/lib/api";
+import { formatNumber, formatShort } from "~/lib/format";
+import { t } from "~/lib/i18n";
+import { Segments } from "~/ui/form";
+import { Loaded } from "~/ui/notice";
+import { Section } from "~/ui/section";
+import { Chart } from "./chart";
+
+interface DayUsage {
+  day: string;
+  email: string;
+  model: string;
+  calls: number;
+  input_tokens: number;
+  output_tokens: number;
+}
+
+const PERIODS = Object.fromEntries([7, 30, 90].map((days) => [days, t("{days} days", { days })]));
+
+export function Usage() {
+  const { isAdmin } = useMe();
+  const [days, setDays] = useState("30");
+  const [whose, setWhose] = useState<"own" | "all">("own");
+  const query = useQuery({
+    queryKey: ["usage", whose, days],
+    queryFn: () =>
+      api.get<{ usage: DayUsage[]; daily_limit: number | null }>(`${AUTH}${whose === "own" ? "/me" : ""}/usage?days=${days}`),
+    placeholderData: keepPreviousData,
+  });
+  const limit = query.data?.daily_limit;
+  const controls = (
+    <>
+      {isAdmin && <Segments label={t("Whose usage")} options={{ own: t("Mine"), all: t("By user") }} value={whose} onChange={setWhose} />}
+      <Segments label={t("Period")} options={PERIODS} value={days} onChange={setDays} />
+    </>
+  );
+  return (
+    <Section
+      title={t("Token usage")}
+      about={limit ? t("Each user may spend {count} tokens a day.", { count: formatNumber(limit) }) : undefined}
+      action={controls}
+    >
+      <Loaded query={query}>
+        {({ usage }) => (
+          <div className="rounded-xl border">
+            <dl className="grid grid-cols-3 divide-x border-b">
+              <Total label={t("Input")} counts={usage.map((row) => row.input_tokens)} />
+              <Total label={t("Output")} counts={usage.map((row) => row.output_tokens)} />
+              <Total label={t("Model calls")} counts={usage.map((row) => row.calls)} />
+            </dl>
+            <Chart
+              dayCount={Number(days)}
+              points={usage.map((row) => ({
+                day: row.day,
+                series: whose === "own" ? row.model : row.email,
+                amount: row.input_tokens + row.output_tokens,
+              }))}
+            />
+          </div>
+        )}
+      </Loaded>
+    </Section>
+  );
+}
+
+function Total({ label, counts }: { label: string; counts: number[] }) {
+  return (
+    <div className="px-4 py-3">
+      <dt className="text-xs text-muted">{label}</dt>
+      <dd className="mt-0.5 text-xl font-semibold tracking-tight tabular-nums">
+        {formatShort(counts.reduce((sum, count) => sum + count, 0))}
+      </dd>
+    </div>
+  );
+}

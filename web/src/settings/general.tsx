@@ -1,0 +1,61 @@
+import { useQuery } from "@tanstack/react-query";
+import { useState } from "react";
+import { toast } from "sonner";
+import { NewPasswordField } from "~/auth/fields";
+import { setupStatusQuery, useMe } from "~/auth/session";
+import { AUTH, api } from "~/lib/api";
+import { LANGUAGES, language, setLanguage, t } from "~/lib/i18n";
+import { useStored } from "~/lib/stored";
+import { THEMES, theme } from "~/lib/theme";
+import { Button } from "~/ui/button";
+import { FormDialog } from "~/ui/dialog";
+import { Field, Segments, type Values } from "~/ui/form";
+import { Row, Rows, Section } from "~/ui/section";
+
+export function GeneralSettings() {
+  const me = useMe();
+  const hasLogins = useQuery(setupStatusQuery).data?.auth_enabled;
+  const [isChanging, setChanging] = useState(false);
+
+  async function changePassword(values: Values) {
+    await api.post(`${AUTH}/change-password`, { current_password: values.raw("current"), new_password: values.raw("password") });
+    toast.success(t("The password is changed."));
+  }
+
+  return (
+    <>
+      <Section title={t("Appearance")} about={t("For this browser.")}>
+        <Rows>
+          <Row title={t("Theme")}>
+            <Segments label={t("Theme")} options={THEMES} value={useStored(theme)} onChange={theme.set} />
+          </Row>
+          <Row title={t("Language")}>
+            <Segments label={t("Language")} options={LANGUAGES} value={language} onChange={setLanguage} />
+          </Row>
+        </Rows>
+      </Section>
+      {hasLogins && (
+        <Section title={t("Account")}>
+          <Rows>
+            <Row title={t("Email")} detail={me.email} />
+            {me.usesSignOn ? (
+              <Row title={t("Password")} detail={t("You log in with single sign-on.")} />
+            ) : (
+              <Row title={t("Password")} detail={t("Changing it logs you out everywhere else.")}>
+                <Button onClick={() => setChanging(true)}>{t("Change password")}</Button>
+              </Row>
+            )}
+          </Rows>
+        </Section>
+      )}
+      {isChanging && (
+        <FormDialog title={t("Change password")} submit={t("Save")} onSubmit={changePassword} onClose={() => setChanging(false)}>
+          <Field label={t("Current password")}>
+            <input name="current" type="password" autoComplete="current-password" required />
+          </Field>
+          <NewPasswordField label={t("New password")} />
+        </FormDialog>
+      )}
+    </>
+  );
+}

@@ -1,0 +1,104 @@
+import { useQuery } from "@tanstack/react-query";
+import { Plug, RefreshCw } from "lucide-react";
+import { api } from "~/lib/api";
+import { useAction } from "~/lib/cache";
+import { t } from "~/lib/i18n";
+import { Button } from "~/ui/button";
+import { Disclosure } from "~/ui/disclosure";
+import { Switch } from "~/ui/form";
+import { Badge, Empty, Loaded, Notice } from "~/ui/notice";
+import { Row, Rows, Section } from "~/ui/section";
+import { changeServers, MCP, McpDialog, readServers } from "./mcp-form";
+import { AddButton, RowMenu } from "./parts";
+
+const STATUSES = {
+  connected: <Badge tone="good">{t("Connected")}</Badge>,
+  connecting: <Badge tone="warning">{t("Connecting")}</Badge>,
+  error: <Badge tone="danger">{t("Failed")}</Badge>,
+  disabled: <Badge>{t("Off")}</Badge>,
+};
+
+interface Status {
+  status: keyof typeof STATUSES;
+  error: string | null;
+  tools: { name: string; description: string }[];
+}
+
+export function McpSettings() {
+  const query = useQuery({
+    queryKey: MCP,
+    async queryFn() {
+      const [entries, status] = await Promise.all([
+        readServers(),
+        api.get<{ servers: Record<string, Status>; error: string | null }>("/mcp/status"),
+      ]);
+      return { entries, ...status };
+    },
+    refetchInterval: ({ state }) => Object.values(state.data?.servers ?? {}).some(({ status }) => status === "connecting") && 1500,
+  });
+  const reconnecting = useAction(() => api.post("/mcp/cache/reset"), MCP);
+  const switching = useAction((change: { server_name: string; enabled: boolean }) => api.patch("/mcp/config", change), MCP);
+
+  const actions = (
+    <>
+      {Object.keys(query.data?.entries ?? {}).length > 0 && (
+        <Button busy={reconnecting.isPending} onClick={() => reconnecting.mutate()}>
+          {!reconnecting.isPending && <RefreshCw />}
+          {t("Reconnect")}
+        </Button>
+      )}
+      <AddButton label={t("Add a server")} editor={(close) => <McpDialog onClose={close} />} />
+    </>
+  );
+  return (
+    <Section title={t("MCP servers")} about={t("They give the agent more tools, which every user can call.")} action={actions}>
+      <Loaded query={query}>
+        {({ entries, servers, error }) => (
+          <>
+            {error && <Notice tone="danger">{error}</Notice>}
+            <Rows empty={<Empty icon={Plug} title={t("No servers yet")}>{t("Add one by its URL or its command, or paste its JSON.")}</Empty>}>
+              {Object.entries(entries).map(([name, entry]) => {
+                const asked = switching.isPending && switching.variables.server_name === name && switching.variables;
+                const status = asked ? (asked.enabled ? "connecting" : "disabled") : (servers[name]?.status ?? "connecting");
+                return (
+                  <Row
+                    key={name}
+                    title={name}
+                    badges={STATUSES[status]}
+                    detail={entry.description || entry.url || [entry.command, entry.args].flat().join(" ")}
+                    more={<Details server={servers[name]} />}
+                  >
+                    <RowMenu
+                      name={name}
+                      editor={(close) => <McpDialog name={name} entry={entry} onClose={close} />}
+                      warning={t("The agent loses its tools, and its keys are removed.")}
+                      onDelete={() => changeServers(({ [name]: _, ...others }) => others)}
+                    />
+                    <Switch label={name} isOn={status !== "disabled"} onChange={(enabled) => switching.mutate({ server_name: name, enabled })} />
+                  </Row>
+                );
+              })}
+            </Rows>
+          </>
+        )}
+      </Loaded>
+    </Section>
+  );
+}
+
+function Details({ server }: { server?: Status }) {
+  if (server?.error) return <p className="text-danger wrap-anywhere">{server.error}</p>;
+  if (!server?.tools.length) return null;
+  return (
+    <Disclosure summary={t("Tools: {count}", { count: server.tools.length })} className="-my-1.5">
+      <dl className="flex flex-col gap-2 pt-1 pb-2">
+        {server.tools.map(({ name, description }) => (
+          <div key={name}>
+            <dt className="font-mono text-xs wrap-anywhere">{name}</dt>
+            <dd className="line-clamp-2 text-muted">{description}</dd>
+          </div>
+        ))}
+      </dl>
+    </Disclosure>
+  );
+}

@@ -1,0 +1,64 @@
+import { useQuery } from "@tanstack/react-query";
+import { Cpu, Star } from "lucide-react";
+import { api } from "~/lib/api";
+import { refresh, useAction } from "~/lib/cache";
+import { modelsQuery } from "~/lib/catalog";
+import { t } from "~/lib/i18n";
+import { Dialog } from "~/ui/dialog";
+import { MenuItem } from "~/ui/menu";
+import { Badge, Empty, Loaded, Notice } from "~/ui/notice";
+import { Row, Rows, Section } from "~/ui/section";
+import { type Connection, connectionsQuery, ModelForm, PROVIDER_NAMES, pathOf } from "./model-form";
+import { AddButton, RowMenu } from "./parts";
+
+function editor(stored?: Connection) {
+  return (close: () => void) => (
+    <Dialog title={stored?.name ?? t("Connect a model")} onClose={close}>
+      <ModelForm stored={stored} submit={t("Save")} onSaved={close} />
+    </Dialog>
+  );
+}
+
+export function ModelSettings() {
+  const promoting = useAction((model: Connection) => api.post(`${pathOf(model)}/default`), modelsQuery.queryKey);
+  const fault = useQuery({
+    queryKey: ["config-status"],
+    queryFn: () => api.get<{ error: string | null }>("/config/status"),
+  }).data?.error;
+  return (
+    <Section
+      title={t("Models")}
+      about={t("Everyone on this server can use them. They are saved in config.yaml.")}
+      action={<AddButton label={t("Add a model")} editor={editor()} />}
+    >
+      {fault && <Notice tone="danger">{fault}</Notice>}
+      <Loaded query={useQuery(connectionsQuery)}>
+        {({ models }) => (
+          <Rows empty={<Empty icon={Cpu} title={t("No model is connected yet.")} />}>
+            {models.map((model, index) => (
+              <Row
+                key={model.name}
+                title={model.display_name ?? model.name}
+                badges={index === 0 && <Badge tone="good">{t("Default")}</Badge>}
+                detail={[PROVIDER_NAMES[model.provider], model.model, model.base_url].filter(Boolean).join(" · ")}
+              >
+                <RowMenu
+                  name={model.display_name ?? model.name}
+                  editor={editor(model)}
+                  warning={t("Its key is removed with it. Agents and scheduled runs that name it will need another model.")}
+                  onDelete={() => api.delete(pathOf(model)).then(() => refresh(modelsQuery.queryKey))}
+                >
+                  {index > 0 && (
+                    <MenuItem icon={Star} onSelect={() => promoting.mutate(model)}>
+                      {t("Make it the default")}
+                    </MenuItem>
+                  )}
+                </RowMenu>
+              </Row>
+            ))}
+          </Rows>
+        )}
+      </Loaded>
+    </Section>
+  );
+}

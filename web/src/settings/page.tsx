@@ -1,0 +1,69 @@
+import clsx from "clsx";
+import { Blocks, Bot, CalendarClock, Cpu, KeyRound, Plug, SlidersHorizontal, Users } from "lucide-react";
+import { Link, Redirect, useParams } from "wouter";
+import { useMe } from "~/auth/session";
+import { t } from "~/lib/i18n";
+import { Header } from "~/shell/header";
+import { AgentSettings } from "./agents";
+import { GeneralSettings } from "./general";
+import { McpSettings } from "./mcp";
+import { ModelSettings } from "./models";
+import { ScheduleSettings } from "./schedules";
+import { SkillSettings } from "./skills";
+import { TokenSettings } from "./tokens";
+import { UserSettings } from "./users";
+
+const PAGES = [
+  { path: "general", label: t("General"), icon: SlidersHorizontal, Page: GeneralSettings },
+  { path: "models", label: t("Models"), icon: Cpu, Page: ModelSettings, forAdmins: true },
+  { path: "agents", label: t("Agents"), icon: Bot, Page: AgentSettings },
+  { path: "skills", label: t("Skills"), icon: Blocks, Page: SkillSettings },
+  { path: "mcp", label: t("MCP servers"), icon: Plug, Page: McpSettings, forAdmins: true },
+  { path: "schedules", label: t("Scheduled runs"), icon: CalendarClock, Page: ScheduleSettings },
+  { path: "tokens", label: t("API tokens"), icon: KeyRound, Page: TokenSettings },
+  { path: "users", label: t("Users"), icon: Users, Page: UserSettings, forAdmins: true },
+];
+
+function reveal(link: HTMLElement | null) {
+  link?.scrollIntoView({ block: "nearest", inline: "center" });
+}
+
+export default function SettingsPage() {
+  const { page } = useParams();
+  const { isAdmin } = useMe();
+  const pages = PAGES.filter(({ forAdmins }) => isAdmin || !forAdmins);
+  const current = pages.find(({ path }) => path === page);
+  if (!current) return <Redirect to="/settings/general" replace />;
+  return (
+    <div className="flex min-w-0 grow flex-col">
+      <Header title={t("Settings")} />
+      <div className="relative grow overflow-y-auto [scrollbar-gutter:stable]">
+        <div className="mx-auto flex max-w-5xl flex-col gap-x-10 gap-y-5 px-4 pb-12 sm:px-6 lg:flex-row lg:pt-6">
+          <nav
+            aria-label={t("Settings")}
+            className="flex shrink-0 gap-0.5 overflow-x-auto max-lg:-mx-4 max-lg:border-b max-lg:px-4 max-lg:py-2 lg:sticky lg:top-6 lg:w-48 lg:flex-col lg:self-start lg:overflow-visible"
+          >
+            {pages.map(({ path, label, icon: Icon }) => (
+              <Link
+                key={path}
+                ref={path === page ? reveal : undefined}
+                to={`/settings/${path}`}
+                aria-current={path === page ? "page" : undefined}
+                className={clsx(
+                  "flex h-9 shrink-0 items-center gap-2.5 rounded-lg px-3 whitespace-nowrap",
+                  path === page ? "bg-soft font-medium" : "text-muted hover:bg-hover hover:text-ink",
+                )}
+              >
+                <Icon />
+                {label}
+              </Link>
+            ))}
+          </nav>
+          <div className="flex min-w-0 grow flex-col gap-10">
+            <current.Page />
+          </div>
+        </div>
+      </div>
+    </div>
+  );
+}

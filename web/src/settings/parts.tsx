@@ -1,0 +1,59 @@
+// What the lists on the settings pages have in common.
+
+import { Pencil, Plus, Trash2 } from "lucide-react";
+import { type ReactNode, useState } from "react";
+import { t } from "~/lib/i18n";
+import { Button } from "~/ui/button";
+import { DeleteDialog } from "~/ui/dialog";
+import { MenuItem, MoreMenu } from "~/ui/menu";
+
+type Editor = (close: () => void) => ReactNode;
+
+export function AddButton({ label, editor }: { label: string; editor: Editor }) {
+  const [isOpen, setOpen] = useState(false);
+  return (
+    <>
+      <Button look="primary" onClick={() => setOpen(true)}>
+        <Plus />
+        {label}
+      </Button>
+      {isOpen && editor(() => setOpen(false))}
+    </>
+  );
+}
+
+interface RowMenuProps {
+  name: string;
+  editor?: Editor;
+  /** What is lost by deleting. */
+  warning: string;
+  onDelete: () => Promise<unknown>;
+  /** More items. */
+  children?: ReactNode;
+}
+
+export function RowMenu({ name, editor, warning, onDelete, children }: RowMenuProps) {
+  const [dialog, setDialog] = useState<"edit" | "delete">();
+  const close = () => setDialog(undefined);
+  return (
+    <>
+      <MoreMenu about={name}>
+        {editor && (
+          <MenuItem icon={Pencil} onSelect={() => setDialog("edit")}>
+            {t("Edit")}
+          </MenuItem>
+        )}
+        {children}
+        <MenuItem icon={Trash2} isDestructive onSelect={() => setDialog("delete")}>
+          {t("Delete")}
+        </MenuItem>
+      </MoreMenu>
+      {dialog === "edit" && editor?.(close)}
+      {dialog === "delete" && (
+        <DeleteDialog name={name} onDelete={onDelete} onClose={close}>
+          {warning}
+        </DeleteDialog>
+      )}
+    </>
+  );
+}

@@ -1,0 +1,125 @@
+import { useMutation, useQuery } from "@tanstack/react-query";
+import { Blocks, Upload } from "lucide-react";
+import { useRef } from "react";
+import { useMe } from "~/auth/session";
+import { api } from "~/lib/api";
+import { refresh, useAction } from "~/lib/cache";
+import { type Skill, skillsQuery } from "~/lib/catalog";
+import { t } from "~/lib/i18n";
+import { Button } from "~/ui/button";
+import { CancelButton, Dialog } from "~/ui/dialog";
+import { Field, Form, Switch, type Values } from "~/ui/form";
+import { Badge, Empty, Failure, Loaded, Notice } from "~/ui/notice";
+import { Row, Rows, Section } from "~/ui/section";
+import { AddButton, RowMenu } from "./parts";
+
+const TEMPLATE = `---\nname: my-skill\ndescription: ${t("What it does, and when to use it.")}\n---\n\n`;
+
+const customPath = (name: string) => `/skills/custom/${encodeURIComponent(name)}`;
+
+export function SkillSettings() {
+  const { isAdmin } = useMe();
+  const picker = useRef<HTMLInputElement>(null);
+  const switching = useAction(
+    ({ name, enabled }: Skill) => api.put(`/skills/${encodeURIComponent(name)}`, { enabled }),
+    skillsQuery.queryKey,
+  );
+  const installing = useMutation({
+    async mutationFn(file: File) {
+      const form = new FormData();
+      form.append("files", file);
+      await api.post("/skills/upload", form);
+      await refresh(skillsQuery.queryKey);
+    },
+  });
+
+  const actions = (
+    <>
+      <input
+        ref={picker}
+        type="file"
+        accept=".skill,.zip"
+        hidden
+        onChange={({ target }) => {
+          if (target.files?.[0]) installing.mutate(target.files[0]);
+          target.value = "";
+        }}
+      />
+      <Button busy={installing.isPending} onClick={() => picker.current?.click()}>
+        {!installing.isPending && <Upload />}
+        {t("Install from a file")}
+      </Button>
+      <AddButton label={t("New skill")} editor={(close) => <SkillDialog onClose={close} />} />
+    </>
+  );
+  return (
+    <Section title={t("Skills")} about={t("Know-how that the agent reads when a task calls for it.")} action={isAdmin && actions}>
+      <Failure error={installing.error} />
+      <Loaded query={useQuery(skillsQuery)}>
+        {({ skills, problems }) => (
+          <>
+            {isAdmin &&
+              problems.map(({ path, error }) => (
+                <Notice key={path} tone="warning">
+                  <p className="font-medium">{path}</p>
+                  {error}
+                </Notice>
+              ))}
+            <Rows empty={<Empty icon={Blocks} title={t("No skills yet")} />}>
+              {skills.map((skill) => (
+                <Row key={skill.name} title={skill.name} detail={skill.description} badges={skill.editable && <Badge>{t("Custom")}</Badge>}>
+                  {isAdmin && skill.editable && (
+                    <RowMenu
+                      name={skill.name}
+                      editor={(close) => <SkillDialog name={skill.name} onClose={close} />}
+                      warning={t("Its files will be gone for good.")}
+                      onDelete={() => api.delete(customPath(skill.name)).then(() => refresh(skillsQuery.queryKey))}
+                    />
+                  )}
+                  {isAdmin ? (
+                    <Switch label={skill.name} isOn={skill.enabled} onChange={(enabled) => switching.mutate({ ...skill, enabled })} />
+                  ) : (
+                    !skill.enabled && <Badge>{t("Off")}</Badge>
+                  )}
+                </Row>
+              ))}
+            </Rows>
+          </>
+        )}
+      </Loaded>
+    </Section>
+  );
+}
+
+function SkillDialog({ name, onClose }: { name?: string; onClose: () => void }) {
+  const taken = useQuery(skillsQuery).data?.skills.map((skill) => skill.name);
+  const source = useQuery({
+    queryKey: ["skill", name],
+    queryFn: async () => (name ? (await api.get<{ content: string }>(customPath(name))).content : TEMPLATE),
+    gcTime: 0,
+  });
+
+  async function save(values: Values) {
+    const content = values.raw("content");
+    const target = name ?? content.match(/^name:[ \t]*["']?([^"'\s]+)/m)?.[1];
+    if (!target) throw new Error(t("The text needs a line such as “name: my-skill” at its top."));
+    if (!name && taken?.includes(target)) throw new Error(t("The name {name} is taken.", { name: target }));
+    await api.put(customPath(target), { content });
+    await refresh(skillsQuery.queryKey);
+    onClose();
+  }
+
+  return (
+    <Dialog title={name ?? t("New skill")} onClose={onClose}>
+      <Loaded query={source}>
+        {(content) => (
+          <Form submit={t("Save")} onSubmit={save} actions={<CancelButton onClick={onClose} />}>
+            <Field label="SKILL.md">
+              <textarea name="content" rows={16} defaultValue={content} spellCheck={false} className="font-mono" required />
+            </Field>
+          </Form>
+        )}
+      </Loaded>
+    </Dialog>
+  );
+}
