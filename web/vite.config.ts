@@ -11,9 +11,11 @@ export default defineConfig({
     emptyOutDir: true,
     // The content security policy allows no font as a data URL.
     assetsInlineLimit: 0,
-    chunkSizeWarningLimit: 800,
+    chunkSizeWarningLimit: 1200,
     reportCompressedSize: false,
   },
   // The server checks that Origin matches Host, so Host is passed on as it is.
-  server: { proxy: { "/api": { target: process.env.SIKA_URL ?? "http://127.0.0.1:2026", changeOrigin: false } } },
+  server: {
+    proxy: { "/api": { target: process.env.SIKA_URL ?? "http://127.0.0.1:2026", changeOrigin: false } },
+  },
 });

@@ -4,7 +4,14 @@ import { Field } from "~/ui/form";
 export function EmailField({ autoComplete = "username" }: { autoComplete?: string }) {
   return (
     <Field label={t("Email")}>
-      <input name="email" inputMode="email" autoComplete={autoComplete} autoCapitalize="none" spellCheck={false} required />
+      <input
+        name="email"
+        inputMode="email"
+        autoComplete={autoComplete}
+        autoCapitalize="none"
+        spellCheck={false}
+        required
+      />
     </Field>
   );
 }

@@ -12,7 +12,8 @@ import { loggedIn, nextPath, setupStatusQuery, signOnQuery } from "./session";
 
 function signOnFault(code: string) {
   if (code === "sso_not_allowed") return t("That account may not use this server. Ask an admin to add you.");
-  if (code === "sso_account_exists") return t("Your email already has an account here. Log in with its password.");
+  if (code === "sso_account_exists")
+    return t("Your email already has an account here. Log in with its password.");
   return t("Single sign-on failed. Try again, or ask an admin to look at the server's log.");
 }
 
@@ -27,7 +28,10 @@ export function LoginPage() {
     const [email, password, remember] = [values.raw("email"), values.raw("password"), values.has("remember")];
     await (isNew
       ? api.post(`${AUTH}/register`, { email, password, remember_me: remember })
-      : api.post(`${AUTH}/login/local`, new URLSearchParams({ username: email, password, remember_me: `${remember}` })));
+      : api.post(
+          `${AUTH}/login/local`,
+          new URLSearchParams({ username: email, password, remember_me: `${remember}` }),
+        ));
     await loggedIn();
   }
 
@@ -37,7 +41,11 @@ export function LoginPage() {
       {providers.length > 0 && (
         <div className="flex flex-col gap-2">
           {providers.map(({ id, display_name }) => (
-            <a key={id} href={`/api${AUTH}/oauth/${encodeURIComponent(id)}?next=${nextPath(search)}`} className={buttonStyle()}>
+            <a
+              key={id}
+              href={`/api${AUTH}/oauth/${encodeURIComponent(id)}?next=${nextPath(search)}`}
+              className={buttonStyle()}
+            >
               {t("Continue with {name}", { name: display_name })}
             </a>
           ))}

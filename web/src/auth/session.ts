@@ -15,7 +15,9 @@ export interface User {
 export const setupStatusQuery = queryOptions({
   queryKey: ["setup-status"],
   queryFn: () =>
-    api.get<{ needs_setup: boolean; registration_enabled: boolean; auth_enabled: boolean }>(`${AUTH}/setup-status`),
+    api.get<{ needs_setup: boolean; registration_enabled: boolean; auth_enabled: boolean }>(
+      `${AUTH}/setup-status`,
+    ),
   staleTime: 60_000,
 });
 
@@ -54,7 +56,12 @@ function startOver(url: string) {
 
 export function useMe() {
   const me = useQuery(meQuery).data;
-  return { id: me?.id, email: me?.email ?? "", usesSignOn: !!me?.oauth_provider, isAdmin: me?.system_role === "admin" };
+  return {
+    id: me?.id,
+    email: me?.email ?? "",
+    usesSignOn: !!me?.oauth_provider,
+    isAdmin: me?.system_role === "admin",
+  };
 }
 
 export async function loggedIn() {

@@ -33,7 +33,10 @@ function CreateAdmin() {
     >
       <Form submit={t("Create account")} onSubmit={create}>
         {!token && (
-          <Field label={t("Setup token")} hint={t("The server printed a link when it started. Open that, or paste its token here.")}>
+          <Field
+            label={t("Setup token")}
+            hint={t("The server printed a link when it started. Open that, or paste its token here.")}
+          >
             <input name="token" autoComplete="off" required />
           </Field>
         )}

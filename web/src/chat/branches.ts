@@ -49,5 +49,9 @@ export async function leaveBranch({ thread, checkpointId }: Snapshot, turn: Turn
 
 /** Makes a branch the thread's newest state, so that every client and the next message go on from it. */
 export async function enterBranch(threadId: string, branch: Branch) {
-  await client.threads.updateState(threadId, { values: null, checkpointId: branch.checkpoint_id, asNode: "__end__" });
+  await client.threads.updateState(threadId, {
+    values: null,
+    checkpointId: branch.checkpoint_id,
+    asNode: "__end__",
+  });
 }

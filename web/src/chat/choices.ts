@@ -57,9 +57,24 @@ export function useChoices(lastRun: Run | undefined) {
 
   const options: RunOptions = {
     assistantId: agent?.assistant_id ?? LEAD_AGENT,
-    context: { model_name: model?.name, reasoning_effort: effort, thinking_enabled: thinks, is_plan_mode: picked.plans },
+    context: {
+      model_name: model?.name,
+      reasoning_effort: effort,
+      thinking_enabled: thinks,
+      is_plan_mode: picked.plans,
+    },
   };
-  return { models, agents, model, agent, effort, thinks: thinks ?? true, plans: !!picked.plans, pick, options };
+  return {
+    models,
+    agents,
+    model,
+    agent,
+    effort,
+    thinks: thinks ?? true,
+    plans: !!picked.plans,
+    pick,
+    options,
+  };
 }
 
 export type Choices = ReturnType<typeof useChoices>;

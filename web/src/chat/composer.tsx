@@ -53,7 +53,10 @@ export function Composer(props: ComposerProps) {
     if (!isTouch()) input.current?.focus();
     await props.onSend(draft).catch(() => {
       const since = store.get();
-      store.set({ text: [draft.text, since.text].filter(Boolean).join("\n"), files: [...draft.files, ...since.files] });
+      store.set({
+        text: [draft.text, since.text].filter(Boolean).join("\n"),
+        files: [...draft.files, ...since.files],
+      });
     });
   }
 
@@ -115,13 +118,25 @@ export function Composer(props: ComposerProps) {
             event.target.value = "";
           }}
         />
-        <IconButton icon={Paperclip} label={t("Attach files")} className="rounded-full!" onClick={() => filePicker.current?.click()} />
+        <IconButton
+          icon={Paperclip}
+          label={t("Attach files")}
+          className="rounded-full!"
+          onClick={() => filePicker.current?.click()}
+        />
         <PlanToggle choices={choices} />
         <AgentPicker choices={choices} />
         <span className="grow" />
         <ModelPicker choices={choices} />
         {isWorking ? (
-          <button key="stop" type="button" aria-label={t("Stop")} disabled={!props.onStop} onClick={props.onStop} className={`${ROUND} ml-1 bg-ink text-page`}>
+          <button
+            key="stop"
+            type="button"
+            aria-label={t("Stop")}
+            disabled={!props.onStop}
+            onClick={props.onStop}
+            className={`${ROUND} ml-1 bg-ink text-page`}
+          >
             {props.isStopping ? <Spinner /> : <Square className="size-3.5 fill-current" />}
           </button>
         ) : (

@@ -17,13 +17,19 @@ function partAsMarkdown(part: Part) {
 
 function turnAsMarkdown(turn: Turn) {
   const question = turn.question?.content;
-  const asked = question ? [textOf(question), listed(attachmentsOf(question).map((file) => file.filename))] : [];
-  const section = (speaker: string, pieces: string[]) => (pieces.some(Boolean) ? [`## ${speaker}`, ...pieces] : []);
+  const asked = question
+    ? [textOf(question), listed(attachmentsOf(question).map((file) => file.filename))]
+    : [];
+  const section = (speaker: string, pieces: string[]) =>
+    pieces.some(Boolean) ? [`## ${speaker}`, ...pieces] : [];
   return [...section(t("You"), asked), ...section("Sika", partsOf(turn).map(partAsMarkdown))];
 }
 
 export async function exportThread(thread: Thread) {
   const turns = turnsOf(await readAfter(thread.thread_id, 0));
   const pieces = [`# ${titleOf(thread)}`, ...turns.flatMap(turnAsMarkdown)];
-  saveFile(`${titleOf(thread)}.md`, new Blob([`${pieces.filter(Boolean).join("\n\n")}\n`], { type: "text/markdown" }));
+  saveFile(
+    `${titleOf(thread)}.md`,
+    new Blob([`${pieces.filter(Boolean).join("\n\n")}\n`], { type: "text/markdown" }),
+  );
 }

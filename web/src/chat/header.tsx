@@ -61,9 +61,21 @@ function TokenUsage({ threadId, version }: { threadId: string; version: string }
         {t("{count} tokens", { count: formatShort(usage.total_tokens) })}
       </Popover.Trigger>
       <Popover.Portal>
-        <Popover.Content aria-label={t("Token usage")} align="end" sideOffset={6} className={clsx(FLOATING, "w-64 divide-y px-4 py-1")}>
-          <Counts counts={[[t("Input"), usage.total_input_tokens], [t("Output"), usage.total_output_tokens]]} />
-          <Counts counts={Object.entries(usage.by_model).map(([model, used]) => [model, used.total_tokens])} />
+        <Popover.Content
+          aria-label={t("Token usage")}
+          align="end"
+          sideOffset={6}
+          className={clsx(FLOATING, "w-64 divide-y px-4 py-1")}
+        >
+          <Counts
+            counts={[
+              [t("Input"), usage.total_input_tokens],
+              [t("Output"), usage.total_output_tokens],
+            ]}
+          />
+          <Counts
+            counts={Object.entries(usage.by_model).map(([model, used]) => [model, used.total_tokens])}
+          />
         </Popover.Content>
       </Popover.Portal>
     </Popover.Root>

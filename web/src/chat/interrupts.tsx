@@ -25,21 +25,32 @@ interface Approval {
 
 type OnAnswer = (answer: unknown) => Promise<unknown>;
 
-const isClarification = (value: unknown): value is Clarification => (value as Clarification)?.type === "clarification";
+const isClarification = (value: unknown): value is Clarification =>
+  (value as Clarification)?.type === "clarification";
 const isApproval = (value: unknown): value is Approval => !!(value as Approval)?.action_requests?.[0]?.args;
 
 export function clarificationsIn(interrupts: Interrupt[]) {
   return interrupts.flatMap(({ id, value }) => (id && isClarification(value) ? [{ id }] : []));
 }
 
-export function InterruptCard({ interrupt: { value }, onAnswer }: { interrupt: Interrupt; onAnswer: OnAnswer }) {
+export function InterruptCard({
+  interrupt: { value },
+  onAnswer,
+}: {
+  interrupt: Interrupt;
+  onAnswer: OnAnswer;
+}) {
   // The page shows why an answer was refused.
   const answer: OnAnswer = (given) => onAnswer(given).catch(() => {});
   if (isClarification(value)) return <ClarificationCard asked={value} onAnswer={answer} />;
   if (isApproval(value)) return <ApprovalCard call={value.action_requests[0]} onAnswer={answer} />;
   return (
     <Card icon={MessageCircleQuestion} title={t("A question for you")}>
-      {typeof value === "string" ? <Markdown text={value} /> : <Verbatim label="JSON" text={JSON.stringify(value, null, 2)} />}
+      {typeof value === "string" ? (
+        <Markdown text={value} />
+      ) : (
+        <Verbatim label="JSON" text={JSON.stringify(value, null, 2)} />
+      )}
       <Form submit={t("Send the answer")} onSubmit={(values) => answer(values.raw("answer"))}>
         <Field label={t("Your answer")}>
           <input name="answer" autoComplete="off" required />
@@ -51,7 +62,10 @@ export function InterruptCard({ interrupt: { value }, onAnswer }: { interrupt: I
 
 function Card({ icon: Icon, title, children }: { icon: LucideIcon; title: string; children: ReactNode }) {
   return (
-    <section aria-label={title} className="flex animate-appear flex-col gap-3 rounded-2xl border border-edge bg-raised p-4 shadow-card">
+    <section
+      aria-label={title}
+      className="flex animate-appear flex-col gap-3 rounded-2xl border border-edge bg-raised p-4 shadow-card"
+    >
       <h2 className="flex items-center gap-2 font-medium text-accent wrap-anywhere">
         <Icon />
         {title}
@@ -63,7 +77,8 @@ function Card({ icon: Icon, title, children }: { icon: LucideIcon; title: string
 
 function ClarificationCard({ asked, onAnswer }: { asked: Clarification; onAnswer: OnAnswer }) {
   const labels = (asked.fields ?? []).map((field, index) => String(field.label ?? field.name ?? index + 1));
-  const filledIn = (values: Values) => labels.map((label, index) => `${label}: ${values.raw(`${index}`)}`).join("\n");
+  const filledIn = (values: Values) =>
+    labels.map((label, index) => `${label}: ${values.raw(`${index}`)}`).join("\n");
   return (
     <Card icon={MessageCircleQuestion} title={t("A question for you")}>
       <div>
@@ -93,7 +108,9 @@ function ClarificationCard({ asked, onAnswer }: { asked: Clarification; onAnswer
           ))}
         </Form>
       ) : (
-        <p className="text-xs text-muted">{asked.options?.length ? t("Or type your own answer below.") : t("Type your answer below.")}</p>
+        <p className="text-xs text-muted">
+          {asked.options?.length ? t("Or type your own answer below.") : t("Type your answer below.")}
+        </p>
       )}
     </Card>
   );
@@ -135,7 +152,12 @@ function ApprovalCard({ call, onAnswer }: { call: Omit<ToolCall, "id">; onAnswer
         </Form>
       )}
       {mode === "reject" && (
-        <Form submit={t("Reject")} isDestructive actions={cancel} onSubmit={(values) => decide({ type: "reject", message: values.text("reason") })}>
+        <Form
+          submit={t("Reject")}
+          isDestructive
+          actions={cancel}
+          onSubmit={(values) => decide({ type: "reject", message: values.text("reason") })}
+        >
           <Field label={t("What should the agent do instead? (optional)")}>
             <input ref={focus} name="reason" autoComplete="off" />
           </Field>

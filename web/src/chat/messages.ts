@@ -57,7 +57,8 @@ export function textOf(message: Message) {
 
 export function reasoningOf(message: Message) {
   const inBlocks = blocksOf(message).map(
-    (block) => block.thinking ?? block.reasoning ?? block.summary?.map((part) => part.text).join("\n\n") ?? "",
+    (block) =>
+      block.thinking ?? block.reasoning ?? block.summary?.map((part) => part.text).join("\n\n") ?? "",
   );
   return message.additional_kwargs?.reasoning_content || inBlocks.join("");
 }

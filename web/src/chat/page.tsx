@@ -65,13 +65,19 @@ function Chat({ threadId, isNew }: { threadId: string; isNew: boolean }) {
   return (
     <FilesContext value={files}>
       <div className="relative flex min-w-0 flex-1 flex-col">
-        <ChatHeader conversation={conversation} version={version} onFiles={() => showFile(shownFile === undefined ? null : undefined)} />
+        <ChatHeader
+          conversation={conversation}
+          version={version}
+          onFiles={() => showFile(shownFile === undefined ? null : undefined)}
+        />
         {isBlank && <Greeting agent={choices.agent?.name} about={choices.agent?.description} />}
         {!isLoaded && <div className="grow">{!query.error && <Loading />}</div>}
         {turns.length > 0 && <Transcript conversation={conversation} options={choices.options} />}
         <div className="mx-auto flex w-full max-w-3xl flex-col gap-2 px-3 pb-3 sm:px-4 sm:pb-4">
           {query.failureCount > 0 && query.isFetching && (
-            <Notice tone="warning">{t("The connection is lost. Sika keeps trying, and nothing will be missed.")}</Notice>
+            <Notice tone="warning">
+              {t("The connection is lost. Sika keeps trying, and nothing will be missed.")}
+            </Notice>
           )}
           {choices.models?.length === 0 && <NoModel />}
           <Failure error={query.error} retry={query.refetch} />
@@ -93,7 +99,12 @@ function Chat({ threadId, isNew }: { threadId: string; isNew: boolean }) {
         <DropZone onDrop={uploads.add} />
       </div>
       {shownFile !== undefined && (
-        <FilePanel path={shownFile} artifacts={conversation.artifacts} version={version} onClose={() => showFile(undefined)} />
+        <FilePanel
+          path={shownFile}
+          artifacts={conversation.artifacts}
+          version={version}
+          onClose={() => showFile(undefined)}
+        />
       )}
     </FilesContext>
   );

@@ -10,7 +10,12 @@ const PILL =
 export function PlanToggle({ choices: { plans, pick } }: { choices: Choices }) {
   return (
     <Hint text={t("The agent writes a plan, and works through it")}>
-      <button type="button" aria-pressed={plans} onClick={() => pick({ plans: !plans })} className={`${PILL} shrink-0`}>
+      <button
+        type="button"
+        aria-pressed={plans}
+        onClick={() => pick({ plans: !plans })}
+        className={`${PILL} shrink-0`}
+      >
         <ListChecks />
         <span className="@max-md:sr-only">{t("Plan")}</span>
       </button>
@@ -57,7 +62,11 @@ export function ModelPicker({ choices: { models, model, effort, thinks, pick } }
         label={t("Model")}
         value={model.name}
         onChange={(value) => pick({ model: value })}
-        options={models.map((one) => ({ value: one.name, label: one.display_name ?? one.name, hint: one.description }))}
+        options={models.map((one) => ({
+          value: one.name,
+          label: one.display_name ?? one.name,
+          hint: one.description,
+        }))}
       />
       {(model.supports_thinking || model.supports_reasoning_effort) && <MenuSeparator />}
       {model.supports_thinking && (

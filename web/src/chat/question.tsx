@@ -17,13 +17,22 @@ export const REVEALED = "group-focus-within:opacity-100! group-hover:opacity-100
 
 export function Bubble({ text }: { text: string }) {
   return (
-    <p dir="auto" className="max-w-[85%] self-end rounded-2xl bg-soft px-4 py-2.5 text-[15px] leading-6 whitespace-pre-wrap wrap-anywhere">
+    <p
+      dir="auto"
+      className="max-w-[85%] self-end rounded-2xl bg-soft px-4 py-2.5 text-[15px] leading-6 whitespace-pre-wrap wrap-anywhere"
+    >
       {text}
     </p>
   );
 }
 
-export function Question({ message, turn, branches = [], isLocked, actions }: TurnProps & { message: Message }) {
+export function Question({
+  message,
+  turn,
+  branches = [],
+  isLocked,
+  actions,
+}: TurnProps & { message: Message }) {
   const [edited, setEdited] = useState<string>();
   const [text, files] = [textOf(message), attachmentsOf(message)];
   const place = branches.findIndex((branch) => branch.message_id === turn.id);
@@ -85,7 +94,9 @@ export function Question({ message, turn, branches = [], isLocked, actions }: Tu
       <div className="flex items-center">
         <div className={clsx("flex", REVEALED)}>
           <CopyButton text={text} />
-          {canFork(turn) && <IconButton icon={Pencil} label={t("Edit")} disabled={isLocked} onClick={() => setEdited(text)} />}
+          {canFork(turn) && (
+            <IconButton icon={Pencil} label={t("Edit")} disabled={isLocked} onClick={() => setEdited(text)} />
+          )}
         </div>
         {branches.length > 1 && (
           <>

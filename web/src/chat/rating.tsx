@@ -21,14 +21,29 @@ export function Rating({ turn }: { turn: Turn }) {
     queries.setQueryData<Snapshot>(
       snapshotKey(threadId),
       (known) =>
-        known && { ...known, entries: known.entries.map((one) => (one.seq === reply?.seq ? { ...one, feedback } : one)) },
+        known && {
+          ...known,
+          entries: known.entries.map((one) => (one.seq === reply?.seq ? { ...one, feedback } : one)),
+        },
     );
   });
 
   return (
     <>
-      <IconButton icon={ThumbsUp} label={t("Good answer")} aria-pressed={given === 1} className="aria-pressed:*:fill-accent/25" onClick={() => rating.mutate(1)} />
-      <IconButton icon={ThumbsDown} label={t("Bad answer")} aria-pressed={given === -1} className="aria-pressed:*:fill-accent/25" onClick={() => rating.mutate(-1)} />
+      <IconButton
+        icon={ThumbsUp}
+        label={t("Good answer")}
+        aria-pressed={given === 1}
+        className="aria-pressed:*:fill-accent/25"
+        onClick={() => rating.mutate(1)}
+      />
+      <IconButton
+        icon={ThumbsDown}
+        label={t("Bad answer")}
+        aria-pressed={given === -1}
+        className="aria-pressed:*:fill-accent/25"
+        onClick={() => rating.mutate(-1)}
+      />
     </>
   );
 }

@@ -25,7 +25,9 @@ export function RunFailure({ run, thread, onRetry }: { run: Run; thread?: Thread
   return (
     <Notice tone="danger" action={actions}>
       <p className="font-medium">
-        {isModels ? t("The model did not answer. Try again, or pick another model.") : t("The answer was not finished.")}
+        {isModels
+          ? t("The model did not answer. Try again, or pick another model.")
+          : t("The answer was not finished.")}
       </p>
       <p className="mt-1 text-muted">{run.error.message}</p>
     </Notice>

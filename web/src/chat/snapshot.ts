@@ -27,8 +27,12 @@ const PAGE = 40;
 const LARGEST_PAGE = 200;
 
 function readPage(threadId: string, window: Record<string, number | undefined>) {
-  const query = Object.entries(window).flatMap(([name, value]) => (value === undefined ? [] : `${name}=${value}`));
-  return api.get<{ data: Entry[]; has_more: boolean }>(`/threads/${threadId}/messages/page?${query.join("&")}`);
+  const query = Object.entries(window).flatMap(([name, value]) =>
+    value === undefined ? [] : `${name}=${value}`,
+  );
+  return api.get<{ data: Entry[]; has_more: boolean }>(
+    `/threads/${threadId}/messages/page?${query.join("&")}`,
+  );
 }
 
 /** A page or so of whole turns: the latest, or those before `seq`. */

@@ -21,7 +21,11 @@ export function Steps({ steps, state, isLast }: { steps: Step[]; state: TurnStat
   const isCurrent = isLast && (state === "working" || state === "waiting");
   const rows = steps.map((step) =>
     step.kind === "reasoning" ? (
-      <Reasoning key={step.id} text={step.text} isLive={isCurrent && state === "working" && step === steps.at(-1)} />
+      <Reasoning
+        key={step.id}
+        text={step.text}
+        isLive={isCurrent && state === "working" && step === steps.at(-1)}
+      />
     ) : (
       <Call key={step.id} call={step.call} result={step.result} state={state} />
     ),
@@ -72,10 +76,15 @@ function CallLine({ call, icon }: { call: Omit<ToolCall, "id">; icon?: ReactNode
 function Call({ call, result, state }: { call: ToolCall; result?: Message; state: TurnState }) {
   const isRunning = !result && state === "working";
   const hasFailed = result?.status === "error";
-  const note = hasFailed ? t("Failed") : !result && !isRunning && (state === "waiting" ? t("Waiting") : t("Not finished"));
+  const note = hasFailed
+    ? t("Failed")
+    : !result && !isRunning && (state === "waiting" ? t("Waiting") : t("Not finished"));
   const summary = (
     <>
-      <CallLine call={call} icon={isRunning ? <Spinner /> : hasFailed && <CircleAlert className="text-danger" />} />{" "}
+      <CallLine
+        call={call}
+        icon={isRunning ? <Spinner /> : hasFailed && <CircleAlert className="text-danger" />}
+      />{" "}
       {note && <span className={clsx("shrink-0 text-xs", hasFailed && "text-danger")}>{note}</span>}
     </>
   );
@@ -100,7 +109,9 @@ function SubAgent({ call, result }: { call: ToolCall; result?: Message }) {
   const calls = result?.artifact?.steps ?? live ?? [];
   return (
     <>
-      <p className="line-clamp-6 whitespace-pre-wrap text-muted wrap-anywhere">{String(call.args.prompt ?? "")}</p>
+      <p className="line-clamp-6 whitespace-pre-wrap text-muted wrap-anywhere">
+        {String(call.args.prompt ?? "")}
+      </p>
       <ol>
         {calls.map((step, index) => (
           // biome-ignore lint/suspicious/noArrayIndexKey: the list only grows
@@ -116,7 +127,11 @@ function SubAgent({ call, result }: { call: ToolCall; result?: Message }) {
 
 export function Arguments({ args }: { args: ToolCall["args"] }) {
   return Object.entries(args).map(([name, value]) => (
-    <Verbatim key={name} label={name} text={typeof value === "string" ? value : JSON.stringify(value, null, 2)} />
+    <Verbatim
+      key={name}
+      label={name}
+      text={typeof value === "string" ? value : JSON.stringify(value, null, 2)}
+    />
   ));
 }
 

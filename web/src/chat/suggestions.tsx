@@ -19,7 +19,11 @@ export function Suggestions({ run, onPick }: { run: Run; onPick: (text: string) 
     <ul aria-label={t("Follow-up questions")} className="flex animate-appear flex-col items-start gap-2">
       {[...new Set(data.suggestions)].map((text) => (
         <li key={text}>
-          <button type="button" onClick={() => onPick(text)} className="flex gap-2 rounded-xl border px-3 py-2 text-left hover:bg-hover">
+          <button
+            type="button"
+            onClick={() => onPick(text)}
+            className="flex gap-2 rounded-xl border px-3 py-2 text-left hover:bg-hover"
+          >
             <CornerDownRight className="mt-0.5 text-muted" />
             {text}
           </button>

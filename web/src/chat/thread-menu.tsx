@@ -46,7 +46,13 @@ export function ThreadMenu({ thread, className }: { thread: Thread; className?: 
       {dialog === "rename" && (
         <FormDialog title={t("Rename")} submit={t("Save")} onSubmit={rename} onClose={close}>
           <Field label={t("Title")}>
-            <input name="title" defaultValue={thread.title ?? ""} autoComplete="off" pattern=".*\S.*" required />
+            <input
+              name="title"
+              defaultValue={thread.title ?? ""}
+              autoComplete="off"
+              pattern=".*\S.*"
+              required
+            />
           </Field>
         </FormDialog>
       )}

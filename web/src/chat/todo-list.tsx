@@ -22,15 +22,26 @@ export function TodoList({ todos, isWorking }: { todos: Todo[]; isWorking: boole
     </>
   );
   return (
-    <Disclosure summary={summary} opensByItself={isWorking && done < todos.length} className="rounded-2xl border bg-side px-4 py-1">
+    <Disclosure
+      summary={summary}
+      opensByItself={isWorking && done < todos.length}
+      className="rounded-2xl border bg-side px-4 py-1"
+    >
       <Scroller className="max-h-[25dvh]">
         <ol aria-label={t("Plan")} className="pb-2">
           {todos.map(({ content, status }, index) => {
             const { icon: Icon, label } = MARKS[status];
             return (
-              // biome-ignore lint/suspicious/noArrayIndexKey: two steps may read the same
-              <li key={index} className={clsx("flex gap-2 py-1", status === "in_progress" ? "font-medium" : "text-muted")}>
-                <Icon role="img" aria-label={label} className={clsx("mt-0.5", status !== "pending" && "text-accent")} />
+              <li
+                // biome-ignore lint/suspicious/noArrayIndexKey: two steps may read the same
+                key={index}
+                className={clsx("flex gap-2 py-1", status === "in_progress" ? "font-medium" : "text-muted")}
+              >
+                <Icon
+                  role="img"
+                  aria-label={label}
+                  className={clsx("mt-0.5", status !== "pending" && "text-accent")}
+                />
                 <span className="min-w-0 wrap-anywhere">{content}</span>
               </li>
             );

@@ -1,7 +1,20 @@
 // How each built-in tool is named in a line. Any other goes by its own name.
 
 import {
-  Bot, FilePen, FilePlus, FileText, FolderSearch, Globe, Image, ListChecks, type LucideIcon, MessageCircleQuestion, Package, Search, SquareTerminal, Wrench,
+  Bot,
+  FilePen,
+  FilePlus,
+  FileText,
+  FolderSearch,
+  Globe,
+  Image,
+  ListChecks,
+  type LucideIcon,
+  MessageCircleQuestion,
+  Package,
+  Search,
+  SquareTerminal,
+  Wrench,
 } from "lucide-react";
 import { t } from "~/lib/i18n";
 import type { ToolCall } from "./messages";
@@ -27,6 +40,7 @@ const TOOLS = new Map<string, [LucideIcon, string, string?]>([
 export function describe({ name, args }: Pick<ToolCall, "name" | "args">) {
   const [icon, label, key] = TOOLS.get(name) ?? [Wrench, name];
   const subject = key?.endsWith("path") ? args[key] : args.description || args[key ?? ""];
-  const detail = typeof subject === "string" ? subject.replace(/^\/mnt\/user-data\/\w+\/(?=.)/, "").slice(0, 200) : "";
+  const detail =
+    typeof subject === "string" ? subject.replace(/^\/mnt\/user-data\/\w+\/(?=.)/, "").slice(0, 200) : "";
   return { icon, label, detail };
 }

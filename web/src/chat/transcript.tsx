@@ -18,7 +18,10 @@ import { type Conversation, newQuestion } from "./use-conversation";
 export function Transcript({ conversation, options }: { conversation: Conversation; options: RunOptions }) {
   const { snapshot, turns, interrupts, isWorking, starting, switching, paging } = conversation;
   const { run } = snapshot;
-  const { scrollRef, contentRef, isAtBottom, scrollToBottom } = useStickToBottom({ initial: "instant", resize: "instant" });
+  const { scrollRef, contentRef, isAtBottom, scrollToBottom } = useStickToBottom({
+    initial: "instant",
+    resize: "instant",
+  });
   const last = turns.at(-1);
 
   // The actions never change, so that the turns above the one that streams are not drawn again.
@@ -57,7 +60,8 @@ export function Transcript({ conversation, options }: { conversation: Conversati
   }
   useLayoutEffect(() => {
     const scroller = scrollRef.current;
-    if (scroller && fromBottom.current !== undefined) scroller.scrollTop = scroller.scrollHeight - fromBottom.current;
+    if (scroller && fromBottom.current !== undefined)
+      scroller.scrollTop = scroller.scrollHeight - fromBottom.current;
     [fromBottom.current, firstId.current] = [undefined, turns[0]?.id];
   });
 
@@ -77,7 +81,9 @@ export function Transcript({ conversation, options }: { conversation: Conversati
               <Boundary key={turn.id}>
                 <TurnView
                   turn={turn}
-                  state={turn !== last ? "past" : isWorking ? "working" : interrupts.length ? "waiting" : "latest"}
+                  state={
+                    turn !== last ? "past" : isWorking ? "working" : interrupts.length ? "waiting" : "latest"
+                  }
                   branches={branchesOf(snapshot.thread, turn)}
                   isLocked={isWorking || switching.isPending}
                   actions={actions}
@@ -90,16 +96,21 @@ export function Transcript({ conversation, options }: { conversation: Conversati
               <InterruptCard
                 key={interrupt.id}
                 interrupt={interrupt}
-                onAnswer={(answer) => start({ options: optionsOf(run), answers: { [interrupt.id ?? ""]: answer } })}
+                onAnswer={(answer) =>
+                  start({ options: optionsOf(run), answers: { [interrupt.id ?? ""]: answer } })
+                }
               />
             ))}
           {run && !isWorking && <RunFailure run={run} thread={snapshot.thread} onRetry={retry} />}
-          {run?.status === "success" && isSettled && hasWatched && switching.submittedAt <= starting.submittedAt && (
-            <Suggestions
-              run={run}
-              onPick={(text) => starting.mutate({ options, message: newQuestion(text, []) })}
-            />
-          )}
+          {run?.status === "success" &&
+            isSettled &&
+            hasWatched &&
+            switching.submittedAt <= starting.submittedAt && (
+              <Suggestions
+                run={run}
+                onPick={(text) => starting.mutate({ options, message: newQuestion(text, []) })}
+              />
+            )}
         </div>
       </div>
       <p role="status" className="sr-only">
@@ -132,7 +143,13 @@ function Earlier({ paging, isWanted }: { paging: Conversation["paging"]; isWante
   }, [isWatching]);
   if (paging.error) return <Failure error={paging.error} retry={paging.mutate} />;
   return (
-    <Button ref={button} look="quiet" busy={paging.isPending} onClick={() => paging.mutate()} className="self-center">
+    <Button
+      ref={button}
+      look="quiet"
+      busy={paging.isPending}
+      onClick={() => paging.mutate()}
+      className="self-center"
+    >
       {t("Show earlier messages")}
     </Button>
   );

@@ -42,13 +42,20 @@ export const TurnView = memo(function TurnView(props: TurnProps) {
         {parts.map((part) => (
           <PartView key={part.id} part={part} state={state} isLast={part === parts.at(-1)} />
         ))}
-        {state === "working" && <span aria-hidden className="my-2 size-2.5 animate-pulse rounded-full bg-accent" />}
+        {state === "working" && (
+          <span aria-hidden className="my-2 size-2.5 animate-pulse rounded-full bg-accent" />
+        )}
         {isOver && (parts.length > 0 || state === "latest") && (
           <div className={clsx("-mt-1 -ml-2 flex items-center", state === "past" && REVEALED)}>
             {answer && <CopyButton text={answer} label={t("Copy the answer")} />}
             {answer && <Rating turn={turn} />}
             {canFork(turn) && (
-              <IconButton icon={RefreshCw} label={t("Regenerate")} disabled={isLocked} onClick={() => actions.askAgain(turn).catch(() => {})} />
+              <IconButton
+                icon={RefreshCw}
+                label={t("Regenerate")}
+                disabled={isLocked}
+                onClick={() => actions.askAgain(turn).catch(() => {})}
+              />
             )}
             <span className="ml-2 text-xs text-muted">
               {ending === "stopped" && t("Stopped")}

@@ -76,7 +76,12 @@ function ownPart(id: string, { name, args }: ToolCall, result: Message): Part | 
     return { kind: "files", id, paths: [...new Set(args.filepaths.map(String))] };
   }
   if (name === "ask_clarification" && textOf(result).startsWith(ANSWERED)) {
-    return { kind: "clarified", id, question: String(args.question), answer: textOf(result).slice(ANSWERED.length) };
+    return {
+      kind: "clarified",
+      id,
+      question: String(args.question),
+      answer: textOf(result).slice(ANSWERED.length),
+    };
   }
 }
 

@@ -60,10 +60,13 @@ export function useLiveRun(threadId: string, run: Run | undefined, reread: () =>
         const [mode, namespace] = event.split("|");
         if (mode === "gap") reread();
         if (!namespace) return mode !== "values";
-        if (mode === "messages") tasks.set(namespace, (data as [Message, { tool_call_id: string }])[1].tool_call_id);
+        if (mode === "messages")
+          tasks.set(namespace, (data as [Message, { tool_call_id: string }])[1].tool_call_id);
         const task = tasks.get(namespace);
         if (mode === "updates" && task) {
-          const calls = writesIn(data).flatMap((write) => write.messages?.flatMap((m) => m.tool_calls ?? []) ?? []);
+          const calls = writesIn(data).flatMap(
+            (write) => write.messages?.flatMap((m) => m.tool_calls ?? []) ?? [],
+          );
           setDelegated((known) => ({ ...known, [task]: [...(known[task] ?? []), ...calls] }));
         }
         return false;

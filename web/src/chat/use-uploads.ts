@@ -63,8 +63,11 @@ export function useUploads(threadId: string) {
       // The server hangs up on a file that is too large, and then a browser cannot read why.
       const limits = await api.get<{ max_file_size: number; max_total_size: number }>(`${path}/limits`);
       const limit = Math.min(limits.max_file_size, limits.max_total_size);
-      if (file.size > limit) throw new Error(t("Larger than the limit of {size}.", { size: formatBytes(limit) }));
-      const { filename, size } = await send(`/api${path}`, file, abort.signal, (progress) => change({ progress }));
+      if (file.size > limit)
+        throw new Error(t("Larger than the limit of {size}.", { size: formatBytes(limit) }));
+      const { filename, size } = await send(`/api${path}`, file, abort.signal, (progress) =>
+        change({ progress }),
+      );
       setFile(filename, { filename, size });
       drop();
     } catch (error) {

@@ -39,7 +39,14 @@ export function HtmlPreview({ html, path }: { html: string; path: string }) {
   });
   return (
     <Loaded query={page}>
-      {(source) => <iframe sandbox="" srcDoc={source} title={nameOf(path)} className="grow border-t bg-paper scheme-light" />}
+      {(source) => (
+        <iframe
+          sandbox=""
+          srcDoc={source}
+          title={nameOf(path)}
+          className="grow border-t bg-paper scheme-light"
+        />
+      )}
     </Loaded>
   );
 }

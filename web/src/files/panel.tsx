@@ -49,7 +49,12 @@ export function FilePanel({ path, artifacts, version, onClose }: FilePanelProps)
         </h2>
         {path && (
           <Hint text={t("Download")}>
-            <a href={`${fileUrl(threadId, path)}?download=true`} download aria-label={t("Download")} className={ICON_BUTTON}>
+            <a
+              href={`${fileUrl(threadId, path)}?download=true`}
+              download
+              aria-label={t("Download")}
+              className={ICON_BUTTON}
+            >
               <Download />
             </a>
           </Hint>

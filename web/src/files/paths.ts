@@ -6,7 +6,10 @@ export const uploadsKey = (threadId: string) => ["uploads", threadId];
 export const uploadPath = (filename: string) => `${USER_DATA}/uploads/${filename}`;
 export const nameOf = (path: string) => path.slice(path.lastIndexOf("/") + 1);
 export const folderOf = (path: string) => path.slice(0, path.lastIndexOf("/"));
-export const extensionOf = (path: string) => nameOf(path).match(/\.(\w+)$/)?.[1]?.toLowerCase() ?? "";
+export const extensionOf = (path: string) =>
+  nameOf(path)
+    .match(/\.(\w+)$/)?.[1]
+    ?.toLowerCase() ?? "";
 
 function joined(folder: string, path: string) {
   const parts: string[] = [];

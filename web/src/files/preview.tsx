@@ -40,7 +40,11 @@ export default function Preview({ path, version }: { path: string; version: stri
     case "video":
       return <video {...media} controls className="m-4 min-h-0" />;
     case "pdf":
-      return navigator.pdfViewerEnabled ? <iframe src={`${src}#navpanes=0&view=FitH`} title={nameOf(path)} className="grow" /> : <NoPreview url={url} />;
+      return navigator.pdfViewerEnabled ? (
+        <iframe src={`${src}#navpanes=0&view=FitH`} title={nameOf(path)} className="grow" />
+      ) : (
+        <NoPreview url={url} />
+      );
     case "sheet":
     case "binary":
       return <NoPreview url={url} />;
@@ -72,7 +76,12 @@ function decoderFor(charset = "utf-8") {
 
 function TextPreview({ path, url, version }: { path: string; url: string; version: string }) {
   const [view, setView] = useState<"preview" | "source">("preview");
-  const file = useQuery({ queryKey: ["file", url, version], queryFn: () => readText(url), placeholderData: keepPreviousData, gcTime: 0 });
+  const file = useQuery({
+    queryKey: ["file", url, version],
+    queryFn: () => readText(url),
+    placeholderData: keepPreviousData,
+    gcTime: 0,
+  });
   if (file.error) {
     return (
       <div className="p-4">
@@ -90,11 +99,18 @@ function TextPreview({ path, url, version }: { path: string; url: string; versio
     <>
       <div className="flex items-center gap-3 px-3 py-2 text-xs">
         {kind !== "text" && (
-          <Segments label={t("View")} options={{ preview: t("Preview"), source: t("Source") }} value={view} onChange={setView} />
+          <Segments
+            label={t("View")}
+            options={{ preview: t("Preview"), source: t("Source") }}
+            value={view}
+            onChange={setView}
+          />
         )}
         <p className="grow text-muted">
           {isCut
-            ? t("Only the first {size} is shown. Download it for the rest.", { size: formatBytes(MOST_BYTES) })
+            ? t("Only the first {size} is shown. Download it for the rest.", {
+                size: formatBytes(MOST_BYTES),
+              })
             : shown === "html" && t("Scripts and outside content are off here.")}
         </p>
         {!isCut && <CopyButton text={text} />}

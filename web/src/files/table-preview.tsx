@@ -33,7 +33,9 @@ export function TablePreview({ text }: { text: string }) {
         </tbody>
       </table>
       {(rows.length > MOST_ROWS || head.length > MOST_COLUMNS) && (
-        <p className="border-t p-3 text-muted">{t("Only the start of the table is shown. Download it for the rest.")}</p>
+        <p className="border-t p-3 text-muted">
+          {t("Only the start of the table is shown. Download it for the rest.")}
+        </p>
       )}
     </>
   );

@@ -19,7 +19,10 @@ export async function copyText(text: string) {
 }
 
 export function saveFile(name: string, content: Blob) {
-  const link = Object.assign(document.createElement("a"), { href: URL.createObjectURL(content), download: name });
+  const link = Object.assign(document.createElement("a"), {
+    href: URL.createObjectURL(content),
+    download: name,
+  });
   link.click();
   URL.revokeObjectURL(link.href);
 }

@@ -3,7 +3,12 @@ import { locale } from "./i18n";
 const whole = new Intl.NumberFormat(locale);
 const short = new Intl.NumberFormat(locale, { notation: "compact", maximumFractionDigits: 1 });
 const days = new Intl.DateTimeFormat(locale, { dateStyle: "medium" });
-const moments = new Intl.DateTimeFormat(locale, { month: "short", day: "numeric", hour: "numeric", minute: "2-digit" });
+const moments = new Intl.DateTimeFormat(locale, {
+  month: "short",
+  day: "numeric",
+  hour: "numeric",
+  minute: "2-digit",
+});
 
 export const formatNumber = (count: number) => whole.format(count);
 export const formatShort = (count: number) => short.format(count);
@@ -12,10 +17,17 @@ export const formatMoment = (iso: string) => moments.format(new Date(iso));
 
 export function formatBytes(bytes: number) {
   if (bytes < 1024) return `${bytes} B`;
-  return bytes < 1024 ** 2 ? `${Math.round(bytes / 1024)} KB` : `${Number((bytes / 1024 ** 2).toFixed(1))} MB`;
+  return bytes < 1024 ** 2
+    ? `${Math.round(bytes / 1024)} KB`
+    : `${Number((bytes / 1024 ** 2).toFixed(1))} MB`;
 }
 
 export function formatSeconds(seconds: number) {
   const [amount, unit] = seconds < 90 ? [seconds, "second"] : [seconds / 60, "minute"];
-  return amount.toLocaleString(locale, { style: "unit", unit, unitDisplay: "narrow", maximumFractionDigits: 1 });
+  return amount.toLocaleString(locale, {
+    style: "unit",
+    unit,
+    unitDisplay: "narrow",
+    maximumFractionDigits: 1,
+  });
 }

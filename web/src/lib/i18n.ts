@@ -5,7 +5,11 @@ import { zh } from "./zh";
 export type Phrase = keyof typeof zh;
 export type Language = "en" | "zh";
 
-const chosen = stored<Language>("localStorage", "language", navigator.language.startsWith("zh") ? "zh" : "en");
+const chosen = stored<Language>(
+  "localStorage",
+  "language",
+  navigator.language.startsWith("zh") ? "zh" : "en",
+);
 
 export const LANGUAGES: Record<Language, string> = { en: "English", zh: "简体中文" };
 export const language = chosen.get();

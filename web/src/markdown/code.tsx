@@ -17,7 +17,9 @@ export function Code({ text, language }: CodeProps) {
   return (
     <pre className="w-fit px-4 py-3 text-[13px] leading-6">
       <code>
-        <Suspense fallback={text}>{isWorthIt ? <Highlighted text={text} language={language} /> : text}</Suspense>
+        <Suspense fallback={text}>
+          {isWorthIt ? <Highlighted text={text} language={language} /> : text}
+        </Suspense>
       </code>
     </pre>
   );

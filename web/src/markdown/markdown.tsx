@@ -44,7 +44,8 @@ function Anchor({ href = "", children }: { href?: string; children?: ReactNode }
 function Picture({ src = "", alt }: { src?: string; alt?: string }) {
   const { threadId } = use(FilesContext);
   const path = resolvePath(src, use(FolderContext));
-  if (path) return <img src={fileUrl(threadId, path)} alt={alt ?? ""} className="my-2 max-h-120 rounded-xl border" />;
+  if (path)
+    return <img src={fileUrl(threadId, path)} alt={alt ?? ""} className="my-2 max-h-120 rounded-xl border" />;
   return (
     <Anchor href={src}>
       <ImageOff className="mr-1 inline align-[-2px]" />
@@ -55,10 +56,15 @@ function Picture({ src = "", alt }: { src?: string; alt?: string }) {
 
 function sourceOf(code: Element | undefined) {
   const text = code?.children.map((child) => (child.type === "text" ? child.value : "")).join("") ?? "";
-  return { text: text.replace(/\n$/, ""), language: String(code?.properties.className ?? "").match(/language-([^,]+)/)?.[1] };
+  return {
+    text: text.replace(/\n$/, ""),
+    language: String(code?.properties.className ?? "").match(/language-([^,]+)/)?.[1],
+  };
 }
 
-const PLAIN = "p h1 h2 h3 h4 h5 h6 ul ol li blockquote hr strong sub sup section thead tbody tr th td".split(" ");
+const PLAIN = "p h1 h2 h3 h4 h5 h6 ul ol li blockquote hr strong sub sup section thead tbody tr th td".split(
+  " ",
+);
 
 const COMPONENTS = {
   // Styled in prose.css, and not by the library.
@@ -79,7 +85,11 @@ const COMPONENTS = {
   },
   pre({ node }: { node?: Element }) {
     const { text, language } = sourceOf(node?.children[0] as Element);
-    return language === "math" ? <Maths source={text} isBlock /> : <CodeBlock text={text} language={language} />;
+    return language === "math" ? (
+      <Maths source={text} isBlock />
+    ) : (
+      <CodeBlock text={text} language={language} />
+    );
   },
 } as Components;
 

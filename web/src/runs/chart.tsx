@@ -34,9 +34,11 @@ export function Chart({ points, dayCount }: { points: Point[]; dayCount: number 
     .sort((a, b) => b.total - a.total)
     .map((one, index) => ({ ...one, colour: COLOURS[index] ?? OTHERS }));
   const top = roundedUp(Math.max(...days.map(({ own }) => sum(own))));
-  const summary = (day: string, own: Point[]) => `${nameOf(day)}: ${t("{count} tokens", { count: formatNumber(sum(own)) })}`;
+  const summary = (day: string, own: Point[]) =>
+    `${nameOf(day)}: ${t("{count} tokens", { count: formatNumber(sum(own)) })}`;
 
-  if (!points.length) return <p className="p-12 text-center text-muted">{t("No tokens were used in this time.")}</p>;
+  if (!points.length)
+    return <p className="p-12 text-center text-muted">{t("No tokens were used in this time.")}</p>;
   return (
     <div className="p-4 pt-6">
       <div
@@ -56,14 +58,20 @@ export function Chart({ points, dayCount }: { points: Point[]; dayCount: number 
                 {series.map(({ name, colour }) => {
                   const share = sum(own.filter((point) => point.series === name)) / top;
                   const style = { height: `${share * 100}%`, background: colour };
-                  return share > 0 && <div key={name} style={style} className="min-h-px w-2/3 max-w-12 last:rounded-t-sm" />;
+                  return (
+                    share > 0 && (
+                      <div key={name} style={style} className="min-h-px w-2/3 max-w-12 last:rounded-t-sm" />
+                    )
+                  );
                 })}
               </div>
             </Hint>
           ))}
         </div>
         <div className="col-start-2 flex justify-between">
-          {[days[0], days[dayCount >> 1], days.at(-1)].map((one) => one && <span key={one.day}>{nameOf(one.day)}</span>)}
+          {[days[0], days[dayCount >> 1], days.at(-1)].map(
+            (one) => one && <span key={one.day}>{nameOf(one.day)}</span>,
+          )}
         </div>
       </div>
       <ul className="mt-4 flex flex-wrap gap-x-6 gap-y-1.5">

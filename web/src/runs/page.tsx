@@ -1,5 +1,5 @@
-import { Header } from "~/shell/header";
 import { t } from "~/lib/i18n";
+import { Header } from "~/shell/header";
 import { RunList } from "./run-list";
 import { Usage } from "./usage";
 

@@ -28,14 +28,17 @@ const STATUSES: Record<RunStatus, [string, Tone]> = {
 
 function durationOf({ started_at, ended_at }: ListedRun) {
   if (!started_at) return "–";
-  return formatSeconds(Math.max(0, (ended_at ? Date.parse(ended_at) : Date.now()) - Date.parse(started_at)) / 1000);
+  return formatSeconds(
+    Math.max(0, (ended_at ? Date.parse(ended_at) : Date.now()) - Date.parse(started_at)) / 1000,
+  );
 }
 
 export function RunList() {
   const [status, setStatus] = useState("");
   const query = useInfiniteQuery({
     queryKey: ["runs", status],
-    queryFn: ({ pageParam }) => api.get<ListedRun[]>(`/runs?limit=${PAGE}&offset=${pageParam}${status && `&status=${status}`}`),
+    queryFn: ({ pageParam }) =>
+      api.get<ListedRun[]>(`/runs?limit=${PAGE}&offset=${pageParam}${status && `&status=${status}`}`),
     initialPageParam: 0,
     getNextPageParam: (last, pages) => (last.length === PAGE ? pages.length * PAGE : undefined),
     select: ({ pages }) => [...new Map(pages.flat().map((run) => [run.run_id, run])).values()],
@@ -43,7 +46,12 @@ export function RunList() {
     refetchInterval: ({ state }) => (state.data?.pages[0]?.some(isActive) ? 2000 : false),
   });
   const filter = (
-    <select aria-label={t("Status")} value={status} onChange={(event) => setStatus(event.target.value)} className="input">
+    <select
+      aria-label={t("Status")}
+      value={status}
+      onChange={(event) => setStatus(event.target.value)}
+      className="input"
+    >
       <option value="">{t("Any status")}</option>
       {Object.entries(STATUSES).map(([value, [label]]) => (
         <option key={value} value={value}>
@@ -85,7 +93,10 @@ function RunTable({ runs }: { runs: ListedRun[] }) {
       <tbody className="align-baseline">
         {runs.map((run) => {
           const [label, tone] = STATUSES[run.status];
-          const [started, tokens] = [formatMoment(run.started_at ?? run.created_at), formatNumber(run.total_tokens)];
+          const [started, tokens] = [
+            formatMoment(run.started_at ?? run.created_at),
+            formatNumber(run.total_tokens),
+          ];
           return (
             <tr key={run.run_id}>
               <td className="max-w-0">

@@ -27,20 +27,31 @@ export function Usage() {
   const query = useQuery({
     queryKey: ["usage", whose, days],
     queryFn: () =>
-      api.get<{ usage: DayUsage[]; daily_limit: number | null }>(`${AUTH}${whose === "own" ? "/me" : ""}/usage?days=${days}`),
+      api.get<{ usage: DayUsage[]; daily_limit: number | null }>(
+        `${AUTH}${whose === "own" ? "/me" : ""}/usage?days=${days}`,
+      ),
     placeholderData: keepPreviousData,
   });
   const limit = query.data?.daily_limit;
   const controls = (
     <>
-      {isAdmin && <Segments label={t("Whose usage")} options={{ own: t("Mine"), all: t("By user") }} value={whose} onChange={setWhose} />}
+      {isAdmin && (
+        <Segments
+          label={t("Whose usage")}
+          options={{ own: t("Mine"), all: t("By user") }}
+          value={whose}
+          onChange={setWhose}
+        />
+      )}
       <Segments label={t("Period")} options={PERIODS} value={days} onChange={setDays} />
     </>
   );
   return (
     <Section
       title={t("Token usage")}
-      about={limit ? t("Each user may spend {count} tokens a day.", { count: formatNumber(limit) }) : undefined}
+      about={
+        limit ? t("Each user may spend {count} tokens a day.", { count: formatNumber(limit) }) : undefined
+      }
       action={controls}
     >
       <Loaded query={query}>

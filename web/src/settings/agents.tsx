@@ -26,14 +26,27 @@ export function AgentSettings() {
   return (
     <Section
       title={t("Agents")}
-      about={t("An agent is Sika with its own instructions, model and tools. Pick one under the message box.")}
+      about={t(
+        "An agent is Sika with its own instructions, model and tools. Pick one under the message box.",
+      )}
       action={<AddButton label={t("New agent")} editor={(close) => <AgentDialog onClose={close} />} />}
     >
       <Loaded query={useQuery(agentsQuery)}>
         {(agents) => (
-          <Rows empty={<Empty icon={Bot} title={t("No agents yet")}>{t("Make one for work that you explain again and again.")}</Empty>}>
+          <Rows
+            empty={
+              <Empty icon={Bot} title={t("No agents yet")}>
+                {t("Make one for work that you explain again and again.")}
+              </Empty>
+            }
+          >
             {agents.map((agent) => (
-              <Row key={agent.assistant_id} title={agent.name} detail={agent.description} badges={agent.shared && <Badge>{t("Shared")}</Badge>}>
+              <Row
+                key={agent.assistant_id}
+                title={agent.name}
+                detail={agent.description}
+                badges={agent.shared && <Badge>{t("Shared")}</Badge>}
+              >
                 {agent.editable && (
                   <RowMenu
                     name={agent.name}
@@ -67,7 +80,9 @@ function AgentDialog({ agent, onClose }: { agent?: Agent; onClose: () => void })
       skills: subset("skills"),
       ...(isAdmin && { shared: values.has("shared") }),
     };
-    await (agent ? api.put(pathOf(agent), fields) : api.post("/agents", { name: values.text("name"), ...fields }));
+    await (agent
+      ? api.put(pathOf(agent), fields)
+      : api.post("/agents", { name: values.text("name"), ...fields }));
     await refresh(agentsQuery.queryKey);
   }
 
@@ -75,7 +90,13 @@ function AgentDialog({ agent, onClose }: { agent?: Agent; onClose: () => void })
     <FormDialog title={agent?.name ?? t("New agent")} submit={t("Save")} onSubmit={save} onClose={onClose}>
       {!agent && (
         <Field label={t("Name")} hint={t("Letters, digits and hyphens.")}>
-          <input name="name" pattern="[A-Za-z0-9\-]{1,64}" autoComplete="off" autoCapitalize="none" required />
+          <input
+            name="name"
+            pattern="[A-Za-z0-9\-]{1,64}"
+            autoComplete="off"
+            autoCapitalize="none"
+            required
+          />
         </Field>
       )}
       <Field label={t("Description")}>
@@ -96,14 +117,21 @@ function AgentDialog({ agent, onClose }: { agent?: Agent; onClose: () => void })
         </select>
       </Field>
       <div className="flex flex-col gap-1">
-        <Subset name="tools" all={t("It can use every tool")} options={TOOL_GROUPS} chosen={agent?.tool_groups} />
+        <Subset
+          name="tools"
+          all={t("It can use every tool")}
+          options={TOOL_GROUPS}
+          chosen={agent?.tool_groups}
+        />
         <Subset
           name="skills"
           all={t("It can use every skill")}
           options={Object.fromEntries(skills.map(({ name }) => [name, name]))}
           chosen={agent?.skills}
         />
-        {isAdmin && <Checkbox name="shared" label={t("Share it with everyone")} defaultChecked={agent?.shared} />}
+        {isAdmin && (
+          <Checkbox name="shared" label={t("Share it with everyone")} defaultChecked={agent?.shared} />
+        )}
       </div>
     </FormDialog>
   );
@@ -123,11 +151,22 @@ function Subset({ name, all, options, chosen }: SubsetProps) {
   const offered = [...new Set([...Object.keys(options), ...(chosen ?? [])])];
   return (
     <>
-      <Checkbox name={`all-${name}`} label={all} checked={isAll} onChange={(event) => setAll(event.target.checked)} />
+      <Checkbox
+        name={`all-${name}`}
+        label={all}
+        checked={isAll}
+        onChange={(event) => setAll(event.target.checked)}
+      />
       {!isAll && (
         <div className="mb-2 ml-6 grid gap-x-4 gap-y-1 sm:grid-cols-2">
           {offered.map((value) => (
-            <Checkbox key={value} name={name} value={value} label={options[value] ?? value} defaultChecked={chosen?.includes(value)} />
+            <Checkbox
+              key={value}
+              name={name}
+              value={value}
+              label={options[value] ?? value}
+              defaultChecked={chosen?.includes(value)}
+            />
           ))}
         </div>
       )}

@@ -18,7 +18,10 @@ export function GeneralSettings() {
   const [isChanging, setChanging] = useState(false);
 
   async function changePassword(values: Values) {
-    await api.post(`${AUTH}/change-password`, { current_password: values.raw("current"), new_password: values.raw("password") });
+    await api.post(`${AUTH}/change-password`, {
+      current_password: values.raw("current"),
+      new_password: values.raw("password"),
+    });
     toast.success(t("The password is changed."));
   }
 
@@ -49,7 +52,12 @@ export function GeneralSettings() {
         </Section>
       )}
       {isChanging && (
-        <FormDialog title={t("Change password")} submit={t("Save")} onSubmit={changePassword} onClose={() => setChanging(false)}>
+        <FormDialog
+          title={t("Change password")}
+          submit={t("Save")}
+          onSubmit={changePassword}
+          onClose={() => setChanging(false)}
+        >
           <Field label={t("Current password")}>
             <input name="current" type="password" autoComplete="current-password" required />
           </Field>

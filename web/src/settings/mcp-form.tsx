@@ -35,14 +35,19 @@ const linesOf = (text: string) => text.split("\n").flatMap((line) => line.trim()
 function pairsIn(text: string, separator: string) {
   const pairs = linesOf(text).map((line, index) => {
     const at = line.indexOf(separator);
-    if (at < 1) throw new Error(t("Line {line} needs a name, “{separator}” and a value.", { line: index + 1, separator }));
+    if (at < 1)
+      throw new Error(
+        t("Line {line} needs a name, “{separator}” and a value.", { line: index + 1, separator }),
+      );
     return [line.slice(0, at).trim(), line.slice(at + 1).trim()];
   });
   return Object.fromEntries(pairs);
 }
 
 const asLines = (pairs: Record<string, string> | undefined, separator: string) =>
-  Object.entries(pairs ?? {}).map((pair) => pair.join(separator)).join("\n");
+  Object.entries(pairs ?? {})
+    .map((pair) => pair.join(separator))
+    .join("\n");
 
 function pastedServers(json: string): Servers {
   try {
@@ -61,11 +66,19 @@ export function McpDialog({ name, entry, onClose }: { name?: string; entry?: Ent
   function entryIn(values: Values): Entry {
     return way === "url"
       ? { ...entry, url: values.raw("url").trim(), headers: pairsIn(values.raw("headers"), ":") }
-      : { ...entry, command: values.raw("command").trim(), args: linesOf(values.raw("args")), env: pairsIn(values.raw("env"), "=") };
+      : {
+          ...entry,
+          command: values.raw("command").trim(),
+          args: linesOf(values.raw("args")),
+          env: pairsIn(values.raw("env"), "="),
+        };
   }
 
   async function save(values: Values) {
-    const given = way === "json" ? pastedServers(values.raw("json")) : { [name ?? values.raw("name").trim()]: entryIn(values) };
+    const given =
+      way === "json"
+        ? pastedServers(values.raw("json"))
+        : { [name ?? values.raw("name").trim()]: entryIn(values) };
     await changeServers((servers) => {
       const taken = Object.keys(given).find((other) => other !== name && Object.hasOwn(servers, other));
       if (taken) throw new Error(t("The name {name} is taken.", { name: taken }));
@@ -78,7 +91,12 @@ export function McpDialog({ name, entry, onClose }: { name?: string; entry?: Ent
   const code = { ...text, className: "font-mono" };
   return (
     <FormDialog title={name ?? t("Add a server")} submit={t("Save")} onSubmit={save} onClose={onClose}>
-      <Segments<string> label={t("Kind")} options={{ ...(entry ? { [own]: ways[own] } : ways), json: "JSON" }} value={way} onChange={setWay} />
+      <Segments<string>
+        label={t("Kind")}
+        options={{ ...(entry ? { [own]: ways[own] } : ways), json: "JSON" }}
+        value={way}
+        onChange={setWay}
+      />
       {way !== "json" && !name && (
         <Field label={t("Name")}>
           <input name="name" required {...text} />
@@ -87,10 +105,22 @@ export function McpDialog({ name, entry, onClose }: { name?: string; entry?: Ent
       {way === "url" && (
         <>
           <Field label={t("Address")}>
-            <input name="url" defaultValue={entry?.url} placeholder="https://example.com/mcp" required {...text} />
+            <input
+              name="url"
+              defaultValue={entry?.url}
+              placeholder="https://example.com/mcp"
+              required
+              {...text}
+            />
           </Field>
           <Field label={t("Headers, one a line")} hint={secrets}>
-            <textarea name="headers" rows={3} defaultValue={asLines(entry?.headers, ": ")} placeholder="Authorization: Bearer …" {...code} />
+            <textarea
+              name="headers"
+              rows={3}
+              defaultValue={asLines(entry?.headers, ": ")}
+              placeholder="Authorization: Bearer …"
+              {...code}
+            />
           </Field>
         </>
       )}
@@ -103,13 +133,29 @@ export function McpDialog({ name, entry, onClose }: { name?: string; entry?: Ent
             <textarea name="args" rows={3} defaultValue={[entry?.args ?? []].flat().join("\n")} {...code} />
           </Field>
           <Field label={t("Environment variables, one a line")} hint={secrets}>
-            <textarea name="env" rows={2} defaultValue={asLines(entry?.env, "=")} placeholder="API_KEY=…" {...code} />
+            <textarea
+              name="env"
+              rows={2}
+              defaultValue={asLines(entry?.env, "=")}
+              placeholder="API_KEY=…"
+              {...code}
+            />
           </Field>
         </>
       )}
       {way === "json" && (
-        <Field label={t("Configuration")} hint={secrets || t("A block from a server's own instructions works as it is.")}>
-          <textarea name="json" rows={10} defaultValue={name && JSON.stringify({ [name]: entry }, null, 2)} placeholder={EXAMPLE} required {...code} />
+        <Field
+          label={t("Configuration")}
+          hint={secrets || t("A block from a server's own instructions works as it is.")}
+        >
+          <textarea
+            name="json"
+            rows={10}
+            defaultValue={name && JSON.stringify({ [name]: entry }, null, 2)}
+            placeholder={EXAMPLE}
+            required
+            {...code}
+          />
         </Field>
       )}
     </FormDialog>

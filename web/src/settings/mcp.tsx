@@ -34,10 +34,14 @@ export function McpSettings() {
       ]);
       return { entries, ...status };
     },
-    refetchInterval: ({ state }) => Object.values(state.data?.servers ?? {}).some(({ status }) => status === "connecting") && 1500,
+    refetchInterval: ({ state }) =>
+      Object.values(state.data?.servers ?? {}).some(({ status }) => status === "connecting") && 1500,
   });
   const reconnecting = useAction(() => api.post("/mcp/cache/reset"), MCP);
-  const switching = useAction((change: { server_name: string; enabled: boolean }) => api.patch("/mcp/config", change), MCP);
+  const switching = useAction(
+    (change: { server_name: string; enabled: boolean }) => api.patch("/mcp/config", change),
+    MCP,
+  );
 
   const actions = (
     <>
@@ -51,15 +55,30 @@ export function McpSettings() {
     </>
   );
   return (
-    <Section title={t("MCP servers")} about={t("They give the agent more tools, which every user can call.")} action={actions}>
+    <Section
+      title={t("MCP servers")}
+      about={t("They give the agent more tools, which every user can call.")}
+      action={actions}
+    >
       <Loaded query={query}>
         {({ entries, servers, error }) => (
           <>
             {error && <Notice tone="danger">{error}</Notice>}
-            <Rows empty={<Empty icon={Plug} title={t("No servers yet")}>{t("Add one by its URL or its command, or paste its JSON.")}</Empty>}>
+            <Rows
+              empty={
+                <Empty icon={Plug} title={t("No servers yet")}>
+                  {t("Add one by its URL or its command, or paste its JSON.")}
+                </Empty>
+              }
+            >
               {Object.entries(entries).map(([name, entry]) => {
-                const asked = switching.isPending && switching.variables.server_name === name && switching.variables;
-                const status = asked ? (asked.enabled ? "connecting" : "disabled") : (servers[name]?.status ?? "connecting");
+                const asked =
+                  switching.isPending && switching.variables.server_name === name && switching.variables;
+                const status = asked
+                  ? asked.enabled
+                    ? "connecting"
+                    : "disabled"
+                  : (servers[name]?.status ?? "connecting");
                 return (
                   <Row
                     key={name}
@@ -74,7 +93,11 @@ export function McpSettings() {
                       warning={t("The agent loses its tools, and its keys are removed.")}
                       onDelete={() => changeServers(({ [name]: _, ...others }) => others)}
                     />
-                    <Switch label={name} isOn={status !== "disabled"} onChange={(enabled) => switching.mutate({ server_name: name, enabled })} />
+                    <Switch
+                      label={name}
+                      isOn={status !== "disabled"}
+                      onChange={(enabled) => switching.mutate({ server_name: name, enabled })}
+                    />
                   </Row>
                 );
               })}

@@ -56,7 +56,11 @@ export function ModelForm(props: ModelFormProps) {
       {({ providers }) => (
         <div className="flex flex-col gap-4">
           <Field label={t("Provider")}>
-            <select value={id} disabled={!!props.stored} onChange={(event) => setId(event.target.value as typeof id)}>
+            <select
+              value={id}
+              disabled={!!props.stored}
+              onChange={(event) => setId(event.target.value as typeof id)}
+            >
               {providers.map((provider) => (
                 <option key={provider.id} value={provider.id}>
                   {PROVIDER_NAMES[provider.id]}
@@ -65,7 +69,9 @@ export function ModelForm(props: ModelFormProps) {
             </select>
           </Field>
           {/* Made anew for each provider, so that a key is never sent to another by mistake. */}
-          {providers.map((provider) => provider.id === id && <ProviderForm key={id} provider={provider} {...props} />)}
+          {providers.map(
+            (provider) => provider.id === id && <ProviderForm key={id} provider={provider} {...props} />,
+          )}
         </div>
       )}
     </Loaded>
@@ -74,7 +80,11 @@ export function ModelForm(props: ModelFormProps) {
 
 function ProviderForm({ provider, stored, submit, onSaved }: ModelFormProps & { provider: Provider }) {
   const listId = useId();
-  const endpointIn = (values: Values) => ({ provider: provider.id, base_url: values.text("base_url"), api_key: values.text("api_key") });
+  const endpointIn = (values: Values) => ({
+    provider: provider.id,
+    base_url: values.text("base_url"),
+    api_key: values.text("api_key"),
+  });
   const modelIn = (values: Values) => ({
     ...endpointIn(values),
     model: values.text("model"),
@@ -87,7 +97,10 @@ function ProviderForm({ provider, stored, submit, onSaved }: ModelFormProps & { 
   });
   const testing = useMutation({
     async mutationFn(values: Values) {
-      const result = await api.post<{ error: string | null }>(`${MODELS}/test`, { ...modelIn(values), name: stored?.name });
+      const result = await api.post<{ error: string | null }>(`${MODELS}/test`, {
+        ...modelIn(values),
+        name: stored?.name,
+      });
       if (result.error) throw new Error(result.error);
     },
   });
@@ -104,7 +117,10 @@ function ProviderForm({ provider, stored, submit, onSaved }: ModelFormProps & { 
   }
 
   const test = (
-    <Button busy={testing.isPending} onClick={({ currentTarget: { form } }) => form?.reportValidity() && testing.mutate(valuesOf(form))}>
+    <Button
+      busy={testing.isPending}
+      onClick={({ currentTarget: { form } }) => form?.reportValidity() && testing.mutate(valuesOf(form))}
+    >
       {t("Test")}
     </Button>
   );
@@ -124,9 +140,18 @@ function ProviderForm({ provider, stored, submit, onSaved }: ModelFormProps & { 
       {(provider.id !== "ollama" || stored?.has_key) && (
         <Field
           label={t("API key")}
-          hint={stored?.has_key ? t("Leave it empty to keep the stored key.") : !provider.needs_key && t("Leave it empty if none is needed.")}
+          hint={
+            stored?.has_key
+              ? t("Leave it empty to keep the stored key.")
+              : !provider.needs_key && t("Leave it empty if none is needed.")
+          }
         >
-          <input name="api_key" type="password" autoComplete="new-password" required={provider.needs_key && !stored} />
+          <input
+            name="api_key"
+            type="password"
+            autoComplete="new-password"
+            required={provider.needs_key && !stored}
+          />
         </Field>
       )}
       <Field label={t("Model")} hint={t("The provider's name for it.")}>
@@ -151,7 +176,11 @@ function ProviderForm({ provider, stored, submit, onSaved }: ModelFormProps & { 
           <input name="display_name" defaultValue={stored?.display_name ?? ""} autoComplete="off" />
         </Field>
       )}
-      <Checkbox name="supports_vision" label={t("It can read images")} defaultChecked={stored?.supports_vision ?? provider.needs_key} />
+      <Checkbox
+        name="supports_vision"
+        label={t("It can read images")}
+        defaultChecked={stored?.supports_vision ?? provider.needs_key}
+      />
       <Failure error={testing.error} />
       {testing.isSuccess && <Notice tone="good">{t("The model answered.")}</Notice>}
     </Form>

@@ -20,7 +20,10 @@ function editor(stored?: Connection) {
 }
 
 export function ModelSettings() {
-  const promoting = useAction((model: Connection) => api.post(`${pathOf(model)}/default`), modelsQuery.queryKey);
+  const promoting = useAction(
+    (model: Connection) => api.post(`${pathOf(model)}/default`),
+    modelsQuery.queryKey,
+  );
   const fault = useQuery({
     queryKey: ["config-status"],
     queryFn: () => api.get<{ error: string | null }>("/config/status"),
@@ -40,12 +43,16 @@ export function ModelSettings() {
                 key={model.name}
                 title={model.display_name ?? model.name}
                 badges={index === 0 && <Badge tone="good">{t("Default")}</Badge>}
-                detail={[PROVIDER_NAMES[model.provider], model.model, model.base_url].filter(Boolean).join(" · ")}
+                detail={[PROVIDER_NAMES[model.provider], model.model, model.base_url]
+                  .filter(Boolean)
+                  .join(" · ")}
               >
                 <RowMenu
                   name={model.display_name ?? model.name}
                   editor={editor(model)}
-                  warning={t("Its key is removed with it. Agents and scheduled runs that name it will need another model.")}
+                  warning={t(
+                    "Its key is removed with it. Agents and scheduled runs that name it will need another model.",
+                  )}
                   onDelete={() => api.delete(pathOf(model)).then(() => refresh(modelsQuery.queryKey))}
                 >
                   {index > 0 && (

@@ -44,8 +44,14 @@ function promptOf(cron: Cron) {
 }
 
 export function ScheduleSettings() {
-  const query = useQuery({ queryKey: CRONS, queryFn: (): Promise<Schedule[]> => client.crons.search({ limit: 1000 }) });
-  const switching = useAction(({ cron_id, enabled }: Cron) => client.crons.update(cron_id, { enabled }), CRONS);
+  const query = useQuery({
+    queryKey: CRONS,
+    queryFn: (): Promise<Schedule[]> => client.crons.search({ limit: 1000 }),
+  });
+  const switching = useAction(
+    ({ cron_id, enabled }: Cron) => client.crons.update(cron_id, { enabled }),
+    CRONS,
+  );
   return (
     <Section
       title={t("Scheduled runs")}
@@ -54,16 +60,29 @@ export function ScheduleSettings() {
     >
       <Loaded query={query}>
         {(crons) => (
-          <Rows empty={<Empty icon={CalendarClock} title={t("Nothing is scheduled")}>{t("Try a digest of the news every morning.")}</Empty>}>
+          <Rows
+            empty={
+              <Empty icon={CalendarClock} title={t("Nothing is scheduled")}>
+                {t("Try a digest of the news every morning.")}
+              </Empty>
+            }
+          >
             {crons.map((cron) => {
               const name = promptOf(cron)?.slice(0, 120) ?? cron.cron_id;
-              const next = cron.next_run_date && t("Next: {time}", { time: formatMoment(cron.next_run_date) });
+              const next =
+                cron.next_run_date && t("Next: {time}", { time: formatMoment(cron.next_run_date) });
               return (
                 <Row
                   key={cron.cron_id}
                   title={name}
                   badges={!cron.enabled && <Badge>{t("Paused")}</Badge>}
-                  detail={[inWords(cron.schedule) ?? cron.schedule, cron.timezone !== OWN_ZONE && cron.timezone, next].filter(Boolean).join(" · ")}
+                  detail={[
+                    inWords(cron.schedule) ?? cron.schedule,
+                    cron.timezone !== OWN_ZONE && cron.timezone,
+                    next,
+                  ]
+                    .filter(Boolean)
+                    .join(" · ")}
                   more={cron.last_error && <p className="text-danger wrap-anywhere">{cron.last_error}</p>}
                 >
                   <RowMenu
@@ -72,7 +91,11 @@ export function ScheduleSettings() {
                     warning={t("Its chats are kept.")}
                     onDelete={() => client.crons.delete(cron.cron_id).then(() => refresh(CRONS))}
                   />
-                  <Switch label={name} isOn={cron.enabled} onChange={(enabled) => switching.mutate({ ...cron, enabled })} />
+                  <Switch
+                    label={name}
+                    isOn={cron.enabled}
+                    onChange={(enabled) => switching.mutate({ ...cron, enabled })}
+                  />
                 </Row>
               );
             })}
@@ -98,7 +121,12 @@ function ScheduleDialog({ cron, onClose }: { cron?: Cron; onClose: () => void })
   }
 
   return (
-    <FormDialog title={cron ? t("Edit the schedule") : t("New schedule")} submit={t("Save")} onSubmit={save} onClose={onClose}>
+    <FormDialog
+      title={cron ? t("Edit the schedule") : t("New schedule")}
+      submit={t("Save")}
+      onSubmit={save}
+      onClose={onClose}
+    >
       {hasPrompt && (
         <Field label={t("What should the agent do?")}>
           <textarea name="prompt" rows={4} defaultValue={cron && promptOf(cron)} required />
@@ -152,7 +180,12 @@ function When({ initial, timezone }: { initial: string; timezone: string }) {
         </Field>
       ) : (
         <Field label={t("Cron expression")}>
-          <input value={typed} onChange={(event) => setTyped(event.target.value)} className="font-mono" required />
+          <input
+            value={typed}
+            onChange={(event) => setTyped(event.target.value)}
+            className="font-mono"
+            required
+          />
         </Field>
       )}
       <input type="hidden" name="schedule" value={schedule} />

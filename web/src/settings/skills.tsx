@@ -53,7 +53,11 @@ export function SkillSettings() {
     </>
   );
   return (
-    <Section title={t("Skills")} about={t("Know-how that the agent reads when a task calls for it.")} action={isAdmin && actions}>
+    <Section
+      title={t("Skills")}
+      about={t("Know-how that the agent reads when a task calls for it.")}
+      action={isAdmin && actions}
+    >
       <Failure error={installing.error} />
       <Loaded query={useQuery(skillsQuery)}>
         {({ skills, problems }) => (
@@ -67,17 +71,28 @@ export function SkillSettings() {
               ))}
             <Rows empty={<Empty icon={Blocks} title={t("No skills yet")} />}>
               {skills.map((skill) => (
-                <Row key={skill.name} title={skill.name} detail={skill.description} badges={skill.editable && <Badge>{t("Custom")}</Badge>}>
+                <Row
+                  key={skill.name}
+                  title={skill.name}
+                  detail={skill.description}
+                  badges={skill.editable && <Badge>{t("Custom")}</Badge>}
+                >
                   {isAdmin && skill.editable && (
                     <RowMenu
                       name={skill.name}
                       editor={(close) => <SkillDialog name={skill.name} onClose={close} />}
                       warning={t("Its files will be gone for good.")}
-                      onDelete={() => api.delete(customPath(skill.name)).then(() => refresh(skillsQuery.queryKey))}
+                      onDelete={() =>
+                        api.delete(customPath(skill.name)).then(() => refresh(skillsQuery.queryKey))
+                      }
                     />
                   )}
                   {isAdmin ? (
-                    <Switch label={skill.name} isOn={skill.enabled} onChange={(enabled) => switching.mutate({ ...skill, enabled })} />
+                    <Switch
+                      label={skill.name}
+                      isOn={skill.enabled}
+                      onChange={(enabled) => switching.mutate({ ...skill, enabled })}
+                    />
                   ) : (
                     !skill.enabled && <Badge>{t("Off")}</Badge>
                   )}
@@ -115,7 +130,14 @@ function SkillDialog({ name, onClose }: { name?: string; onClose: () => void }) 
         {(content) => (
           <Form submit={t("Save")} onSubmit={save} actions={<CancelButton onClick={onClose} />}>
             <Field label="SKILL.md">
-              <textarea name="content" rows={16} defaultValue={content} spellCheck={false} className="font-mono" required />
+              <textarea
+                name="content"
+                rows={16}
+                defaultValue={content}
+                spellCheck={false}
+                className="font-mono"
+                required
+              />
             </Field>
           </Form>
         )}

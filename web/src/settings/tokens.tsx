@@ -41,10 +41,15 @@ export function TokenSettings() {
               <Row
                 key={id}
                 title={name}
-                badges={expires_at && new Date(expires_at) < new Date() && <Badge tone="warning">{t("Expired")}</Badge>}
+                badges={
+                  expires_at &&
+                  new Date(expires_at) < new Date() && <Badge tone="warning">{t("Expired")}</Badge>
+                }
                 detail={[
                   t("Made {date}", { date: formatDate(created_at) }),
-                  expires_at ? t("Valid until {date}", { date: formatDate(expires_at) }) : t("Does not expire"),
+                  expires_at
+                    ? t("Valid until {date}", { date: formatDate(expires_at) })
+                    : t("Does not expire"),
                 ].join(" · ")}
               >
                 <RowMenu

@@ -32,7 +32,9 @@ export function UserSettings() {
               <Row
                 key={user.id}
                 title={user.email}
-                detail={[t("Joined {date}", { date: formatDate(user.created_at) }), user.oauth_provider].filter(Boolean).join(" · ")}
+                detail={[t("Joined {date}", { date: formatDate(user.created_at) }), user.oauth_provider]
+                  .filter(Boolean)
+                  .join(" · ")}
                 badges={
                   <>
                     {user.id === me.id && <Badge>{t("You")}</Badge>}
@@ -44,7 +46,9 @@ export function UserSettings() {
                 <RowMenu
                   name={user.email}
                   editor={(close) => <UserDialog user={user} onClose={close} />}
-                  warning={t("All their chats and files will be gone for good. Disabling the account keeps them.")}
+                  warning={t(
+                    "All their chats and files will be gone for good. Disabling the account keeps them.",
+                  )}
                   onDelete={() => api.delete(`${PATH}/${user.id}`).then(changed)}
                 />
               </Row>
@@ -89,7 +93,11 @@ function NewUserDialog({ onClose }: { onClose: () => void }) {
 
 function UserDialog({ user, onClose }: { user: User; onClose: () => void }) {
   async function save(values: Values) {
-    const changes = { system_role: roleIn(values), disabled: values.has("disabled"), password: values.raw("password") || null };
+    const changes = {
+      system_role: roleIn(values),
+      disabled: values.has("disabled"),
+      password: values.raw("password") || null,
+    };
     await api.patch(`${PATH}/${user.id}`, changes);
     await changed();
   }

@@ -34,7 +34,10 @@ export default function Shell() {
   return (
     <SidebarContext value={sidebar}>
       <div className="flex h-dvh overflow-hidden">
-        <a href="#main" className="fixed -top-20 left-2 z-50 rounded-lg bg-raised px-3 py-2 shadow-float focus:top-2">
+        <a
+          href="#main"
+          className="fixed -top-20 left-2 z-50 rounded-lg bg-raised px-3 py-2 shadow-float focus:top-2"
+        >
           {t("Skip to the content")}
         </a>
         {sidebar.isOpen &&

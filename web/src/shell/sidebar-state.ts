@@ -12,7 +12,11 @@ export function useSidebarState() {
   const hasColumn = useStored(column);
   const [hasDrawer, setDrawer] = useState(false);
   return useMemo(
-    () => ({ isDrawer, isOpen: isDrawer ? hasDrawer : hasColumn, setOpen: isDrawer ? setDrawer : column.set }),
+    () => ({
+      isDrawer,
+      isOpen: isDrawer ? hasDrawer : hasColumn,
+      setOpen: isDrawer ? setDrawer : column.set,
+    }),
     [isDrawer, hasDrawer, hasColumn],
   );
 }

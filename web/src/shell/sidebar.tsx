@@ -1,6 +1,15 @@
-import clsx from "clsx";
-import { ChartColumn, ChevronsUpDown, LogOut, type LucideIcon, PanelLeft, Search, Settings, SquarePen } from "lucide-react";
 import { useQuery } from "@tanstack/react-query";
+import clsx from "clsx";
+import {
+  ChartColumn,
+  ChevronsUpDown,
+  LogOut,
+  type LucideIcon,
+  PanelLeft,
+  Search,
+  Settings,
+  SquarePen,
+} from "lucide-react";
 import { use, useState } from "react";
 import { Link, useLocation } from "wouter";
 import { logOut, setupStatusQuery, useMe } from "~/auth/session";
@@ -31,7 +40,12 @@ export function Sidebar() {
       </div>
       <div className="flex flex-col gap-px px-2 pb-1">
         <PageLink to="/" icon={SquarePen} label={t("New chat")} onClick={onLeave} />
-        <label className={clsx(ROW, "cursor-text outline-accent has-focus-visible:bg-page has-focus-visible:outline-2")}>
+        <label
+          className={clsx(
+            ROW,
+            "cursor-text outline-accent has-focus-visible:bg-page has-focus-visible:outline-2",
+          )}
+        >
           <Search className="text-muted" />
           <input
             id={SEARCH_ID}
@@ -66,7 +80,12 @@ function PageLink({ to, icon: Icon, label, onClick }: PageLinkProps) {
   const [path] = useLocation();
   const isCurrent = path === to || path.startsWith(`${to}/`);
   return (
-    <Link to={to} onClick={onClick} aria-current={isCurrent ? "page" : undefined} className={clsx(ROW, isCurrent && "bg-hover")}>
+    <Link
+      to={to}
+      onClick={onClick}
+      aria-current={isCurrent ? "page" : undefined}
+      className={clsx(ROW, isCurrent && "bg-hover")}
+    >
       <Icon className="text-muted" />
       {label}
     </Link>
@@ -79,7 +98,10 @@ function AccountMenu() {
   const leaving = useAction(logOut);
   const trigger = (
     <button type="button" className={ROW}>
-      <span aria-hidden className="-mx-1 grid size-6 shrink-0 place-items-center rounded-full bg-accent-soft text-xs font-semibold text-accent uppercase">
+      <span
+        aria-hidden
+        className="-mx-1 grid size-6 shrink-0 place-items-center rounded-full bg-accent-soft text-xs font-semibold text-accent uppercase"
+      >
         {[...email][0]}
       </span>
       <span className="grow truncate text-left">{email}</span>

@@ -35,7 +35,8 @@ export function ThreadList({ search, onOpen }: { search: string; onOpen: () => v
     initialPageParam: 0,
     getNextPageParam: (last, pages) => (last.length === PAGE ? pages.length * PAGE : undefined),
     placeholderData: keepPreviousData,
-    refetchInterval: ({ state }) => (state.data?.pages[0]?.some(({ status }) => status === "busy") ? 5000 : false),
+    refetchInterval: ({ state }) =>
+      state.data?.pages[0]?.some(({ status }) => status === "busy") ? 5000 : false,
   });
   const periods = byPeriod(list.data?.pages.flat() ?? []);
   return (
@@ -51,11 +52,18 @@ export function ThreadList({ search, onOpen }: { search: string; onOpen: () => v
         </section>
       ))}
       {list.isSuccess && !periods.length && (
-        <p className="px-2.5 pt-4 text-muted">{search ? t("No chat has that in its title.") : t("Your chats will be here.")}</p>
+        <p className="px-2.5 pt-4 text-muted">
+          {search ? t("No chat has that in its title.") : t("Your chats will be here.")}
+        </p>
       )}
       {!list.data && <Failure error={list.error} retry={list.refetch} />}
       {list.hasNextPage && (
-        <Button look="quiet" className="mt-1 w-full" busy={list.isFetchingNextPage} onClick={() => list.fetchNextPage()}>
+        <Button
+          look="quiet"
+          className="mt-1 w-full"
+          busy={list.isFetchingNextPage}
+          onClick={() => list.fetchNextPage()}
+        >
           {t("Show more")}
         </Button>
       )}
@@ -81,7 +89,11 @@ function ThreadRow({ thread, onOpen }: { thread: Thread; onOpen: () => void }) {
           </span>
         )}
         {thread.status === "interrupted" && (
-          <span role="img" aria-label={t("Waiting for you")} className="mx-1 size-2 shrink-0 rounded-full bg-warning" />
+          <span
+            role="img"
+            aria-label={t("Waiting for you")}
+            className="mx-1 size-2 shrink-0 rounded-full bg-warning"
+          />
         )}
       </Link>
       <ThreadMenu

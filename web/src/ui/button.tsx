@@ -53,7 +53,11 @@ export function Hint({ text, children }: { text: string; children: ReactNode }) 
         {children}
       </Tooltip.Trigger>
       <Tooltip.Portal>
-        <Tooltip.Content sideOffset={6} collisionPadding={8} className="z-50 rounded-md bg-ink px-2 py-1 text-xs text-page">
+        <Tooltip.Content
+          sideOffset={6}
+          collisionPadding={8}
+          className="z-50 rounded-md bg-ink px-2 py-1 text-xs text-page"
+        >
           {text}
         </Tooltip.Content>
       </Tooltip.Portal>

@@ -17,7 +17,9 @@ interface DialogProps {
 function useFocusReturn() {
   const [opener] = useState(() => {
     const menu = document.activeElement?.closest("[role=menu]");
-    return menu ? document.getElementById(menu.getAttribute("aria-labelledby") ?? "") : document.activeElement;
+    return menu
+      ? document.getElementById(menu.getAttribute("aria-labelledby") ?? "")
+      : document.activeElement;
   });
   return () => opener instanceof HTMLElement && opener.focus();
 }
@@ -34,7 +36,9 @@ export function Dialog({ title, onClose, children }: DialogProps) {
             onInteractOutside={(event) => event.preventDefault()}
             className="relative w-full max-w-lg rounded-2xl border bg-page p-5 shadow-float outline-none sm:p-6"
           >
-            <Primitive.Title className="mb-4 pr-8 text-base font-semibold wrap-anywhere">{title}</Primitive.Title>
+            <Primitive.Title className="mb-4 pr-8 text-base font-semibold wrap-anywhere">
+              {title}
+            </Primitive.Title>
             {children}
             <IconButton icon={X} label={t("Close")} onClick={onClose} className="absolute top-4 right-4" />
           </Primitive.Content>
@@ -75,7 +79,11 @@ export function CancelButton({ onClick }: { onClick: () => void }) {
 export function FormDialog({ title, onClose, onSubmit, ...form }: DialogProps & FormProps) {
   return (
     <Dialog title={title} onClose={onClose}>
-      <Form {...form} actions={<CancelButton onClick={onClose} />} onSubmit={(values) => onSubmit(values).then(onClose)} />
+      <Form
+        {...form}
+        actions={<CancelButton onClick={onClose} />}
+        onSubmit={(values) => onSubmit(values).then(onClose)}
+      />
     </Dialog>
   );
 }
@@ -87,7 +95,13 @@ interface DeleteDialogProps extends Omit<DialogProps, "title"> {
 
 export function DeleteDialog({ name, onDelete, onClose, children }: DeleteDialogProps) {
   return (
-    <FormDialog title={t("Delete “{name}”?", { name })} submit={t("Delete")} isDestructive onSubmit={onDelete} onClose={onClose}>
+    <FormDialog
+      title={t("Delete “{name}”?", { name })}
+      submit={t("Delete")}
+      isDestructive
+      onSubmit={onDelete}
+      onClose={onClose}
+    >
       <p className="text-muted">{children}</p>
     </FormDialog>
   );

@@ -13,7 +13,13 @@ interface DisclosureProps {
 }
 
 /** Its content is drawn only while it is open, which keeps a long thread light. */
-export function Disclosure({ summary, opensByItself = false, isFixed, className, children }: DisclosureProps) {
+export function Disclosure({
+  summary,
+  opensByItself = false,
+  isFixed,
+  className,
+  children,
+}: DisclosureProps) {
   const [chosen, choose] = useState<boolean>();
   const isOpen = isFixed || (chosen ?? opensByItself);
   return (

@@ -100,7 +100,15 @@ export function Checkbox({ label, ...props }: ComponentProps<"input"> & { label:
   );
 }
 
-export function Switch({ label, isOn, onChange }: { label: string; isOn: boolean; onChange: (isOn: boolean) => void }) {
+export function Switch({
+  label,
+  isOn,
+  onChange,
+}: {
+  label: string;
+  isOn: boolean;
+  onChange: (isOn: boolean) => void;
+}) {
   return (
     <Primitive.Root
       aria-label={label}

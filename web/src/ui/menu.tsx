@@ -25,7 +25,10 @@ export function Menu({ trigger, align = "start", children }: MenuProps) {
           align={align}
           sideOffset={6}
           collisionPadding={8}
-          className={clsx(FLOATING, "max-h-(--radix-popper-available-height) max-w-80 min-w-52 overflow-y-auto p-1")}
+          className={clsx(
+            FLOATING,
+            "max-h-(--radix-popper-available-height) max-w-80 min-w-52 overflow-y-auto p-1",
+          )}
         >
           {children}
         </Primitive.Content>
@@ -34,9 +37,21 @@ export function Menu({ trigger, align = "start", children }: MenuProps) {
   );
 }
 
-export function MoreMenu({ about, className, children }: { about: string; className?: string; children: ReactNode }) {
+export function MoreMenu({
+  about,
+  className,
+  children,
+}: {
+  about: string;
+  className?: string;
+  children: ReactNode;
+}) {
   const trigger = (
-    <button type="button" aria-label={t("Actions for {name}", { name: about })} className={clsx(ICON_BUTTON, className)}>
+    <button
+      type="button"
+      aria-label={t("Actions for {name}", { name: about })}
+      className={clsx(ICON_BUTTON, className)}
+    >
       <Ellipsis />
     </button>
   );

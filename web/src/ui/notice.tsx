@@ -17,13 +17,23 @@ export type Tone = keyof typeof TONES;
 
 export function Badge({ tone = "neutral", children }: { tone?: Tone; children: ReactNode }) {
   return (
-    <span className={clsx("shrink-0 rounded-full px-2 py-0.5 text-xs font-medium whitespace-nowrap", TONES[tone])}>
+    <span
+      className={clsx("shrink-0 rounded-full px-2 py-0.5 text-xs font-medium whitespace-nowrap", TONES[tone])}
+    >
       {children}
     </span>
   );
 }
 
-export function Notice({ tone = "neutral", action, children }: { tone?: Tone; action?: ReactNode; children: ReactNode }) {
+export function Notice({
+  tone = "neutral",
+  action,
+  children,
+}: {
+  tone?: Tone;
+  action?: ReactNode;
+  children: ReactNode;
+}) {
   const Icon = ICONS[tone];
   return (
     <div
@@ -57,12 +67,26 @@ export function Loading() {
   );
 }
 
-export function Loaded<T>({ query, children }: { query: UseQueryResult<T>; children: (data: T) => ReactNode }) {
+export function Loaded<T>({
+  query,
+  children,
+}: {
+  query: UseQueryResult<T>;
+  children: (data: T) => ReactNode;
+}) {
   if (query.data !== undefined) return children(query.data);
   return query.error ? <Failure error={query.error} retry={query.refetch} /> : <Loading />;
 }
 
-export function Empty({ icon: Icon, title, children }: { icon: LucideIcon; title: string; children?: ReactNode }) {
+export function Empty({
+  icon: Icon,
+  title,
+  children,
+}: {
+  icon: LucideIcon;
+  title: string;
+  children?: ReactNode;
+}) {
   return (
     <div className="flex flex-col items-center gap-1.5 px-6 py-12 text-center">
       <span className="mb-2 rounded-xl bg-soft p-3 text-muted">

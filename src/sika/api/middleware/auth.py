@@ -9,7 +9,7 @@ from sika.api.credentials import AUTH_ROUTES, token_of
 from sika.api.errors import response_to
 from sika.api.guests import admit_guest, is_open_to_guests
 from sika.api.origins import require_this_machine
-from sika.api.routers.web import WEB_PATHS
+from sika.api.routers.web import is_for_web_app
 from sika.api.services import services_of
 from sika.errors import AuthError, SikaError
 from sika.storage import users
@@ -17,7 +17,7 @@ from sika.storage import users
 DOCS_ASSETS = "/docs/assets"
 
 _PUBLIC = re.compile(
-    rf"/health|/ready|/(api/)?ok|/docs|/docs/oauth2-redirect|{DOCS_ASSETS}/.*|/redoc|/openapi\.json|{WEB_PATHS}"
+    rf"/health|/ready|/(api/)?ok|/docs|/docs/oauth2-redirect|{DOCS_ASSETS}/.*|/redoc|/openapi\.json"
     rf"|/api{AUTH_ROUTES}/(setup-status|initialize|register|login/local|token|logout|providers|(oauth|callback)/[^/]+)"
 )
 _HOW = (
@@ -46,7 +46,7 @@ async def _identify(request: HTTPConnection, receive: Receive) -> Receive:
     if sika.auth.is_off:
         require_this_machine(request)
         request.scope["user"] = await sika.database.read(users.sole_user)
-    elif not _PUBLIC.fullmatch(request.scope["path"]):
+    elif not (_PUBLIC.fullmatch(request.scope["path"]) or is_for_web_app(request.scope)):
         try:
             if not (token := token_of(request)):
                 raise AuthError("not_authenticated", _HOW)

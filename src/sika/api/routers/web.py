@@ -7,6 +7,7 @@ from pathlib import Path
 
 from fastapi import APIRouter, Request, Response
 from fastapi.responses import HTMLResponse
+from starlette.types import Scope
 
 from sika.errors import NotFoundError
 
@@ -16,7 +17,8 @@ BUILT = Path(__file__).parents[2] / "static"
 
 _PAGES = ("/", "/login", "/setup", "/auth/callback", "/chat/{rest}", "/runs", "/settings", "/settings/{rest}")
 _ASSET = "/assets/{name}"
-WEB_PATHS = "|".join(re.sub(r"\{\w+\}", "[^/]+", path) for path in (*_PAGES, _ASSET))
+_METHODS = ["GET", "HEAD"]
+_PATHS = re.compile("|".join(re.sub(r"\{\w+\}", "[^/]+", path) for path in (*_PAGES, _ASSET)))
 
 # Whatever a model writes, the browser runs only our scripts and fetches only from this server.
 _POLICY = (
@@ -46,6 +48,11 @@ _NOT_BUILT = """\
 """
 
 
+def is_for_web_app(scope: Scope) -> bool:
+    """With another method, the same path may be a route of the operator's own."""
+    return scope.get("method") in _METHODS and bool(_PATHS.fullmatch(scope["path"]))
+
+
 async def page() -> Response:
     try:
         html = await asyncio.to_thread((BUILT / "index.html").read_bytes)
@@ -55,10 +62,10 @@ async def page() -> Response:
 
 
 for _path in _PAGES:
-    router.add_api_route(_path, page, methods=["GET", "HEAD"])
+    router.add_api_route(_path, page, methods=_METHODS)
 
 
-@router.get(_ASSET)
+@router.api_route(_ASSET, methods=_METHODS)
 async def asset(name: str, request: Request) -> Response:
     return await asyncio.to_thread(_asset, name, "gzip" in request.headers.get("accept-encoding", ""))
 
