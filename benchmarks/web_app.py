@@ -76,9 +76,13 @@ async def main(server: Server, model: ScriptedModel) -> None:
         network.on("Network.dataReceived", lambda event: received.append(event["dataLength"]))
         await network.send("Network.enable")
         threads = {length: await thread_of(length, client, model) for length in LENGTHS}
-        for length, thread_id in threads.items():
-            copies = [(await client.threads.copy(thread_id))["thread_id"] for _ in range(ROUNDS)]
-            rounds = [await one_round(tab, model, copy, received) for copy in copies]
+        # All are made first, so that the sidebar is as long in each round.
+        copies = {
+            length: [(await client.threads.copy(thread_id))["thread_id"] for _ in range(ROUNDS)]
+            for length, thread_id in threads.items()
+        }
+        for length in LENGTHS:
+            rounds = [await one_round(tab, model, copy, received) for copy in copies[length]]
             for name in rounds[0]:
                 found = [one[name] for one in rounds]
                 print(f"{length} messages, {name}: {statistics.median(found):.0f} ({min(found):.0f} to {max(found):.0f})")

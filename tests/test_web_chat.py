@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 from playwright.async_api import expect
 from support.chat import Chat
+from support.relay import Relay
 from support.scripted_model import Reply, in_turn, words
 from support.server import PASSWORD
 from support.web import IN_CHROMIUM, Tab, chromium, tab  # noqa: F401
@@ -13,6 +14,11 @@ from support.web import IN_CHROMIUM, Tab, chromium, tab  # noqa: F401
 pytestmark = IN_CHROMIUM
 
 OUTPUTS = "/mnt/user-data/outputs"
+DROP = """(target, [name, text]) => {
+  const dataTransfer = new DataTransfer();
+  dataTransfer.items.add(new File([text], name));
+  target.dispatchEvent(new DragEvent("drop", { dataTransfer, bubbles: true }));
+}"""
 
 
 def handing_over(files):
@@ -60,7 +66,7 @@ async def test_from_set_up_to_the_first_answer(chromium, own_server, model):
 async def test_from_an_upload_to_an_artifact(tab, model):
     read = Reply(calls=[("read_file", {"path": "/mnt/user-data/uploads/sales.csv"})])
     script = model.script(read, *handing_over({"report.md": "# Sales\n\nNorth leads."}), "Here it is.")
-    await tab.attach("sales.csv", b"region,total\nNorth,42\n")
+    await tab.box.evaluate(DROP, ["sales.csv", "region,total\nNorth,42\n"])
     await tab.sees("22 B")
     await tab.send(script.text)
     await tab.answered("Here it is.")
@@ -88,6 +94,20 @@ async def test_a_reload_mid_answer_loses_and_doubles_nothing(tab, model):
     await expect(tab.answer.locator("p")).to_have_text(["Adding.", "".join(words(20))])
     await expect(tab.questions).to_have_count(1)
     await expect(tab.box).to_have_value("A draft")
+
+
+async def test_a_dropped_connection_mid_answer_is_rejoined(tab, server, model):
+    reply = Reply(words(20), pause_after=10)
+    async with Relay.to(server.port) as relay:
+        await tab.page.goto(relay.url)
+        await tab.send(model.script(reply).text)
+        await expect(tab.answer).to_contain_text("w9")
+        relay.drop_connections()
+        reply.pause_after = 15
+        await expect(tab.answer.locator("p")).to_have_text("".join(words(15)))
+        reply.resume.set()
+        await tab.answered("w19")
+        await expect(tab.answer.locator("p")).to_have_text("".join(words(20)))
 
 
 async def test_stop_keeps_what_was_said(tab, model):

@@ -59,6 +59,7 @@ export const TurnView = memo(function TurnView(props: TurnProps) {
             )}
             <span className="ml-2 text-xs text-muted">
               {ending === "stopped" && t("Stopped")}
+              {!parts.length && !ending && t("No answer")}
               {ending === "length" && t("Cut off at the model's limit")}
             </span>
           </div>

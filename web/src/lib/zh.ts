@@ -133,6 +133,7 @@ export const zh = {
   Image: "图片",
   "Good answer": "回答得好",
   "Bad answer": "回答得不好",
+  "No answer": "没有回答",
   Regenerate: "重新生成",
   Stopped: "已停止",
   "Cut off at the model's limit": "已达到模型的长度上限",

@@ -110,7 +110,7 @@ export const Markdown = memo(function Markdown({ text, isStreaming = false, isSm
   return (
     <Boundary fallback={<p className="whitespace-pre-wrap wrap-anywhere">{text}</p>}>
       <Streamdown
-        className={clsx("prose space-y-[revert-layer]", isSmall && "text-sm leading-6")}
+        className={clsx("prose", isSmall && "text-sm leading-6")}
         components={COMPONENTS}
         remarkPlugins={REMARK}
         rehypePlugins={NO_PLUGINS}
