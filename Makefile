@@ -20,7 +20,7 @@ WEB_PACKAGES := web/node_modules/.package-lock.json
 
 .PHONY: install web check-web serve serve-local test test-real-model check constraints
 
-install: $(VENV)/installed
+install: $(VENV)/installed web
 
 ifneq ($(HAS_NODE),)
 web: $(WEB_APP)
@@ -32,19 +32,19 @@ web check-web:
 	@echo "Node.js 20.19 or newer was not found, so the web app is left out."
 endif
 
-serve: install web
+serve: install
 	$(BIN)/sika serve $(ARGS)
 
 serve-local: $(VENV)/installed-local web
 	$(BIN)/sika serve --local-model $(MODEL) $(ARGS)
 
-test: install web
+test: install
 	$(BIN)/pytest --numprocesses 3 --dist loadfile $(ARGS)
 
 test-real-model: $(VENV)/installed-local
 	$(BIN)/pytest -m real_model --capture no
 
-check: install check-web
+check: $(VENV)/installed check-web
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
