@@ -18,7 +18,8 @@ from support.web import Tab, launched_chromium
 LENGTHS = (4, 500)
 ROUNDS = 5
 SECTION = (
-    "## A heading\n\nSome **bold** text and `code`, in a sentence of an ordinary length. " + "More words. " * 15
+    "## A heading\n\nSome **bold** text and `code`, in a sentence of an ordinary length. "
+    + "More words. " * 15
 ) + "\n\n- one\n- two\n\n```python\nprint('hello')\n```\n\n| a | b |\n|---|---|\n| 1 | 2 |\n\n"
 LONG_ANSWER = SECTION * 12 + "The end."
 
@@ -85,13 +86,18 @@ async def main(server: Server, model: ScriptedModel) -> None:
             rounds = [await one_round(tab, model, copy, received) for copy in copies[length]]
             for name in rounds[0]:
                 found = [one[name] for one in rounds]
-                print(f"{length} messages, {name}: {statistics.median(found):.0f} ({min(found):.0f} to {max(found):.0f})")
+                spread = f"{min(found):.0f} to {max(found):.0f}"
+                print(f"{length} messages, {name}: {statistics.median(found):.0f} ({spread})")
 
 
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as folder:
         scripted = ScriptedModel()
-        config = {"models": [scripted.entry()], "suggestions": {"enabled": False}, "summarization": {"enabled": False}}
+        config = {
+            "models": [scripted.entry()],
+            "suggestions": {"enabled": False},
+            "summarization": {"enabled": False},
+        }
         sika = Server(Path(folder), config).start()
         try:
             asyncio.run(main(sika, scripted))

@@ -111,8 +111,10 @@ async def test_a_dropped_connection_mid_answer_is_rejoined(tab, server, model):
 
 
 async def test_stop_keeps_what_was_said(tab, model):
-    await tab.send(model.script(Reply(words(20), pause_after=5)).text)
+    script = model.script(Reply(words(20), pause_after=5))
+    await tab.send(script.text)
     await expect(tab.answer).to_contain_text("w4")
+    await expect(tab.page.get_by_role("heading", level=1)).to_have_text(script.text)
     await tab.click("Stop")
     await tab.answered("Stopped")
     await expect(tab.answer.locator("p")).to_have_text("".join(words(5)))
@@ -135,7 +137,9 @@ async def test_a_clarification_is_answered_by_a_click_or_by_typing(tab, model):
     await tab.answered("Ordered.")
     told = [request["messages"][-1]["content"] for request in script.requests[1:3]]
     assert told == ["The user answered: Blue", "The user answered: Large"]
-    await expect(tab.answer.locator("p")).to_have_text(["Which colour?", "Blue", "Which size?", "Large", "Ordered."])
+    await expect(tab.answer.locator("p")).to_have_text(
+        ["Which colour?", "Blue", "Which size?", "Large", "Ordered."]
+    )
 
 
 async def test_calls_are_allowed_changed_and_rejected(tab, server, model):
@@ -260,9 +264,10 @@ def elsewhere():
 async def test_hostile_text_runs_no_script_and_fetches_nothing(tab, model, elsewhere):
     url, script = f"http://127.0.0.1:{elsewhere.getsockname()[1]}/leak", "console.log('script ran')"
     html = (
-        f'<h1>Page</h1><script>{script}</script><img src="{url}" onerror="{script}"><iframe src="{url}"></iframe>'
-        f'<link rel="preconnect" href="{url}"><link rel="stylesheet" href="{url}">'
-        f'<meta http-equiv="refresh" content="0;{url}"><style>@import "{url}"; h1 {{background: url({url})}}</style>'
+        f'<h1>Page</h1><script>{script}</script><img src="{url}" onerror="{script}">'
+        f'<iframe src="{url}"></iframe><link rel="preconnect" href="{url}"><link rel="stylesheet" href="{url}">'
+        f'<meta http-equiv="refresh" content="0;{url}">'
+        f'<style>@import "{url}"; h1 {{background: url({url})}}</style>'
         f'<video poster="{url}"></video><object data="{url}"></object><a href="{url}">Onward</a>'
     )
     markdown = (
@@ -290,7 +295,9 @@ async def test_hostile_text_runs_no_script_and_fetches_nothing(tab, model, elsew
     await expect(frame.get_by_role("heading", name="Page")).to_be_visible()
 
     assert "script ran" not in logged
-    await expect(tab.page.locator("main [href^='javascript:'], main script, main img[src*=leak]")).to_have_count(0)
+    await expect(
+        tab.page.locator("main [href^='javascript:'], main script, main img[src*=leak]")
+    ).to_have_count(0)
     with pytest.raises(BlockingIOError):
         elsewhere.accept()
 

@@ -49,4 +49,6 @@ async def test_an_operators_routes_stay_behind_auth_at_the_paths_of_pages(own_se
             assert "operator" not in (await stranger.get(path)).text
             assert (await stranger.get(f"/api{path}")).status_code == 401
             assert (await stranger.post(path)).status_code == 401
-            assert (await user.post(path)).json() == (await user.get(f"/api{path}")).json() == "the operator's"
+            assert (
+                (await user.post(path)).json() == (await user.get(f"/api{path}")).json() == "the operator's"
+            )

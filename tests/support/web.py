@@ -107,7 +107,9 @@ class Tab:
             if not AXE.exists():
                 pytest.skip("axe-core is not installed; `make web` does that")
             await self.page.evaluate(AXE.read_text())
-        found = await self.page.evaluate("axe.run({iframes: false, preload: false, resultTypes: ['violations']})")
+        found = await self.page.evaluate(
+            "axe.run({iframes: false, preload: false, resultTypes: ['violations']})"
+        )
         serious = [
             (rule["id"], node["html"], node["failureSummary"])
             for rule in found["violations"]

@@ -50,7 +50,9 @@ def base_url_of(model: ModelSettings) -> str | None:
 
 def provider_of(model: ModelSettings) -> ProviderId:
     place = (model.use, base_url_of(model))
-    return next((id_ for id_, known in PROVIDERS.items() if (known.use, known.base_url) == place), "compatible")
+    return next(
+        (id_ for id_, known in PROVIDERS.items() if (known.use, known.base_url) == place), "compatible"
+    )
 
 
 async def check(model: ModelSettings, transport: Transport) -> ModelCatalog:

@@ -19,6 +19,7 @@ import { type Draft, nextThreadId } from "./draft";
 import { DropZone } from "./drop-zone";
 import { ChatHeader } from "./header";
 import { clarificationsIn } from "./interrupts";
+import { openingOf } from "./threads";
 import { TodoList } from "./todo-list";
 import { Transcript } from "./transcript";
 import { newQuestion, useConversation } from "./use-conversation";
@@ -56,6 +57,7 @@ function Chat({ threadId, isNew }: { threadId: string; isNew: boolean }) {
     if (run && question && !files.length) {
       return starting.mutateAsync({ options: optionsOf(run), answers: { [question.id]: text } });
     }
+    if (isNew) openingOf(threadId).set(text.trim().slice(0, 60));
     return starting.mutateAsync({ options: choices.options, message: newQuestion(text, files) });
   }
 

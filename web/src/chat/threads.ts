@@ -1,6 +1,7 @@
 import type { Interrupt } from "@langchain/langgraph-sdk";
 import { api, request } from "~/lib/api";
 import { t } from "~/lib/i18n";
+import { stored } from "~/lib/stored";
 
 /** One way in which a conversation went on from some message, and the checkpoint where it was left. */
 export interface Branch {
@@ -35,6 +36,9 @@ export function patchThread(id: string, changes: { title?: string; metadata?: Th
   });
 }
 
+/** The server names a thread when its first run ends. Until then it goes by how it began. */
+export const openingOf = (threadId: string) => stored("sessionStorage", `opening:${threadId}`, "");
+
 export function titleOf(thread: Thread | undefined) {
-  return thread?.title || t("New chat");
+  return (thread && (thread.title || openingOf(thread.thread_id).get())) || t("New chat");
 }

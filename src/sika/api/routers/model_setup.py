@@ -156,7 +156,9 @@ async def list_connections(sika: Sika, _: Admin) -> Connections:
     return Connections(
         models=[_shown(model) for model in sika.config.settings.models],
         providers=[
-            ProviderOut(id=id_, base_url=p.base_url, needs_key=bool(p.key_variable), model=model and model.model)
+            ProviderOut(
+                id=id_, base_url=p.base_url, needs_key=bool(p.key_variable), model=model and model.model
+            )
             for (id_, p), model in zip(PROVIDERS.items(), usual, strict=True)
         ],
     )
@@ -173,7 +175,9 @@ async def try_model(body: Trial, sika: Sika, _: Admin) -> TrialResult:
     """Asks the model for one word. Nothing is saved."""
     stored = _stored(sika, body.name) if body.name else None
     try:
-        await providers.try_out(_changed(stored, _changes(stored, body)) if stored else await _new(sika, body))
+        await providers.try_out(
+            _changed(stored, _changes(stored, body)) if stored else await _new(sika, body)
+        )
     except ModelCallError as error:
         return TrialResult(ok=False, error=str(error))
     return TrialResult(ok=True)
