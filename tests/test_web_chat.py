@@ -265,8 +265,8 @@ async def test_hostile_text_runs_no_script_and_fetches_nothing(tab, model, elsew
     url, script = f"http://127.0.0.1:{elsewhere.getsockname()[1]}/leak", "console.log('script ran')"
     html = (
         f'<h1>Page</h1><script>{script}</script><img src="{url}" onerror="{script}">'
-        f'<iframe src="{url}"></iframe><link rel="preconnect" href="{url}"><link rel="stylesheet" href="{url}">'
-        f'<meta http-equiv="refresh" content="0;{url}">'
+        f'<iframe src="{url}"></iframe><link rel="preconnect" href="{url}">'
+        f'<link rel="stylesheet" href="{url}"><meta http-equiv="refresh" content="0;{url}">'
         f'<style>@import "{url}"; h1 {{background: url({url})}}</style>'
         f'<video poster="{url}"></video><object data="{url}"></object><a href="{url}">Onward</a>'
     )
