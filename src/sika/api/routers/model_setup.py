@@ -135,7 +135,9 @@ def _changes(stored: ModelSettings, body: ModelIn) -> Json:
         if was.has_key and not body.api_key:
             raise InvalidInputError("api_key", "the stored key is not sent to a new address; enter it again")
         changes |= {"base_url": body.base_url, "api_base": None, "api_key": NO_KEY}
-    return changes | without_nulls({"api_key": body.api_key})
+    if body.api_key:
+        changes["api_key"] = body.api_key
+    return changes
 
 
 def _changed(stored: ModelSettings, changes: Json) -> ModelSettings:
@@ -157,7 +159,10 @@ async def list_connections(sika: Sika, _: Admin) -> Connections:
         models=[_shown(model) for model in sika.config.settings.models],
         providers=[
             ProviderOut(
-                id=id_, base_url=p.base_url, needs_key=bool(p.key_variable), model=model and model.model
+                id=id_,
+                base_url=p.base_url,
+                needs_key=bool(p.key_variable),
+                model=model.model if model else None,
             )
             for (id_, p), model in zip(PROVIDERS.items(), usual, strict=True)
         ],
