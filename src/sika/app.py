@@ -34,6 +34,7 @@ from sika.api.routers import (
     all_runs,
     artifacts,
     assistants,
+    channels,
     crons,
     feedback,
     logins,
@@ -61,6 +62,9 @@ from sika.api.routers import (
 )
 from sika.api.services import Services
 from sika.auth.service import Auth
+from sika.channels.answers import Answers
+from sika.channels.intake import Intake
+from sika.channels.service import Channels
 from sika.config.defaults import HOW_TO_ADD_A_MODEL
 from sika.config.live import LiveConfig
 from sika.config.locations import Locations
@@ -125,6 +129,7 @@ _ROUTERS = (
     skills,
     mcp,
     model_setup,
+    channels,
     logins,
     sign_on,
     tokens,
@@ -305,10 +310,13 @@ async def _start_work(sika: Services, resources: AsyncExitStack) -> None:
         sika.editor.expire,
         Retention(config, sika.database, sika.editor).sweep,
     ]
+    intake = Intake(config, sika.database, sika.runs, sika.workspaces, sika.uploads)
+    answers = Answers(sika.database, sika.follower, sika.states, sika.workspaces)
     for routine in (
         every(lambda: config.settings.runs.sweep_seconds, [sika.coordination.bridge.expire, config.refresh]),
         every(lambda: config.settings.runs.sweep_seconds, sweeps, partial(alone, "sweeps")),
         every(lambda: _TICK_SECONDS, [sika.crons.fire_due, webhooks.send_due], partial(alone, "crons")),
+        Channels(intake, answers, alone).running(),
     ):
         await resources.enter_async_context(routine)
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 from typing import Any, TypeVar
 
+from sika.config.channels import CHANNEL_NAMES
 from sika.config.draft import Draft, Key, key_of
 from sika.config.tools import WebFetchSettings, WebSearchSettings
 from sika.errors import SettingError
@@ -94,6 +95,7 @@ _ALWAYS_SO = {
     "token_usage.enabled": True,
     "safety_finish_reason.enabled": True,
     "agents_api.enabled": True,
+    "channel_connections.enabled": True,
     "skills.container_path": "/mnt/skills",
 }
 _ZERO_MEANS_NO_LIMIT = (
@@ -152,6 +154,7 @@ def translate(tree: Entry, environment: Environment) -> Draft:
     if theirs:
         _complete_tools(draft)
         _keep_sign_on_off(draft)
+        _name_closed_channels(draft)
     _withhold_denied_tools(draft)
     return draft
 
@@ -335,6 +338,15 @@ def _keep_sign_on_off(draft: Draft) -> None:
     """Their default is off, and ours would let in everyone whom the provider knows."""
     if draft.get("auth.oidc.providers") and draft.offer("auth.oidc.enabled", False, ("auth", "oidc")):
         draft.notices.append("Single sign-on is off, as in DeerFlow, until `auth.oidc.enabled` is true.")
+
+
+def _name_closed_channels(draft: Draft) -> None:
+    """With no `allowed_users`, their bots answer everyone."""
+    for name in CHANNEL_NAMES:
+        if _is_on(draft.get(f"channels.{name}.enabled")) and not draft.get(f"channels.{name}.allowed_users"):
+            draft.notices.append(
+                f"`channels.{name}` has no `allowed_users`, so only linked accounts are answered."
+            )
 
 
 def _name_lost_safeguards(draft: Draft, environment: Environment) -> None:

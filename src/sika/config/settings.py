@@ -5,6 +5,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import BeforeValidator, Field, IPvAnyNetwork, SecretStr, model_validator
 
 from sika.config.auth import AuthSettings, LimitSettings
+from sika.config.channels import ChannelSettings
 from sika.config.middleware import (
     MiddlewareSettings,
     SandboxSettings,
@@ -136,6 +137,7 @@ class Settings(Section):
     memory: MemorySettings = MemorySettings()
     skills: SkillSettings = SkillSettings()
     mcp: McpSettings = McpSettings()
+    channels: ChannelSettings = ChannelSettings()
     extensions_file: Name | None = None
     suggestions: SuggestionSettings = SuggestionSettings()
     graphs: Name | None = None

@@ -215,6 +215,60 @@ feedback = Table(
 )
 
 
+def _owner_id() -> Column[Any]:
+    return _required("owner_id", String, ForeignKey("users.user_id", ondelete="CASCADE"), index=True)
+
+
+channel_statuses = Table(
+    "channel_statuses",
+    schema,
+    Column("channel", String, primary_key=True),
+    _required("state", String(20), server_default="starting"),
+    Column("error", String),
+    Column("bot_name", String),
+    Column("restart_asked_at", Timestamp),
+)
+
+channel_codes = Table(
+    "channel_codes",
+    schema,
+    Column("digest", String, primary_key=True),
+    _required("channel", String),
+    _owner_id(),
+    _required("expires_at", Timestamp),
+)
+
+channel_links = Table(
+    "channel_links",
+    schema,
+    Column("channel", String, primary_key=True),
+    Column("sender_id", String, primary_key=True),
+    _required("link_id", String),
+    _required("sender_name", String),
+    _owner_id(),
+    _required("created_at", Timestamp),
+)
+
+channel_conversations = Table(
+    "channel_conversations",
+    schema,
+    Column("address", String, primary_key=True),
+    _owner_id(),
+    _required("thread_id", String),
+    Column("model_name", String),
+)
+
+channel_exchanges = Table(
+    "channel_exchanges",
+    schema,
+    Column("channel", String, primary_key=True),
+    Column("event_id", String, primary_key=True),
+    Column("message", JSON(none_as_null=True)),
+    _required("created_at", Timestamp, index=True),
+    *(Column(name, String) for name in ("notice", "owner_id", "run_id", "reply_id")),
+    _required("parts_sent", Integer),
+)
+
 crons = Table(
     "crons",
     schema,

@@ -1,0 +1,1 @@
+"""Chat platforms: one conversation flow, and an adapter for each."""

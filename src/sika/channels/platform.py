@@ -1,0 +1,97 @@
+"""What an adapter gives the conversation flow, and gets from it."""
+
+import logging
+from collections.abc import Iterator, Mapping
+from contextlib import AbstractAsyncContextManager, contextmanager
+from typing import Literal, Protocol
+
+from pydantic import BaseModel
+
+from sika.channels.pages import Dialect
+from sika.errors import SikaError, UnavailableError
+
+logger = logging.getLogger(__name__)
+
+Action = Literal["send", "edit"]
+Gaps = Mapping[str, float]
+"""Each rate limit that a call counts against, the narrowest first, with the seconds between two calls."""
+
+
+class RejectedError(SikaError):
+    """The platform will not do this, however often it is asked."""
+
+
+class OutageError(UnavailableError):
+    """The platform cannot be reached or does not accept the credentials, which may pass."""
+
+    retry_after: float = 0
+
+
+class SlowDownError(OutageError):
+    def __init__(self, seconds: float) -> None:
+        super().__init__(f"The platform asks to wait for {seconds:g} s.")
+        self.retry_after = seconds
+
+
+class Attachment(BaseModel):
+    name: str
+    reference: str  # whatever the adapter needs to download it
+    size: int | None = None
+
+
+class Incoming(BaseModel):
+    event_id: str  # the same each time that this message is delivered
+    message_id: str
+    chat_id: str
+    topic_id: str = ""
+    is_group: bool
+    sender_id: str
+    sender_name: str = ""
+    text: str
+    attachments: list[Attachment] = []
+    # It does not address the bot, but lies in a topic that its sender began, perhaps with the bot.
+    is_follow_up: bool = False
+
+    def address(self, channel: str) -> str:
+        """Each address has a thread of its own."""
+        return "/".join((channel, self.chat_id, self.topic_id, self.sender_id))
+
+
+class Inbox(Protocol):
+    async def connected(self, bot_name: str) -> None: ...
+
+    async def receive(self, message: Incoming) -> None:
+        """Once this returns the message is stored, and can be acknowledged."""
+
+
+class Platform(Protocol):
+    """Its calls raise RejectedError or OutageError. `to` is the message that is being answered."""
+
+    dialect: Dialect
+    max_file_bytes: int
+
+    def opened(self) -> AbstractAsyncContextManager[object]:
+        """Holds what the calls share. It needs no network."""
+
+    async def listen(self, inbox: Inbox) -> None:
+        """Passes on the messages that are meant for the bot, until the connection is lost."""
+
+    def gaps(self, to: Incoming, action: Action) -> Gaps: ...
+
+    async def send(self, to: Incoming, text: str, *, plain: bool, part: int) -> str:
+        """Returns the new message's id. `part` tells it from the other messages of this reply."""
+
+    async def edit(self, to: Incoming, message_id: str, text: str, *, plain: bool) -> None: ...
+
+    async def send_file(self, to: Incoming, name: str, content: bytes, *, part: int) -> None: ...
+
+    async def download(self, message: Incoming, attachment: Attachment) -> bytes: ...
+
+
+@contextmanager
+def skipping_unreadable(channel: str) -> Iterator[None]:
+    """An event of a shape that we do not know must not hold up those behind it."""
+    try:
+        yield
+    except (LookupError, TypeError, ValueError, AttributeError):
+        logger.exception("Skipped an event from %s that could not be read.", channel)

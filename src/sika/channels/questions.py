@@ -1,0 +1,57 @@
+"""A paused run's questions as chat text, and chat text as their answers."""
+
+import json
+from collections.abc import Sequence
+from typing import Any
+
+from sika.channels.markdown import literal
+from sika.storage.records import Json
+
+
+def is_approval(question: Any) -> bool:
+    return isinstance(question, dict) and "action_requests" in question
+
+
+def is_clarification(question: Any) -> bool:
+    return isinstance(question, dict) and question.get("type") == "clarification"
+
+
+def worded(questions: Sequence[Any]) -> list[str]:
+    texts = [text for question in questions for text in _worded(question)]
+    if any(map(is_approval, questions)):
+        texts.append("Answer **yes** or **no**, or `/reject` with a reason.")
+    return texts
+
+
+def decisions(interrupts: Sequence[Json], decision: Json) -> Json:
+    """The same decision for every call that waits."""
+    return {
+        found["id"]: {"decisions": [decision] * len(found["value"]["action_requests"])}
+        for found in interrupts
+        if is_approval(found["value"])
+    }
+
+
+def answers(interrupts: Sequence[Json], text: str) -> Json:
+    """Empty for the lead agent's own questions, since it knows what a plain message means for them."""
+    questions = [found["value"] for found in interrupts]
+    is_own = any(is_approval(question) or is_clarification(question) for question in questions)
+    return {} if is_own else {found["id"]: text for found in interrupts}
+
+
+def _worded(question: Any) -> list[str]:
+    if is_approval(question):
+        return [
+            f"Allow **{literal(call['name'])}** to run?\n{_as_code(call['args'])}"
+            for call in question["action_requests"]
+        ]
+    if is_clarification(question):
+        fields = [field.get("label") or field.get("name") for field in question.get("fields") or ()]
+        choices = "\n".join(f"- {literal(str(each))}" for each in [*(question.get("options") or ()), *fields])
+        return [question.get("context") or "", question["question"], choices]
+    return [question if isinstance(question, str) else _as_code(question)]
+
+
+def _as_code(value: Any) -> str:
+    # No line of JSON begins with a backtick, so none can close the block.
+    return f"```json\n{json.dumps(value, indent=2, ensure_ascii=False, default=str)}\n```"
