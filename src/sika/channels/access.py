@@ -45,7 +45,7 @@ def user_for(db: Connection, channel: str, settings: BotSettings, sender_id: str
             f"I do not know you yet. If you have an account, {_HOW_TO_LINK}. "
             f"Otherwise ask an admin to add {sender_id} to channels.{channel}.allowed_users."
         )
-    return _enabled(_chat_account(db, f"{channel}:{sender_id}"))
+    return _enabled(_chat_account(db, f"{sender_id} ({channel})"))
 
 
 def _chat_account(db: Connection, name: str) -> User:

@@ -1,6 +1,7 @@
 """What a run has to say in a chat: its text so far, and in the end its whole answer."""
 
 import asyncio
+import os
 from contextlib import suppress
 from dataclasses import dataclass, field
 
@@ -100,7 +101,8 @@ def _artifacts(run: Run, files: ThreadFiles, values: Json, added: list[Json]) ->
     found, started = [], (run.started_at or run.created_at).timestamp()
     for artifact in values.get("artifacts", ()):
         with suppress(InvalidInputError, NotFoundError):
-            path = paths.parse(str(artifact))
-            if path in presented or files.status(path).st_mtime >= started:
+            with files.open(path := paths.parse(str(artifact))) as file:
+                is_changed = os.fstat(file.fileno()).st_mtime >= started
+            if is_changed or path in presented:
                 found.append(path)
     return found

@@ -1,4 +1,4 @@
-"""Accepts a message. Its run or notice is stored in the transaction that marks it, so it takes effect once."""
+"""Accepts a message. One transaction marks it and stores its run or notice, so it takes effect once."""
 
 import asyncio
 import io
@@ -71,7 +71,7 @@ class Intake:
         known = channels.conversation_at(db, fresh.address)
         if known is None or known.owner_id != user.user_id:
             known = fresh
-        if known.model_name not in (model.name for model in self.config.settings.models):
+        if known.model_name not in [model.name for model in self.config.settings.models]:
             known = replace(known, model_name=None)
         # Its id stays taken for a while after the thread is deleted.
         if threads.is_taken(db, known.thread_id) and not threads.find(db, user.user_id, known.thread_id):

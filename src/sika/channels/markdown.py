@@ -11,7 +11,8 @@ from markdown_it.tree import SyntaxTreeNode
 
 Style = Literal["bold", "italic", "struck", "code"]
 
-_PARSER = MarkdownIt("commonmark", {"html": False}).enable(["table", "strikethrough"])
+# A list of sources looks like definitions of links, which would not be shown.
+_PARSER = MarkdownIt("js-default").disable("reference")
 _STYLES: dict[str, Style] = {"strong": "bold", "em": "italic", "s": "struck", "code_inline": "code"}
 # Other schemes can mention a user or open an app.
 _WEB_LINK = re.compile("https?://|mailto:", re.IGNORECASE)
@@ -53,7 +54,11 @@ def literal(text: str) -> str:
 
 
 def parse(markdown: str) -> list[Block]:
-    return [block for block in _blocks(SyntaxTreeNode(_PARSER.parse(markdown)), 0) if block.text.strip()]
+    try:
+        blocks = [*_blocks(SyntaxTreeNode(_PARSER.parse(markdown)), 0)]
+    except RecursionError:
+        blocks = [Block([Span(markdown)])]
+    return [block for block in blocks if block.text.strip()]
 
 
 def _blocks(node: SyntaxTreeNode, depth: int) -> Iterator[Block]:

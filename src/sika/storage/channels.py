@@ -80,7 +80,7 @@ def all_statuses(db: Connection) -> dict[str, Status]:
     return {status.channel: status for status in all_as(Status, db.execute(select_as(Status, statuses)))}
 
 
-def report(db: Connection, channel: str, state: BotState, error: str | None = None, **more: Any) -> None:
+def report(db: Connection, /, channel: str, state: BotState, error: str | None = None, **more: Any) -> None:
     upsert(db, statuses, {"channel": channel}, {"state": state.value, "error": error, **more})
 
 
@@ -155,7 +155,7 @@ def lock_exchange(db: Connection, exchange: Exchange) -> Exchange:
     return Exchange(*db.execute(select_as(Exchange, exchanges).where(_is(exchange)).with_for_update()).one())
 
 
-def update_exchange(db: Connection, exchange: Exchange, **changes: Any) -> Exchange:
+def update_exchange(db: Connection, /, exchange: Exchange, **changes: Any) -> Exchange:
     db.execute(exchanges.update().where(_is(exchange)).values(changes))
     return replace(exchange, **changes)
 

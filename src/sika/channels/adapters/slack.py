@@ -85,7 +85,7 @@ class Adapter:
             with _translating_errors():
                 me = await self._web.auth_test()
                 socket.wss_uri = (await self._web.apps_connections_open(app_token=self._app_token))["url"]
-                await asyncio.wait_for(socket.connect(), _TIMEOUT_SECONDS)
+                await asyncio.wait_for(socket.connect(), _TIMEOUT_SECONDS)  # type: ignore[no-untyped-call]
                 await inbox.connected(me["user"])
                 # The SDK holds this lock while it moves to a new connection, as Slack asks every few hours.
                 while socket.connect_operation_lock.locked() or await socket.is_connected():
@@ -180,7 +180,7 @@ def _incoming(event: Json, bot_id: str) -> Incoming | None:
         event_id=f"{event['channel']}/{event['ts']}",
         message_id=event["ts"],
         chat_id=event["channel"],
-        topic_id=event.get("thread_ts", event["ts"] if is_group else ""),
+        topic_id=event.get("thread_ts") or (event["ts"] if is_group else ""),
         is_group=is_group,
         sender_id=event["user"],
         text=html.unescape(_REFERENCE.sub(partial(_readable, bot_id), text)),
