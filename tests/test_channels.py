@@ -6,8 +6,6 @@ depend on the platform is tested on Feishu, whose limits are the loosest.
 
 import asyncio
 import signal
-import sqlite3
-from contextlib import closing
 from dataclasses import dataclass
 
 import pytest
@@ -55,14 +53,12 @@ class Bots:
 
         return await eventually(reached, patience=90)
 
-    def sql(self, statement):
-        with closing(sqlite3.connect(self.server.home / "sika.db")) as db, db:
-            return db.execute(statement).fetchall()
-
     async def settled(self):
         """Every event is acknowledged, and every reply is out."""
         await eventually(lambda: not any(platform.unacknowledged for platform in self.platforms))
-        await eventually(lambda: not self.sql("SELECT 1 FROM channel_exchanges WHERE message IS NOT NULL"))
+        await eventually(
+            lambda: not self.server.sql("SELECT 1 FROM channel_exchanges WHERE message IS NOT NULL")
+        )
 
     async def link(self, person):
         account = await self.server.new_user()
@@ -73,7 +69,7 @@ class Bots:
 
 
 @pytest.fixture(scope="module")
-def running_bots(tmp_path_factory, base_config, model):
+def running_bots(pytestconfig, tmp_path_factory, base_config, backend_config, model):
     platforms = Feishu(), Slack(), Telegram()
     channels = {each.name: {"enabled": True, "allowed_users": ALLOWED, **each.settings} for each in platforms}
     config = base_config | {
@@ -89,7 +85,8 @@ def running_bots(tmp_path_factory, base_config, model):
         | {"session": {"context": {"colour": "red"}, "users": {"99": {"context": {"colour": "blue"}}}}},
     }
     model.by_model["titler"] = "TITLE-MARKER"
-    server = Server(tmp_path_factory.mktemp("channels"), config).start()
+    backend = backend_config("cluster" if pytestconfig.option.cluster else "sqlite")
+    server = Server(tmp_path_factory.mktemp("channels"), config, backend=backend).start()
     yield Bots(server, *platforms, iter(ALLOWED))
     server.close()
     for platform in platforms:
@@ -282,7 +279,7 @@ async def test_a_link_ends_with_its_account_or_when_it_is_removed(bots, model):
     other = (await http.post("/channels/telegram/connect")).json()
     assert other["url"] == f"https://t.me/sika_bot?start={other['code']}"
     await person.ask(f"/connect {other['code']}", "wrong, used or expired")
-    bots.sql("UPDATE channel_codes SET expires_at = '2020-01-01 00:00:00'")
+    bots.server.sql("UPDATE channel_codes SET expires_at = '2020-01-01 00:00:00'")
     await person.ask(f"/connect {spare}", "wrong, used or expired")
     await bots.link(person)
     assert (await admin.delete(f"/v1/auth/users/{account.id}")).status_code == 204

@@ -39,6 +39,24 @@ def tools(config):
     return {tool.name: tool.arguments for tool in config.settings.tools}
 
 
+def test_their_channels_are_read_and_one_that_answered_everyone_is_named(load):
+    config = load(
+        THEIRS + "channels:\n  langgraph_url: http://localhost:8001/api\n"
+        "  session: {assistant_id: lead_agent, context: {is_plan_mode: no, thinking_enabled: yes}}\n"
+        "  slack: {enabled: true, bot_token: b, app_token: a, allowed_users: []}\n"
+        "  telegram:\n    enabled: true\n    bot_token: t\n    allowed_users: [123]\n    rich_messages: true\n"
+        "    session: {users: {123: {assistant_id: vip, context: {is_plan_mode: yes}}}}\n"
+    )
+    channels = config.settings.channels
+    assert channels.telegram.allowed_users == ["123"]
+    own = channels.run_defaults("telegram", "123")
+    assert (own.assistant_id, own.context) == ("vip", {"is_plan_mode": True, "thinking_enabled": True})
+    assert channels.run_defaults("slack", "123").assistant_id == "lead_agent"
+    unused = [key for key in config.unknown_keys if key.startswith("channels")]
+    assert unused == ["channels.langgraph_url", "channels.telegram.rich_messages"]
+    assert [notice.split()[0] for notice in config.notices if "linked" in notice] == ["`channels.slack`"]
+
+
 async def test_a_server_runs_on_their_file_and_variables(own_server, model, tmp_path):
     (config := tmp_path / "theirs.yaml").write_text(
         THEIRS + "extensions:\n  middlewares: ['support.tools:Counter']\n"

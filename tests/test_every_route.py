@@ -21,6 +21,7 @@ PUBLIC = {
 FOR_ADMINS = re.compile(
     rf"\w+ (/api/(config|mcp|skills/custom)/.*|{AUTH}/users.*|{AUTH}/usage)|(PUT|POST) /api/skills/.*"
     "|GET /metrics"
+    r"|\w+ /api/channels/.*/(restart|runtime-config)"
 )
 # Path parameters that name nothing of a user's own.
 SHARED = {"provider", "name", "user_id", "namespace"}
@@ -64,7 +65,11 @@ async def things_of(server, token, model):
     feedback = await http.post(f"/threads/{chat.id}/runs/{run_id}/feedback", json={"rating": 1})
     agent = (await http.post("/agents", json={"name": f"agent-{chat.id}"})).json()
     cron = await http.post(f"/threads/{chat.id}/runs/crons", json={"schedule": FILLER["schedule"]})
+    owner_id = (await http.get("/v1/auth/me")).json()["id"]
+    link = ("slack", chat.id, chat.id, "Private", owner_id, "2026-01-01 00:00:00")
+    server.sql(f"INSERT INTO channel_links VALUES {link}")
     return {
+        "connection_id": chat.id,
         "cron_id": cron.json()["cron_id"],
         "agent_name": agent["name"],
         "assistant_id": agent["assistant_id"],

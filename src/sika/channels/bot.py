@@ -13,7 +13,7 @@ from sika.channels.answers import Answers
 from sika.channels.delivery import Delivery
 from sika.channels.intake import Intake
 from sika.channels.pacing import Pacer, backoff
-from sika.channels.platform import Incoming, OutageError, Platform, RejectedError
+from sika.channels.platform import Incoming, Platform, RejectedError, UnreachableError
 from sika.config.channels import ChannelName
 from sika.errors import UnavailableError
 from sika.storage import channels
@@ -50,7 +50,7 @@ class Bot:
                 try:
                     await self._platform.listen(self)
                     problem = "The connection was closed."
-                except (OutageError, RejectedError) as error:
+                except (UnreachableError, RejectedError) as error:
                     problem, wait = str(error), getattr(error, "retry_after", 0)
                 logger.warning("The %s channel will connect again. %s", self._name, problem)
                 await self._database.write(channels.report, self._name, BotState.FAILED, problem)

@@ -12,7 +12,7 @@ from sika.channels.answers import Answer, Answers, Draft
 from sika.channels.markdown import literal
 from sika.channels.pacing import Pacer
 from sika.channels.pages import Page, paginate
-from sika.channels.platform import Action, Incoming, OutageError, Platform, RejectedError
+from sika.channels.platform import Action, Incoming, Platform, RejectedError, UnreachableError
 from sika.errors import InvalidInputError, NotFoundError
 from sika.storage import channels
 from sika.storage.channels import Exchange
@@ -68,7 +68,7 @@ class Delivery:
             return
         page = (await self._pages(*draft.values()) or await self._pages(_WORKING))[-1]
         if page != self._shown:
-            with suppress(RejectedError, OutageError):
+            with suppress(RejectedError, UnreachableError):
                 self._shown = page
                 await self._put(page, action, counts=False)
 

@@ -14,7 +14,7 @@ from sika.channels import access
 from sika.channels.commands import Commands, command_in
 from sika.channels.markdown import literal
 from sika.channels.pacing import backoff
-from sika.channels.platform import Attachment, Incoming, OutageError, Platform, RejectedError
+from sika.channels.platform import Attachment, Incoming, Platform, RejectedError, UnreachableError
 from sika.config.channels import ChannelName, RunDefaults
 from sika.config.live import LiveConfig
 from sika.errors import SettingError, SikaError, TooLargeError, UnavailableError
@@ -167,7 +167,7 @@ async def _download(platform: Platform, message: Incoming, attachment: Attachmen
         raise too_large
     try:
         content = await _fetch(platform, message, attachment)
-    except (OutageError, RejectedError) as error:
+    except (UnreachableError, RejectedError) as error:
         raise RejectedError(f"I could not download {attachment.name}, so I did nothing. {error}") from error
     if len(content) > limit:
         raise too_large
@@ -178,6 +178,6 @@ async def _fetch(platform: Platform, message: Incoming, attachment: Attachment) 
     for seconds in islice(backoff(), _DOWNLOAD_RETRIES):
         try:
             return await platform.download(message, attachment)
-        except OutageError as error:
+        except UnreachableError as error:
             await asyncio.sleep(max(seconds, error.retry_after))
     return await platform.download(message, attachment)

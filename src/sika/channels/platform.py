@@ -21,13 +21,13 @@ class RejectedError(SikaError):
     """The platform will not do this, however often it is asked."""
 
 
-class OutageError(UnavailableError):
+class UnreachableError(UnavailableError):
     """The platform cannot be reached or does not accept the credentials, which may pass."""
 
     retry_after: float = 0
 
 
-class SlowDownError(OutageError):
+class SlowDownError(UnreachableError):
     def __init__(self, seconds: float) -> None:
         super().__init__(f"The platform asks to wait for {seconds:g} s.")
         self.retry_after = seconds
@@ -65,7 +65,7 @@ class Inbox(Protocol):
 
 
 class Platform(Protocol):
-    """Its calls raise RejectedError or OutageError. `to` is the message that is being answered."""
+    """Its calls raise RejectedError or UnreachableError. `to` is the message that is being answered."""
 
     dialect: Dialect
     max_file_bytes: int

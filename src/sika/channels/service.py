@@ -2,8 +2,8 @@
 
 import asyncio
 import logging
-from collections.abc import AsyncIterator, Callable
-from contextlib import AbstractAsyncContextManager, asynccontextmanager, suppress
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager, suppress
 
 from sika.channels import adapters
 from sika.channels.answers import Answers
@@ -12,16 +12,13 @@ from sika.channels.intake import Intake
 from sika.channels.pacing import backoff
 from sika.config.channels import CHANNEL_NAMES, BotSettings, ChannelName
 from sika.errors import SetupError, UnavailableError
-from sika.runtime.upkeep import every
+from sika.runtime.upkeep import Alone, every
 from sika.storage import channels
 from sika.storage.channels import BotState, Status
 
 logger = logging.getLogger(__name__)
 
 _TICK_SECONDS = 0.5
-
-Alone = Callable[[str], AbstractAsyncContextManager[None]]
-"""Is entered by one server at a time for each key. It cancels the task inside if that loses its turn."""
 
 
 class Channels:
@@ -64,19 +61,26 @@ class Channels:
                 self._bots.pop(name, None)
 
     async def _keep(self, name: ChannelName, settings: BotSettings) -> None:
-        for seconds in backoff():
-            try:
+        """When the turn or the database is lost it ends, and the next tick starts it again."""
+        with suppress(UnavailableError):
+            for seconds in backoff():
                 async with self._alone(f"channel:{name}"):
                     await self._database.write(channels.report, name, BotState.STARTING)
-                    platform = await asyncio.to_thread(adapters.load, name, settings)
-                    await Bot(name, platform, self._intake, self._answers).run()
-            except Exception as error:
-                is_plain = isinstance(error, SetupError)
-                problem = str(error) if is_plain else "The bot broke down. The server's log says why."
-                logger.error("The %s channel is not running. %s", name, problem, exc_info=not is_plain)
-                with suppress(UnavailableError):
+                    problem = await self._run_until_broken(name, settings)
                     await self._database.write(channels.report, name, BotState.FAILED, problem)
-            await asyncio.sleep(seconds)
+                await asyncio.sleep(seconds)
+
+    async def _run_until_broken(self, name: ChannelName, settings: BotSettings) -> str:
+        problem = "The bot broke down. The server's log says why."
+        try:
+            platform = await asyncio.to_thread(adapters.load, name, settings)
+            await Bot(name, platform, self._intake, self._answers).run()
+        except* (SetupError, UnavailableError) as errors:
+            problem = str(errors.exceptions[0])
+            logger.warning("The %s channel is not running. %s", name, problem)
+        except* Exception:
+            logger.exception("The %s channel broke down.", name)
+        return problem
 
 
 def _stop(task: asyncio.Task[None]) -> None:

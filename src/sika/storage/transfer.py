@@ -63,7 +63,9 @@ def _copy_all(db: Connection, source: Database, home: Path, track: Track) -> dic
     if db.scalar(select(func.count()).select_from(tables.users)):
         raise SetupError("The PostgreSQL database already has users. Give `sika migrate` an empty one.")
     require_paired(db, home)
-    db.execute(tables.assistants.delete())  # A server may have been started on it once.
+    # A server may have been started on it once.
+    for table in (tables.assistants, tables.channel_statuses, tables.channel_exchanges):
+        db.execute(table.delete())
     with source.engine.connect() as origin:
         counts = {table.name: _copy_table(origin, db, table, track) for table in tables.schema.sorted_tables}
         thread_ids = origin.scalars(select(tables.threads.c.thread_id)).all()

@@ -119,7 +119,7 @@ class MockPlatform:
         await web.TCPSite(self._runner, "127.0.0.1", 0).start()
         return f"http://127.0.0.1:{self._runner.addresses[0][1]}"
 
-    async def _serve_socket(self, request, on_message):
+    async def _serve_socket(self, request):
         socket = web.WebSocketResponse()
         await socket.prepare(request)
         self.connections += 1
@@ -128,7 +128,7 @@ class MockPlatform:
             for event in [*self.unacknowledged.values()]:
                 await self._push(socket, event)
             async for message in socket:
-                await on_message(socket, message.data)
+                await self._acknowledge(socket, message.data)
         finally:
             self.listeners.remove((request, socket))
         return socket

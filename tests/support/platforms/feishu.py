@@ -25,7 +25,10 @@ def _sdk_frame():
         importlib.machinery.PathFinder.find_spec("lark_oapi.ws", package.__path__)
     )
     with patch.dict(sys.modules, {"lark_oapi": package, "lark_oapi.ws": sockets}):
-        return importlib.import_module("lark_oapi.ws.pb.pbbp2_pb2").Frame
+        frame = importlib.import_module("lark_oapi.ws.pb.pbbp2_pb2").Frame
+        # Some of protobuf is imported on first use.
+        frame.FromString(frame(SeqID=0, LogID=0, service=0, method=0, headers=[]).SerializeToString())
+        return frame
 
 
 Frame = _sdk_frame()
@@ -77,7 +80,7 @@ class Feishu(MockPlatform):
         return [
             web.post("/open-apis/auth/v3/tenant_access_token/internal", self._log_in),
             web.post("/callback/ws/endpoint", self._endpoint),
-            web.get("/socket", lambda request: self._serve_socket(request, self._acknowledge)),
+            web.get("/socket", self._serve_socket),
             web.get("/open-apis/bot/v3/info", guarded(self._bot)),
             web.post(_MESSAGES, guarded(self._write)),
             web.post(_MESSAGES + "/{parent}/reply", guarded(self._write)),

@@ -45,7 +45,7 @@ class Slack(MockPlatform):
     def _routes(self):
         return [
             web.route("*", "/api/{method}", self._call),
-            web.get("/socket", lambda request: self._serve_socket(request, self._acknowledge)),
+            web.get("/socket", self._serve_socket),
             web.get("/files/{id}", self._file),
             web.post("/upload/{id}", self._upload),
         ]

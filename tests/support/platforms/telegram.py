@@ -1,4 +1,4 @@
-"""Telegram's Bot API: 4,096 UTF-16 units a message, one message a second in a chat, 20 a minute in a group."""
+"""Telegram's Bot API: 4,096 UTF-16 units a message, one a second in a chat, and 20 a minute in a group."""
 
 import asyncio
 import json

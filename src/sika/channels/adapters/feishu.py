@@ -22,9 +22,9 @@ from sika.channels.platform import (
     Gaps,
     Inbox,
     Incoming,
-    OutageError,
     RejectedError,
     SlowDownError,
+    UnreachableError,
     skipping_unreadable,
 )
 from sika.config.channels import FeishuSettings
@@ -177,11 +177,11 @@ class Adapter:
         try:
             response = await asyncio.to_thread(method, request.build())
         except ObtainAccessTokenException as error:
-            raise OutageError(
+            raise UnreachableError(
                 f"Feishu does not accept the app id and secret ({error.code}: {error.msg})."
             ) from None
         except (OSError, ValueError) as error:
-            raise OutageError(f"Cannot reach Feishu: {error}") from None
+            raise UnreachableError(f"Cannot reach Feishu: {error}") from None
         if response.success():
             return response
         if response.code in _TOO_FAST or response.raw.status_code == 429:
@@ -190,7 +190,7 @@ class Adapter:
         if response.code in _STALE_TOKEN:
             self._client = await asyncio.to_thread(self._new_client)
         may_pass = response.code in _STALE_TOKEN or response.raw.status_code >= 500
-        raise (OutageError if may_pass else RejectedError)(f"Feishu: {response.msg} ({response.code})")
+        raise (UnreachableError if may_pass else RejectedError)(f"Feishu: {response.msg} ({response.code})")
 
 
 def _card(text: str, plain: bool) -> str:

@@ -14,7 +14,7 @@ from lark_oapi.ws import const
 from lark_oapi.ws.enum import FrameType, MessageType
 from lark_oapi.ws.pb.pbbp2_pb2 import Frame
 
-from sika.channels.platform import OutageError
+from sika.channels.platform import UnreachableError
 from sika.config.channels import FeishuSettings
 
 _TIMEOUT_SECONDS = 30
@@ -74,9 +74,9 @@ async def connected(settings: FeishuSettings) -> AsyncIterator[Socket]:
     except aiohttp.ClientResponseError as error:
         # Its own text has the address, which holds a ticket.
         why = (error.headers or {}).get(const.HEADER_HANDSHAKE_MSG) or f"status {error.status}"
-        raise OutageError(f"Feishu refused the long connection: {why}") from None
+        raise UnreachableError(f"Feishu refused the long connection: {why}") from None
     except (aiohttp.ClientError, OSError) as error:
-        raise OutageError(f"Cannot reach Feishu: {str(error) or type(error).__name__}") from None
+        raise UnreachableError(f"Cannot reach Feishu: {str(error) or type(error).__name__}") from None
 
 
 async def _endpoint(http: aiohttp.ClientSession, settings: FeishuSettings) -> tuple[str, float]:
@@ -87,6 +87,6 @@ async def _endpoint(http: aiohttp.ClientSession, settings: FeishuSettings) -> tu
     ) as response:
         answer = await response.json(content_type=None)
     if answer["code"] != const.OK:
-        raise OutageError(f"Feishu refused the long connection: {answer.get('msg')} ({answer['code']})")
+        raise UnreachableError(f"Feishu refused the long connection: {answer.get('msg')} ({answer['code']})")
     asked = answer["data"].get("ClientConfig") or {}
     return answer["data"]["URL"], asked.get("PingInterval") or _DEFAULT_PING_SECONDS

@@ -23,9 +23,9 @@ from sika.channels.platform import (
     Gaps,
     Inbox,
     Incoming,
-    OutageError,
     RejectedError,
     SlowDownError,
+    UnreachableError,
     skipping_unreadable,
 )
 from sika.config.channels import SlackSettings
@@ -140,7 +140,7 @@ class Adapter:
                 if response.status == 200:
                     return await response.read()
         if response.status == 429 or response.status >= 500:
-            raise OutageError(f"Slack answered with status {response.status}.")
+            raise UnreachableError(f"Slack answered with status {response.status}.")
         raise RejectedError("Slack refused. Does the app have the scope files:read?")
 
 
@@ -151,20 +151,20 @@ def _translating_errors() -> Iterator[None]:
     except SlackApiError as error:
         raise _translated(error.response) from None
     except (SlackClientError, aiohttp.ClientError, OSError) as error:
-        raise OutageError(f"Cannot reach Slack: {str(error) or type(error).__name__}") from None
+        raise UnreachableError(f"Cannot reach Slack: {str(error) or type(error).__name__}") from None
 
 
 def _translated(response: Any) -> Exception:
     if not isinstance(response, AsyncSlackResponse) or response.status_code >= 500:
-        return OutageError("Slack is not available.")
+        return UnreachableError("Slack is not available.")
     if response.status_code == 429:
         return SlowDownError(float(response.headers.get("Retry-After", 1)))
     code = response.get("error")
     if code in _BAD_TOKEN:
         which = "app" if response.api_url.endswith("apps.connections.open") else "bot"
-        return OutageError(f"Slack does not accept the {which} token ({code}).")
+        return UnreachableError(f"Slack does not accept the {which} token ({code}).")
     needed = f" {response['needed']}" if response.get("needed") else ""
-    return (OutageError if code in _PASSING else RejectedError)(f"Slack: {code}{needed}")
+    return (UnreachableError if code in _PASSING else RejectedError)(f"Slack: {code}{needed}")
 
 
 def _incoming(event: Json, bot_id: str) -> Incoming | None:

@@ -19,9 +19,9 @@ from sika.channels.platform import (
     Gaps,
     Inbox,
     Incoming,
-    OutageError,
     RejectedError,
     SlowDownError,
+    UnreachableError,
     skipping_unreadable,
 )
 from sika.config.channels import TelegramSettings
@@ -145,11 +145,11 @@ class Adapter:
             wait: float | timedelta = slow.retry_after
             raise SlowDownError(wait.total_seconds() if isinstance(wait, timedelta) else wait) from None
         except error.InvalidToken:
-            raise OutageError("Telegram does not accept the bot token.") from None
+            raise UnreachableError("Telegram does not accept the bot token.") from None
         except error.TelegramError as failure:
             is_final = isinstance(failure, error.BadRequest | error.Forbidden | error.ChatMigrated)
             said = failure.message.replace(self._token, "(the token)")
-            raise (RejectedError if is_final else OutageError)(f"Telegram: {said}") from None
+            raise (RejectedError if is_final else UnreachableError)(f"Telegram: {said}") from None
 
 
 def _topic(to: Incoming) -> int | None:
