@@ -44,7 +44,8 @@ def test_their_channels_are_read_and_one_that_answered_everyone_is_named(load):
         THEIRS + "channels:\n  langgraph_url: http://localhost:8001/api\n"
         "  session: {assistant_id: lead_agent, context: {is_plan_mode: no, thinking_enabled: yes}}\n"
         "  slack: {enabled: true, bot_token: b, app_token: a, allowed_users: []}\n"
-        "  telegram:\n    enabled: true\n    bot_token: t\n    allowed_users: [123]\n    rich_messages: true\n"
+        "  telegram:\n    enabled: true\n    bot_token: t\n    allowed_users: [123]\n"
+        "    rich_messages: true\n"
         "    session: {users: {123: {assistant_id: vip, context: {is_plan_mode: yes}}}}\n"
     )
     channels = config.settings.channels
