@@ -141,6 +141,10 @@ class Server:
         draft.replace(self.config_file)
 
     def start(self, patience=60):
+        self.launch()
+        return self.wait_until_up(patience)
+
+    def launch(self):
         if self.command:
             with self._log.open("a") as log:
                 self.process = subprocess.Popen(
@@ -150,6 +154,8 @@ class Server:
             self.process = Forked(
                 self.arguments, self.folder, self._environment, stdout=self._log, stderr=self._log
             )
+
+    def wait_until_up(self, patience=60):
         deadline = time.monotonic() + patience
         while self.process.poll() is None and time.monotonic() < deadline:
             try:

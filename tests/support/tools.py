@@ -1,6 +1,7 @@
 """Tools and middleware that the tests plug in through config.yaml."""
 
 import asyncio
+import select
 import time
 from pathlib import Path
 from typing import TypedDict
@@ -33,6 +34,14 @@ def block(seconds: float, log: str) -> str:
     _add_line(log)
     time.sleep(seconds)
     _add_line(log)
+    return "rested"
+
+
+async def hog(seconds: float, log: str) -> str:
+    """Keep the event loop from doing anything else."""
+    await asyncio.to_thread(_add_line, log)
+    await asyncio.sleep(0.3)
+    select.select([], [], [], seconds)
     return "rested"
 
 
@@ -112,5 +121,5 @@ def _add_line(path):
 
 ENTRIES = [
     {"name": function.__name__, "use": f"support.tools:{function.__name__}"}
-    for function in (add, nap, block, misbehave, ask, whoami, announce, nested)
+    for function in (add, nap, block, hog, misbehave, ask, whoami, announce, nested)
 ]
