@@ -1,6 +1,7 @@
 """Changes config.yaml as a careful person would: the comments stay, and a bad edit is never saved."""
 
 import difflib
+import fcntl
 import io
 import os
 import re
@@ -9,7 +10,6 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from filelock import FileLock
 from ruamel.yaml import YAML
 from ruamel.yaml.error import YAMLError
 
@@ -26,7 +26,8 @@ def edit_config(locations: Locations, change: Change) -> None:
     """Have `change` alter the file's settings in place. With no file yet, one is made in home. Blocks."""
     path = (locations.config_file() or locations.home / "config.yaml").resolve()
     try:
-        with FileLock(locations.home / "config.lock"):
+        with (locations.home / "config.lock").open("a") as lock:
+            fcntl.flock(lock, fcntl.LOCK_EX)
             before = path.read_bytes() if path.exists() else b""
             ConfigDocument(path, before).settings(os.environ)
             after = _edited(before.decode(), change).encode()
