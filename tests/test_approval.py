@@ -7,6 +7,8 @@ from langgraph_sdk.errors import UnprocessableEntityError
 from support.chat import Chat, contents
 from support.scripted_model import Reply
 
+pytestmark = pytest.mark.both_backends
+
 GATED = {"approval": {"tools": ["ad?", "write_file"]}}
 APPROVE = {"type": "approve"}
 

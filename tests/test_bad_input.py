@@ -5,6 +5,8 @@ import json
 
 import pytest
 
+pytestmark = pytest.mark.both_backends
+
 HELLO = {"messages": ["Hello."]}
 
 BAD_RUNS = [

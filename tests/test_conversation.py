@@ -11,6 +11,8 @@ from support.chat import AGENT, contents, streamed_text
 from support.scripted_model import Reply, words
 from support.server import eventually, free_port
 
+pytestmark = pytest.mark.both_backends
+
 
 async def test_a_streamed_conversation_with_the_sdk_as_it_comes(server, model):
     first, second = model.script(Reply(words(30), gap=0.002)), model.script("Again.")

@@ -7,6 +7,8 @@ from langgraph_sdk.errors import NotFoundError
 from support.chat import Chat
 from support.scripted_model import Reply
 
+pytestmark = pytest.mark.both_backends
+
 
 @pytest.fixture
 def name():

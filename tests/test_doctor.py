@@ -1,8 +1,11 @@
 """`sika doctor`."""
 
+import pytest
 from support.extensions import add_skill, no_extensions_left, set_servers, stub  # noqa: F401
 from support.scripted_model import Reply
 from support.server import PROJECT, run_cli
+
+pytestmark = pytest.mark.sqlite_only
 
 
 def test_a_healthy_setup_passes_while_its_server_runs(bubblewrap, server, tmp_path):

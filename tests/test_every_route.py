@@ -6,6 +6,8 @@ import httpx
 import pytest
 from support.chat import Chat
 
+pytestmark = pytest.mark.both_backends
+
 AUTH = "/api/v1/auth"
 PUBLIC = {
     "/health",

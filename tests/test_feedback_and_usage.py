@@ -3,6 +3,8 @@
 import pytest
 from support.scripted_model import Reply
 
+pytestmark = pytest.mark.both_backends
+
 TWO_CALLS = (Reply(calls=[("add", {"a": 1, "b": 1})]), "Two.")
 
 

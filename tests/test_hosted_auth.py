@@ -9,6 +9,8 @@ from langgraph_sdk.errors import AuthenticationError, NotFoundError, PermissionD
 from support.chat import new_thread, trail
 from support.server import PROJECT, Server, eventually
 
+pytestmark = pytest.mark.both_backends
+
 
 @pytest.fixture(scope="module")
 def guarded(tmp_path_factory):

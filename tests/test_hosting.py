@@ -11,6 +11,8 @@ from support.chat import new_thread, streamed_text, trail
 from support.scripted_model import Reply, words
 from support.server import TESTS, clean_environment, run_cli
 
+pytestmark = pytest.mark.both_backends
+
 
 @pytest.mark.parametrize(
     ("graph", "told"),

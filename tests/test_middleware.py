@@ -2,8 +2,6 @@
 
 import base64
 import io
-import sqlite3
-from contextlib import closing
 
 import pytest
 from PIL import Image
@@ -153,13 +151,10 @@ async def test_view_image(server, chat, model, on, vision):
         path in values["viewed_images"],
         "view_image" in script.tools(),
     ] == [on and vision] * 3
-    with closing(sqlite3.connect(server.home / "checkpoints.db")) as db:
-        stored = "SELECT (SELECT sum(length(checkpoint)) FROM checkpoints WHERE thread_id = :t)"
-        stored += " + sum(length(value))"
-        assert (
-            db.execute(f"{stored} FROM writes WHERE thread_id = :t", {"t": chat.id}).fetchone()[0]
-            < len(picture) / 4
-        )
+    if not server.backend:
+        mine = f"WHERE thread_id = '{chat.id}'"
+        stored = f"SELECT (SELECT sum(length(checkpoint)) FROM checkpoints {mine}) + sum(length(value))"
+        assert server.sql(f"{stored} FROM writes {mine}", "checkpoints.db")[0][0] < len(picture) / 4
 
 
 async def test_a_large_image_is_scaled_down_and_a_false_one_is_refused(server, chat, model):

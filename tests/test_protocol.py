@@ -10,6 +10,8 @@ from support.chat import sse, trail
 from support.scripted_model import Reply, words
 from support.server import PROJECT, eventually
 
+pytestmark = pytest.mark.both_backends
+
 CHANNELS = ["values", "updates", "messages", "tools", "lifecycle", "input", "checkpoints", "tasks", "custom"]
 
 

@@ -2,8 +2,6 @@
 
 import asyncio
 import signal
-import sqlite3
-from contextlib import closing
 
 import httpx
 import pytest
@@ -36,7 +34,8 @@ async def test_kill_mid_answer_loses_no_accepted_message(own_server, model):
     assert contents(await chat.join(runs[2])) == [done.text, "Done.", cut.text, WHOLE, queued.text, "Queued."]
     assert [run["status"] for run in await client.runs.list(chat.id)] == ["success"] * 3
     assert contents(await chat.join(runs[0])) == [done.text, "Done."]
-    assert [event.event for event in await chat.follow(runs[0])] == ["gap", "values", "end"]
+    if not server.backend:  # Redis still has its events.
+        assert [event.event for event in await chat.follow(runs[0])] == ["gap", "values", "end"]
     assert contents(await paused.say(command={"resume": "yes"}))[-2:] == ["answer: yes", "Good."]
 
 
@@ -70,8 +69,7 @@ async def test_sigterm_lets_short_runs_end_and_sets_long_ones_aside(own_server, 
             await response.aread()
     assert server.process.wait(30) == 0
     assert "Traceback" not in server.log
-    with closing(sqlite3.connect(server.home / "sika.db")) as db:
-        stored = {row[0]: row[1:] for row in db.execute("SELECT run_id, status, stop_reason FROM runs")}
+    stored = {row[0]: row[1:] for row in server.sql("SELECT run_id, status, stop_reason FROM runs")}
     assert stored == {short_run: ("success", None), long_run: ("pending", "shutdown")}
 
     long_reply.resume.set()
@@ -142,9 +140,8 @@ async def test_the_sweep_takes_up_a_run_that_no_task_has_and_respects_its_breakp
     chat = await Chat.open(await server.client())
     await chat.say(model.script(Reply(calls=[("add", {"a": 1, "b": 1})])), interrupt_before=["tools"])
     (run,) = await chat.client.runs.list(chat.id)
-    with closing(sqlite3.connect(server.home / "sika.db", timeout=30)) as db, db:
-        db.execute("UPDATE runs SET status = 'running'")
-        db.execute("UPDATE threads SET status = 'busy'")
+    server.sql("UPDATE threads SET status = 'busy'")
+    server.sql("UPDATE runs SET status = 'running'")
     await chat.join(run["run_id"])
     assert (await chat.status(), (await chat.state())["next"]) == ("interrupted", ["tools"])
 

@@ -53,11 +53,12 @@ async def test_old_history_goes_and_every_thread_goes_on_from_the_same_state(hos
         return [len(await sdk.threads.get_history(thread_id)) for thread_id in thread_ids]
 
     async def are_pruned():
-        return await lengths(paused.id, nested) == [1, 1]
+        return await lengths(paused.id, mixed.id, nested) == [1, 1, 1]
 
     host.configure(retention={"checkpoint_days": 30})
     await eventually(are_pruned)
-    assert min(await lengths(fresh.id, mixed.id)) > 1
+    assert await lengths(fresh.id) > [1]
+    assert contents(await mixed.say(model.script("Two.")))[1::2] == ["One.", "Two."]
     after = await paused.state()
     assert [after[key] == before[key] for key in ("values", "next", "interrupts")] == [True] * 3
     assert (await sdk.threads.get(paused.id))["updated_at"].startswith("2001")

@@ -8,6 +8,8 @@ from support.chat import contents, new_thread, trail
 from support.scripted_model import Reply, words
 from support.server import eventually
 
+pytestmark = pytest.mark.both_backends
+
 
 @pytest.fixture
 async def thread_id(sdk):

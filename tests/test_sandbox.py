@@ -40,7 +40,7 @@ def server_without_bubblewrap(tmp_path_factory, base_config):
 
 
 @pytest.fixture(params=["bubblewrap", "host"])
-async def shell(request, model):
+async def shell(request, backend, model):
     """Either back end, which must keep the same contract. Gives a chat, after setting limits."""
     if request.param == "bubblewrap":
         request.getfixturevalue("bubblewrap")

@@ -10,6 +10,8 @@ from langgraph_sdk.errors import UnprocessableEntityError
 from support.chat import new_thread, trail
 from support.server import eventually
 
+pytestmark = pytest.mark.both_backends
+
 EVERY_SECOND = "* * * * * *"
 
 

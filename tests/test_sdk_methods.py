@@ -10,6 +10,8 @@ from langgraph_sdk import get_client, get_sync_client
 from langgraph_sdk.errors import ConflictError, NotFoundError
 from support.chat import contents, new_thread, trail
 
+pytestmark = pytest.mark.both_backends
+
 # A method's name, such as "threads.copy", with the reason why Sika does not serve it.
 UNSUPPORTED = {}
 HELLO = {"messages": [{"role": "user", "content": "hi"}]}

@@ -10,6 +10,8 @@ from support.server import free_port, run_cli
 
 from sika.agent import make_lead_agent
 
+pytestmark = pytest.mark.sqlite_only
+
 
 async def test_from_nothing_to_a_conversation(own_server, tmp_path, model, base_config):
     added = run_cli(

@@ -8,6 +8,8 @@ from support.chat import contents, sse, streamed_text
 from support.scripted_model import Reply, words
 from support.server import eventually
 
+pytestmark = pytest.mark.both_backends
+
 SEEN = "".join(words(20))
 
 

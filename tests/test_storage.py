@@ -2,6 +2,7 @@ import asyncio
 import sqlite3
 from contextlib import closing
 
+import psycopg
 import pytest
 from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
@@ -18,6 +19,8 @@ from sika.storage.checkpoints import Checkpointer
 from sika.storage.database import Database
 from sika.storage.sqlite import Sqlite
 from sika.storage.sqltypes import contains
+
+pytestmark = pytest.mark.both_backends
 
 
 async def test_the_migrations_build_the_declared_schema(tmp_path):
@@ -42,11 +45,8 @@ async def test_the_database_itself_allows_one_running_run_on_a_thread(server, ch
     live = await chat.start(model.script(Reply(["a", "b"], pause_after=1)))
     queued = await chat.start(model.script(), multitask_strategy="enqueue")
     await chat.follow(live, until="a")
-    with (
-        closing(sqlite3.connect(server.home / "sika.db", timeout=30)) as db,
-        pytest.raises(sqlite3.IntegrityError),
-    ):
-        db.execute("UPDATE runs SET status = 'running' WHERE run_id = ?", [queued])
+    with pytest.raises((sqlite3.IntegrityError, psycopg.IntegrityError)):
+        server.sql(f"UPDATE runs SET status = 'running' WHERE run_id = '{queued}'")
     await chat.client.threads.delete(chat.id)
 
 

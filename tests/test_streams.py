@@ -7,6 +7,8 @@ import pytest
 from support.chat import Chat, contents, sse, streamed_text
 from support.scripted_model import Reply, words
 
+pytestmark = pytest.mark.both_backends
+
 
 async def read(http, path, **headers):
     async with http.stream("GET", path, headers=headers) as response:

@@ -1,9 +1,7 @@
 """The model gets a summary and the recent turns. The transcript stays whole."""
 
 import asyncio
-import sqlite3
 import threading
-from contextlib import closing
 
 import pytest
 import tiktoken
@@ -121,6 +119,7 @@ async def test_tiktoken_counts_once_loaded_and_is_not_waited_for_past_the_bound(
             await asyncio.sleep(0.01)
 
 
+@pytest.mark.sqlite_only
 async def test_storage_grows_in_step_with_the_thread(own_server, model):
     server = own_server(models=[model.entry(supports_vision=True)]).start()
     chat, sizes = await Chat.open(await server.client()), {}
@@ -130,8 +129,7 @@ async def test_storage_grows_in_step_with_the_thread(own_server, model):
     await chat.call(model, "view_image", image_path="../uploads/a.png")
     for turn in range(1, 81):
         await chat.stream(model.script(Reply(calls=[("read_file", {"path": "../uploads/a.txt"})]), "Read."))
-        with closing(sqlite3.connect(server.home / "checkpoints.db")) as db:
-            sizes[turn] = db.execute("PRAGMA page_count").fetchone()[0]
+        ((sizes[turn],),) = server.sql("PRAGMA page_count", "checkpoints.db")
     assert sizes[80] < 2.5 * sizes[40] < 2.5**2 * sizes[20]
 
 

@@ -1,10 +1,9 @@
-import sqlite3
-from contextlib import closing
-
 import pytest
 from langgraph_sdk.errors import ConflictError, NotFoundError
 from support.chat import AGENT, Chat, contents
 from support.scripted_model import Reply, words
+
+pytestmark = pytest.mark.both_backends
 
 
 async def test_create_get_and_patch(client):
@@ -42,8 +41,7 @@ async def test_delete_stops_the_run_and_removes_everything(server, chat, client,
     run_id = await chat.start(model.script(Reply(words(9), pause_after=3)))
     await chat.start(model.script(), multitask_strategy="enqueue")
     await chat.follow(run_id, until="w2")
-    with closing(sqlite3.connect(server.home / "sika.db")) as db:
-        (owner,) = db.execute("SELECT owner_id FROM threads WHERE thread_id = ?", [chat.id]).fetchone()
+    ((owner,),) = server.sql(f"SELECT owner_id FROM threads WHERE thread_id = '{chat.id}'")
     folder = server.home / "users" / owner / "threads" / chat.id
     folder.mkdir(parents=True, exist_ok=True)
     (folder / "note.txt").write_text("x")
@@ -53,11 +51,13 @@ async def test_delete_stops_the_run_and_removes_everything(server, chat, client,
     assert not folder.exists()
     for file, tables in {
         "sika.db": ["threads", "runs", "messages"],
-        "checkpoints.db": ["checkpoints", "writes"],
+        "checkpoints.db": [
+            "checkpoints",
+            *(["checkpoint_writes", "checkpoint_blobs"] if server.backend else ["writes"]),
+        ],
     }.items():
-        with closing(sqlite3.connect(server.home / file)) as db:
-            for table in tables:
-                assert db.execute(f"SELECT * FROM {table} WHERE thread_id = ?", [chat.id]).fetchall() == []
+        for table in tables:
+            assert server.sql(f"SELECT * FROM {table} WHERE thread_id = '{chat.id}'", file) == []
     with pytest.raises(NotFoundError):
         await chat.run(run_id)
     await client.threads.create(thread_id=chat.id)

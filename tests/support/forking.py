@@ -3,11 +3,12 @@
 import multiprocessing
 import os
 import sys
+from pathlib import Path
 
+# Before Python 3.13, the fork server does not take over `sys.path` for what it preloads.
+os.environ["PYTHONPATH"] = os.pathsep.join([str(Path(__file__).parents[1]), *sys.path])
 _FORKS = multiprocessing.get_context("forkserver")
-_FORKS.set_forkserver_preload(
-    ["sika.cli.server", "sika.cli.main", "sika.cluster.node", "pytest", "blockbuster"]
-)
+_FORKS.set_forkserver_preload(["support.preloaded"])
 
 
 class Forked:

@@ -2,6 +2,8 @@
 
 import asyncio
 from contextlib import suppress
+from dataclasses import replace
+from typing import Any
 
 from langgraph.channels.delta import DeltaChannel
 from langgraph.checkpoint.serde.types import _DeltaSnapshot
@@ -64,18 +66,24 @@ class ThreadEditor:
             if head is None or head.parent_config is None:
                 return
             # A delta channel's value is spread over the checkpoints that are about to go.
-            async with self._states.graph_of(user, thread) as graph:
-                deltas = {
-                    name: spec for name, spec in graph.channels.items() if isinstance(spec, DeltaChannel)
-                }
-                channels, _ = await achannels_from_checkpoint(
-                    deltas, head.checkpoint, saver=self._checkpointer, config=head.config
-                )
+            deltas = await self._delta_channels(user, thread)
+            channels, _ = await achannels_from_checkpoint(
+                deltas, head.checkpoint, saver=self._checkpointer, config=head.config
+            )
             for name, channel in channels.items():
                 if channel.is_available() and name in head.checkpoint["channel_versions"]:
                     head.checkpoint["channel_values"][name] = _DeltaSnapshot(channel.get())
             await self._checkpointer.keep_only(head)
             await self._database.write(runs.forget_checkpoints, thread_id)
+
+    async def _delta_channels(self, user: User, thread: Thread) -> dict[str, DeltaChannel[Any]]:
+        """Those of every graph that the thread ran. A copy has no runs, so the default graph counts too."""
+        earlier = await self._database.read(runs.graph_ids, thread.thread_id)
+        channels: dict[str, Any] = {}
+        for graph_id in dict.fromkeys([thread.graph_id, *earlier, self._graphs.default_id]):
+            async with self._states.graph_of(user, replace(thread, graph_id=graph_id)) as graph:
+                channels = graph.channels | channels
+        return {name: spec for name, spec in channels.items() if isinstance(spec, DeltaChannel)}
 
     async def expire(self) -> None:
         for thread in await self._database.read(threads.expired):

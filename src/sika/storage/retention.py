@@ -6,14 +6,10 @@ from sqlalchemy import ColumnElement, Connection, and_, exists, or_, select
 
 from sika.storage.records import Thread, Visibility
 from sika.storage.rows import all_as, select_as
-from sika.storage.tables import crons, runs, threads
+from sika.storage.tables import crons, threads
 from sika.storage.threads import HAS_WORK_LEFT
 
 _HAS_CRON = exists().where(crons.c.thread_id == threads.c.thread_id)
-# Pruning rebuilds the state from the channels of the thread's last graph, and would lose another graph's.
-_RAN_OTHER_GRAPHS = exists().where(
-    runs.c.thread_id == threads.c.thread_id, runs.c.graph_id != threads.c.graph_id
-)
 
 
 def _is_idle_since(cutoff: datetime) -> ColumnElement[bool]:
@@ -37,9 +33,7 @@ def mark_deleted(db: Connection, thread_ids: list[str], cutoff: datetime) -> int
 def prunable(db: Connection, cutoff: datetime, after: Thread | None, limit: int) -> list[Thread]:
     """The longest idle first."""
     changed, thread_id = threads.c.updated_at, threads.c.thread_id
-    query = select_as(Thread, threads).where(
-        _is_idle_since(cutoff), threads.c.graph_id.is_not(None), ~_RAN_OTHER_GRAPHS
-    )
+    query = select_as(Thread, threads).where(_is_idle_since(cutoff), threads.c.graph_id.is_not(None))
     if after:
         query = query.where(
             or_(changed > after.updated_at, and_(changed == after.updated_at, thread_id > after.thread_id))

@@ -154,6 +154,10 @@ def claim_webhooks(db: Connection, next_try: datetime, limit: int) -> list[Run]:
     return claimed
 
 
+def graph_ids(db: Connection, thread_id: str) -> list[str]:
+    return list(db.scalars(select(runs.c.graph_id).where(runs.c.thread_id == thread_id).distinct()))
+
+
 def forget_checkpoints(db: Connection, thread_id: str) -> None:
     db.execute(runs.update().where(runs.c.thread_id == thread_id).values(checkpoint_id=None))
 

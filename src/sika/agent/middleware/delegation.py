@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import Any, Literal
 from weakref import WeakValueDictionary
 
-from langchain.tools import ToolRuntime, tool
+from langchain.tools import ToolRuntime
 from langchain_core.messages import AIMessage, AnyMessage, HumanMessage, ToolMessage
 from langgraph.types import Command
 
@@ -13,6 +13,7 @@ from sika.agent.loop import Graph
 from sika.agent.messages import last_human, shortened
 from sika.agent.middleware.offering import Offering
 from sika.agent.scope import run_options
+from sika.agent.tools.methods import as_tool
 from sika.config.middleware import DelegationSettings
 from sika.errors import SikaError
 from sika.storage.usage import SUBAGENT_MARK
@@ -39,7 +40,7 @@ class Delegation(Offering):
         self._subagent = subagent
         self._by_default = by_default
         self._slots: WeakValueDictionary[object, asyncio.Semaphore] = WeakValueDictionary()
-        super().__init__(tool(self.task))
+        super().__init__(as_tool(self.task))
 
     def is_offered(self) -> bool:
         asked = run_options().get("subagent_enabled")

@@ -4,7 +4,7 @@ import asyncio
 import base64
 from typing import Any
 
-from langchain.tools import ToolRuntime, tool
+from langchain.tools import ToolRuntime
 from langchain_core.messages import AnyMessage, HumanMessage, ToolMessage
 from langgraph.types import Command
 
@@ -12,6 +12,7 @@ from sika.agent.messages import last_human
 from sika.agent.middleware.chain import Request
 from sika.agent.middleware.offering import Offering
 from sika.agent.scope import run_options, thread_files
+from sika.agent.tools.methods import as_tool
 from sika.errors import SikaError
 from sika.models.catalog import ModelCatalog
 from sika.workspace import paths
@@ -25,7 +26,7 @@ class ViewImage(Offering):
     def __init__(self, models: ModelCatalog, workspaces: Workspaces) -> None:
         self._models = models
         self._workspaces = workspaces
-        super().__init__(tool(self.view_image))
+        super().__init__(as_tool(self.view_image))
 
     async def view_image(self, image_path: str, runtime: ToolRuntime[Any, Any]) -> Command[Any]:
         """Look at an image file. You see it for the rest of this turn; view it again if you need it later."""

@@ -8,6 +8,7 @@ from langchain_core.tools import BaseTool, tool
 from sika.agent.host import Host
 from sika.agent.tools.bash import Bash
 from sika.agent.tools.files import FileTools
+from sika.agent.tools.methods import as_tool
 from sika.agent.tools.search import SearchTools
 from sika.agent.tools.web_fetch import WebFetch
 from sika.agent.tools.web_search import WebSearch
@@ -53,9 +54,7 @@ def load_tools(settings: Settings, host: Host, shell: Shell | None) -> list[Base
             if entry.use:
                 tools.append(_imported(entry, entry.use))
             elif function := _built_in(entry, settings, host, shell):
-                tools.append(
-                    tool(entry.name, description=" ".join((function.__doc__ or "").split()))(function)
-                )
+                tools.append(as_tool(function))
     return tools
 
 
