@@ -1,10 +1,21 @@
 import clsx from "clsx";
-import { Blocks, Bot, CalendarClock, Cpu, KeyRound, Plug, SlidersHorizontal, Users } from "lucide-react";
+import {
+  Blocks,
+  Bot,
+  CalendarClock,
+  Cpu,
+  KeyRound,
+  MessagesSquare,
+  Plug,
+  SlidersHorizontal,
+  Users,
+} from "lucide-react";
 import { Link, Redirect, useParams } from "wouter";
 import { useMe } from "~/auth/session";
 import { t } from "~/lib/i18n";
 import { Header } from "~/shell/header";
 import { AgentSettings } from "./agents";
+import { ChannelSettings } from "./channels";
 import { GeneralSettings } from "./general";
 import { McpSettings } from "./mcp";
 import { ModelSettings } from "./models";
@@ -20,6 +31,7 @@ const PAGES = [
   { path: "skills", label: t("Skills"), icon: Blocks, Page: SkillSettings },
   { path: "mcp", label: t("MCP servers"), icon: Plug, Page: McpSettings, forAdmins: true },
   { path: "schedules", label: t("Scheduled runs"), icon: CalendarClock, Page: ScheduleSettings },
+  { path: "channels", label: t("Channels"), icon: MessagesSquare, Page: ChannelSettings },
   { path: "tokens", label: t("API tokens"), icon: KeyRound, Page: TokenSettings },
   { path: "users", label: t("Users"), icon: Users, Page: UserSettings, forAdmins: true },
 ];

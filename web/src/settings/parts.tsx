@@ -3,7 +3,7 @@
 import { Pencil, Plus, Trash2 } from "lucide-react";
 import { type ReactNode, useState } from "react";
 import { t } from "~/lib/i18n";
-import { Button } from "~/ui/button";
+import { Button, CopyButton } from "~/ui/button";
 import { DeleteDialog } from "~/ui/dialog";
 import { MenuItem, MoreMenu } from "~/ui/menu";
 
@@ -19,6 +19,15 @@ export function AddButton({ label, editor }: { label: string; editor: Editor }) 
       </Button>
       {isOpen && editor(() => setOpen(false))}
     </>
+  );
+}
+
+export function Secret({ text }: { text: string }) {
+  return (
+    <div className="flex items-center gap-2 rounded-lg bg-soft py-1.5 pr-1.5 pl-3">
+      <code className="grow break-all select-all">{text}</code>
+      <CopyButton text={text} />
+    </div>
   );
 }
 

@@ -7,12 +7,12 @@ import { formatDate } from "~/lib/format";
 import { t } from "~/lib/i18n";
 import { LEAD_AGENT } from "~/lib/langgraph";
 import { CodeBlock } from "~/markdown/code";
-import { Button, CopyButton } from "~/ui/button";
+import { Button } from "~/ui/button";
 import { CancelButton, Dialog } from "~/ui/dialog";
 import { Field, Form, type Values } from "~/ui/form";
 import { Badge, Empty, Loaded } from "~/ui/notice";
 import { Row, Rows, Section } from "~/ui/section";
-import { AddButton, RowMenu } from "./parts";
+import { AddButton, RowMenu, Secret } from "./parts";
 
 interface Token {
   id: string;
@@ -81,10 +81,7 @@ function TokenDialog({ onClose }: { onClose: () => void }) {
       {secret ? (
         <div className="flex flex-col gap-4">
           <p className="text-muted">{t("Copy it now. It is shown only this once.")}</p>
-          <div className="flex items-center gap-2 rounded-lg bg-soft py-1.5 pr-1.5 pl-3">
-            <code className="grow break-all select-all">{secret}</code>
-            <CopyButton text={secret} />
-          </div>
+          <Secret text={secret} />
           <Button look="primary" className="self-end" onClick={onClose}>
             {t("Done")}
           </Button>
