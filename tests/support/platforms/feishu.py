@@ -7,7 +7,6 @@ import importlib.util
 import json
 import re
 import sys
-from unittest.mock import patch
 
 from aiohttp import web
 from markdown_it import MarkdownIt
@@ -24,11 +23,14 @@ def _sdk_frame():
     sockets = importlib.util.module_from_spec(
         importlib.machinery.PathFinder.find_spec("lark_oapi.ws", package.__path__)
     )
-    with patch.dict(sys.modules, {"lark_oapi": package, "lark_oapi.ws": sockets}):
-        frame = importlib.import_module("lark_oapi.ws.pb.pbbp2_pb2").Frame
-        # Some of protobuf is imported on first use.
-        frame.FromString(frame(SeqID=0, LogID=0, service=0, method=0, headers=[]).SerializeToString())
-        return frame
+    shells = {"lark_oapi": package, "lark_oapi.ws": sockets}
+    missing = shells.keys() - sys.modules.keys()
+    sys.modules.update({name: shells[name] for name in missing})
+    frame = importlib.import_module("lark_oapi.ws.pb.pbbp2_pb2").Frame
+    # Its protobuf stays, since that imports parts of itself on first use.
+    for name in missing:
+        del sys.modules[name]
+    return frame
 
 
 Frame = _sdk_frame()

@@ -1,18 +1,18 @@
 """Chat channels: their status, each user's links to them, and for admins their credentials."""
 
-import asyncio
+import re
 from datetime import datetime
 from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, Field, StringConstraints
+from pydantic import AfterValidator, BaseModel, Field
 
+from sika.api.config_edits import Text, save_config
 from sika.api.routing import new_router
 from sika.api.schemas.common import Body
 from sika.api.services import Admin, Caller, Services, Sika
 from sika.auth.audit import audit
 from sika.channels import access
 from sika.config.channels import CHANNEL_NAMES, FEISHU_DOMAINS, ChannelName, FeishuSettings
-from sika.config.editing import edit_config
 from sika.errors import ConflictError, InvalidInputError
 from sika.storage import channels
 from sika.storage.channels import BotState, Status
@@ -20,8 +20,15 @@ from sika.storage.records import User, now
 
 router = new_router("channels", "/channels")
 
-# With no `$`, so that it cannot name a variable of the server's environment.
-Value = Annotated[str, StringConstraints(strip_whitespace=True, pattern=r"^[A-Za-z0-9_.:/-]{1,500}$")]
+
+def _one_word(text: str) -> str:
+    """It goes into an address or a header."""
+    if not re.fullmatch(r"[A-Za-z0-9_.:/-]+", text):
+        raise ValueError("it has a space or another character that no credential has; copy it again")
+    return text
+
+
+Value = Annotated[Text, AfterValidator(_one_word)]
 
 
 class ChannelOut(BaseModel):
@@ -114,11 +121,7 @@ async def _save(sika: Services, admin: User, name: ChannelName, values: dict[str
         for key in [key for key, value in values.items() if value is None]:
             del tree[key]
 
-    await asyncio.to_thread(edit_config, sika.config.locations, change)
-    audit("channel_changed", channel=name, keys=[*values], by=admin.email)
-    await sika.config.refresh()
-    if sika.config.error:
-        raise ConflictError(f"The change is saved, but the config cannot be applied. {sika.config.error}")
+    await save_config(sika.config, change, "channel_changed", channel=name, keys=[*values], by=admin.email)
     await _restart(sika, name)
     return (await _shown(sika, admin))[name]
 

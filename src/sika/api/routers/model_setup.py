@@ -4,16 +4,16 @@ import asyncio
 from functools import partial
 from typing import Annotated, Any
 
-from pydantic import AfterValidator, AnyHttpUrl, BaseModel, Field, StringConstraints
+from pydantic import AfterValidator, AnyHttpUrl, BaseModel, Field
 
+from sika.api.config_edits import Text, save_config
 from sika.api.routing import new_router
 from sika.api.schemas.common import Body, shown, without_nulls
 from sika.api.services import Admin, Services, Sika
-from sika.auth.audit import audit
 from sika.config import model_list
-from sika.config.editing import Change, edit_config
+from sika.config.editing import Change
 from sika.config.settings import ModelSettings
-from sika.errors import ConflictError, InvalidInputError, NotFoundError
+from sika.errors import InvalidInputError, NotFoundError
 from sika.models import providers
 from sika.models.failures import ModelCallError
 from sika.models.providers import NO_KEY, PROVIDERS, ProviderId
@@ -23,22 +23,9 @@ from sika.storage.records import Json, User
 router = new_router("models", "/config/models")
 
 
-def _literal(text: str) -> str:
-    if not text.isprintable():
-        raise ValueError("it has a character that cannot be printed")
-    if text.startswith("$"):
-        raise ValueError("config.yaml would take this for a variable; write it there by hand if it is one")
-    return text
-
-
 def _address(text: str) -> str:
     AnyHttpUrl(text)
     return text.removesuffix("/").removesuffix("/chat/completions")
-
-
-Text = Annotated[
-    str, StringConstraints(strip_whitespace=True, min_length=1, max_length=2000), AfterValidator(_literal)
-]
 
 
 class Endpoint(Body):
@@ -145,11 +132,7 @@ def _changed(stored: ModelSettings, changes: Json) -> ModelSettings:
 
 
 async def _save(sika: Services, admin: User, name: str, change: Change) -> None:
-    await asyncio.to_thread(edit_config, sika.config.locations, change)
-    audit("models_changed", model=name, by=admin.email)
-    await sika.config.refresh()
-    if sika.config.error:
-        raise ConflictError(f"The change is saved, but the config cannot be applied. {sika.config.error}")
+    await save_config(sika.config, change, "models_changed", model=name, by=admin.email)
 
 
 @router.get("")
