@@ -287,7 +287,8 @@ async def test_a_link_ends_with_its_account_or_when_it_is_removed(bots, model):
 
 async def test_commands(bots, model):
     person = bots.feishu.person("99")
-    await person.ask("/help", "/models")
+    assert "Slack" not in (await person.ask("/help", "/models")).text
+    await bots.person(bots.slack).ask("/help", "Type a space before a command")
     await person.ask("/models", "scripted (in use)")
     await person.ask("/models <b>", "There is no model <b>.")
     await person.ask("/models other", "I use other")
@@ -316,6 +317,36 @@ async def test_messages_queue_behind_a_run_and_stop_drops_them(bots, model):
     assert (draft.text, dropped.requests) == ("Again\nStopped.", [])
 
 
+async def test_a_new_conversation_does_not_wait_for_the_old_ones_run(bots, model):
+    person = bots.person()
+    draft = await person.ask(model.script(held("Begun", " and ended")).text, "Begun")
+    await person.ask("/new", "new conversation")
+    await person.ask(model.script("Fresh.").text, "Fresh.")
+    assert draft.text == "Begun\nStopped."
+
+
+async def test_a_question_that_a_queued_message_overtook_asks_for_no_answer(bots, model):
+    person, reply = bots.person(), held("Begun", " and ended")
+    reply.calls = [("add", {"a": 1, "b": 2})]
+    question = await person.ask(model.script(reply).text, "Begun")
+    person.say(model.script("Next.").text)
+    await person.ask("/status", "1 more in the queue")
+    reply.resume.set()
+    await person.sees("Next.")
+    assert "Allow add" in question.text
+    assert question.text.endswith("no longer waits for an answer.")
+
+
+async def test_half_an_emoji_does_not_stop_the_bot(bots, model):
+    async def scenario(person):
+        script = model.script("Read.")
+        await person.ask(f"{script.text} \ud83d", "Read.")
+        assert asked(script) == [f"{script.text} \ufffd"]
+
+    await bots.on_each(scenario)
+    await bots.person().ask("", "\ufffd.txt is larger", file=("\ud83d.txt", b"x" * 1001))
+
+
 async def test_questions_and_approvals_are_answered_in_the_chat(bots, model):
     person = bots.person()
     script = model.script(
@@ -331,7 +362,8 @@ async def test_questions_and_approvals_are_answered_in_the_chat(bots, model):
         (("ask", {"question": "Colour?"}), "Colour?", "no", "answer: no"),
     ):
         script = model.script(Reply(calls=[call]), "Finished.")
-        await person.ask(script.text, question)
+        asking = await person.ask(script.text, question)
+        assert ("Answer yes or no" in asking.text) == (call[0] == "add")
         await person.ask(verdict, "Finished.")
         assert script.requests[-1]["messages"][-1]["content"].endswith(result)
 
@@ -341,6 +373,7 @@ async def test_a_failure_a_loop_and_a_deleted_thread_are_explained(bots, model):
     _, http, _ = await bots.link(person)
     await person.ask(model.script(Reply("No <such> model", status=404)).text, "That failed.")
     await person.ask(model.script(Reply(calls=[("whoami", {})])).text, "whoami")
+    await person.ask(model.script(Reply("Half of", finish="length")).text, "cut off")
     await person.ask(model.script(held("Begun", "")).text, "Begun")
     (thread,) = (await http.post("/threads/search", json={})).json()
     await http.delete(f"/threads/{thread['thread_id']}")
@@ -358,6 +391,7 @@ async def test_bad_credentials_show_in_the_status_and_an_admin_mends_them(bots, 
         ("feishu", {"domain": bots.slack.url}, "values.domain"),
         ("slack", {"base_url": bots.feishu.url}, "values.base_url"),
         ("telegram", {"bot_token": "$PATH"}, "values.bot_token"),
+        ("telegram", {"bot_token": "token: 7:a"}, "values.bot_token: it has a space"),
     ):
         assert (await set_values(name, **values)).json()["detail"].startswith(field)
 
@@ -381,6 +415,24 @@ async def test_bad_credentials_show_in_the_status_and_an_admin_mends_them(bots, 
     await asyncio.gather(*(person.sees("Back.") for person in people))
 
 
+async def test_credentials_that_are_revoked_while_connected_show_in_the_status(bots):
+    people = [bots.person(platform) for platform in bots.platforms]
+    await eventually(lambda: all(platform.listeners for platform in bots.platforms))
+    for person in people:
+        person.platform.is_revoked = True
+        person.say("/status")
+    try:
+        failed = await bots.reach("failed")
+    finally:
+        for platform in bots.platforms:
+            platform.is_revoked = False
+    assert all("does not accept" in status["error"] for status in failed.values())
+    await asyncio.gather(*(person.sees("Idle") for person in people))
+    await bots.reach("running")
+    await bots.settled()
+    assert [len(person.replies) for person in people] == [1, 1, 1]
+
+
 async def test_a_lost_connection_comes_back_with_what_was_said_meanwhile(bots, model):
     async def scenario(person):
         await eventually(lambda: person.platform.listeners)
@@ -400,6 +452,8 @@ async def test_a_lost_connection_comes_back_with_what_was_said_meanwhile(bots, m
 async def test_one_run_and_one_reply_through_redeliveries_restarts_and_a_crash(bots, model):
     admin, people = await bots.server.http(), [bots.person(platform) for platform in bots.platforms]
     script, reply = model.script("Once."), held("Begun", " and ended")
+    for person in people:
+        person.platform.faults[person.chat].append("outage")
     events = [person.say(script.text) for person in people]
     for person, event in zip(people, events, strict=True):
         person.platform.deliver(event)

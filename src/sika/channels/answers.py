@@ -13,7 +13,7 @@ from sika.errors import InvalidInputError, NotFoundError
 from sika.runtime.following import RunFollower
 from sika.runtime.states import ThreadStates
 from sika.runtime.transcript import messages_in
-from sika.storage import messages, runs
+from sika.storage import messages, runs, threads
 from sika.storage.database import Database
 from sika.storage.records import Json, Run, RunStatus
 from sika.workspace import paths
@@ -69,16 +69,20 @@ class Answers:
             limit=_MAX_MESSAGES,
         )
         added = [row.content for row in rows]
-        texts = [_text_of(message) for message in added if message["type"] == "ai"]
+        replies = [message for message in added if message["type"] == "ai"]
+        texts = [*map(_text_of, replies)]
         if run.error:
             texts.append(f"That failed. {literal(run.error['message'])}")
         elif run.status is RunStatus.INTERRUPTED:
             texts.append("Stopped.")
+        elif replies and replies[-1].get("response_metadata", {}).get("finish_reason") == "length":
+            texts.append("That was cut off at the model's limit.")
         values = await self.states.values_after(run) if run.checkpoint_id else None
         if not isinstance(values, dict):
             return Answer(texts)
-        if run.status is RunStatus.SUCCESS:
-            texts += questions.worded([found.value for found in values.get("__interrupt__", ())])
+        if run.status is RunStatus.SUCCESS and (interrupts := values.get("__interrupt__")):
+            thread = await self.database.read(threads.get, run.owner_id, run.thread_id)
+            texts += questions.worded(interrupts, thread)
         files = self.workspaces.of(run.owner_id, run.thread_id)
         artifacts = await asyncio.to_thread(_artifacts, run, files, values, added)
         return Answer(texts, [(files, path) for path in artifacts])

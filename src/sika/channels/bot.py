@@ -13,7 +13,7 @@ from sika.channels.answers import Answers
 from sika.channels.delivery import Delivery
 from sika.channels.intake import Intake
 from sika.channels.pacing import Pacer, backoff
-from sika.channels.platform import Incoming, Platform, RejectedError, UnreachableError
+from sika.channels.platform import CredentialsError, Incoming, Platform, RejectedError, UnreachableError
 from sika.config.channels import ChannelName
 from sika.errors import UnavailableError
 from sika.storage import channels
@@ -79,6 +79,9 @@ class Bot:
             async with self._queue("answers" if exchange.run_id else "notices", address):
                 await _patiently(exchange, partial(delivery.complete, self._answers))
         except (RejectedError, UnavailableError) as error:
+            if isinstance(error, CredentialsError) and not _is_overdue(exchange):
+                # An open connection can outlive them. This ends the bot, and the next one sends the reply.
+                raise
             logger.warning("Gave up on a reply in %s: %s", address, error)
         except Exception:
             logger.exception("A reply in %s failed.", address)
@@ -98,13 +101,17 @@ class Bot:
         return self._queues.setdefault((kind, address), asyncio.Lock())
 
 
+def _is_overdue(exchange: Exchange) -> bool:
+    return now() - exchange.created_at > _GIVE_UP_AFTER
+
+
 async def _patiently(exchange: Exchange, step: Callable[[], Awaitable[T]]) -> T:
     delays = backoff()
     while True:
         try:
             return await step()
         except UnavailableError as error:
-            if now() - exchange.created_at > _GIVE_UP_AFTER:
+            if isinstance(error, CredentialsError) or _is_overdue(exchange):
                 raise
             logger.warning("A reply in %s has to wait. %s", exchange.channel, error)
             await asyncio.sleep(next(delays))

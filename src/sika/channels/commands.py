@@ -11,17 +11,18 @@ from sika.channels.markdown import literal
 from sika.config.settings import Settings
 from sika.storage import channels, runs, threads
 from sika.storage.channels import Conversation
-from sika.storage.records import Json, ThreadStatus, User
+from sika.storage.records import Json, User
 
 HELP = """Send me a message or a file. In a group, mention me or reply to me.
 
-- `/new` starts a new conversation
+- `/new` stops the answer, and starts a new conversation
 - `/stop` stops the answer, and drops the messages that wait behind it
 - `/status` says what I am doing
 - `/models` lists the models, and `/models NAME` chooses one
 - `/approve` and `/reject REASON` answer a request to run a tool
 - `/connect CODE` links you to your Sika account
 - `/help` shows this"""
+_SLACK_HELP = "\n\nType a space before a command, or Slack takes it for one of its own."
 
 # A path such as /etc/hosts is no command.
 _COMMAND = re.compile(r"/(new|stop|status|models|help|start|connect|approve|reject)(?:\s+(.*))?", re.I | re.S)
@@ -51,13 +52,15 @@ class Turn:
 class Commands:
     """The commands of one conversation, inside one transaction. A string is a notice in Markdown."""
 
-    def __init__(self, db: Connection, settings: Settings, user: User, conversation: Conversation) -> None:
+    def __init__(
+        self, db: Connection, settings: Settings, channel: str, user: User, conversation: Conversation
+    ) -> None:
         self._db = db
+        self._help = HELP + _SLACK_HELP * (channel == "slack")
         self._models = [model.name for model in settings.models]
         self._conversation = conversation
-        self._thread = thread = threads.find(db, user.user_id, conversation.thread_id)
-        is_waiting = thread and thread.status is ThreadStatus.INTERRUPTED
-        self._interrupts = thread.open_interrupts if thread and is_waiting else []
+        self._thread = threads.find(db, user.user_id, conversation.thread_id)
+        self._interrupts = questions.waiting_in(self._thread)
 
     def answer(self, text: str, default_model: str | None) -> str | Turn:
         name, argument = command_in(text)
@@ -80,7 +83,7 @@ class Commands:
                 return self._status(model)
             case "models":
                 return self._choose(argument) if argument else self._list(model)
-        return HELP
+        return self._help
 
     def _active_runs(self) -> int:
         return len(runs.active(self._db, self._conversation.thread_id)) if self._thread else 0

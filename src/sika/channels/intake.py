@@ -59,7 +59,8 @@ class Intake:
             return await self.database.write(channels.update_exchange, exchange, notice=literal(str(error)))
         if admission:
             self.runs.launch(admission)
-        elif name == "stop":
+        elif name in ("stop", "new"):
+            # After /new no command could reach these runs, and later answers would wait behind theirs.
             # From the back of the queue, so that no waiting run gets its turn.
             for run in reversed(await self.database.read(runs.active, conversation.thread_id)):
                 await self.runs.cancel_if_active(user, run)
@@ -120,7 +121,8 @@ class Intake:
         settings = self.config.settings
         defaults = settings.channels.run_defaults(channel, message.sender_id)
         text = message.text.strip() or ", ".join(file["filename"] for file in files) or "/help"
-        asked = Commands(db, settings, user, conversation).answer(text, defaults.context.get("model_name"))
+        commands = Commands(db, settings, channel, user, conversation)
+        asked = commands.answer(text, defaults.context.get("model_name"))
         if isinstance(asked, str):
             return channels.update_exchange(db, exchange, notice=asked), None
         human = {"type": "human", "content": text, "additional_kwargs": {"files": files} if files else {}}

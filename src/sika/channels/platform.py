@@ -1,11 +1,12 @@
 """What an adapter gives the conversation flow, and gets from it."""
 
 import logging
+import re
 from collections.abc import Iterator, Mapping
 from contextlib import AbstractAsyncContextManager, contextmanager
-from typing import Literal, Protocol
+from typing import Annotated, Literal, Protocol
 
-from pydantic import BaseModel
+from pydantic import AfterValidator, BaseModel
 
 from sika.channels.pages import Dialect
 from sika.errors import SikaError, UnavailableError
@@ -22,9 +23,13 @@ class RejectedError(SikaError):
 
 
 class UnreachableError(UnavailableError):
-    """The platform cannot be reached or does not accept the credentials, which may pass."""
+    """The platform cannot be used just now, which may pass."""
 
     retry_after: float = 0
+
+
+class CredentialsError(UnreachableError):
+    """The platform does not accept them, so nothing that the bot asks for can work."""
 
 
 class SlowDownError(UnreachableError):
@@ -33,8 +38,12 @@ class SlowDownError(UnreachableError):
         self.retry_after = seconds
 
 
+# Half a surrogate pair, as from an emoji that an app cut in two, could not be stored.
+Written = Annotated[str, AfterValidator(lambda text: re.sub("[\ud800-\udfff]", "\ufffd", text))]
+
+
 class Attachment(BaseModel):
-    name: str
+    name: Written
     reference: str  # whatever the adapter needs to download it
     size: int | None = None
 
@@ -46,8 +55,8 @@ class Incoming(BaseModel):
     topic_id: str = ""
     is_group: bool
     sender_id: str
-    sender_name: str = ""
-    text: str
+    sender_name: Written = ""
+    text: Written
     attachments: list[Attachment] = []
     # It does not address the bot, but lies in a topic that its sender began, perhaps with the bot.
     is_follow_up: bool = False

@@ -4,8 +4,10 @@ import json
 from collections.abc import Sequence
 from typing import Any
 
+from langgraph.types import Interrupt
+
 from sika.channels.markdown import literal
-from sika.storage.records import Json
+from sika.storage.records import Json, Thread, ThreadStatus
 
 
 def is_approval(question: Any) -> bool:
@@ -16,9 +18,17 @@ def is_clarification(question: Any) -> bool:
     return isinstance(question, dict) and question.get("type") == "clarification"
 
 
-def worded(questions: Sequence[Any]) -> list[str]:
-    texts = [text for question in questions for text in _worded(question)]
-    if any(map(is_approval, questions)):
+def waiting_in(thread: Thread | None) -> list[Json]:
+    """The interrupts that the next message would answer."""
+    return thread.open_interrupts if thread and thread.status is ThreadStatus.INTERRUPTED else []
+
+
+def worded(interrupts: Sequence[Interrupt], thread: Thread) -> list[str]:
+    texts = [text for found in interrupts for text in _worded(found.value)]
+    waiting = {found["id"] for found in waiting_in(thread)}
+    if any(found.id not in waiting for found in interrupts):
+        texts.append("I have gone on with a later message, so this no longer waits for an answer.")
+    elif any(is_approval(found.value) for found in interrupts):
         texts.append("Answer **yes** or **no**, or `/reject` with a reason.")
     return texts
 

@@ -63,9 +63,11 @@ class Channels:
     async def _keep(self, name: ChannelName, settings: BotSettings) -> None:
         """When the turn or the database is lost it ends, and the next tick starts it again."""
         with suppress(UnavailableError):
-            for seconds in backoff():
+            for attempt, seconds in enumerate(backoff()):
                 async with self._alone(f"channel:{name}"):
-                    await self._database.write(channels.report, name, BotState.STARTING)
+                    # A problem stays on show while it is tried again.
+                    if not attempt:
+                        await self._database.write(channels.report, name, BotState.STARTING)
                     problem = await self._run_until_broken(name, settings)
                     await self._database.write(channels.report, name, BotState.FAILED, problem)
                 await asyncio.sleep(seconds)

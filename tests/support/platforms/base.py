@@ -82,6 +82,7 @@ class MockPlatform:
         self.said = {}
         self.faults = defaultdict(list)
         self.offences = []  # what the real platform would have refused, or should never be sent
+        self.is_revoked = False  # Calls are refused, but a connection that is open stays so.
         self.connections = 0
         self.listeners = []
         self.unacknowledged = {}

@@ -73,7 +73,7 @@ class Feishu(MockPlatform):
     def _routes(self):
         def guarded(handle):
             async def check_token(request):
-                if request.headers.get("Authorization") != f"Bearer {self.token}":
+                if self.is_revoked or request.headers.get("Authorization") != f"Bearer {self.token}":
                     return _answer(99991663, "Invalid access token for authorization.", 400)
                 return await handle(request)
 
@@ -137,7 +137,7 @@ class Feishu(MockPlatform):
 
     async def _log_in(self, request):
         given = json.loads(await request.read())
-        if (given["app_id"], given["app_secret"]) != (APP_ID, SECRET):
+        if self.is_revoked or (given["app_id"], given["app_secret"]) != (APP_ID, SECRET):
             return _answer(10014, "app secret invalid")
         return _answer(tenant_access_token=self.token, expire=7200)
 

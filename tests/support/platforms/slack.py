@@ -79,7 +79,7 @@ class Slack(MockPlatform):
         body = await (request.json() if request.content_type == "application/json" else request.post())
         given = {**request.query, **body}
         token = APP_TOKEN if method == "apps.connections.open" else BOT_TOKEN
-        if request.headers.get("Authorization") != f"Bearer {token}":
+        if self.is_revoked or request.headers.get("Authorization") != f"Bearer {token}":
             return _refusal("invalid_auth")
         match method:
             case "auth.test":

@@ -81,7 +81,7 @@ class Telegram(MockPlatform):
         return {"message_id": int(message_id), "date": 1, "chat": {"id": int(chat), "type": kind}}
 
     async def _call(self, request):
-        if request.match_info["token"] != TOKEN:
+        if self.is_revoked or request.match_info["token"] != TOKEN:
             return _refusal(401, "Unauthorized")
         given = {**request.query, **await request.post()}
         match request.match_info["method"]:

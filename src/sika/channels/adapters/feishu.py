@@ -19,6 +19,7 @@ from sika.channels.pages import JOINER, Dialect
 from sika.channels.platform import (
     Action,
     Attachment,
+    CredentialsError,
     Gaps,
     Inbox,
     Incoming,
@@ -177,7 +178,7 @@ class Adapter:
         try:
             response = await asyncio.to_thread(method, request.build())
         except ObtainAccessTokenException as error:
-            raise UnreachableError(
+            raise CredentialsError(
                 f"Feishu does not accept the app id and secret ({error.code}: {error.msg})."
             ) from None
         except (OSError, ValueError) as error:

@@ -20,6 +20,7 @@ from sika.channels.pages import JOINER, Dialect
 from sika.channels.platform import (
     Action,
     Attachment,
+    CredentialsError,
     Gaps,
     Inbox,
     Incoming,
@@ -162,7 +163,7 @@ def _translated(response: Any) -> Exception:
     code = response.get("error")
     if code in _BAD_TOKEN:
         which = "app" if response.api_url.endswith("apps.connections.open") else "bot"
-        return UnreachableError(f"Slack does not accept the {which} token ({code}).")
+        return CredentialsError(f"Slack does not accept the {which} token ({code}).")
     needed = f" {response['needed']}" if response.get("needed") else ""
     return (UnreachableError if code in _PASSING else RejectedError)(f"Slack: {code}{needed}")
 

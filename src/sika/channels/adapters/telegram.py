@@ -16,6 +16,7 @@ from sika.channels.pages import Dialect
 from sika.channels.platform import (
     Action,
     Attachment,
+    CredentialsError,
     Gaps,
     Inbox,
     Incoming,
@@ -145,7 +146,7 @@ class Adapter:
             wait: float | timedelta = slow.retry_after
             raise SlowDownError(wait.total_seconds() if isinstance(wait, timedelta) else wait) from None
         except error.InvalidToken:
-            raise UnreachableError("Telegram does not accept the bot token.") from None
+            raise CredentialsError("Telegram does not accept the bot token.") from None
         except error.TelegramError as failure:
             is_final = isinstance(failure, error.BadRequest | error.Forbidden | error.ChatMigrated)
             said = failure.message.replace(self._token, "(the token)")
