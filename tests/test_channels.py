@@ -467,6 +467,9 @@ async def test_one_run_and_one_reply_through_redeliveries_restarts_and_a_crash(b
     await eventually(lambda: all(len(platform.listeners) == 1 for platform in bots.platforms))
     bots.server.stop(signal.SIGKILL)
     reply.resume.set()
+    if bots.server.backend:
+        # A cluster waits this long before it takes up the runs of a dead node.
+        bots.server.configure(database={"stall_seconds": 6})
     bots.server.start()
 
     later = model.script("Last.")
