@@ -167,6 +167,7 @@ async def test_a_reader_who_comes_back_after_a_restart_gets_the_end(own_server, 
     before = await thread.events()
     await asyncio.to_thread(server.restart, signal.SIGKILL)
     after = await thread.events(since=before[-4]["seq"])
-    # Redis still has the events themselves.
-    values = data_of(before[-3:], "values") if server.backend else [trail("first", "second")]
-    assert (data_of(after, "values"), statuses(after)) == (values, ["completed"])
+    # Redis may have the run's events but not its end, which is then told with the state once more.
+    state = [trail("first", "second")]
+    assert data_of(after, "values") in ([state, state * 2] if server.backend else [state])
+    assert statuses(after) == ["completed"]
