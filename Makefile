@@ -18,7 +18,7 @@ NPM := npm --prefix web --silent
 WEB_APP := src/sika/static/index.html
 WEB_PACKAGES := web/node_modules/.package-lock.json
 
-.PHONY: install web check-web serve serve-local test test-real-model check constraints
+.PHONY: install web check-web serve serve-local test test-real-model bench check constraints
 
 install: $(VENV)/installed web
 
@@ -43,6 +43,9 @@ test: install
 
 test-real-model: $(VENV)/installed-local
 	$(BIN)/pytest -m real_model --capture no
+
+bench: $(VENV)/installed
+	PYTHONPATH=tests $(BIN)/python benchmarks/compare.py $(ARGS)
 
 check: $(VENV)/installed check-web
 	$(BIN)/ruff check .

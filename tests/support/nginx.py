@@ -22,7 +22,7 @@ class Nginx:
         self.folder.mkdir(parents=True, exist_ok=True)
         self.port = free_port()
         self.url = f"http://127.0.0.1:{self.port}"
-        self._process = None
+        self.process = None
         changes = {
             r"listen 2026;": f"listen 127.0.0.1:{self.port};",
             r"server 127\.0\.0\.1:8001(.*;)": " ".join(rf"server 127.0.0.1:{p}\1" for p in upstream_ports),
@@ -39,17 +39,17 @@ class Nginx:
     def start(self):
         command = [self._program, "-p", self.folder, "-c", self.folder / "nginx.conf", "-g", "daemon off;"]
         with (self.folder / "error.log").open("a") as log:
-            self._process = subprocess.Popen(command, stdout=log, stderr=log)
+            self.process = subprocess.Popen(command, stdout=log, stderr=log)
         try:
-            wait_for_port(self.port, self._process)
+            wait_for_port(self.port, self.process)
         except AssertionError:
             raise AssertionError(f"nginx did not start:\n{self.log}") from None
         return self
 
     def stop(self):
-        if self._process:
-            self._process.terminate()
-            self._process.wait(30)
+        if self.process:
+            self.process.terminate()
+            self.process.wait(30)
 
     @property
     def log(self):

@@ -16,37 +16,38 @@ from support.server import free_port, wait_for_port
 
 
 class Postgres:
-    def __init__(self):
+    def __init__(self, *, is_durable=False):
+        self._fsync = "fsync=on" if is_durable else "fsync=off"
         found = shutil.which("initdb") or max(Path("/usr/lib/postgresql").glob("*/bin/initdb"), default=None)
         if not found:
             pytest.skip("PostgreSQL is not installed")
         self._programs, self._port = Path(found).resolve().parent, free_port()
         # It refuses to run as root, and another user cannot enter pytest's folders.
         self._user = "postgres" if os.geteuid() == 0 else None
-        self._folder = tempfile.mkdtemp()
+        self.folder = Path(tempfile.mkdtemp())
         if self._user:
-            shutil.chown(self._folder, self._user)
+            shutil.chown(self.folder, self._user)
         assert (
             self._run("initdb", "--auth=trust", "--username=sika", "--no-sync", "--encoding=UTF8").wait() == 0
         )
 
     def start(self):
-        settings = ["-c", "fsync=off", "-c", "max_connections=200", "-c", "log_min_messages=panic"]
-        self._process = self._run("postgres", "-h", "127.0.0.1", "-p", str(self._port), "-k", "", *settings)
+        settings = ["-c", self._fsync, "-c", "max_connections=200", "-c", "log_min_messages=panic"]
+        self.process = self._run("postgres", "-h", "127.0.0.1", "-p", str(self._port), "-k", "", *settings)
         while self._run(
             "pg_isready", "-h", "127.0.0.1", "-p", str(self._port), "-U", "sika", "-d", "postgres"
         ).wait():
-            assert self._process.poll() is None
+            assert self.process.poll() is None
             time.sleep(0.05)
         return self
 
     def stop(self):
-        self._process.send_signal(signal.SIGQUIT)
-        self._process.wait(30)
+        self.process.send_signal(signal.SIGQUIT)
+        self.process.wait(30)
 
     def close(self):
         self.stop()
-        shutil.rmtree(self._folder)
+        shutil.rmtree(self.folder)
 
     def new_database(self):
         with psycopg.connect(self._url("postgres"), autocommit=True) as db:
@@ -59,8 +60,8 @@ class Postgres:
     def _run(self, program, *arguments):
         return subprocess.Popen(
             [self._programs / program, *arguments],
-            env={**os.environ, "PGDATA": self._folder},
-            cwd=self._folder,
+            env={**os.environ, "PGDATA": self.folder},
+            cwd=self.folder,
             user=self._user,
             stdout=subprocess.DEVNULL,
         )
@@ -77,13 +78,13 @@ class Redis:
 
     def start(self):
         command = ["redis-server", "--bind", "127.0.0.1", "--port", str(self._port), "--save", ""]
-        self._process = subprocess.Popen(command, stdout=subprocess.DEVNULL)
-        wait_for_port(self._port, self._process)
+        self.process = subprocess.Popen(command, stdout=subprocess.DEVNULL)
+        wait_for_port(self._port, self.process)
         return self
 
     def stop(self):
-        self._process.kill()
-        self._process.wait(30)
+        self.process.kill()
+        self.process.wait(30)
 
 
 def cluster_config(postgres, redis):

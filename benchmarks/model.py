@@ -1,0 +1,60 @@
+"""An OpenAI-compatible endpoint that sends what the last message orders: `python model.py PORT`."""
+
+import asyncio
+import random
+import sys
+import time
+from dataclasses import asdict, dataclass
+from typing import Any
+from uuid import uuid4
+
+import orjson
+from aiohttp import web
+
+
+@dataclass(frozen=True)
+class Order:
+    tokens: int
+    seed: int = 0
+    pace: float = 0  # Seconds between tokens. A paced token is the time at which it was sent.
+
+    @property
+    def text(self) -> str:
+        return orjson.dumps(asdict(self)).decode()
+
+    def words(self) -> list[str]:
+        """Random, so that a compressor gains no more than it would on prose."""
+        return random.Random(self.seed).randbytes(2 * self.tokens).hex(" ", 2).split()
+
+
+async def complete(request: web.Request) -> web.StreamResponse:
+    asked = orjson.loads(await request.read())
+    order = Order(**orjson.loads(asked["messages"][-1]["content"]))
+    response = web.StreamResponse(headers={"Content-Type": "text/event-stream"})
+    await response.prepare(request)
+    envelope = {
+        "id": f"chatcmpl-{uuid4().hex}",
+        "object": "chat.completion.chunk",
+        "created": int(time.time()),
+        "model": asked["model"],
+    }
+
+    async def send(delta: dict[str, str], finish_reason: str | None = None, **more: Any) -> None:
+        choices = [{"index": 0, "delta": delta, "finish_reason": finish_reason}]
+        await response.write(b"data: %b\n\n" % orjson.dumps(envelope | {"choices": choices} | more))
+
+    await send({"role": "assistant", "content": ""})
+    for word in order.words():
+        await send({"content": f"{time.time():.4f} " if order.pace else f"{word} "})
+        if order.pace:
+            await asyncio.sleep(order.pace)
+    usage = {"prompt_tokens": 1, "completion_tokens": order.tokens, "total_tokens": order.tokens + 1}
+    await send({}, "stop", usage=usage)
+    await response.write(b"data: [DONE]\n\n")
+    return response
+
+
+if __name__ == "__main__":
+    app = web.Application(client_max_size=2**26)
+    app.router.add_post("/v1/chat/completions", complete)
+    web.run_app(app, host="127.0.0.1", port=int(sys.argv[1]), backlog=2048, access_log=None, print=None)

@@ -1,0 +1,16 @@
+"""What Aegra hosts, and Sika too in the `hosted` row: LangChain's own agent, with one tool."""
+
+import os
+
+from langchain.agents import create_agent
+from langchain_openai import ChatOpenAI
+
+
+def count_words(text: str) -> int:
+    """Count the words in a text."""
+    return len(text.split())
+
+
+graph = create_agent(
+    ChatOpenAI(model="scripted", base_url=os.environ["MODEL_URL"], api_key="none"), [count_words]
+)

@@ -1,0 +1,77 @@
+"""The work that every server is given. Each returns figures by name."""
+
+import asyncio
+import time
+from collections.abc import Awaitable, Callable
+from functools import partial
+from statistics import median, quantiles
+
+from client import Answer, Client
+from model import Order
+
+Figures = dict[str, float]
+
+SHORT = Order(20)
+
+
+async def idle(client: Client) -> Figures:
+    """After a few turns, so that what is loaded on first use counts."""
+    for _ in range(3):
+        await client.ask(SHORT)
+    return {"idle memory, MB": client.server.resident_bytes() / 1e6}
+
+
+async def turns(client: Client, clients: int = 8, each: int = 12) -> Figures:
+    alone = [await client.ask(SHORT) for _ in range(20)]
+
+    async def keep_asking() -> None:
+        for _ in range(each):
+            await client.ask(SHORT)
+
+    cpu, began = client.server.cpu_seconds(), time.perf_counter()
+    await asyncio.gather(*(keep_asking() for _ in range(clients)))
+    return {
+        "first token, ms": first_token_ms(alone),
+        "turns a second": clients * each / (time.perf_counter() - began),
+        "CPU a turn, ms": (client.server.cpu_seconds() - cpu) * 1e3 / (clients * each),
+    }
+
+
+async def flood(client: Client, replies: int = 3, tokens: int = 4000) -> Figures:
+    cpu = client.server.cpu_seconds()
+    for seed in range(replies):
+        await client.ask(Order(tokens, seed))
+    return {"CPU a token, µs": (client.server.cpu_seconds() - cpu) * 1e6 / (replies * tokens)}
+
+
+async def crowd(client: Client, chats: int) -> Figures:
+    """They begin within 4 seconds, and each is sent 40 tokens a second for 10 seconds."""
+
+    async def chat(number: int) -> Answer:
+        await asyncio.sleep(4 * number / chats)
+        return await client.ask(Order(400, pace=0.025))
+
+    delays = [delay for answer in await asyncio.gather(*map(chat, range(chats))) for delay in answer.delays]
+    return {f"{chats} chats: p99 token delay, ms": quantiles(delays, n=100)[-1] * 1e3}
+
+
+async def long_thread(client: Client, length: int) -> Figures:
+    """Each reply is 1 kB."""
+    thread_id, stored = await client.new_thread(), client.server.stored_bytes()
+    answers = [await client.ask(Order(200, seed), thread_id) for seed in range(length)]
+    return {
+        f"stored for {length:,} turns, kB": (client.server.stored_bytes() - stored) / 1e3,
+        f"first token at turn {length:,}, ms": first_token_ms(answers[-10:]),
+    }
+
+
+def first_token_ms(answers: list[Answer]) -> float:
+    return median(answer.first_token for answer in answers) * 1e3
+
+
+WORKLOADS: dict[str, Callable[[Client], Awaitable[Figures]]] = {
+    "turns": turns,
+    "flood": flood,
+    **{f"crowd-{chats}": partial(crowd, chats=chats) for chats in (25, 100, 200)},
+    **{f"long-{length}": partial(long_thread, length=length) for length in (100, 1000)},
+}
