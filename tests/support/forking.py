@@ -6,7 +6,9 @@ import sys
 from pathlib import Path
 
 # Before Python 3.13, the fork server does not take over `sys.path` for what it preloads.
-os.environ["PYTHONPATH"] = os.pathsep.join([str(Path(__file__).parents[1]), *sys.path])
+os.environ["PYTHONPATH"] = os.pathsep.join(
+    filter(None, [str(Path(__file__).parents[1]), os.getenv("PYTHONPATH")])
+)
 _FORKS = multiprocessing.get_context("forkserver")
 _FORKS.set_forkserver_preload(["support.preloaded"])
 
