@@ -1,8 +1,10 @@
 """Procrastinate's jobs, with the fencing that it lacks. Each job stands for one run, and locks its thread."""
 
 import asyncio
+import time
 from collections.abc import Callable, Iterable
 from contextlib import suppress
+from functools import partial
 from typing import Any
 
 from procrastinate.jobs import Job, Notification, Status
@@ -21,6 +23,7 @@ QUEUE = "sika"
 EXECUTE, TIMER = "execute", "timer"
 
 _RETRY_SECONDS = 0.5
+_RECOUNT_SECONDS = 1
 # `attempts` rises when a job is put back, so a worker that has been replaced matches nothing.
 _OWN = "FROM procrastinate_jobs WHERE id = :id AND attempts = :attempts AND status = 'doing' FOR UPDATE"
 _FINISH = text(f"SELECT procrastinate_finish_job_v1(id, 'succeeded', true) FROM (SELECT id {_OWN}) AS own")
@@ -41,6 +44,8 @@ class Jobs(JobManager):
         self._database = database
         self._presence = presence
         self._on_abort = on_abort
+        self._taken: set[tuple[int | None, int]] = set()  # The id and `attempts` of each job in hand.
+        self._next_recount = 0.0
         self._wakes = 0
         self._wake_worker: NotificationCallback | None = None
 
@@ -75,9 +80,10 @@ class Jobs(JobManager):
                 self.cancel_job_by_id(job_id, abort=True, delete_job=True, connection=driver_of(db))
 
     async def put_back_stalled(self, seconds: float) -> None:
-        if self._presence.is_settled:
-            for job in await self.get_stalled_jobs(queue=QUEUE, seconds_since_heartbeat=seconds):
-                await self.retry_job(job)
+        for job in await self.get_stalled_jobs(queue=QUEUE, seconds_since_heartbeat=seconds):
+            # Asked only now, since the query itself may have sat out a freeze of the database.
+            if self._presence.is_settled:
+                await self._settle(partial(_put_back, job=job))
 
     async def wake(self) -> None:
         """Has the worker look for jobs now."""
@@ -106,15 +112,36 @@ class Jobs(JobManager):
         """The worker forgets a notification that comes during a fetch, so that one is repeated."""
         job, seen = None, None
         with suppress(OutageError):
+            await self._put_back_unreceived(worker_id)
             while job is None and seen != self._wakes:
                 seen, job = self._wakes, await super().fetch_job(queues, worker_id)
+        if job:
+            self._taken.add((job.id, job.attempts))
         return job
 
     async def finish_job(self, job: Job, status: Status, delete_job: bool) -> None:
-        await self._settle(lambda db: db.execute(_FINISH, _delivery(job)).close())
+        try:
+            await self._settle(lambda db: db.execute(_FINISH, _delivery(job)).close())
+        finally:
+            self._taken.discard((job.id, job.attempts))
 
     async def retry_job(self, job: Job, *_: Any, **__: Any) -> None:
-        await self._settle(lambda db: _put_back(db, job))
+        try:
+            await self._settle(partial(_put_back, job=job))
+        finally:
+            self._taken.discard((job.id, job.attempts))
+
+    async def _put_back_unreceived(self, worker_id: int) -> None:
+        """A fetch whose answer was lost leaves a job with a live worker that does not know of it.
+
+        Is called between fetches, when no job is on its way.
+        """
+        if time.monotonic() < self._next_recount:
+            return
+        self._next_recount, taken = time.monotonic() + _RECOUNT_SECONDS, self._taken.copy()
+        for job in await self.list_jobs_async(status=Status.DOING.value, worker_id=worker_id):
+            if (job.id, job.attempts) not in taken:
+                await self._settle(partial(_put_back, job=job))
 
     async def _settle(self, change: Callable[[Connection], None]) -> None:
         """Through an outage, since nobody else looks at the jobs of a worker that is alive."""

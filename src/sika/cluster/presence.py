@@ -41,7 +41,7 @@ class Presence:
         self._lane = Lane("sika-locks")
         self._mutex = threading.Lock()
         self._session: Session | None = None
-        self._since = 0.0
+        self._since = self._answered = 0.0  # when the unbroken contact began, and its last sign
         self._stopping = threading.Event()
         self._turns: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
         self._holders: dict[asyncio.Timeout, Session] = {}
@@ -59,8 +59,11 @@ class Presence:
 
     @property
     def is_settled(self) -> bool:
-        """After an outage every heartbeat is old, and the others need time to send a new one."""
-        return self._session is not None and time.monotonic() > self._since + self._stall_seconds / 2
+        """After an outage or a freeze every heartbeat is old, and the others need time to send a new one."""
+        return self._is_in_touch() and time.monotonic() > self._since + self._stall_seconds / 2
+
+    def _is_in_touch(self) -> bool:
+        return time.monotonic() < self._answered + self._stall_seconds / 2
 
     @asynccontextmanager
     async def alone(self, name: str, *, poll_seconds: float = 0.5) -> AsyncIterator[None]:
@@ -114,13 +117,17 @@ class Presence:
         with self._mutex:
             try:
                 if self._session is None:
-                    self._session, self._since = self._postgres.connect(), time.monotonic()
+                    self._session = self._postgres.connect()
                     self._postgres.limit(self._session, "idle_session_timeout")
                 ((answer,),) = self._session.execute(sql, (value,)).fetchall()
             except psycopg.Error as error:
+                self._answered = 0
                 if lost := self._session:
                     self._session = None
                     lost.close()
                     self._loop.call_soon_threadsafe(self._evict, lost)
                 raise self._postgres.unavailable(error) or OutageError(str(error)) from error
+            if not self._is_in_touch():
+                self._since = time.monotonic()
+            self._answered = time.monotonic()
             return self._session, answer
