@@ -22,7 +22,7 @@ from redis.exceptions import RedisError
 from sika.config.settings import StreamBridgeSettings
 from sika.errors import OutageError, SetupError
 from sika.runtime.bridge import Event, RunLog, StreamBridge
-from sika.runtime.upkeep import every
+from sika.runtime.upkeep import every, stop_all
 from sika.storage import runs
 from sika.storage.database import Database
 from sika.storage.records import Run
@@ -83,9 +83,7 @@ class RedisBridge(StreamBridge):
             async with every(lambda: _POLL_SECONDS, [self._poll]):
                 yield
         finally:
-            for task in tasks:
-                task.cancel()
-            await asyncio.wait(tasks)
+            await stop_all(tasks)
             await self._send()
             await self._redis.aclose()
 

@@ -2,12 +2,14 @@
 
 import asyncio
 import logging
-from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Collection, Sequence
 from contextlib import AbstractAsyncContextManager, asynccontextmanager, nullcontext, suppress
 
 from sika.errors import UnavailableError
 
 logger = logging.getLogger(__name__)
+
+_INSIST_SECONDS = 0.5
 
 Chore = Callable[[], Awaitable[object]]
 # A block that one node is in at a time. It raises UnavailableError if the node loses its turn.
@@ -33,8 +35,15 @@ async def every(
     try:
         yield
     finally:
-        repeating.cancel()
-        await asyncio.wait([repeating])
+        await stop_all([repeating])
+
+
+async def stop_all(tasks: Collection[asyncio.Task[None]]) -> None:
+    """Insists, since Python 3.11's `wait_for`, which the Redis client uses, can swallow a cancellation."""
+    while tasks:
+        for task in tasks:
+            task.cancel()
+        _, tasks = await asyncio.wait(tasks, timeout=_INSIST_SECONDS)
 
 
 async def _do(chores: Sequence[Chore]) -> None:
