@@ -24,6 +24,7 @@ from sika.hosting.project import Project
 from sika.models.catalog import ModelCatalog
 from sika.models.transport import Transport
 from sika.storage.database import Database
+from sika.storage.home import check_pairing
 from sika.workspace.files import ThreadFiles
 from sika.workspace.paths import SKILLS
 from sika.workspace.sandbox.shell import Shell
@@ -113,6 +114,7 @@ async def _models(config: LiveConfig, transport: Transport) -> list[Finding]:
 
 async def _servers(home: Path, settings: Settings) -> list[Finding]:
     async with Database.open(home, settings.database) as database:
+        await database.read(check_pairing, home)
         findings = [Finding("ok", "database", database.backend.name)]
         if settings.is_cluster:
             from sika.cluster.bridge import RedisBridge
@@ -125,6 +127,7 @@ async def _servers(home: Path, settings: Settings) -> list[Finding]:
 async def _database(config: LiveConfig) -> list[Finding]:
     home, settings = config.locations.home, config.settings
     try:
+        await asyncio.to_thread(_require_writable, home)
         if settings.database.backend == "postgres":
             return await _servers(home, settings)
         files = await asyncio.to_thread(_sound_files, home)
@@ -136,10 +139,13 @@ async def _database(config: LiveConfig) -> list[Finding]:
     return [Finding("ok", "database", f"the first start makes it in {home}")]
 
 
-def _sound_files(home: Path) -> list[str]:
+def _require_writable(home: Path) -> None:
     nearest = next(folder for folder in (home, *home.parents) if os.path.exists(folder))  # noqa: PTH110
     if not (nearest.is_dir() and os.access(nearest, os.W_OK | os.X_OK)):
         raise SikaError(f"Sika cannot write in {nearest}. Allow that, or choose another folder with --home.")
+
+
+def _sound_files(home: Path) -> list[str]:
     files = sorted(home.glob("*.db"))
     for file in files:
         try:

@@ -31,13 +31,21 @@ def sole_server(home: Path, *, or_cluster: bool = False) -> Iterator[None]:
 def require_paired(db: Connection, home: Path) -> None:
     """A PostgreSQL database goes with the one home that holds its threads' files and its logins' secret."""
     lock_name(db, "home")
-    path, paired = home / ID_FILE, db.scalar(text("SELECT home_id FROM home"))
-    own = path.read_text().strip() if path.exists() else None
-    if paired is None:
-        path.write_text(own := own or str(uuid4()))
+    if not check_pairing(db, home):
+        (home / ID_FILE).write_text(own := _id_of(home) or str(uuid4()))
         db.execute(text("INSERT INTO home VALUES (:id)"), {"id": own})
-    elif own != paired:
+
+
+def check_pairing(db: Connection, home: Path) -> bool:
+    """Whether the database has a home yet. Raises if that is another one."""
+    paired = db.scalar(text("SELECT home_id FROM home"))
+    if paired not in (None, _id_of(home)):
         raise SetupError(
             f"The database goes with another home folder than {home}. Every node needs the same one, on a "
-            f"shared volume. If that folder is lost for good, write {paired} into {path}."
+            f"shared volume. If that folder is lost for good, write {paired} into {home / ID_FILE}."
         )
+    return paired is not None
+
+
+def _id_of(home: Path) -> str | None:
+    return path.read_text().strip() if (path := home / ID_FILE).exists() else None

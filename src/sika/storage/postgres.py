@@ -91,8 +91,10 @@ class Postgres:
                 True,
             ):
                 time.sleep(0.1)
-            if schema := self._settings.postgres_schema:
-                create = psycopg.sql.SQL("CREATE SCHEMA IF NOT EXISTS {}")
+            # Even with IF NOT EXISTS, it takes a right that the owner of one schema need not have.
+            schema = self._settings.postgres_schema
+            if schema and session.execute("SELECT current_schema").fetchone() == (None,):
+                create = psycopg.sql.SQL("CREATE SCHEMA {}")
                 session.execute(create.format(psycopg.sql.Identifier(schema)))
             upgrade()
             PostgresSaver(session).setup()
