@@ -6,7 +6,8 @@ import io
 import os
 import re
 import tempfile
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -22,12 +23,19 @@ Change = Callable[[dict[str, Any]], None]
 _BOM = "\ufeff"
 
 
+@contextmanager
+def sole_editor(locations: Locations) -> Iterator[None]:
+    """Keeps other processes from changing a config file between a read and its write. Blocks."""
+    with (locations.home / "config.lock").open("a") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        yield
+
+
 def edit_config(locations: Locations, change: Change) -> None:
     """Have `change` alter the file's settings in place. With no file yet, one is made in home. Blocks."""
     path = (locations.config_file() or locations.home / "config.yaml").resolve()
     try:
-        with (locations.home / "config.lock").open("a") as lock:
-            fcntl.flock(lock, fcntl.LOCK_EX)
+        with sole_editor(locations):
             before = path.read_bytes() if path.exists() else b""
             ConfigDocument(path, before).settings(os.environ)
             after = _edited(before.decode(), change).encode()

@@ -4,9 +4,9 @@ import asyncio
 import logging
 import os
 from collections.abc import Callable
-from functools import partial
 from pathlib import Path
 
+from sika.config.editing import sole_editor
 from sika.config.live import LiveConfig
 from sika.config.settings import Settings
 from sika.errors import spell_key
@@ -43,7 +43,12 @@ class Extensions:
 
     async def edit(self, change: Callable[[Document], Json]) -> None:
         """Write the file anew, with what `change` makes of its latest version."""
-        await self._lane.call(partial(self.file.edit, change))
+
+        def edit() -> None:
+            with sole_editor(self._config.locations):
+                self.file.edit(change)
+
+        await self._lane.call(edit)
         await self.refresh()
 
     async def close(self) -> None:

@@ -140,22 +140,42 @@ class Uploads:
             await asyncio.wait([task])
 
     async def _convert(self, files: ThreadFiles, upload: Upload) -> None:
-        limits = self._config.settings.middleware.uploads
         # The file, or its whole thread, may be deleted at any point.
         with suppress(NotFoundError):
-            async with self._converter.slots:
-                try:
-                    data = await asyncio.to_thread(files.read, upload.path, limits.max_file_size)
-                    result = await self._converter.to_markdown(data, upload.extension, limits)
-                    path = markdown_of(upload.name)
-                except (ConversionError, InvalidInputError) as error:
-                    path, result = _problem_of(upload.name), str(error).encode()
-            writing = asyncio.ensure_future(asyncio.to_thread(files.write, path, result))
+            while not await self._convert_once(files, upload):
+                pass
+
+    async def _convert_once(self, files: ThreadFiles, upload: Upload) -> bool:
+        """False if the file was replaced meanwhile. Another node that does so cannot stop this conversion."""
+        limits = self._config.settings.middleware.uploads
+        async with self._converter.slots:
+            version = await asyncio.to_thread(_version_of, files, upload.name)
             try:
-                await asyncio.shield(writing)
-            finally:
-                # Whoever cancels goes on to remove the result, so it must not appear after that.
-                await asyncio.wait([writing])
+                data = await asyncio.to_thread(files.read, upload.path, limits.max_file_size)
+                result = await self._converter.to_markdown(data, upload.extension, limits)
+                path = markdown_of(upload.name)
+            except (ConversionError, InvalidInputError) as error:
+                path, result = _problem_of(upload.name), str(error).encode()
+
+        def keep() -> bool:
+            if _version_of(files, upload.name) != version:
+                return False
+            files.write(path, result)
+            if not (is_current := _version_of(files, upload.name) == version):
+                _remove_copies(files, upload.name)
+            return is_current
+
+        writing = asyncio.ensure_future(asyncio.to_thread(keep))
+        try:
+            return await asyncio.shield(writing)
+        finally:
+            # Whoever cancels goes on to remove the result, so it must not appear after that.
+            await asyncio.wait([writing])
+
+
+def _version_of(files: ThreadFiles, name: str) -> tuple[int, int, int] | None:
+    found = next((entry.status for entry in files.entries(_UPLOADS) if entry.name == name), None)
+    return (found.st_ino, found.st_size, found.st_mtime_ns) if found else None
 
 
 def _extension(name: str) -> str:

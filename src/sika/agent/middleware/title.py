@@ -1,16 +1,22 @@
 """Names a thread after its first message, and has a model improve on that in the background if one is set."""
 
+from collections.abc import Mapping
+from contextlib import suppress
+from typing import Any
+
 from langchain_core.messages import HumanMessage
+from sqlalchemy import Connection
 
 from sika.agent.asides import ask_aside, filled
 from sika.agent.host import Host
 from sika.agent.middleware.chain import Middleware, ModelHandler, ModelResult, Request, updating
 from sika.agent.scope import run_options
 from sika.config.middleware import TitleSettings
+from sika.errors import LostOwnershipError
 from sika.models.catalog import ModelCatalog
-from sika.storage import threads, usage
+from sika.storage import runs, threads, usage
 from sika.storage.database import Database
-from sika.storage.records import TitleSource
+from sika.storage.records import Fence, TitleSource
 
 _PROMPT = """\
 Write a title of at most {max_words} words for the conversation below, in the user's language. \
@@ -44,18 +50,18 @@ class Title(Middleware):
             # A failed or stopped step changes no state, but the thread is listed all the same.
             if database:
                 self._host.in_background(
-                    database.write(threads.offer_title, options["thread_id"], title, TitleSource.STATE)
+                    database.write(_offer, options["thread_id"], _fence(options), title, TitleSource.STATE)
                 )
             raise
         if database and self._settings.model_name:
             answer = response.result[0].text
             self._host.in_background(
-                self._improve(database, options["thread_id"], options["run_id"], question, answer)
+                self._improve(database, options["thread_id"], _fence(options), question, answer)
             )
         return updating(response, {"title": title})
 
     async def _improve(
-        self, database: Database, thread_id: str, run_id: str, question: str, answer: str
+        self, database: Database, thread_id: str, fence: Fence, question: str, answer: str
     ) -> None:
         prompt = filled(
             self._settings.prompt_template or _PROMPT,
@@ -65,11 +71,24 @@ class Title(Middleware):
         )
         reply = await ask_aside(self._models, self._settings.model_name, prompt, _SECONDS)
         spent = usage.of_reply(reply, self._settings.model_name or "", usage.MIDDLEWARE)
-        await database.write(usage.add_to_run, thread_id, run_id, [spent])
+        await database.write(usage.add_to_run, thread_id, fence.run_id, [spent])
         if title := self._fit(reply.text.strip().splitlines()[0].strip("#*\"'“”「」 ")):
-            await database.write(threads.offer_title, thread_id, title, TitleSource.MODEL)
+            await database.write(_offer, thread_id, fence, title, TitleSource.MODEL)
 
     def _fit(self, text: str) -> str:
         limit = self._settings.max_chars
         text = " ".join(text.strip()[: limit * 4].split())
         return text if len(text) <= limit else text[: limit - 1].rstrip() + "…"
+
+
+def _fence(options: Mapping[str, Any]) -> Fence:
+    fence: Fence = options["__pregel_checkpointer"].fence
+    return fence
+
+
+def _offer(db: Connection, thread_id: str, fence: Fence, title: str, source: TitleSource) -> None:
+    """An attempt that has been replaced names nothing."""
+    threads.lock(db, thread_id)
+    with suppress(LostOwnershipError):
+        runs.require_current(db, fence)
+        threads.offer_title(db, thread_id, title, source)
