@@ -2,12 +2,14 @@
 
 import asyncio
 import signal
+import time
 from collections import namedtuple
 from contextlib import contextmanager
 
 import httpx
 import psutil
 import pytest
+from support import documents
 from support.chat import Chat, contents, new_thread, streamed_text
 from support.nginx import Nginx
 from support.scripted_model import Reply, words
@@ -15,12 +17,14 @@ from support.server import Server, eventually, free_port, run_cli
 from support.services import cluster_config
 
 WHOLE = "".join(words(20))
+STALL = 3
 Nodes = namedtuple("Nodes", "a b front")
 
 
 @pytest.fixture(scope="module")
 def cluster(tmp_path_factory, base_config, postgres, redis):
     folder, backend = tmp_path_factory.mktemp("cluster"), cluster_config(postgres, redis)
+    backend["database"] = postgres.new_schema() | {"stall_seconds": STALL}
     a, b = (Server(folder, base_config | {"runs": {"drain_seconds": 0}}, backend=backend) for _ in range(2))
     front = Nginx(folder, [a.port, b.port]).start()
     yield Nodes(a, b, front)
@@ -44,6 +48,9 @@ async def nodes(cluster):
 def paused(node):
     node.process.send_signal(signal.SIGSTOP)
     try:
+        # On a busy machine the signal takes a while, in which the node could still take a job.
+        while psutil.Process(node.process.pid).status() != psutil.STATUS_STOPPED:
+            time.sleep(0.005)
         yield
     finally:
         node.process.send_signal(signal.SIGCONT)
@@ -112,10 +119,51 @@ async def test_a_cron_fires_once_for_each_tick(nodes, model):
     assert len(fired := nodes.a.sql(ticks)) == len(set(fired))
 
 
+async def test_a_job_that_never_reached_its_worker_is_handed_out_again(nodes, model):
+    chat = await through(nodes, nodes.a)
+    run_id = await chat.start(model.script("Found."), after_seconds=3600)
+    # What a fetch leaves when the connection breaks before its answer.
+    nodes.a.sql(
+        "UPDATE procrastinate_jobs SET status = 'doing', worker_id = "
+        "(SELECT id FROM procrastinate_workers ORDER BY last_heartbeat DESC LIMIT 1) "
+        f"WHERE args ->> 'run_id' = '{run_id}'"
+    )
+    assert contents(await asyncio.wait_for(chat.join(run_id), 20))[-1] == "Found."
+    await eventually(
+        lambda: not nodes.a.sql("SELECT id FROM procrastinate_jobs UNION SELECT id FROM procrastinate_events")
+    )
+
+
+async def test_edits_of_the_extensions_on_both_nodes_are_all_kept(nodes):
+    a, b = [await node.http(await nodes.a.token()) for node in nodes[:2]]
+    for enabled in (False, True) * 3:
+        await asyncio.gather(
+            a.put("/skills/data-analysis", json={"enabled": enabled}),
+            b.put("/skills/research-report", json={"enabled": enabled}),
+        )
+        skills = {skill["name"]: skill["enabled"] for skill in (await a.get("/skills")).json()["skills"]}
+        assert skills["data-analysis"] == skills["research-report"] == enabled
+
+
+async def test_an_upload_is_replaced_on_one_node_while_the_other_converts_it(nodes):
+    on_a = await through(nodes, nodes.a)
+    on_b = await through(nodes, nodes.b, on_a)
+    first = asyncio.create_task(on_a.upload(("a.pdf", documents.pdf("Old.")), wait=True))
+    (converter,) = await eventually(psutil.Process(nodes.a.process.pid).children)
+    converter.suspend()
+    try:
+        await on_b.upload(("a.pdf", b"No PDF."), wait=True)
+    finally:
+        converter.resume()
+    await first
+    assert [copy.name for copy in nodes.a.user_data(on_a.id).glob("uploads/.converted/*")] == ["a.pdf.failed"]
+
+
 async def test_a_step_that_outlasts_the_lease_runs_once(nodes, model, tmp_path):
     """`hog` blocks the event loop itself."""
     logs = {tool: tmp_path / tool for tool in ("nap", "block", "hog")}
-    for chat, run_id in await begun_on_a(nodes, *(napping(model, logs[tool], tool, 3.5) for tool in logs)):
+    scripts = [napping(model, log, tool, STALL * 1.5) for tool, log in logs.items()]
+    for chat, run_id in await begun_on_a(nodes, *scripts):
         assert contents(await chat.join(run_id))[-2:] == ["rested", "Noted."]
         assert (await chat.run(run_id))["attempt"] == 1
     assert [log.read_text().count("ran") for log in logs.values()] == [1, 2, 1]  # `block` notes its end too.
@@ -134,7 +182,7 @@ async def test_the_other_node_continues_the_runs_of_one_that_ends(nodes, model, 
 
     nodes.a.stop(how)
     await cancelled.cancel(cancelled_id, "rollback")
-    await eventually(lambda: len(scripts[0].requests) == 2)
+    await eventually(lambda: len(scripts[0].requests) > 1)
     reply.resume.set()
 
     events = await following
@@ -151,8 +199,10 @@ async def test_a_node_that_was_only_paused_writes_nothing_once_it_is_replaced(no
     log = tmp_path / "nap.log"
     reply = Reply("Calling.", calls=[("nap", {"seconds": 0, "log": str(log)})], pause_after=0)
     script = model.script(reply, "Done.")
-    ((on_a, run_id),) = await begun_on_a(nodes, script)
-    on_b = await through(nodes, nodes.b, on_a)
+    (on_a, run_id), (undone, undone_id) = await begun_on_a(
+        nodes, script, model.script(Reply("Never.", pause_after=0))
+    )
+    on_b, undone = [await through(nodes, nodes.b, chat) for chat in (on_a, undone)]
     stored = " UNION ALL ".join(
         f"SELECT md5(CAST(t AS TEXT)) FROM {table} AS t WHERE thread_id = '{on_a.id}'"
         for table in ("checkpoints", "checkpoint_writes", "checkpoint_blobs", "runs", "threads", "messages")
@@ -160,6 +210,7 @@ async def test_a_node_that_was_only_paused_writes_nothing_once_it_is_replaced(no
     async with on_a.client.http.client.stream("GET", f"/threads/{on_a.id}/runs/{run_id}/join") as waiting:
         with paused(nodes.a):
             reply.resume.set()  # Its call for the tool is there for A when it wakes.
+            await undone.cancel(undone_id, "rollback")
             values = await on_b.join(run_id)
             before = sorted(nodes.b.sql(stored))
         await waiting.aread()  # Its reader gets the result, once A has given the run up.
@@ -167,11 +218,24 @@ async def test_a_node_that_was_only_paused_writes_nothing_once_it_is_replaced(no
     assert (sorted(nodes.b.sql(stored)), log.read_text()) == (before, "ran\n")
     assert streamed_text(await on_b.follow(run_id)) == "Calling.Done."
     assert contents(await on_a.say(model.script("Again.")))[-1] == "Again."
+    assert nodes.b.sql(f"SELECT title FROM threads WHERE thread_id = '{undone.id}'") == [(None,)]
 
 
 async def are_ready(nodes, status):
     async with httpx.AsyncClient(verify=False) as http:
         return all([(await http.get(f"{node.url}/ready")).status_code == status for node in nodes[:2]])
+
+
+async def test_a_freeze_of_postgres_costs_no_node_its_runs(nodes, model, postgres):
+    reply = Reply(words(20), pause_after=5)
+    ((chat, run_id),) = await begun_on_a(nodes, model.script(reply))
+    await chat.follow(run_id, until="w4")
+    await asyncio.sleep(0.2)  # for the writes that trail the first tokens
+    with postgres.frozen():
+        await asyncio.sleep(STALL)
+    assert await are_ready(nodes, 200)
+    reply.resume.set()
+    assert (contents(await chat.join(run_id))[-1], (await chat.run(run_id))["attempt"]) == (WHOLE, 1)
 
 
 async def test_postgres_restarts(nodes, model, postgres, tmp_path):
@@ -280,3 +344,6 @@ def test_a_node_with_a_home_of_its_own_or_no_services_is_refused(nodes, tmp_path
         server = Server(tmp_path, changes, backend=shared, arguments=["--home", str(home)])
         said = run_cli(tmp_path, *server.arguments).stderr
         assert (cause in said, "secret" in said, "Traceback" in said) == (True, False, False), said
+    Server(tmp_path, {"middleware": {"sandbox": {"enabled": False}}}, backend=shared)
+    assert "FAIL  database: The database goes with another home" in run_cli(tmp_path, "doctor").stdout
+    assert "ok    database: Redis answers" in run_cli(tmp_path, "doctor", "--home", str(nodes.a.home)).stdout

@@ -49,6 +49,7 @@ async def test_threads_files_logins_and_unfinished_runs_come_along(own_server, m
 
     before = await everything()
     server.backend = cluster_config(postgres, redis)
+    server.backend["database"]["postgres_schema"] = "not there yet"
     server.configure()
     assert "Another Sika server is using" in run_cli(server.folder, "migrate").stderr
     server.stop(signal.SIGKILL)

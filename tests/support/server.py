@@ -202,6 +202,8 @@ class Server:
         """Goes behind the server's back."""
         if self.backend:
             db = psycopg.connect(self.backend["database"]["postgres_url"], autocommit=True)
+            if schema := self.backend["database"].get("postgres_schema"):
+                db.execute(f'SET search_path = "{schema}"')
         else:
             db = sqlite3.connect(self.home / file, timeout=30, isolation_level=None)
         with closing(db):

@@ -7,8 +7,10 @@ import subprocess
 import tempfile
 import time
 import uuid
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
+import psutil
 import psycopg
 import pytest
 
@@ -54,6 +56,24 @@ class Postgres:
             db.execute(f"CREATE DATABASE {(name := f'sika_{uuid.uuid4().hex}')}")
         return {"backend": "postgres", "postgres_url": self._url(name), "pool_size": 2, "stall_seconds": 2}
 
+    def new_schema(self):
+        """In a new database, for a user who owns that schema and may create no other."""
+        settings, user = self.new_database(), f"user_{uuid.uuid4().hex}"
+        with psycopg.connect(url := settings["postgres_url"], autocommit=True) as db:
+            db.execute(f'CREATE USER {user}; CREATE SCHEMA "Our Sika" AUTHORIZATION {user}')
+        return settings | {"postgres_url": url.replace("sika@", f"{user}@"), "postgres_schema": "Our Sika"}
+
+    @contextmanager
+    def frozen(self):
+        """Its connections stay open, and get no answer."""
+        (first := psutil.Process(self._process.pid)).suspend()
+        others = first.children()
+        _signal_all(others, signal.SIGSTOP)
+        try:
+            yield
+        finally:
+            _signal_all([first, *others], signal.SIGCONT)
+
     def _url(self, name):
         return f"postgresql://sika@127.0.0.1:{self._port}/{name}"
 
@@ -65,6 +85,12 @@ class Postgres:
             user=self._user,
             stdout=subprocess.DEVNULL,
         )
+
+
+def _signal_all(processes, number):
+    for process in processes:
+        with suppress(psutil.NoSuchProcess):
+            process.send_signal(number)
 
 
 class Redis:
