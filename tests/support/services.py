@@ -66,7 +66,7 @@ class Postgres:
     @contextmanager
     def frozen(self):
         """Its connections stay open, and get no answer."""
-        (first := psutil.Process(self._process.pid)).suspend()
+        (first := psutil.Process(self.process.pid)).suspend()
         others = first.children()
         _signal_all(others, signal.SIGSTOP)
         try:
