@@ -122,7 +122,7 @@ def _sika(ending: ExitStack, folder: Path, model_url: str, **options: object) ->
     }
     server = Server(folder, config, environment={"MODEL_URL": model_url}, **options)
     server.command = [*SIKA, *server.arguments]
-    ending.callback(server.close)
+    ending.callback(server.stop)
     return server.start()
 
 
