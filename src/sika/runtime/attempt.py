@@ -124,8 +124,7 @@ class Attempt:
             )
             try:
                 async with aclosing(cast(AsyncGenerator[Any], stream)):
-                    async for item in stream:
-                        recorder.take(item)
+                    await recorder.take_all(stream)
             except ParentCommand as raised:
                 recorder.hand_to_parent(raised.args[0])
 

@@ -86,6 +86,10 @@ class RunLog:
     def has_ended(self) -> bool:
         return bool(self._events) and self._events[-1].mode == "end"
 
+    @property
+    def is_flooded(self) -> bool:
+        return self._in_window >= _FLOOD
+
     def take(self, start: int, events: Sequence[Event]) -> None:
         """Events of the attempt that began at `start`, from another node. Some may repeat or be missing."""
         if start > self.start:

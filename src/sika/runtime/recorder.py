@@ -1,5 +1,8 @@
 """Writes a graph's stream into the run's log, and remembers what is needed to end the run."""
 
+import asyncio
+import time
+from collections.abc import AsyncIterator
 from dataclasses import replace
 from typing import Any, get_args
 
@@ -18,6 +21,7 @@ INTERRUPT = "__interrupt__"
 # The mode of the small events that tell the thread-scoped protocol which checkpoint some values belong to.
 STEP = "step"
 
+_GATHER_SECONDS = 0.01
 _LIBRARY_MODES = set(get_args(LibraryMode))
 
 
@@ -47,12 +51,23 @@ class Recorder:
         self.output_channels: Any = None  # of a hosted graph
         self.values: Any = None
         self.paused = False
+        self._last_token_id = 0
         self._interrupts: list[Interrupt] = []
         self._held_values: dict[Namespace, Any] = {}
         # For each message that has streamed but is not yet in the state: its node and its chunks.
         self._unfinished: dict[str | None, tuple[str, list[AIMessageChunk]]] = {}
 
-    def take(self, item: Any) -> None:
+    async def take_all(self, stream: AsyncIterator[Any]) -> None:
+        """LangGraph wakes its whole step for a reader who waits. So a flood of tokens is left to gather."""
+        next_pause = 0.0
+        async for item in stream:
+            last_id = self._last_token_id
+            self._take(item)
+            if self._last_token_id != last_id and self._log.is_flooded and time.monotonic() > next_pause:
+                await asyncio.sleep(_GATHER_SECONDS)
+                next_pause = time.monotonic() + _GATHER_SECONDS / 10
+
+    def _take(self, item: Any) -> None:
         """An item of `astream`, or of `astream_events`, which carries those of `astream` among its own."""
         if self.wants_events:
             if item["parent_ids"] or item["event"] != "on_chain_stream":
@@ -124,6 +139,8 @@ class Recorder:
         elif mode == "debug" and data["type"] == "checkpoint":
             data = data | {"payload": wire.checkpoint_event(data["payload"])}
         self._log.append(mode, data, namespace)
+        if mode == "messages":
+            self._last_token_id = self._log.last_id
 
     def _let_out(self, update: Any) -> Any:
         """A node that writes a field twice gives a list of updates."""

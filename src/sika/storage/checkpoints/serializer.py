@@ -7,7 +7,24 @@ import zstandard
 from langgraph.checkpoint.serde.jsonplus import JsonPlusSerializer
 
 _ZSTD = "+zstd"
-_WORTH_COMPRESSING = 256
+_WORTH_COMPRESSING = 128
+# What most checkpoints and messages hold, which a small value cannot learn from itself.
+# It is part of the stored format: a change needs a new suffix, and this one has to stay readable.
+_KNOWN = zstandard.ZstdCompressionDict(
+    b"\xabthread_data\x83\xaeworkspace_path\xb8/mnt/user-data/workspace\xacuploads_path"
+    b"\xb6/mnt/user-data/uploads\xacoutputs_path\xb6/mnt/user-data/outputs"
+    b"\xaechannel_values\xb0channel_versions\xadversions_seen\xa9__input__\x80\xa9__start__\x81\xa9__start__"
+    b"\xa5model\x81\xafbranch:to:model\xa5tools\xa5title\xb0updated_channels\xa8messages"
+    b"00000000000000000000000000000"
+    b"\xbclangchain_core.messages.tool\xabToolMessage\xactool_call_id\xa8artifact\xc0\xa6status\xa7success"
+    b"\xbdlangchain_core.messages.human\xacHumanMessage\x86\xa7content\xa4type\xa5human\xa4name\xc0\xa2id"
+    b"\xbalangchain_core.messages.ai\xa9AIMessage\x89\xa7content\xb1additional_kwargs\x80\xb1response_metadata"
+    b"\xaemodel_provider\xadfinish_reason\xa4stop\xb8normalized_finish_reason\xa4stop\xaamodel_name"
+    b"\xa4type\xa2ai\xa4name\xc0\xa2id\xd9,lc_run--\xaatool_calls\x90\xb2invalid_tool_calls\x90"
+    b"\xaeusage_metadata\x85\xacinput_tokens\xadoutput_tokens\xactotal_tokens"
+    b"\xb3input_token_details\x80\xb4output_token_details\x80\xb3model_validate_json",
+    dict_type=zstandard.DICT_TYPE_RAWCONTENT,
+)
 
 
 @dataclass(frozen=True)
@@ -30,8 +47,12 @@ class Serializer(JsonPlusSerializer):
 
 
 def compressed(kind: str, data: bytes) -> tuple[str, bytes]:
-    return (kind + _ZSTD, zstandard.compress(data)) if len(data) > _WORTH_COMPRESSING else (kind, data)
+    if len(data) <= _WORTH_COMPRESSING:
+        return kind, data
+    return kind + _ZSTD, zstandard.ZstdCompressor(dict_data=_KNOWN).compress(data)
 
 
 def decompressed(kind: str, data: bytes) -> tuple[str, bytes]:
-    return (kind.removesuffix(_ZSTD), zstandard.decompress(data)) if kind.endswith(_ZSTD) else (kind, data)
+    if not kind.endswith(_ZSTD):
+        return kind, data
+    return kind.removesuffix(_ZSTD), zstandard.ZstdDecompressor(dict_data=_KNOWN).decompress(data)

@@ -103,6 +103,8 @@ class CheckpointTables(ABC):
 
     def as_it_is(self, thread_id: str, forked_from: str) -> RestorePoint:
         heads = self.heads(thread_id)
+        if not heads.root:
+            return RestorePoint(heads, forked_from, [])
         pending = f"SELECT {self.columns[self.writes]} FROM {self.writes} WHERE {_OPEN}"
         return RestorePoint(heads, forked_from, self.query(pending, thread_id, heads.root, forked_from))
 
