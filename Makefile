@@ -39,7 +39,7 @@ serve-local: $(VENV)/installed-local web
 	$(BIN)/sika serve --local-model $(MODEL) $(ARGS)
 
 test: install
-	$(BIN)/pytest --numprocesses 3 --dist loadfile $(ARGS)
+	$(BIN)/pytest --numprocesses 3 --dist loadfile --no-loadscope-reorder $(ARGS)
 
 test-real-model: $(VENV)/installed-local
 	$(BIN)/pytest -m real_model --capture no

@@ -31,18 +31,19 @@ def pytest_addoption(parser):
     )
 
 
+def pytest_collection_modifyitems(items):
+    """The slowest files go first, so that no process is left to finish one alone."""
+    items.sort(key=lambda item: not item.path.name.startswith(("test_web_", "test_channel", "test_cluster")))
+
+
 def pytest_generate_tests(metafunc):
     if "backend" in metafunc.fixturenames:
         marked = metafunc.definition.get_closest_marker
-        backends = ["cluster"] if metafunc.config.option.cluster else ["sqlite"]
-        backends = (
-            ["sqlite"]
-            if marked("sqlite_only")
-            else ["sqlite", "cluster"]
-            if marked("both_backends")
-            else backends
-        )
-        metafunc.parametrize("backend", backends)
+        if marked("both_backends") and not marked("sqlite_only"):
+            metafunc.parametrize("backend", ["sqlite", "cluster"])
+        else:
+            on_cluster = metafunc.config.option.cluster and not marked("sqlite_only")
+            metafunc.parametrize("backend", ["cluster" if on_cluster else "sqlite"])
 
 
 @pytest.fixture(scope="session")

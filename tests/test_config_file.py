@@ -1,19 +1,22 @@
 """config.yaml as people save it, and as they get it wrong."""
 
 import os
+import sys
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
 from support.server import clean_environment
 
 from sika.config.auth import ProviderSettings
+from sika.config.imports import import_object
 from sika.config.live import LiveConfig
 from sika.config.locations import Locations
 from sika.config.middleware import Amount
 from sika.config.section import Plugin, Section
 from sika.config.settings import Settings
 from sika.config.tools import WebFetchSettings, WebSearchSettings
-from sika.errors import SetupError
+from sika.errors import SettingError, SetupError
 
 ROOT = Path(__file__).parents[1]
 CLEAN = (
@@ -127,3 +130,15 @@ def test_every_setting_is_documented():
         ),
     ]
     assert [name for name in names if f"`{name.removeprefix('middleware.')}`" not in manual] == []
+
+
+def test_imports_from_many_threads_do_not_disturb_each_other(monkeypatch):
+    monkeypatch.setattr(sys, "path", [*sys.path, *(f"/missing/{number}" for number in range(200))])
+
+    def complaint(_):
+        with pytest.raises(SettingError) as raised:
+            import_object("no_such_module:thing", ("use",))
+        return type(raised.value.__cause__)
+
+    with ThreadPoolExecutor(4) as pool:
+        assert set(pool.map(complaint, range(200))) == {ModuleNotFoundError}

@@ -167,7 +167,9 @@ async def test_a_reader_who_comes_back_after_a_restart_gets_the_end(own_server, 
     before = await thread.events()
     await asyncio.to_thread(server.restart, signal.SIGKILL)
     after = await thread.events(since=before[-4]["seq"])
-    # Redis may have the run's events but not its end, which is then told with the state once more.
+    # Redis may have had some of the run's events by then. The rest are a gap, which repeats what it must.
     state = [trail("first", "second")]
     assert data_of(after, "values") in ([state, state * 2] if server.backend else [state])
-    assert statuses(after) == ["completed"]
+    assert statuses(after) in (
+        [["completed"], ["running", "completed"]] if server.backend else [["completed"]]
+    )

@@ -3,6 +3,9 @@
 import gc
 from importlib import import_module
 
+from sika.agent.tools.making import function_as_tool
+from support import tools
+
 for name in (
     "sika.cli.server",
     "sika.cli.main",
@@ -15,6 +18,9 @@ for name in (
     "blockbuster",
 ):
     import_module(name)
+
+for function in tools.FUNCTIONS:
+    function_as_tool(function)
 
 # A collection in a fork would touch, and so copy, every page.
 gc.freeze()

@@ -119,7 +119,5 @@ def _add_line(path):
         log.write("ran\n")
 
 
-ENTRIES = [
-    {"name": function.__name__, "use": f"support.tools:{function.__name__}"}
-    for function in (add, nap, block, hog, misbehave, ask, whoami, announce, nested)
-]
+FUNCTIONS = (add, nap, block, hog, misbehave, ask, whoami, announce, nested)
+ENTRIES = [{"name": function.__name__, "use": f"support.tools:{function.__name__}"} for function in FUNCTIONS]

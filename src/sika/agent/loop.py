@@ -5,6 +5,7 @@ middleware in a tracing layer that makes two trips to a thread, which costs more
 """
 
 from collections.abc import Sequence
+from functools import cache
 from typing import Any, get_type_hints
 
 from langchain.agents.middleware import AgentState, ModelRequest, ModelResponse
@@ -83,7 +84,7 @@ class AgentLoop:
 
 def _state_for(middleware: Sequence[Middleware]) -> type:
     """ThreadState, and any fields that an operator's middleware declares."""
-    schemas = [link.state_schema for link in middleware]
+    schemas: list[type] = [link.state_schema for link in middleware]
     added = {
         name: hint
         for schema in schemas
@@ -93,6 +94,7 @@ def _state_for(middleware: Sequence[Middleware]) -> type:
     return TypedDict("ThreadState", added | _fields(ThreadState)) if added else ThreadState  # type: ignore[operator]
 
 
+@cache
 def _fields(schema: type) -> dict[str, Any]:
     return get_type_hints(schema, include_extras=True)
 

@@ -3,6 +3,7 @@
 import importlib
 import pkgutil
 import sys
+import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -17,6 +18,8 @@ EXTRAS = {
     "langchain_google_genai": "google",
     "langchain_ollama": "ollama",
 }
+# Two threads that clear the import caches at once can fail with a KeyError.
+_INVALIDATING = threading.Lock()
 
 
 def install_command(extra: str) -> str:
@@ -26,7 +29,8 @@ def install_command(extra: str) -> str:
 def import_object(path: str, key: KeyPath) -> Any:
     with blame(key, f"cannot import '{path}'"):
         try:
-            importlib.invalidate_caches()
+            with _INVALIDATING:
+                importlib.invalidate_caches()
             return pkgutil.resolve_name(path)
         except ModuleNotFoundError as error:
             if extra := EXTRAS.get(error.name or ""):

@@ -13,7 +13,7 @@ from sika.agent.loop import Graph
 from sika.agent.messages import last_human, shortened
 from sika.agent.middleware.offering import Offering
 from sika.agent.scope import run_options
-from sika.agent.tools.methods import as_tool
+from sika.agent.tools.making import as_tool
 from sika.config.middleware import DelegationSettings
 from sika.errors import SikaError
 from sika.storage.usage import SUBAGENT_MARK

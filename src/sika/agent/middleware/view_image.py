@@ -12,7 +12,7 @@ from sika.agent.messages import last_human
 from sika.agent.middleware.chain import Request
 from sika.agent.middleware.offering import Offering
 from sika.agent.scope import run_options, thread_files
-from sika.agent.tools.methods import as_tool
+from sika.agent.tools.making import as_tool
 from sika.errors import SikaError
 from sika.models.catalog import ModelCatalog
 from sika.workspace import paths

@@ -3,12 +3,12 @@
 from collections.abc import Callable
 from typing import Any
 
-from langchain_core.tools import BaseTool, tool
+from langchain_core.tools import BaseTool
 
 from sika.agent.host import Host
 from sika.agent.tools.bash import Bash
 from sika.agent.tools.files import FileTools
-from sika.agent.tools.methods import as_tool
+from sika.agent.tools.making import as_tool, function_as_tool
 from sika.agent.tools.search import SearchTools
 from sika.agent.tools.web_fetch import WebFetch
 from sika.agent.tools.web_search import WebSearch
@@ -93,5 +93,5 @@ def _imported(entry: ToolSettings, path: str) -> BaseTool:
         raise SettingError((*key, *entry.arguments), "only a tool class takes settings")
     if not (isinstance(found, BaseTool) or callable(found)):
         raise SettingError((*key, "use"), f"'{path}' is not a tool, a tool class or a function")
-    loaded: BaseTool = found if isinstance(found, BaseTool) else tool(found)
+    loaded: BaseTool = found if isinstance(found, BaseTool) else function_as_tool(found)
     return loaded.model_copy(update={"name": entry.name})
