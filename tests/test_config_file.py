@@ -3,6 +3,7 @@
 import os
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
 
 import pytest
@@ -132,7 +133,9 @@ def test_every_setting_is_documented():
     assert [name for name in names if f"`{name.removeprefix('middleware.')}`" not in manual] == []
 
 
-def test_imports_from_many_threads_do_not_disturb_each_other(monkeypatch):
+def test_imports_from_many_threads_do_not_disturb_each_other(monkeypatch, request):
+    request.addfinalizer(partial(sys.setswitchinterval, sys.getswitchinterval()))
+    sys.setswitchinterval(1e-6)
     monkeypatch.setattr(sys, "path", [*sys.path, *(f"/missing/{number}" for number in range(200))])
 
     def complaint(_):
