@@ -58,6 +58,7 @@ def test_their_channels_are_read_and_one_that_answered_everyone_is_named(load):
     assert [notice.split()[0] for notice in config.notices if "linked" in notice] == ["`channels.slack`"]
 
 
+@pytest.mark.sqlite_only
 async def test_a_server_runs_on_their_file_and_variables(own_server, model, tmp_path):
     (config := tmp_path / "theirs.yaml").write_text(
         THEIRS + "extensions:\n  middlewares: ['support.tools:Counter']\n"

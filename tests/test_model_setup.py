@@ -91,6 +91,7 @@ async def test_a_broken_file_is_left_alone(server, http, endpoint):
     assert server.config_file.read_text() == "models: ["
 
 
+@pytest.mark.sqlite_only
 async def test_every_provider_can_be_saved_with_no_file_yet(own_server):
     server = own_server(None).start()
     async with await server.http() as http:
