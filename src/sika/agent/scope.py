@@ -7,6 +7,8 @@ from typing import Any
 from langgraph.config import get_config
 from langgraph.runtime import get_runtime
 
+from sika.storage.checkpoints import Checkpointer
+from sika.storage.records import Fence
 from sika.workspace.files import ThreadFiles
 from sika.workspace.workspaces import Workspaces
 
@@ -23,6 +25,18 @@ def run_owner() -> tuple[str, str]:
     """The ids of the user and the thread."""
     options = run_options()
     return str(options.get("user_id") or _NOBODY), str(options.get("thread_id") or _NOBODY)
+
+
+def run_checkpointer() -> Checkpointer:
+    """The saver of this attempt at the run. Only a run on a server has one."""
+    checkpointer: Checkpointer = get_config()["configurable"]["__pregel_checkpointer"]
+    return checkpointer
+
+
+def run_fence() -> Fence:
+    fence = run_checkpointer().fence
+    assert fence
+    return fence
 
 
 def thread_files(workspaces: Workspaces) -> ThreadFiles:

@@ -5,11 +5,12 @@ import fcntl
 import io
 import os
 import re
-import tempfile
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from typing import Any
+from uuid import uuid4
 
 from ruamel.yaml import YAML
 from ruamel.yaml.error import YAMLError
@@ -100,13 +101,20 @@ def _with_comments(old: list[str], new: list[str]) -> list[str]:
     return woven + above[-1]
 
 
-def _replace(path: Path, content: bytes) -> None:
-    """In one step, so that a reader sees the old file or the new. It holds keys, so it is not for others."""
-    with tempfile.TemporaryDirectory(dir=path.parent, prefix=".sika-") as folder:
-        draft = Path(folder, path.name)
-        with draft.open("wb") as file:
+def replace_file(path: Path, content: bytes, *, draft: Path, mode: int) -> None:
+    """In one step, so that a reader sees the old file or the new. `draft` is an unused name beside it."""
+    try:
+        with open(draft, "xb", opener=partial(os.open, mode=0o600)) as file:
+            draft.chmod(mode)
             file.write(content)
             file.flush()
             os.fsync(file.fileno())
-        draft.chmod(path.stat().st_mode & 0o770 if path.exists() else 0o600)
         draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+def _replace(path: Path, content: bytes) -> None:
+    """It holds keys, so it is not for others."""
+    mode = path.stat().st_mode & 0o770 if path.exists() else 0o600
+    replace_file(path, content, draft=path.with_name(f".sika-{uuid4().hex}"), mode=mode)

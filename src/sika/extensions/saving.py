@@ -1,11 +1,11 @@
 """Writes into the operator's folders. Everything here blocks."""
 
-import os
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+from sika.config.editing import replace_file
 from sika.errors import UnavailableError
 from sika.workspace.files import DRAFT_PREFIX
 
@@ -29,13 +29,5 @@ def save(path: Path, content: bytes, new_mode: int) -> None:
     with changing(path):
         path = path.resolve()
         path.parent.mkdir(parents=True, exist_ok=True)
-        draft = draft_beside(path)
-        try:
-            with draft.open("xb") as file:
-                draft.chmod(path.stat().st_mode & 0o777 if path.exists() else new_mode)
-                file.write(content)
-                file.flush()
-                os.fsync(file.fileno())
-            draft.replace(path)
-        finally:
-            draft.unlink(missing_ok=True)
+        mode = path.stat().st_mode & 0o777 if path.exists() else new_mode
+        replace_file(path, content, draft=draft_beside(path), mode=mode)

@@ -147,7 +147,7 @@ class RunLog:
         if (moment := time.monotonic()) >= self._window_end:
             self._window_end, self._in_window = moment + _WINDOW_SECONDS, 0
         self._in_window += 1
-        if self._in_window < _FLOOD:
+        if not self.is_flooded:
             self._wake()
         elif self._in_window == _FLOOD:
             asyncio.get_running_loop().call_later(self._window_end - moment, self._wake)

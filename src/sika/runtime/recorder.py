@@ -51,7 +51,6 @@ class Recorder:
         self.output_channels: Any = None  # of a hosted graph
         self.values: Any = None
         self.paused = False
-        self._last_token_id = 0
         self._interrupts: list[Interrupt] = []
         self._held_values: dict[Namespace, Any] = {}
         # For each message that has streamed but is not yet in the state: its node and its chunks.
@@ -61,20 +60,24 @@ class Recorder:
         """LangGraph wakes its whole step for a reader who waits. So a flood of tokens is left to gather."""
         next_pause = 0.0
         async for item in stream:
-            last_id = self._last_token_id
-            self._take(item)
-            if self._last_token_id != last_id and self._log.is_flooded and time.monotonic() > next_pause:
+            if self._take(item) and self._log.is_flooded and time.monotonic() > next_pause:
                 await asyncio.sleep(_GATHER_SECONDS)
                 next_pause = time.monotonic() + _GATHER_SECONDS / 10
 
-    def _take(self, item: Any) -> None:
-        """An item of `astream`, or of `astream_events`, which carries those of `astream` among its own."""
+    def _take(self, item: Any) -> bool:
+        """An item of `astream`, or of `astream_events`, which carries those of `astream` among its own.
+
+        Returns whether it was a token that went into the log.
+        """
         if self.wants_events:
             if item["parent_ids"] or item["event"] != "on_chain_stream":
                 self._log.append("events", item)
-                return
+                return False
             item = item["data"]["chunk"]
-        self.record(*(item if self.wants_subgraphs else ((), *item)))
+        namespace, (mode, data) = item[0] if self.wants_subgraphs else (), item[-2:]
+        last_id = self._log.last_id
+        self.record(namespace, mode, data)
+        return bool(mode == "messages") and self._log.last_id != last_id
 
     def record(self, namespace: Namespace, mode: str, data: Any) -> None:
         if self._request.thread_scoped:
@@ -139,8 +142,6 @@ class Recorder:
         elif mode == "debug" and data["type"] == "checkpoint":
             data = data | {"payload": wire.checkpoint_event(data["payload"])}
         self._log.append(mode, data, namespace)
-        if mode == "messages":
-            self._last_token_id = self._log.last_id
 
     def _let_out(self, update: Any) -> Any:
         """A node that writes a field twice gives a list of updates."""

@@ -12,7 +12,7 @@ from langgraph.errors import GraphBubbleUp
 from sika.agent.guards.loops import signature
 from sika.agent.messages import tool_error
 from sika.agent.middleware.chain import Middleware, ToolHandler, ToolResult
-from sika.agent.scope import run_options
+from sika.agent.scope import run_checkpointer, run_fence, run_options
 from sika.storage import tool_calls
 from sika.storage.database import Database
 
@@ -32,19 +32,16 @@ class StartedCalls(Middleware):
         if call["name"] in _SAFE_TO_REPEAT or request.tool is None:
             return await handler(request)
         # The request for the call goes to disk before its mark.
-        checkpointer = options["__pregel_checkpointer"]
-        await checkpointer.synced(options["thread_id"])
+        await run_checkpointer().synced(options["thread_id"])
         answered = {m.tool_call_id for m in request.state["messages"] if isinstance(m, ToolMessage)}
         agent = options["checkpoint_ns"].rpartition("|")[0]  # empty for the lead agent
         digest = hashlib.sha256(agent.encode() + signature(call)).hexdigest()[:32]
-        mark = await self._database.write(
-            tool_calls.start, checkpointer.fence, call["id"] or "", digest, answered
-        )
+        mark = await self._database.write(tool_calls.start, run_fence(), call["id"] or "", digest, answered)
         if mark is None:
             return tool_error(call, _UNKNOWN)
         try:
             return await handler(request)
         except GraphBubbleUp:
             # It paused to ask something, and is meant to run again.
-            await self._database.write(tool_calls.forget, checkpointer.fence, mark)
+            await self._database.write(tool_calls.forget, run_fence(), mark)
             raise

@@ -1,8 +1,6 @@
 """Names a thread after its first message, and has a model improve on that in the background if one is set."""
 
-from collections.abc import Mapping
 from contextlib import suppress
-from typing import Any
 
 from langchain_core.messages import HumanMessage
 from sqlalchemy import Connection
@@ -10,7 +8,7 @@ from sqlalchemy import Connection
 from sika.agent.asides import ask_aside, filled
 from sika.agent.host import Host
 from sika.agent.middleware.chain import Middleware, ModelHandler, ModelResult, Request, updating
-from sika.agent.scope import run_options
+from sika.agent.scope import run_fence, run_options
 from sika.config.middleware import TitleSettings
 from sika.errors import LostOwnershipError
 from sika.models.catalog import ModelCatalog
@@ -50,13 +48,13 @@ class Title(Middleware):
             # A failed or stopped step changes no state, but the thread is listed all the same.
             if database:
                 self._host.in_background(
-                    database.write(_offer, options["thread_id"], _fence(options), title, TitleSource.STATE)
+                    database.write(_offer, options["thread_id"], run_fence(), title, TitleSource.STATE)
                 )
             raise
         if database and self._settings.model_name:
             answer = response.result[0].text
             self._host.in_background(
-                self._improve(database, options["thread_id"], _fence(options), question, answer)
+                self._improve(database, options["thread_id"], run_fence(), question, answer)
             )
         return updating(response, {"title": title})
 
@@ -79,11 +77,6 @@ class Title(Middleware):
         limit = self._settings.max_chars
         text = " ".join(text.strip()[: limit * 4].split())
         return text if len(text) <= limit else text[: limit - 1].rstrip() + "…"
-
-
-def _fence(options: Mapping[str, Any]) -> Fence:
-    fence: Fence = options["__pregel_checkpointer"].fence
-    return fence
 
 
 def _offer(db: Connection, thread_id: str, fence: Fence, title: str, source: TitleSource) -> None:
