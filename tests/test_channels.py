@@ -391,6 +391,7 @@ async def test_bad_credentials_show_in_the_status_and_an_admin_mends_them(bots, 
         ("feishu", {"domain": bots.slack.url}, "values.domain"),
         ("slack", {"base_url": bots.feishu.url}, "values.base_url"),
         ("telegram", {"bot_token": "$PATH"}, "values.bot_token"),
+        ("telegram", {"bot_token": "7" * 501}, "values.bot_token: it is longer than 500"),
         ("telegram", {"bot_token": "token: 7:a"}, "values.bot_token: it has a space"),
     ):
         assert (await set_values(name, **values)).json()["detail"].startswith(field)

@@ -20,11 +20,15 @@ from sika.storage.records import User, now
 
 router = new_router("channels", "/channels")
 
+_MAX_CREDENTIAL = 500
+
 
 def _one_word(text: str) -> str:
     """It goes into an address or a header."""
     if not re.fullmatch(r"[A-Za-z0-9_.:/-]+", text):
         raise ValueError("it has a space or another character that no credential has; copy it again")
+    if len(text) > _MAX_CREDENTIAL:
+        raise ValueError(f"it is longer than {_MAX_CREDENTIAL} characters; copy it again")
     return text
 
 
