@@ -1,12 +1,16 @@
 """Cancelling, rolling back, timing out, and a second message during a run."""
 
 import asyncio
+from contextlib import suppress
+from types import SimpleNamespace
 
 import pytest
 from langgraph_sdk.errors import ConflictError
 from support.chat import contents, sse, streamed_text
 from support.scripted_model import Reply, words
 from support.server import eventually
+
+from sika.agent.model_call import stream_reply
 
 pytestmark = pytest.mark.both_backends
 
@@ -224,3 +228,20 @@ async def test_a_displaced_fork_keeps_its_message(chat, model):
         last.text,
         "Last.",
     ]
+
+
+async def test_a_stop_that_the_model_client_swallows_is_repeated():
+    began = asyncio.Event()
+
+    async def deaf(_):
+        with suppress(asyncio.CancelledError):
+            began.set()
+            await asyncio.sleep(60)
+        await asyncio.sleep(60)
+        yield
+
+    call = asyncio.create_task(stream_reply(SimpleNamespace(astream=deaf), [], None))
+    await began.wait()
+    call.cancel()
+    await asyncio.wait([call], timeout=30)
+    assert call.cancelled()

@@ -22,10 +22,11 @@ from redis.exceptions import RedisError
 from sika.config.settings import StreamBridgeSettings
 from sika.errors import OutageError, SetupError
 from sika.runtime.bridge import Event, RunLog, StreamBridge
-from sika.runtime.upkeep import every, stop_all
+from sika.runtime.upkeep import every
 from sika.storage import runs
 from sika.storage.database import Database
 from sika.storage.records import Run
+from sika.tasks import stop_all
 
 logger = logging.getLogger(__name__)
 

@@ -2,14 +2,13 @@
 
 import asyncio
 import logging
-from collections.abc import AsyncIterator, Awaitable, Callable, Collection, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from contextlib import AbstractAsyncContextManager, asynccontextmanager, nullcontext, suppress
 
 from sika.errors import UnavailableError
+from sika.tasks import stop_all
 
 logger = logging.getLogger(__name__)
-
-_INSIST_SECONDS = 0.5
 
 Chore = Callable[[], Awaitable[object]]
 # A block that one node is in at a time. It raises UnavailableError if the node loses its turn.
@@ -36,14 +35,6 @@ async def every(
         yield
     finally:
         await stop_all([repeating])
-
-
-async def stop_all(tasks: Collection[asyncio.Task[None]]) -> None:
-    """Insists, since Python 3.11's `wait_for`, which the Redis client uses, can swallow a cancellation."""
-    while tasks:
-        for task in tasks:
-            task.cancel()
-        _, tasks = await asyncio.wait(tasks, timeout=_INSIST_SECONDS)
 
 
 async def _do(chores: Sequence[Chore]) -> None:
