@@ -263,8 +263,12 @@ async def test_redis_restarts_empty(nodes, model, redis):
     during, after = Reply(words(20), pause_after=5), Reply(words(20), pause_after=5)
     (first, first_id), (second, second_id) = await begun_on_a(nodes, *map(model.script, (during, after)))
     first, second = [await through(nodes, nodes.b, chat) for chat in (first, second)]
-    readers = [asyncio.create_task(first.follow(first_id)), asyncio.create_task(second.follow(second_id))]
-    await second.follow(second_id, until="w4")
+    seen = [], []
+    readers = [
+        asyncio.create_task(first.follow(first_id, into=seen[0])),
+        asyncio.create_task(second.follow(second_id, into=seen[1])),
+    ]
+    await eventually(lambda: all("w4" in streamed_text(events) for events in seen))
     redis.stop()
     try:
         await eventually(lambda: are_ready(nodes, 503))

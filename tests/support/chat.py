@@ -70,9 +70,9 @@ class Chat:
             "run_id"
         ]
 
-    async def follow(self, run_id, until=None, **options):
+    async def follow(self, run_id, until=None, into=None, **options):
         """The run's events, up to its end or until the text `until` has streamed."""
-        events = []
+        events = [] if into is None else into
         options.setdefault("stream_mode", "messages-tuple")
         stream = self.client.runs.join_stream(self.id, run_id, **options)
         async for part in stream:

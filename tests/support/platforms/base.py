@@ -5,6 +5,7 @@ import itertools
 import threading
 import time
 from collections import defaultdict
+from contextlib import suppress
 from dataclasses import dataclass, field
 
 from aiohttp import web
@@ -137,7 +138,9 @@ class MockPlatform:
     async def _offer(self, key, event):
         self.unacknowledged[key] = event
         for _, socket in self.listeners[-1:]:
-            await self._push(socket, event)
+            # The bot may have just died. The event then waits for the next connection, as on the platform.
+            with suppress(ConnectionResetError):
+                await self._push(socket, event)
 
     def _fault(self, chat, *limits):
         """How a call fails, if it does. Each limit is a name, a number of calls, and their seconds."""
