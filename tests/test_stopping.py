@@ -1,16 +1,12 @@
 """Cancelling, rolling back, timing out, and a second message during a run."""
 
 import asyncio
-from contextlib import suppress
-from types import SimpleNamespace
 
 import pytest
 from langgraph_sdk.errors import ConflictError
 from support.chat import contents, sse, streamed_text
 from support.scripted_model import Reply, words
 from support.server import eventually
-
-from sika.agent.model_call import stream_reply
 
 pytestmark = pytest.mark.both_backends
 
@@ -230,18 +226,13 @@ async def test_a_displaced_fork_keeps_its_message(chat, model):
     ]
 
 
-async def test_a_stop_that_the_model_client_swallows_is_repeated():
-    began = asyncio.Event()
-
-    async def deaf(_):
-        with suppress(asyncio.CancelledError):
-            began.set()
-            await asyncio.sleep(60)
-        await asyncio.sleep(60)
-        yield
-
-    call = asyncio.create_task(stream_reply(SimpleNamespace(astream=deaf), [], None))
-    await began.wait()
-    call.cancel()
-    await asyncio.wait([call], timeout=30)
-    assert call.cancelled()
+async def test_a_stop_that_the_model_client_swallows_is_repeated(host, sdk):
+    host.configure(models=[{"name": "deaf", "model": "deaf", "use": "support.deaf_model:DeafModel"}])
+    for graph, given in (("lead_agent", {"messages": ["Hello"]}), ("steps", {"trail": ["deaf"]})):
+        thread_id = (await sdk.threads.create())["thread_id"]
+        async for part in sdk.runs.stream(thread_id, graph, input=given, stream_mode="messages-tuple"):
+            if part.event == "metadata":
+                run_id = part.data["run_id"]
+            elif part.event == "messages":
+                await sdk.runs.cancel(thread_id, run_id)
+        assert part.data["status"] == "interrupted"

@@ -3,7 +3,7 @@
 import asyncio
 from collections.abc import Collection
 
-_INSIST_SECONDS = 0.5
+INSIST_SECONDS = 0.5
 
 
 async def stop_all(tasks: Collection[asyncio.Task[None]]) -> None:
@@ -11,4 +11,4 @@ async def stop_all(tasks: Collection[asyncio.Task[None]]) -> None:
     while tasks := [task for task in tasks if not task.done()]:
         for task in tasks:
             task.cancel()
-        await asyncio.wait(tasks, timeout=_INSIST_SECONDS)
+        await asyncio.wait(tasks, timeout=INSIST_SECONDS)

@@ -1,6 +1,5 @@
 """The call to the model itself, at the centre of the middleware."""
 
-import asyncio
 import json
 from collections.abc import Sequence
 from typing import Any
@@ -21,29 +20,19 @@ from langgraph.graph.message import push_message
 from sika.config.settings import ModelSettings
 from sika.errors import LimitError
 from sika.models.failures import ModelCallError
-from sika.tasks import stop_all
 
 
 async def stream_reply(
     model: Runnable[Any, Any], messages: Sequence[BaseMessage], settings: ModelSettings
 ) -> AIMessage:
     chunks: list[Any] = []
-
-    async def read() -> None:
+    try:
         async for chunk in model.astream(messages):
             chunks.append(chunk)
-
-    # In a task of its own, so that a stop that the model's client swallows can be repeated.
-    reading = asyncio.create_task(read())
-    try:
-        await asyncio.wait([reading])
-        reading.result()
     except (GraphBubbleUp, LimitError):
         raise
     except Exception as error:
         raise ModelCallError(settings, error, streamed=_assemble(chunks) if chunks else None) from error
-    finally:
-        await stop_all([reading])
     return _assemble(chunks)
 
 

@@ -22,6 +22,7 @@ from sika.runtime.request import RunRequest, fitted_context
 from sika.runtime.run_state import RunState
 from sika.storage.checkpoints import Checkpointer, RestorePoint
 from sika.storage.records import RunStatus, StopReason
+from sika.tasks import INSIST_SECONDS
 from sika.telemetry.runs import RunWatch
 
 logger = logging.getLogger(__name__)
@@ -100,10 +101,19 @@ class Attempt:
                 streaming.result()
                 self._head = checkpointer.last_root_id
                 return None
-            streaming.cancel()
-            # The thread stays held until a tool that is slow to stop has stopped.
-            await asyncio.gather(streaming, return_exceptions=True)
+            await self._stop(streaming)
             return abort.result() if abort.done() else StopReason.TIMEOUT
+
+    async def _stop(self, streaming: asyncio.Task[None]) -> None:
+        """Waits for a tool that is slow to stop, but insists with a model call.
+
+        On Python 3.11, the `wait_for` in a model's client swallows a stop that arrives together with a chunk.
+        """
+        streaming.cancel()
+        stopped = asyncio.gather(streaming, return_exceptions=True)
+        while not (await asyncio.wait([stopped], timeout=INSIST_SECONDS))[0]:
+            for caller in [*self.meter.callers.values()]:
+                caller.cancel()
 
     async def _stream(self, graph_input: Any, config: RunnableConfig) -> None:
         request, recorder = self._request, self.recorder

@@ -1,5 +1,6 @@
 """Counts the tokens of every model call inside a run, streamed or not, and holds it to its budget."""
 
+import asyncio
 from collections.abc import Callable
 from typing import Any
 from uuid import UUID
@@ -22,6 +23,8 @@ class Meter(BaseCallbackHandler):
         self._tokens_left = tokens_left
         self.entries: list[Json] = []
         self._calls: dict[UUID, tuple[str, str]] = {}
+        self._loop = asyncio.get_running_loop()
+        self.callers: dict[UUID, asyncio.Task[Any]] = {}  # the task that waits for each unfinished call
 
     def on_chat_model_start(
         self,
@@ -36,6 +39,8 @@ class Meter(BaseCallbackHandler):
         agent = usage.SUBAGENT if (metadata or {}).get(usage.SUBAGENT_MARK) else usage.LEAD_AGENT
         caller = usage.MIDDLEWARE if usage.ASIDE_TAG in (tags or ()) else agent
         self._calls[run_id] = usage.model_of(metadata), caller
+        if task := asyncio._get_running_loop() is self._loop and asyncio.current_task():
+            self.callers[run_id] = task
 
     def on_llm_new_token(self, token: Any, *, chunk: Any = None, run_id: UUID, **kwargs: Any) -> None:
         if self._on_first_token and self._is_seen(run_id) and (token or _has_more_than_text(chunk)):
@@ -46,7 +51,11 @@ class Meter(BaseCallbackHandler):
         """A summary or a title streams too, but not to the user."""
         return call_id in self._calls and self._calls[call_id][1] != usage.MIDDLEWARE
 
+    def on_llm_error(self, error: BaseException, *, run_id: UUID, **kwargs: Any) -> None:
+        self.callers.pop(run_id, None)
+
     def on_llm_end(self, response: LLMResult, *, run_id: UUID, **kwargs: Any) -> None:
+        self.callers.pop(run_id, None)
         source, generations = (
             self._calls.pop(run_id, None),
             [g for group in response.generations for g in group],

@@ -11,6 +11,7 @@ from langgraph.graph import START, MessagesState, StateGraph
 from langgraph.runtime import Runtime
 from langgraph.types import Command, interrupt
 from pydantic import BaseModel
+from support.deaf_model import DeafModel
 from typing_extensions import TypedDict
 
 
@@ -40,6 +41,8 @@ async def first(state: Trail, runtime: Runtime):
         raise ValueError("told to fail")
     if "misfit" in state["trail"]:
         return {"trail": 5}
+    if "deaf" in state["trail"]:
+        await DeafModel().ainvoke("Hello")
     await asyncio.sleep(60 if "hang" in state["trail"] else 0)
     return {"trail": ["first"]}
 
