@@ -10,6 +10,8 @@ from support.chat import contents, streamed_text
 from support.scripted_model import Reply, text_of, words
 from support.server import eventually
 
+from sika.agent.prompt import system_prompt
+
 ON_AND_OFF = pytest.mark.parametrize("on", [True, False])
 QUESTION = ("ask_clarification", {"question": "Which one?", "options": ["a", "b"]})
 
@@ -25,6 +27,14 @@ async def test_with_no_tools_key_every_built_in_tool_is_on(bubblewrap, server, c
     ]  # fmt: skip
     schemas = [tool["function"]["parameters"] for tool in script.requests[0]["tools"]]
     assert not any({"description", "runtime", "self"} & set(schema.get("required", [])) for schema in schemas)
+
+
+async def test_a_model_that_cannot_call_tools_hears_nothing_of_them(server, chat, model):
+    server.configure(tools=None, models=[model.entry(supports_tools=False)])
+    script = model.script()
+    await chat.say(script, context={"is_plan_mode": True})
+    assert "tools" not in script.requests[0]
+    assert script.system() == system_prompt()
 
 
 @ON_AND_OFF

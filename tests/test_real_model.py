@@ -13,7 +13,7 @@ MODEL = "HuggingFaceTB/SmolLM2-360M-Instruct"
 @pytest.mark.real_model
 @pytest.mark.timeout(1800)
 async def test_a_conversation_with_a_real_model_survives_a_restart(own_server):
-    server = own_server({"tools": []})
+    server = own_server({})
     server.command = [*SIKA, "serve", "--port", str(server.port), "--local-model", MODEL]
     chat = await Chat.open(await server.start(patience=900).client())
 

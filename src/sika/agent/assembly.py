@@ -52,7 +52,7 @@ def assemble(settings: Settings, models: ModelCatalog, host: Host) -> Graph:
         ToolErrors(host),
         Approval(chosen.approval),
         FreshExtensions(host.extensions),
-        McpTools(host.extensions.mcp, host.workspaces),
+        McpTools(host.extensions.mcp, models, host.workspaces),
         Profile(tool_groups(settings)),
         SkillPrompt(host.extensions.skills),
         *_chain(settings, models, host, shell),

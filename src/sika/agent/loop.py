@@ -53,20 +53,19 @@ class AgentLoop:
 
     async def _model_node(self, state: Any, runtime: Runtime[Any]) -> Update:
         choice = self._models.choose(run_options())
+        settings = self._models.settings_of(choice)
 
         async def call(request: Request) -> Response:
             messages = (
                 [request.system_message, *request.messages] if request.system_message else request.messages
             )
-            return ModelResponse(
-                [await stream_reply(self._bind(request), messages, self._models.settings_of(choice))]
-            )
+            return ModelResponse([await stream_reply(self._bind(request), messages, settings)])
 
         request: Request = ModelRequest(
             model=await self._models.get(choice),
             messages=state["messages"],
             system_message=SystemMessage(system_prompt()),
-            tools=[*self._tools],
+            tools=[*self._tools] if settings.supports_tools else [],
             state=state,
             runtime=runtime,
         )

@@ -17,6 +17,7 @@ from sika.errors import SetupError
 
 DEFAULT_MODEL = "Qwen/Qwen3-1.7B"
 
+_NEEDED_FILES = ["*.json", "*.safetensors", "*.txt", "*.model", "*.jinja"]
 _PR_SET_PDEATHSIG = 1
 # Reading a long prompt on a CPU takes minutes.
 _SILENCE_SECONDS = 900
@@ -29,7 +30,9 @@ def running(model_id: str | None) -> Iterator[ModelSettings]:
         raise SetupError(
             f"--local-model needs an extra. Run `make serve-local`, or: {install_command('local')}"
         )
-    _download(model_id)
+    supports_tools = _takes_tools(_download(model_id))
+    if not supports_tools:
+        print(f"{model_id} cannot call tools, so the agent will only chat.")
     with socket.create_server(("127.0.0.1", 0)) as probe:
         port = probe.getsockname()[1]
     print(f"Loading {model_id} ...", flush=True)
@@ -58,6 +61,7 @@ def running(model_id: str | None) -> Iterator[ModelSettings]:
                     "model": model_id,
                     "base_url": f"http://127.0.0.1:{port}/v1",
                     "api_key": "unused",
+                    "supports_tools": supports_tools,
                     "stream_chunk_timeout": _SILENCE_SECONDS,
                 }
             )
@@ -65,16 +69,26 @@ def running(model_id: str | None) -> Iterator[ModelSettings]:
             child.kill()
 
 
-def _download(model_id: str) -> None:
+def _download(model_id: str) -> Path:
     """In the foreground, where the progress bars show. A model that is cached needs no network."""
     from huggingface_hub import snapshot_download
 
     if Path(model_id).is_dir():
-        return
+        return Path(model_id)
     try:
-        snapshot_download(model_id, allow_patterns=["*.json", "*.safetensors", "*.txt", "*.model", "*.jinja"])
+        return Path(snapshot_download(model_id, allow_patterns=_NEEDED_FILES))
     except Exception as error:
         raise SetupError(f"Cannot download {model_id} from Hugging Face: {error}") from error
+
+
+def _takes_tools(folder: Path) -> bool:
+    """A chat template that never mentions them drops them from the prompt."""
+    templates = [
+        *folder.rglob("*.jinja"),
+        *folder.glob("chat_template.json"),
+        *folder.glob("tokenizer_config.json"),
+    ]
+    return any(b"tools" in template.read_bytes() for template in templates)
 
 
 def _die_with_parent() -> None:

@@ -28,6 +28,7 @@ class ModelSettings(Plugin):
     display_name: str | None = None
     description: str | None = None
     context_window: Count | None = None
+    supports_tools: bool = True
     supports_vision: bool = False
     supports_thinking: bool = False
     supports_reasoning_effort: bool = False

@@ -15,18 +15,22 @@ from sika.agent.tools.mcp import McpTool
 from sika.extensions.mcp.server import McpServer
 from sika.extensions.mcp.servers import McpServers
 from sika.extensions.mcp.tools import plain
+from sika.models.catalog import ModelCatalog
 from sika.workspace.workspaces import Workspaces
 
 
 class McpTools(Middleware):
     """Of two tools with one name, the agent's own wins, and then that of the first server."""
 
-    def __init__(self, mcp: McpServers, workspaces: Workspaces) -> None:
+    def __init__(self, mcp: McpServers, models: ModelCatalog, workspaces: Workspaces) -> None:
+        self._models = models
         self._mcp = mcp
         self._workspaces = workspaces
 
     async def awrap_model_call(self, request: Request, handler: ModelHandler) -> ModelResult:
-        if not self._mcp.servers:
+        if not (
+            self._mcp.servers and self._models.settings_of(self._models.choose(run_options())).supports_tools
+        ):
             return await handler(request)
         await self._mcp.settled(self._allowed())
         taken = {getattr(tool, "name", None) for tool in request.tools}

@@ -28,7 +28,7 @@ class Offering(Middleware):
         return with_instructions(request, self.instructions) if self.instructions else request
 
     async def awrap_model_call(self, request: Request, handler: ModelHandler) -> ModelResult:
-        if self.is_offered():
+        if request.tools and self.is_offered():
             return await handler(await self.prepare(request))
         others = [tool for tool in request.tools if getattr(tool, "name", None) != self._name]
         return await handler(request.override(tools=others))

@@ -28,7 +28,7 @@ class Sandbox(Middleware):
         self._instructions = _WITHHELD if shell.problem else _instructions(shell)
 
     async def awrap_model_call(self, request: Request, handler: ModelHandler) -> ModelResult:
-        if self._shell.problem or any(getattr(tool, "name", None) == "bash" for tool in request.tools):
+        if any(self._shell.problem or getattr(tool, "name", None) == "bash" for tool in request.tools):
             request = with_instructions(request, self._instructions)
         return await handler(request)
 

@@ -14,7 +14,7 @@ These folders belong to this conversation, and keep their contents between turns
 
 class ThreadData(Middleware):
     async def awrap_model_call(self, request: Request, handler: ModelHandler) -> ModelResult:
-        response = await handler(with_instructions(request, _INSTRUCTIONS))
+        response = await handler(with_instructions(request, _INSTRUCTIONS) if request.tools else request)
         if "thread_data" in request.state:
             return response
         folders = {"workspace_path": WORKSPACE, "uploads_path": UPLOADS, "outputs_path": OUTPUTS}
