@@ -1,29 +1,74 @@
 """Threads that short blocking calls are handed to.
 
-A turn makes some twenty such calls. This does a third of the work that `run_in_executor` does for each.
+A turn makes a dozen such calls. A thread and a busy event loop take the GIL from each other at every system
+call, which costs more than the calls do. So while more calls wait, a lane keeps its results back: the loop
+runs out of work, the lane has the interpreter to itself, and then the loop has.
 """
 
 import asyncio
 import threading
+from collections import deque
 from collections.abc import Callable, Coroutine
 from queue import SimpleQueue
 from typing import Any, TypeVar
+from weakref import WeakKeyDictionary
 
 T = TypeVar("T")
+
+# The longest that a result waits for the calls behind it.
+HOLD_SECONDS = 0.02
+
+
+class _Results:
+    """Those of one event loop's calls. Only `run` is called from a thread."""
+
+    def __init__(self) -> None:
+        self._ready: deque[tuple[asyncio.Future[Any], Callable[[Any], None], Any]] = deque()
+        self._expected = 0
+        self._timer: asyncio.TimerHandle | None = None
+
+    def expect_one(self) -> None:
+        self._expected += 1
+        self._timer = self._timer or self._start_timer()
+
+    def run(self, future: asyncio.Future[T], function: Callable[[], T]) -> None:
+        try:
+            self._ready.append((future, future.set_result, function()))
+        except Exception as error:
+            self._ready.append((future, future.set_exception, error))
+
+    def hand_out(self) -> None:
+        while self._ready:
+            future, settle, value = self._ready.popleft()
+            self._expected -= 1
+            if not future.cancelled():
+                settle(value)
+        if self._timer:
+            self._timer.cancel()
+        self._timer = self._start_timer() if self._expected else None
+
+    def _start_timer(self) -> asyncio.TimerHandle:
+        return asyncio.get_running_loop().call_later(HOLD_SECONDS, self.hand_out)
 
 
 class Lane:
     """With one thread, calls run in the order in which they were made, even if the caller is cancelled."""
 
     def __init__(self, name: str, threads: int = 1) -> None:
-        self._jobs: SimpleQueue[tuple[Callable[[], Any], asyncio.Future[Any]] | None] = SimpleQueue()
+        self._jobs: SimpleQueue[tuple[Callable[[], Any], asyncio.Future[Any], _Results] | None] = (
+            SimpleQueue()
+        )
+        self._results: WeakKeyDictionary[asyncio.AbstractEventLoop, _Results] = WeakKeyDictionary()
         self._threads = [threading.Thread(target=self._work, name=name, daemon=True) for _ in range(threads)]
         for thread in self._threads:
             thread.start()
 
     def call(self, function: Callable[[], T]) -> asyncio.Future[T]:
-        future: asyncio.Future[T] = asyncio.get_running_loop().create_future()
-        self._jobs.put((function, future))
+        loop = asyncio.get_running_loop()
+        future: asyncio.Future[T] = loop.create_future()
+        results = self._results.get(loop) or self._results.setdefault(loop, _Results())
+        results.expect_one()
+        self._jobs.put((function, future, results))
         return future
 
     def close(self) -> None:
@@ -34,17 +79,10 @@ class Lane:
             thread.join()
 
     def _work(self) -> None:
-        for function, future in iter(self._jobs.get, None):
-            try:
-                outcome: tuple[Callable[[Any], None], Any] = future.set_result, function()
-            except Exception as error:
-                outcome = future.set_exception, error
-            future.get_loop().call_soon_threadsafe(_settle, future, *outcome)
-
-
-def _settle(future: asyncio.Future[Any], settle: Callable[[Any], None], value: Any) -> None:
-    if not future.cancelled():
-        settle(value)
+        for function, future, results in iter(self._jobs.get, None):
+            results.run(future, function)
+            if self._jobs.empty():
+                future.get_loop().call_soon_threadsafe(results.hand_out)
 
 
 def wait_on(loop: asyncio.AbstractEventLoop, call: Coroutine[Any, Any, T]) -> T:
