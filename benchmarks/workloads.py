@@ -2,8 +2,9 @@
 
 import asyncio
 import time
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Iterator
 from functools import partial
+from itertools import pairwise
 from statistics import median, quantiles
 
 from client import Answer, Client
@@ -65,6 +66,39 @@ async def long_thread(client: Client, length: int) -> Figures:
     }
 
 
+async def many_threads(client: Client, clients: int = 8) -> Figures:
+    """Each gets one run. The reads are Sika's own routes, which the web app uses."""
+    paged = await client.new_thread()
+    for _ in range(100):
+        await client.ask(SHORT, paged)
+    newest = {"limit": 50, "sort_by": "updated_at", "select": ["thread_id", "title", "updated_at"]}
+    reads = {
+        "list 50": partial(client.request, "POST", "/threads/search", json=newest),
+        "search titles": partial(client.request, "POST", "/threads/search", json=newest | {"query": "absent"}),
+        "the SDK's search": partial(client.request, "POST", "/threads/search", json={}),
+        "page 50 messages": partial(client.request, "GET", f"/threads/{paged}/messages/page?before_seq=100"),
+    }
+
+    async def keep_asking(to_do: Iterator[int]) -> None:
+        for _ in to_do:
+            await client.ask(SHORT)
+
+    figures = {}
+    for done, count in pairwise((0, 100, 2_500, 5_000, 7_500, 10_000)):
+        to_do = iter(range(done, count))
+        await asyncio.gather(*(keep_asking(to_do) for _ in range(clients)))
+        figures[f"memory after {count:,} runs, MB"] = client.server.resident_bytes() / 1e6
+        for name, read in reads.items() if count in (100, 10_000) else ():
+            figures[f"{name} among {count:,} threads, ms"] = median([await _ms(read) for _ in range(20)])
+    return figures
+
+
+async def _ms(call: Callable[[], Awaitable[object]]) -> float:
+    began = time.perf_counter()
+    await call()
+    return (time.perf_counter() - began) * 1e3
+
+
 def first_token_ms(answers: list[Answer]) -> float:
     return median(answer.first_token for answer in answers) * 1e3
 
@@ -74,4 +108,5 @@ WORKLOADS: dict[str, Callable[[Client], Awaitable[Figures]]] = {
     "flood": flood,
     **{f"crowd-{chats}": partial(crowd, chats=chats) for chats in (25, 100, 200)},
     **{f"long-{length}": partial(long_thread, length=length) for length in (100, 1000)},
+    "many-threads": many_threads,
 }

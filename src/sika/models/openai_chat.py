@@ -13,6 +13,8 @@ from sika.models.deltas import KEPT, THINK_TAGS, DeltaMerger, Json
 from sika.models.merged_stream import MergingCompletions, Pacer
 from sika.models.think_tags import CLOSE, OPEN
 
+_WORTH_HIDING = 100  # characters
+
 
 class MergedChatOpenAI(ChatOpenAI):
     """`ChatOpenAI` with merged stream chunks, which also keeps the provider's reasoning and sends it back.
@@ -62,12 +64,16 @@ class MergedChatOpenAI(ChatOpenAI):
     def _get_request_payload(
         self, input_: LanguageModelInput, *, stop: list[str] | None = None, **kwargs: Any
     ) -> Json:
-        prompt = self._convert_input(input_)
-        payload = super()._get_request_payload(prompt, stop=stop, **kwargs)
+        given = messages = self._convert_input(input_).to_messages()
+        if not self._use_responses_api(self._default_params | kwargs):
+            given = [*map(_without_text, messages)]
+        payload = super()._get_request_payload(given, stop=stop, **kwargs)
         if "max_completion_tokens" in payload:
             payload[self.output_limit_field] = payload.pop("max_completion_tokens")
-        for message, sent in zip(prompt.to_messages(), payload.get("messages", ()), strict=False):
-            if isinstance(message, AIMessage) and "replay" in message.additional_kwargs:
+        for message, stand_in, sent in zip(messages, given, payload.get("messages", ()), strict=False):
+            if stand_in is not message:
+                sent["content"] = message.content
+            if "replay" in message.additional_kwargs and isinstance(message, AIMessage):
                 self._send_back(message.additional_kwargs, sent)
         return payload
 
@@ -91,3 +97,10 @@ class MergedChatOpenAI(ChatOpenAI):
         for call in sent.get("tool_calls", ()):
             if extra := replay.get("call_extras", {}).get(call["id"]):
                 call["extra_content"] = extra
+
+
+def _without_text(message: BaseMessage) -> BaseMessage:
+    """The base class looks for audio in each character of a reply, which is most of a long thread's cost."""
+    if message.type == "ai" and isinstance(message.content, str) and len(message.content) > _WORTH_HIDING:
+        return message.model_copy(update={"content": ""})
+    return message

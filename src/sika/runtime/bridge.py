@@ -123,10 +123,13 @@ class RunLog:
     async def changed(self) -> None:
         await self._changed.wait()
 
+    @property
+    def spare_size(self) -> int:
+        """All but the newest event, which stays so that readers who keep up miss nothing."""
+        return self.size - self._events[-1].size if self._events else 0
+
     def drop_oldest(self) -> int:
-        """Returns the bytes freed. The newest event stays, so that readers who keep up miss nothing."""
-        if len(self._events) < 2:
-            return 0
+        """Returns the bytes freed."""
         event = self._events.popleft()
         self.dropped_through = event.event_id
         self.size -= event.size
@@ -216,7 +219,7 @@ class StreamBridge:
         while self.size > self._settings.max_bytes:
             if self._finished:
                 self.forget(next(iter(self._finished)))
-            elif self._live and (freed := max(self._live.values(), key=lambda live: live.size).drop_oldest()):
-                self.size -= freed
+            elif (largest := max(self._live.values(), key=lambda live: live.spare_size, default=log)).spare_size:
+                self.size -= largest.drop_oldest()
             else:
                 return
