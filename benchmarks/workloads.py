@@ -74,7 +74,9 @@ async def many_threads(client: Client, clients: int = 8) -> Figures:
     newest = {"limit": 50, "sort_by": "updated_at", "select": ["thread_id", "title", "updated_at"]}
     reads = {
         "list 50": partial(client.request, "POST", "/threads/search", json=newest),
-        "search titles": partial(client.request, "POST", "/threads/search", json=newest | {"query": "absent"}),
+        "search titles": partial(
+            client.request, "POST", "/threads/search", json=newest | {"query": "absent"}
+        ),
         "the SDK's search": partial(client.request, "POST", "/threads/search", json={}),
         "page 50 messages": partial(client.request, "GET", f"/threads/{paged}/messages/page?before_seq=100"),
     }

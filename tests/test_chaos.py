@@ -1,4 +1,4 @@
-"""After any mix of sends, stops, hang-ups and kills, every thread is as its runs say. See `make test-chaos`."""
+"""After any mix of sends, stops, hang-ups and kills, every thread is as its runs say."""
 
 import os
 from collections import Counter
@@ -29,7 +29,9 @@ async def test_nothing_is_lost_doubled_stuck_or_left_behind(own_server, model, b
         messages = (await http.get(f"/threads/{thread_id}/state")).json()["values"].get("messages", [])
         check_runs(sends, runs)
         check_transcript(sends, runs, messages)
-        assert [row["content"]["id"] for row in await all_rows(http, thread_id)] == [m["id"] for m in messages]
+        assert [row["content"]["id"] for row in await all_rows(http, thread_id)] == [
+            m["id"] for m in messages
+        ]
         await check_it_takes_another_turn(http, thread_id, model)
         chaos.tally.update(map(ending_of, runs))
         chaos.tally["taken up again"] += sum(run["attempt"] > 1 for run in runs)

@@ -47,7 +47,10 @@ async def test_the_parts_of_a_stream_make_up_the_whole(client, http, model, piec
     assert streamed_text(parts) == "".join(["So: ", *pieces])
     ids = [int(event.id) for event in parts]
     assert ids == sorted(set(ids))
-    assert [event.event for event in parts if event.event in ("metadata", "gap", "end")] == ["metadata", "end"]
+    assert [event.event for event in parts if event.event in ("metadata", "gap", "end")] == [
+        "metadata",
+        "end",
+    ]
 
 
 def everything_after(log, cursor):
@@ -60,7 +63,10 @@ def everything_after(log, cursor):
 @settings(max_examples=50)
 @given(
     budget=st.integers(500, 100_000),
-    steps=st.lists(st.tuples(st.sampled_from("abc"), st.sampled_from([0, 1, 2, 5, 300]), st.integers(0, 2000)), max_size=6),
+    steps=st.lists(
+        st.tuples(st.sampled_from("abc"), st.sampled_from([0, 1, 2, 5, 300]), st.integers(0, 2000)),
+        max_size=6,
+    ),
 )
 async def test_logs_share_a_budget_and_each_keeps_an_unbroken_tail(budget, steps):
     """A step adds some events of a size to a run's log. None at all ends the run."""

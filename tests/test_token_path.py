@@ -8,7 +8,7 @@ import httpx2
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from langchain_core.messages import message_chunk_to_message
+from langchain_core.messages import AIMessage, ToolMessage, message_chunk_to_message
 from langchain_openai import ChatOpenAI
 from support.chat import streamed_text
 from support.scripted_model import Reply, words
@@ -102,6 +102,22 @@ def test_think_tags_are_found_wherever_the_text_is_cut(thought, answer, points):
     parts = [splitter.split(piece) for piece in cut(f"\n<think>{thought}</think>\n\n{answer}", points)]
     parts.append(splitter.split("", last=True))
     assert ["".join(column) for column in zip(*parts, strict=True)] == [thought, answer]
+
+
+@pytest.mark.parametrize("responses_api", [False, True])
+def test_a_request_is_the_same_as_chat_openai_makes(responses_api):
+    call = {"name": "add", "args": {"a": 1}, "id": "c1"}
+    history = [
+        ("system", "Be brief."),
+        *(("user", "long " * 50), AIMessage("long " * 50, tool_calls=[call])),
+        *(ToolMessage("long " * 50, tool_call_id="c1"), AIMessage([{"type": "text", "text": "long " * 50}])),
+        *(("user", "More."), AIMessage("longer " * 50, name="other"), ("user", "More."), AIMessage("Short.")),
+    ]
+    ours, theirs = (
+        kind(api_key="unused", use_responses_api=responses_api)._get_request_payload(history)
+        for kind in (MergedChatOpenAI, ChatOpenAI)
+    )
+    assert ours == theirs
 
 
 def test_a_think_tag_inside_an_answer_is_just_text():

@@ -1,5 +1,6 @@
 """Errors whose message is written for the person who will read it."""
 
+import errno
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 
@@ -68,6 +69,15 @@ class UnavailableError(SikaError):
 
 class OutageError(UnavailableError):
     """PostgreSQL or Redis is away. A run that this cuts short goes on when it is back."""
+
+
+class DiskFullError(UnavailableError):
+    def __init__(self, consequence: str = "this was not stored") -> None:
+        super().__init__(f"The server's disk is full, so {consequence}.")
+
+
+def means_disk_full(error: BaseException) -> bool:
+    return isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT)
 
 
 class LostOwnershipError(SikaError):

@@ -50,11 +50,18 @@ def response_to(error: Exception) -> Response:
 def install_error_handlers(app: FastAPI) -> None:
     for kind in (*_STATUS, errors.AuthError, errors.RefusedError):
         app.add_exception_handler(kind, _domain_error)
+    app.add_exception_handler(OSError, _system_error)
     app.exception_handler(RequestValidationError)(_validation_error)
 
 
 async def _domain_error(request: Request, error: Exception) -> Response:
     return response_to(error)
+
+
+async def _system_error(request: Request, error: Exception) -> Response:
+    if not errors.means_disk_full(error):
+        raise error
+    return response_to(errors.DiskFullError())
 
 
 async def _validation_error(request: Request, error: RequestValidationError) -> Response:

@@ -5,7 +5,7 @@ import sys
 import typer
 
 from sika.cli import accounts, backup, doctor, migrate, serve
-from sika.errors import SikaError
+from sika.errors import SikaError, means_disk_full
 
 app = typer.Typer(
     help="Sika, a self-hosted agent gateway.",
@@ -28,3 +28,7 @@ def main() -> None:
         app(prog_name="sika")
     except SikaError as error:
         sys.exit(f"sika: {error}")
+    except OSError as error:
+        if not means_disk_full(error):
+            raise
+        sys.exit("sika: The disk is full.")

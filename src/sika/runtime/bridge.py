@@ -219,7 +219,9 @@ class StreamBridge:
         while self.size > self._settings.max_bytes:
             if self._finished:
                 self.forget(next(iter(self._finished)))
-            elif (largest := max(self._live.values(), key=lambda live: live.spare_size, default=log)).spare_size:
+            elif (
+                largest := max(self._live.values(), key=lambda live: live.spare_size, default=log)
+            ).spare_size:
                 self.size -= largest.drop_oldest()
             else:
                 return

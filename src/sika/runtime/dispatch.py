@@ -14,7 +14,7 @@ from weakref import WeakValueDictionary
 
 from sqlalchemy import Connection
 
-from sika.errors import UnavailableError
+from sika.errors import DiskFullError, UnavailableError
 from sika.runtime import lifecycle
 from sika.runtime.attempt import Abort
 from sika.runtime.bridge import RunLog, StreamBridge
@@ -47,6 +47,7 @@ class Dispatcher(ABC):
         self._bridge = bridge
         self._handles: dict[str, _Handle] = {}
         self._draining: asyncio.Task[None] | None = None
+        self.waiting_for_space: set[str] = set()  # runs that a full disk cut short
 
     @abstractmethod
     def hold(self, thread_id: str) -> AbstractAsyncContextManager[object]:
@@ -89,12 +90,15 @@ class Dispatcher(ABC):
     def _begin(self, run_id: str, work: Work) -> asyncio.Task[None]:
         abort: Abort = asyncio.get_running_loop().create_future()
         log = self._bridge.open(run_id)
+        self.waiting_for_space.discard(run_id)
 
         async def work_and_let_go() -> None:
             try:
                 await work(log, abort)
             except UnavailableError as error:
                 logger.warning("Run %s was cut short, and will be taken up again: %s", run_id, error)
+                if isinstance(error, DiskFullError):
+                    self.waiting_for_space.add(run_id)
             except Exception:
                 logger.exception("Run %s could not be recorded, and will be taken up again.", run_id)
             finally:

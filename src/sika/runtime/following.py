@@ -6,7 +6,7 @@ from contextlib import suppress
 from typing import Any
 
 from sika.config.settings import MAX_ATTEMPTS
-from sika.errors import InvalidInputError, NotFoundError, UnavailableError
+from sika.errors import DiskFullError, InvalidInputError, NotFoundError, SikaError, UnavailableError
 from sika.runtime import lifecycle, wire
 from sika.runtime.bridge import Event, RunLog, StreamBridge, id_before
 from sika.runtime.dispatch import Dispatcher
@@ -75,6 +75,8 @@ class RunFollower:
             if run.status.is_active:
                 if self._dispatcher.is_draining:
                     raise RunSetAsideError("The server is shutting down. The run goes on when it is back.")
+                if run.run_id in self._dispatcher.waiting_for_space:
+                    raise DiskFullError("the run was cut short. It goes on by itself once there is space")
                 await asyncio.sleep(_POLL_SECONDS)
         return run
 
@@ -82,8 +84,8 @@ class RunFollower:
         """The final values, or the failure in the form that the SDKs raise."""
         try:
             run = await self.ended(run)
-        except NotFoundError as error:
-            return {"__error__": _gone(error)}
+        except (NotFoundError, DiskFullError) as error:
+            return {"__error__": _told(error)}
         return {"__error__": run.error} if run.error else await self._states.values_after(run)
 
     async def _events(
@@ -134,9 +136,9 @@ class RunFollower:
         """The end of a stream, from the database, when the log does not hold it."""
         try:
             run = await self.ended(run)
-        except NotFoundError as error:
+        except (NotFoundError, DiskFullError) as error:
             return [
-                Event.of("error", _gone(error)),
+                Event.of("error", _told(error)),
                 Event.of("end", {"run_id": run.run_id, "status": "error"}),
             ]
         return [
@@ -171,5 +173,5 @@ def _missed(run: Run, log: RunLog, cursor: int) -> str | None:
     return "expired" if (cursor or log.start) < log.dropped_through else None
 
 
-def _gone(error: NotFoundError) -> Json:
+def _told(error: SikaError) -> Json:
     return wire.error(type(error).__name__, str(error))

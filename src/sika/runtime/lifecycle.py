@@ -213,7 +213,9 @@ def _stop(db: Connection, run: Run, reason: StopReason) -> Run:
 def _end_unstarted(db: Connection, run: Run, reason: StopReason) -> Run:
     """Delayed or behind another run, it has touched nothing, and the thread's status stays."""
     if StopReason.ROLLBACK in (reason, run.stop_reason):
-        return runs.update(db, run, status=RunStatus.ERROR, stop_reason=StopReason.ROLLBACK, error=ROLLED_BACK)
+        return runs.update(
+            db, run, status=RunStatus.ERROR, stop_reason=StopReason.ROLLBACK, error=ROLLED_BACK
+        )
     return runs.update(db, run, status=RunStatus.INTERRUPTED, stop_reason=reason)
 
 

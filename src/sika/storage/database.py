@@ -19,7 +19,7 @@ from alembic.util import CommandError
 from sqlalchemy import Connection, NullPool, create_engine
 
 from sika.config.settings import DatabaseSettings
-from sika.errors import OutageError, SetupError, SikaError
+from sika.errors import DiskFullError, OutageError, SetupError, SikaError
 from sika.lanes import Lane
 from sika.storage.backend import backend_for
 
@@ -103,6 +103,8 @@ class Database:
             raise SetupError(f"{name} was written by a newer Sika. Upgrade to open it.") from error
         except SetupError:
             raise
+        except DiskFullError as error:
+            raise DiskFullError(f"{name} cannot be opened") from error
         except Exception as error:
             cause = error.__cause__ if isinstance(error, SikaError) else error
             problem = " ".join(str(getattr(cause, "orig", cause)).split())

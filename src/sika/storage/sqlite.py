@@ -7,7 +7,7 @@ from pathlib import Path
 from sqlalchemy import Connection
 
 from sika.errors import UnavailableError
-from sika.storage.checkpoints.on_sqlite import FILE_NAME, SqliteTables
+from sika.storage.checkpoints.on_sqlite import FILE_NAME, SqliteTables, sqlite_unavailable
 from sika.storage.sqltypes import sqlite_json_contains
 
 
@@ -30,11 +30,14 @@ class Sqlite:
 
     def unavailable(self, error: Exception) -> UnavailableError | None:
         if isinstance(cause := getattr(error, "orig", error), sqlite3.OperationalError):
-            return UnavailableError(f"The database is unavailable: {cause}.")
+            return sqlite_unavailable(cause)
         return None
 
     def checkpoint_tables(self) -> SqliteTables:
-        return SqliteTables(connect(self._home / FILE_NAME))
+        try:
+            return SqliteTables(connect(self._home / FILE_NAME))
+        except sqlite3.OperationalError as error:
+            raise sqlite_unavailable(error) from error
 
 
 def connect(path: Path) -> sqlite3.Connection:

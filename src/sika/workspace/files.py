@@ -14,7 +14,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import BinaryIO
 
-from sika.errors import InvalidInputError, NotFoundError, UnavailableError
+from sika.errors import DiskFullError, InvalidInputError, NotFoundError, means_disk_full
 from sika.workspace.paths import MAX_DEPTH, SKILLS, THREAD_FOLDERS, USER_DATA, VirtualPath
 from sika.workspace.skill_tree import SkillTree
 
@@ -156,8 +156,8 @@ def _explained(path: VirtualPath) -> Iterator[None]:
     except FileNotFoundError:
         raise NotFoundError("File", str(path)) from None
     except OSError as error:
-        if error.errno in (errno.ENOSPC, errno.EDQUOT):
-            raise UnavailableError(f"The server's disk is full, so {path} was not written.") from None
+        if means_disk_full(error):
+            raise DiskFullError(f"{path} was not written") from None
         if error.errno in (errno.ELOOP, errno.ENOTDIR):
             problem = "part of the path is a link, which is not followed, or a file where a folder should be"
             raise InvalidInputError(str(path), problem) from None

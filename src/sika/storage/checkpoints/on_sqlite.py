@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 
 from langgraph.checkpoint.sqlite import SqliteSaver
 
-from sika.errors import UnavailableError
+from sika.errors import DiskFullError, UnavailableError
 from sika.storage.checkpoints.serializer import Serializer
 from sika.storage.checkpoints.tables import CHECKPOINT_COLUMNS, WRITE_KEYS, CheckpointTables, Statements
 from sika.storage.records import Fence
@@ -15,6 +15,13 @@ from sika.storage.records import Fence
 T = TypeVar("T")
 
 FILE_NAME = "checkpoints.db"
+
+
+def sqlite_unavailable(error: sqlite3.OperationalError) -> UnavailableError:
+    # The second is for the index of the write-ahead log, which a first connection has to make.
+    if error.sqlite_errorname in ("SQLITE_FULL", "SQLITE_IOERR_SHMSIZE"):
+        return DiskFullError()
+    return UnavailableError(f"The database is unavailable: {error}.")
 
 
 class _Noting(SqliteSaver):
@@ -49,7 +56,7 @@ class SqliteTables(CheckpointTables):
         try:
             return work()
         except sqlite3.OperationalError as error:
-            raise UnavailableError(f"The database is unavailable: {error}.") from error
+            raise sqlite_unavailable(error) from error
 
     def require(self, fence: Fence) -> None:
         """No other process can take a run over."""
