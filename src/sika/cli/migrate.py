@@ -3,7 +3,6 @@
 import asyncio
 
 import typer
-from rich.progress import Progress
 
 from sika.cli.options import Config, Home
 from sika.config.live import LiveConfig
@@ -13,6 +12,8 @@ from sika.errors import SetupError
 
 def migrate(home: Home = None, config: Config = None) -> None:
     """Copy a SQLite home's data into the PostgreSQL database that the config names. Stop the server first."""
+    from rich.progress import Progress
+
     from sika.storage.transfer import transfer
 
     locations = Locations.find(home, config)

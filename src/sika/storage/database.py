@@ -13,15 +13,13 @@ from pathlib import Path
 from typing import Concatenate, ParamSpec, Self, TypeVar
 
 import orjson
-from alembic import command
-from alembic.config import Config
-from alembic.util import CommandError
 from sqlalchemy import Connection, NullPool, create_engine
 
 from sika.config.settings import DatabaseSettings
 from sika.errors import DiskFullError, OutageError, SetupError, SikaError
 from sika.lanes import Lane
 from sika.storage.backend import backend_for
+from sika.storage.migrations import UnknownRevisionError, make_current
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -98,8 +96,8 @@ class Database:
     def _migrate(self) -> None:
         name = self.backend.name
         try:
-            self.backend.migrate(partial(self._transact, _upgrade))
-        except CommandError as error:
+            self.backend.migrate(partial(self._transact, make_current))
+        except UnknownRevisionError as error:
             raise SetupError(f"{name} was written by a newer Sika. Upgrade to open it.") from error
         except SetupError:
             raise
@@ -115,9 +113,3 @@ class Database:
         self._writers.close()
         for connection in self._connections.values():
             connection.invalidate()  # `close` would roll back first, which fails on a dead server.
-
-
-def _upgrade(connection: Connection) -> None:
-    config = Config(attributes={"connection": connection})
-    config.set_main_option("script_location", "sika.storage:migrations")
-    command.upgrade(config, "head")
