@@ -6,15 +6,17 @@ import logging
 import sys
 from collections.abc import Sequence
 from contextlib import ExitStack
-from statistics import median
+from pathlib import Path
 
+import report
 import servers
 from client import Client
+from report import PEER, Round
 from workloads import WORKLOADS, Figures, idle
 
-Round = dict[str, Figures]
-
-_PEER = "aegra"
+_USUAL = ("turns", "flood", "crowd-25", "crowd-100", "crowd-200", "long-100", "long-1000")
+# These are set against the peer's smaller ones. What it stores grows with the square of a thread's length.
+_NOT_FOR_THE_PEER = ("crowd-200", "long-1000", "many-threads")
 
 
 async def measure(server: servers.Running, workloads: Sequence[str]) -> Figures:
@@ -28,35 +30,27 @@ async def measure(server: servers.Running, workloads: Sequence[str]) -> Figures:
 def play_round(names: Sequence[str], workloads: Sequence[str], model_url: str) -> Round:
     results = {}
     for name in names:
+        given = [each for each in workloads if name != PEER or each not in _NOT_FOR_THE_PEER]
         with ExitStack() as ending:
-            results[name] = asyncio.run(measure(servers.STARTERS[name](ending, model_url), workloads))
+            results[name] = asyncio.run(measure(servers.STARTERS[name](ending, model_url), given))
         print(name, {figure: round(value, 1) for figure, value in results[name].items()}, file=sys.stderr)
     return results
 
 
-def cell(rounds: Sequence[Round], name: str, figure: str) -> str:
-    """The ratio is the median of each round's own, since a machine's speed drifts."""
-    text = f"{median(each[name][figure] for each in rounds):,.0f}"
-    if name != _PEER and _PEER in rounds[0]:
-        text += f" ({median(each[name][figure] / each[_PEER][figure] for each in rounds):.2g}x)"
-    return text
-
-
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--servers", nargs="+", choices=servers.STARTERS, default=["sika", _PEER, "relay"])
-    parser.add_argument(
-        "--workloads", nargs="+", choices=WORKLOADS, default=["turns", "flood", "crowd-100", "long-100"]
-    )
+    parser.add_argument("--servers", nargs="+", choices=servers.STARTERS, default=["sika", PEER, "relay"])
+    parser.add_argument("--workloads", nargs="+", choices=WORKLOADS, default=_USUAL)
     parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--chart", type=Path, help="a PNG file to draw the ratios in")
     options = parser.parse_args()
     logging.disable(logging.WARNING)
     with ExitStack() as ending:
         model_url = servers.model(ending)
         rounds = [play_round(options.servers, options.workloads, model_url) for _ in range(options.rounds)]
-    print("| |", " | ".join(options.servers), "|\n|---|" + "---|" * len(options.servers))
-    for figure in rounds[0][options.servers[0]]:
-        print("|", " | ".join([figure, *(cell(rounds, name, figure) for name in options.servers)]), "|")
+    print(report.figures_table(rounds), report.targets_table(rounds), sep="\n\n")
+    if options.chart:
+        report.draw(rounds, options.chart)
 
 
 if __name__ == "__main__":

@@ -7,7 +7,7 @@ import pytest
 from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 from langgraph.checkpoint.base import empty_checkpoint
-from sqlalchemy import create_engine, select
+from sqlalchemy import NullPool, create_engine, select
 from sqlalchemy.dialects import postgresql
 from sqlalchemy.schema import CreateIndex
 from support.scripted_model import Reply
@@ -42,6 +42,13 @@ async def test_the_migrations_build_what_a_new_home_gets(tmp_path):
     ):
         assert await migrated.read(shape) == await new.read(shape)
         assert (await migrated.read(shape))[:2] == (migrations.REVISION, [])
+
+
+def test_the_migrations_build_it_on_postgresql_too(postgres):
+    url = postgres.new_database()["postgres_url"].replace("://", "+psycopg://")
+    with create_engine(url, poolclass=NullPool).begin() as db:
+        migrations.upgrade(db)
+        assert compare_metadata(MigrationContext.configure(db), tables.schema) == []
 
 
 async def test_a_home_from_a_newer_version_is_refused(tmp_path):

@@ -19,8 +19,8 @@ from langgraph.pregel import Pregel
 from langgraph_sdk.runtime import _ExecutionRuntime, _ReadRuntime
 
 from sika.errors import InvalidInputError
+from sika.runtime.graph_config import fitted_context
 from sika.runtime.graphs import CHECKPOINTER_KEY, RUNTIME_KEY, Access, Graph
-from sika.runtime.request import fitted_context
 from sika.storage.records import Json
 
 

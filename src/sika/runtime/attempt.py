@@ -14,11 +14,12 @@ from sika.config.settings import Settings
 from sika.errors import LostOwnershipError, OutageError, SikaError
 from sika.runtime import transcript, wire
 from sika.runtime.bridge import RunLog
+from sika.runtime.graph_config import fitted_context, for_hosted
 from sika.runtime.graphs import GraphRegistry
 from sika.runtime.lifecycle import ROLLED_BACK, Claim, Outcome, StateSummary
 from sika.runtime.metering import Meter
 from sika.runtime.recorder import Recorder
-from sika.runtime.request import RunRequest, fitted_context
+from sika.runtime.request import RunRequest
 from sika.runtime.run_state import RunState
 from sika.storage.checkpoints import Checkpointer, RestorePoint
 from sika.storage.records import RunStatus, StopReason
@@ -119,7 +120,7 @@ class Attempt:
         request, recorder = self._request, self.recorder
         async with self._state.graph("threads.create_run") as graph:
             if not self._is_built_in:
-                config, recorder.output_channels = request.for_hosted(graph, config), graph.output_channels
+                config, recorder.output_channels = for_hosted(request, graph, config), graph.output_channels
             stream = (
                 partial(graph.astream_events, version="v2") if recorder.wants_events else graph.astream
             )(

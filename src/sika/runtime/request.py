@@ -1,11 +1,9 @@
-"""What a client asks of a run, and how that is handed to the graph."""
+"""What a client asks of a run."""
 
-import dataclasses
 import re
 from collections.abc import Mapping
 from typing import Any, Literal, Self
 
-from langchain_core.runnables import RunnableConfig
 from langgraph._internal._config import DEFAULT_RECURSION_LIMIT
 from langgraph._internal._constants import CONFIG_KEY_RESUME_MAP, CONFIG_KEY_RESUMING
 from langgraph.pregel import Pregel
@@ -175,57 +173,12 @@ class RunRequest(Strict):
     def graph_input(self) -> Any:
         return self.command.for_graph() if self.command else self.input
 
-    def graph_config(self, run: Run, base: RunnableConfig, settings: Settings) -> RunnableConfig:
-        """`base` is what any call on the run's thread gets."""
-        ours = {"run_id": run.run_id, "assistant_id": run.assistant_id, "graph_id": run.graph_id}
-        limit = settings.max_recursion_limit
-        config: RunnableConfig = {
-            "configurable": without_reserved(self.config.configurable) | base["configurable"] | ours,
-            "metadata": without_reserved(self.config.metadata | run.metadata) | ours,
-            "tags": self.config.tags,
-            "recursion_limit": min(self.config.recursion_limit or limit, limit),
-        }
-        if self.config.max_concurrency:
-            config["max_concurrency"] = self.config.max_concurrency
-        if self.config.run_name:
-            config["run_name"] = self.config.run_name
-        return config
-
-    def for_hosted(self, graph: Graph, config: RunnableConfig) -> RunnableConfig:
-        """Older graphs look for the context in `configurable`, and a graph may bring its own step limit."""
-        limit = self.config.recursion_limit or (graph.config or {}).get("recursion_limit")
-        return {
-            **config,
-            "configurable": config["configurable"] | without_reserved(self.context),
-            "recursion_limit": min(limit or config["recursion_limit"], config["recursion_limit"]),
-        }
-
-    def graph_context(self, run: Run, settings: Settings) -> Json:
-        ours = {
-            "thread_id": run.thread_id,
-            "run_id": run.run_id,
-            "user_id": run.owner_id,
-            "app_config": settings,
-        }
-        return without_reserved(self.context) | ours
-
 
 def _require_nodes(graph: Graph, named: Mapping[str, Breakpoints]) -> None:
     for field, names in named.items():
         for name in names if isinstance(names, list) else ():
             if name not in graph.nodes and name != "__end__":
                 raise InvalidInputError(field, f"the graph has no node '{name}'")
-
-
-def fitted_context(schema: Any, config: RunnableConfig, context: Json) -> Json:
-    """A class takes only its own fields. Older clients put them in `configurable`."""
-    if dataclasses.is_dataclass(schema):
-        names = {field.name for field in dataclasses.fields(schema)}
-    elif isinstance(schema, type) and issubclass(schema, BaseModel):
-        names = {field.alias or name for name, field in schema.model_fields.items()}
-    else:
-        return (without_reserved(config["configurable"]) if schema else {}) | context
-    return {name: value for name, value in (config["configurable"] | context).items() if name in names}
 
 
 class RunOrder(Strict):

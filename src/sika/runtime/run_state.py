@@ -13,6 +13,7 @@ from langgraph.types import StateSnapshot
 from sika.config.settings import Settings
 from sika.errors import ConflictError
 from sika.runtime import transcript
+from sika.runtime.graph_config import config_of, context_of
 from sika.runtime.graphs import CHECKPOINTER_KEY, Access, Graph, GraphRegistry
 from sika.runtime.lifecycle import Claim
 from sika.runtime.request import Breakpoints, RunRequest
@@ -49,7 +50,7 @@ class RunState:
         self._fork_from = None if request.checkpoint_id == self._start.heads.root else request.checkpoint_id
 
     def config(self, checkpointer: Checkpointer | None = None, at: str | None = None) -> RunnableConfig:
-        config = self._request.graph_config(self._run, self._base, self._settings)
+        config = config_of(self._request, self._run, self._base, self._settings)
         if checkpointer:
             config["configurable"][CHECKPOINTER_KEY] = checkpointer
         if at:
@@ -58,7 +59,7 @@ class RunState:
 
     @property
     def context(self) -> Json:
-        return self._request.graph_context(self._run, self._settings)
+        return context_of(self._request, self._run, self._settings)
 
     def graph(self, access: Access) -> AbstractAsyncContextManager[Graph]:
         return self._graphs.open(self._run.graph_id, access, self.config(), self.context)

@@ -16,6 +16,7 @@ from sika.errors import ConflictError, InvalidInputError, NotFoundError, SikaErr
 from sika.runtime import lifecycle, transcript, wire
 from sika.runtime.bridge import StreamBridge
 from sika.runtime.dispatch import Dispatcher
+from sika.runtime.graph_config import config_of
 from sika.runtime.graph_user import recalled
 from sika.runtime.graphs import Access, Graph, GraphRegistry
 from sika.runtime.request import RunRequest, without_reserved
@@ -188,7 +189,7 @@ class ThreadStates:
         self, run: Run, base: RunnableConfig, access: Access
     ) -> AbstractAsyncContextManager[Graph]:
         request = RunRequest.of(run)
-        config = request.graph_config(run, base, self._config.settings)
+        config = config_of(request, run, base, self._config.settings)
         return self._graphs.open(run.graph_id, access, config, without_reserved(request.context))
 
     def _titled(self, thread: Thread, values: Any) -> Any:
