@@ -92,5 +92,5 @@ def test_a_missing_credential_or_sdk_is_named(monkeypatch):
         adapters.load("slack", SlackSettings(bot_token="b"))
     monkeypatch.delitem(sys.modules, slack.__name__)
     monkeypatch.setitem(sys.modules, "slack_sdk.errors", None)
-    with pytest.raises(SetupError, match=r"pip install .*\[slack\]"):
+    with pytest.raises(SetupError, match=r"pip install '\.\[slack\]'"):
         adapters.load("slack", SlackSettings(bot_token="b", app_token="a"))

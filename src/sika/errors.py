@@ -97,9 +97,14 @@ class SettingError(SetupError):
         self.key = key
 
 
+def install_command(extra: str) -> str:
+    """Never by the name `sika`, which in a package index may be someone else's."""
+    return f"pip install '.[{extra}]' (in Sika's source folder, or with its wheel in place of the dot)"
+
+
 @contextmanager
 def needing_extra(extra: str, feature: str) -> Iterator[None]:
     try:
         yield
     except ModuleNotFoundError as error:
-        raise SetupError(f"{feature} needs {error.name}. Install it: pip install 'sika[{extra}]'") from error
+        raise SetupError(f"{feature} needs {error.name}. Run: {install_command(extra)}") from error

@@ -11,9 +11,8 @@ from contextlib import contextmanager
 from importlib.util import find_spec
 from pathlib import Path
 
-from sika.config.imports import install_command
 from sika.config.settings import ModelSettings
-from sika.errors import SetupError
+from sika.errors import SetupError, install_command
 
 DEFAULT_MODEL = "Qwen/Qwen3-1.7B"
 

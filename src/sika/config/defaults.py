@@ -4,8 +4,9 @@ import logging
 from collections.abc import Mapping
 from importlib.util import find_spec
 
-from sika.config.imports import EXTRAS, install_command
+from sika.config.imports import EXTRAS
 from sika.config.settings import ModelSettings
+from sika.errors import install_command
 
 HOW_TO_ADD_A_MODEL = (
     "No model is configured. Set OPENAI_API_KEY, ANTHROPIC_API_KEY or DEEPSEEK_API_KEY (a .env file works), "

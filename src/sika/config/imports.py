@@ -11,7 +11,7 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from sika.errors import KeyPath, SettingError, spell_key
+from sika.errors import KeyPath, SettingError, install_command, spell_key
 
 EXTRAS = {
     "langchain_anthropic": "anthropic",
@@ -20,10 +20,6 @@ EXTRAS = {
 }
 # Two threads that clear the import caches at once can fail with a KeyError.
 _INVALIDATING = threading.Lock()
-
-
-def install_command(extra: str) -> str:
-    return f'pip install ".[{extra}]" (in Sika\'s source folder)'
 
 
 def import_object(path: str, key: KeyPath) -> Any:
