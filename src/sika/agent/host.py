@@ -13,6 +13,7 @@ from sika.config.locations import Locations
 from sika.extensions.service import Extensions
 from sika.models.transport import Transport
 from sika.storage.database import Database
+from sika.tasks import stop_all
 from sika.workspace.conversion import Converter
 from sika.workspace.uploads import Uploads
 from sika.workspace.workspaces import Workspaces
@@ -50,10 +51,8 @@ class Host:
         task.add_done_callback(self._finished)
 
     async def close(self) -> None:
-        for task in self._errands:
-            task.cancel()
         await asyncio.gather(
-            *self._errands, self.uploads.close(), self.extensions.close(), return_exceptions=True
+            stop_all(self._errands), self.uploads.close(), self.extensions.close(), return_exceptions=True
         )
 
     def _finished(self, task: asyncio.Task[None]) -> None:
