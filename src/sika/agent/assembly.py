@@ -29,7 +29,7 @@ from sika.agent.middleware.todo_list import TodoList
 from sika.agent.middleware.uploads import UploadNotice
 from sika.agent.middleware.view_image import ViewImage
 from sika.agent.tokens import TokenCounter
-from sika.agent.tools.toolbox import load_tools, tool_groups, wants_tool
+from sika.agent.tools.toolbox import load_tools, tool_groups, wants_shell, wants_tool
 from sika.config.settings import Settings
 from sika.errors import SettingError
 from sika.models.catalog import ModelCatalog
@@ -44,8 +44,7 @@ def assemble(settings: Settings, models: ModelCatalog, host: Host) -> Graph:
         if section.enabled and section.model_name not in (None, *(model.name for model in settings.models)):
             place = (name,) if getattr(settings, name) else ("middleware", name)
             raise SettingError((*place, "model_name"), f"there is no model named '{section.model_name}'")
-    has_shell = chosen.thread_data.enabled and chosen.sandbox.enabled and wants_tool(settings, "bash")
-    shell = Shell(chosen.sandbox, host.locations) if has_shell else None
+    shell = Shell(chosen.sandbox, host.locations) if wants_shell(settings) else None
     tools = load_tools(settings, host, shell)
     outer = [
         *([ToolOutputBudget(chosen.tool_output, host.workspaces)] if chosen.tool_output.enabled else []),

@@ -7,7 +7,8 @@ MANIFEST = "sika-backup.json"
 FORMAT = 1
 ROOT = "home"
 
-TABLES, CHECKPOINTS = DATABASES = ("sika.db", "checkpoints.db")
+TABLES = "sika.db"
+DATABASES = (TABLES, "checkpoints.db")
 SCRATCH_PREFIX = ".sika-scratch-"
 
 Parts = tuple[str, ...]

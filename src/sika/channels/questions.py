@@ -6,16 +6,13 @@ from typing import Any
 
 from langgraph.types import Interrupt
 
+from sika.agent.middleware.clarification import is_clarification
 from sika.channels.markdown import literal
 from sika.storage.records import Json, Thread, ThreadStatus
 
 
 def is_approval(question: Any) -> bool:
     return isinstance(question, dict) and "action_requests" in question
-
-
-def is_clarification(question: Any) -> bool:
-    return isinstance(question, dict) and question.get("type") == "clarification"
 
 
 def waiting_in(thread: Thread | None) -> list[Json]:

@@ -12,7 +12,7 @@ from typing import Literal
 from sika.agent.asides import ask_aside
 from sika.agent.host import Host
 from sika.agent.lead import GRAPH_ID, LeadAgent
-from sika.agent.tools.toolbox import wants_tool
+from sika.agent.tools.toolbox import wants_shell
 from sika.config.defaults import HOW_TO_ADD_A_MODEL
 from sika.config.live import LiveConfig
 from sika.config.locations import Locations
@@ -159,12 +159,11 @@ def _sound_files(home: Path) -> list[str]:
 
 
 async def _sandbox(config: LiveConfig, host: Host) -> list[Finding]:
-    chosen = config.settings.middleware
-    if not (chosen.thread_data.enabled and chosen.sandbox.enabled and wants_tool(config.settings, "bash")):
+    if not wants_shell(config.settings):
         return [Finding("ok", "sandbox", "`bash` is switched off")]
     scratch = await asyncio.to_thread(tempfile.TemporaryDirectory, prefix="sika-")
     try:
-        shell = await asyncio.to_thread(Shell, chosen.sandbox, config.locations)
+        shell = await asyncio.to_thread(Shell, config.settings.middleware.sandbox, config.locations)
         if shell.problem:
             remedy = f"{_INSTALL_BUBBLEWRAP} Or set middleware.sandbox.enabled to false."
             return [Finding("FAIL", "sandbox", f"{shell.problem}, so the agent cannot run code", remedy)]

@@ -1,10 +1,7 @@
 """Folds the many small events of a chat-completions stream into few large ones."""
 
-from typing import Any
-
 from sika.models.think_tags import ThinkTagSplitter
-
-Json = dict[str, Any]
+from sika.storage.records import Json
 
 # In a merged event: what to add to the message's `additional_kwargs`.
 KEPT = "kept"

@@ -12,7 +12,8 @@ import httpx2
 import openai
 import orjson
 
-from sika.models.deltas import DeltaMerger, Json
+from sika.models.deltas import DeltaMerger
+from sika.storage.records import Json
 
 _REQUEST_OPTIONS = {"extra_headers": "headers", "extra_query": "params", "timeout": "timeout"}
 _PREVIEW_BYTES = 300

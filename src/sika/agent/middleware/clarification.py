@@ -54,11 +54,15 @@ class Clarification(Offering):
         super().__init__(ask_clarification)
 
 
+def is_clarification(question: Any) -> bool:
+    return isinstance(question, dict) and question.get("type") == "clarification"
+
+
 def as_answer(graph_input: dict[str, Any], interrupts: Sequence[Interrupt]) -> Command[Any] | None:
     """A plain message, as the answer to the open questions. As new input it would abandon the paused step."""
     given = graph_input.get("messages") or []
     messages = convert_to_messages(given if isinstance(given, list) else [given])
-    asked = [i.id for i in interrupts if isinstance(i.value, dict) and i.value.get("type") == "clarification"]
+    asked = [found.id for found in interrupts if is_clarification(found.value)]
     if not (
         messages and asked and len(asked) == len(interrupts) and all(m.type == "human" for m in messages)
     ):

@@ -32,6 +32,11 @@ def wants_tool(settings: Settings, name: str) -> bool:
     return settings.tools is None or any(entry.name == name and not entry.use for entry in settings.tools)
 
 
+def wants_shell(settings: Settings) -> bool:
+    chosen = settings.middleware
+    return chosen.thread_data.enabled and chosen.sandbox.enabled and wants_tool(settings, "bash")
+
+
 def tool_groups(settings: Settings) -> dict[str, set[str]]:
     """The groups of each tool."""
     listed = {
