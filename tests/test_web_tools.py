@@ -38,6 +38,9 @@ class Site:
                 )
             case "/paper":
                 return web.Response(body=documents.pdf("A paper."), content_type="application/pdf")
+            case "/encoded":
+                body = request.query["text"].encode(request.query["real"])
+                return web.Response(body=body, content_type="text/plain", charset=request.query["named"])
             case "/huge":
                 response = web.Response(body=b"x" * 5_000_000)
                 response.enable_compression()
@@ -92,6 +95,21 @@ async def test_a_page_becomes_readable_text(server, chat, model, site):
     }.items():
         assert result in await chat.call(model, "web_fetch", url=site.url + path)
     assert "http://" in await chat.call(model, "web_fetch", url=f"file://{server.config_file}")
+
+
+@pytest.mark.parametrize(
+    ("text", "real", "named"),
+    [
+        ("Zażółć gęślą jaźń", "iso-8859-2", "ISO-8859-2"),
+        ("東京は晴れです。", "iso-2022-jp", "iso-2022-jp"),
+        ("東京は晴れです。", "utf-8", "ISO-8859-1"),
+        ("東京は晴れです。", "utf-8", "iso-2022-jp"),
+        ("東京は晴れです。", "utf-8", "iso-unheard-of"),
+    ],
+)
+async def test_a_page_is_read_in_its_named_charset_if_that_can_be_right(site, text, real, named):
+    fetch = WebFetch(WebFetchSettings(allowed_networks=["127.0.0.1"]), Converter(), UploadSettings())
+    assert await fetch.web_fetch(f"{site.url}/encoded?text={text}&real={real}&named={named}") == text
 
 
 async def test_loopback_is_refused_by_default(chat, model, site):

@@ -1,6 +1,8 @@
 """The `web_fetch` tool."""
 
 import asyncio
+import re
+from contextlib import suppress
 
 import aiohttp
 from aiohttp.abc import AbstractResolver
@@ -13,6 +15,8 @@ from sika.workspace import text
 from sika.workspace.conversion import Converter
 
 _HEADERS = {"User-Agent": "Mozilla/5.0 (compatible; Sika)", "Accept": "text/html, text/*;q=0.9, */*;q=0.5"}
+# Detection finds Unicode by itself. Many servers say Latin-1 whatever they send.
+_TRUSTED_CHARSET = re.compile(r"(?!iso-8859-1$)(iso-|windows-|koi8-|euc-|gb|big5|shift_jis)", re.IGNORECASE)
 
 
 class WebFetch:
@@ -44,7 +48,7 @@ class WebFetch:
         if response.content_type == "application/pdf":
             async with self._converter.slots:
                 return (await self._converter.to_markdown(body, ".pdf", self._conversion_limits)).decode()
-        return await asyncio.to_thread(_readable, body, response.content_type, str(response.url))
+        return await asyncio.to_thread(_readable, body, response)
 
     async def _download(self, url: str) -> tuple[bytes, aiohttp.ClientResponse]:
         settings, body = self._settings, bytearray()
@@ -59,13 +63,21 @@ class WebFetch:
         return bytes(body), response
 
 
-def _readable(body: bytes, content_type: str, url: str) -> str:
+def _decoded(body: bytes, charset: str) -> str:
+    if _TRUSTED_CHARSET.match(charset):
+        with suppress(LookupError, ValueError):
+            return body.decode(charset)
+    return text.decode(body)
+
+
+def _readable(body: bytes, response: aiohttp.ClientResponse) -> str:
     import trafilatura
 
-    content = text.decode(body)
+    content = _decoded(body, response.charset or "")
     if "\0" in content:
-        raise SikaError(f"the address holds {content_type}, which is not text.")
-    if "html" in content_type:
+        raise SikaError(f"the address holds {response.content_type}, which is not text.")
+    if "html" in response.content_type:
+        url = str(response.url)
         article = trafilatura.extract(content, url=url, output_format="markdown", include_links=True)
         content = article or trafilatura.html2txt(content)
     return content.strip() or "The page has no readable text. It may need JavaScript."
