@@ -62,6 +62,7 @@ async def test_an_upload_makes_its_thread_and_keeps_to_its_folder(server, client
         ([("fine", b"x"), ("..", b"x")], 422, "file name"),
         ([(".converted", b"x")], 422, "file name"),
         ([("n" * 300, b"x")], 422, "at most 240"),
+        ([("n" * 240, b"x")] * 2, 422, "at most 240"),
         ([], 422, "multipart"),
     ],
 )

@@ -58,11 +58,13 @@ def stored_names(given: Sequence[str]) -> list[str]:
         reserved = name in ("", ".", "..", CONVERTED.parts[-1]) or name.startswith(DRAFT_PREFIX)
         if reserved or any(character < " " for character in name):
             raise InvalidInputError("files", f"{original!r} cannot be used as a file name")
-        if len(name.encode()) > MAX_NAME_BYTES:
-            raise InvalidInputError("files", f"a file name may have at most {MAX_NAME_BYTES} bytes: {name!r}")
         stem, extension = posixpath.splitext(name)
         numbered = (f"{stem} ({number}){extension}" for number in itertools.count(2))
-        names.append(next(free for free in itertools.chain([name], numbered) if free not in names))
+        name = next(free for free in itertools.chain([name], numbered) if free not in names)
+        # With its number, since a stored name has to pass again when the file is deleted.
+        if len(name.encode()) > MAX_NAME_BYTES:
+            raise InvalidInputError("files", f"a file name may have at most {MAX_NAME_BYTES} bytes: {name!r}")
+        names.append(name)
     return names
 
 
