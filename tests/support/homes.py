@@ -1,0 +1,14 @@
+"""What the archives in tests/homes were made with. Older ones hold these values, so none may change."""
+
+from collections import namedtuple
+
+from support.server import TESTS
+
+HOMES = TESTS / "homes"
+SALES = HOMES / "sales.xlsx"
+REPORT = "/mnt/user-data/outputs/report.md"
+LONG_TURNS = 52
+
+Person = namedtuple("Person", "email password token")
+ADA = Person("ada@example.com", "test password of Ada", "sika_test-token-of-ada")
+BOB = Person("bob@example.com", "test password of Bob", "sika_test-token-of-bob")
