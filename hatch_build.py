@@ -15,7 +15,8 @@ class WebAppHook(BuildHookInterface):
         build_data["artifacts"].append("/src/sika/static")
         web, npm = Path(self.root, "web"), shutil.which("npm")
         if npm and subprocess.run([npm, "run", "--silent", "has-node"], cwd=web).returncode == 0:
-            subprocess.run([npm, "ci", "--silent"], cwd=web, check=True)
+            # With NODE_ENV=production, npm would leave out the tools that build it.
+            subprocess.run([npm, "ci", "--include=dev", "--loglevel=error"], cwd=web, check=True)
             subprocess.run([npm, "run", "--silent", "build"], cwd=web, check=True)
         else:
             self.app.display_warning("Node.js 20.19 or newer was not found, so the web app is not built.")
