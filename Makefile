@@ -18,7 +18,7 @@ NPM := npm --prefix web --silent
 WEB_APP := src/sika/static/index.html
 WEB_PACKAGES := web/node_modules/.package-lock.json
 
-.PHONY: install web check-web serve serve-local test test-real-model bench check constraints
+.PHONY: install web check-web serve serve-local test test-install test-real-model bench check constraints
 
 install: $(VENV)/installed web
 
@@ -40,6 +40,9 @@ serve-local: $(VENV)/installed-local web
 
 test: install
 	$(BIN)/pytest --numprocesses 3 --dist loadfile --no-loadscope-reorder $(ARGS)
+
+test-install: $(VENV)/installed
+	$(BIN)/pytest -m install tests/test_install.py $(ARGS)
 
 test-real-model: $(VENV)/installed-local
 	$(BIN)/pytest -m real_model --capture no
@@ -73,7 +76,7 @@ $(VENV)/installed-local: $(VENV)/installed
 
 $(WEB_PACKAGES): web/package-lock.json
 	@echo "Installing the web app's packages ..."
-	$(NPM) ci
+	$(NPM) ci --include=dev
 
 # Folders are listed too, so that removing a file counts as a change.
 $(WEB_APP): $(WEB_PACKAGES) web/index.html web/vite.config.ts $(shell find web/src)
