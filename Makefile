@@ -18,7 +18,7 @@ NPM := npm --prefix web --silent
 WEB_APP := src/sika/static/index.html
 WEB_PACKAGES := web/node_modules/.package-lock.json
 
-.PHONY: install web check-web serve serve-local test test-install test-real-model bench check constraints
+.PHONY: install web check-web serve serve-local test test-install test-chaos test-real-model bench check constraints
 
 install: $(VENV)/installed web
 
@@ -43,6 +43,9 @@ test: install
 
 test-install: $(VENV)/installed
 	$(BIN)/pytest -m install tests/test_install.py $(ARGS)
+
+test-chaos: $(VENV)/installed
+	CHAOS_RUNS=1000 CHAOS_KILLS=30 $(BIN)/pytest tests/test_chaos.py --capture no $(ARGS)
 
 test-real-model: $(VENV)/installed-local
 	$(BIN)/pytest -m real_model --capture no

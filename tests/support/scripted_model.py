@@ -5,6 +5,7 @@ import json
 import re
 import threading
 import uuid
+from contextlib import suppress
 from dataclasses import dataclass, field
 
 from aiohttp import web
@@ -165,7 +166,9 @@ class ScriptedModel:
             for delta in reply.deltas:
                 message |= delta
             return web.json_response({**envelope, "choices": [{"message": message, **ending}], **usage})
-        return await self._stream(request, reply, envelope, pieces, calls, ending, usage)
+        with suppress(ConnectionResetError):  # The server has stopped the run, or was killed.
+            return await self._stream(request, reply, envelope, pieces, calls, ending, usage)
+        return web.Response()
 
     async def _stream(self, request, reply, envelope, pieces, calls, ending, usage):
         response = web.StreamResponse(headers={"Content-Type": "text/event-stream"})

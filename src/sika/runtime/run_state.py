@@ -95,7 +95,7 @@ class RunState:
         if self._fork_from is None:
             if self._request.input is not None and self._start.pending_writes:
                 source, interrupts = self._graphs[self._run.graph_id], (await self.snapshot()).interrupts
-                if answer := source.as_resume(self._request.input, interrupts):
+                if answer := source.as_resume(self._input(), interrupts):
                     return Beginning(answer)
                 await self._close_step()
             elif self._request.command:
@@ -114,7 +114,7 @@ class RunState:
         """Put the run's input, and any answer that had begun to stream, into the built-in agent's state."""
         if not self._graphs.is_built_in(self._run.graph_id):
             return
-        config, graph_input = self.config(), self._request.input
+        config, graph_input = self.config(), self._input()
         if graph_input is not None and not await self._has_checkpointed():
             if self._start.pending_writes and self._fork_from is None:
                 await self._close_step()
@@ -125,6 +125,13 @@ class RunState:
         elif transcript.messages_in(snapshot.values):
             for node, answer in unfinished_answers(snapshot.values):
                 await self._update(config, {"messages": [answer]}, node)
+
+    def _input(self) -> Any:
+        """An answer to a question may be stored by a task, in a step that then gets no checkpoint."""
+        may_answer = self._start.pending_writes and self._graphs.is_built_in(self._run.graph_id)
+        return (
+            transcript.with_ids(self._request.input, self._run.run_id) if may_answer else self._request.input
+        )
 
     async def _update(self, config: RunnableConfig, values: Any, as_node: str) -> None:
         async with self.graph("threads.update") as graph:

@@ -3,8 +3,9 @@
 import zlib
 from collections.abc import Sequence
 from typing import Any
+from uuid import UUID, uuid5
 
-from langchain_core.messages import BaseMessage
+from langchain_core.messages import BaseMessage, convert_to_messages
 from sqlalchemy import Connection
 
 from sika.runtime import wire
@@ -17,6 +18,16 @@ def messages_in(values: Any) -> list[BaseMessage]:
     return (
         [message for message in found if isinstance(message, BaseMessage)] if isinstance(found, list) else []
     )
+
+
+def with_ids(update: Any, run_id: str) -> Any:
+    """Its messages get the same ids each time, so that a second write of them adds nothing."""
+    if not (isinstance(update, dict) and (given := update.get("messages"))):
+        return update
+    messages = convert_to_messages(given if isinstance(given, list) else [given])
+    for index, message in enumerate(messages):
+        message.id = message.id or str(uuid5(UUID(run_id), str(index)))
+    return update | {"messages": messages}
 
 
 def title_in(values: Any) -> str | None:
