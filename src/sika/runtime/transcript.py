@@ -25,8 +25,8 @@ def with_ids(update: Any, run_id: str) -> Any:
     if not (isinstance(update, dict) and (given := update.get("messages"))):
         return update
     messages = convert_to_messages(given if isinstance(given, list) else [given])
-    for index, message in enumerate(messages):
-        message.id = message.id or str(uuid5(UUID(run_id), str(index)))
+    for place, message in enumerate(messages):
+        message.id = message.id or str(uuid5(UUID(run_id), str(place)))
     return update | {"messages": messages}
 
 
