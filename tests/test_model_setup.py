@@ -59,6 +59,17 @@ async def test_a_key_never_comes_out_or_goes_to_a_new_address(server, http, endp
     assert "sk-typed-in" in server.config_file.read_text()
 
 
+async def test_whether_a_model_calls_tools_is_shown_and_stays_until_it_is_changed(http, endpoint):
+    async def shown():
+        return [model["supports_tools"] for model in (await http.get("/models")).json()["models"]]
+
+    await http.post(MODELS, json=endpoint | {"supports_tools": False})
+    await http.put(f"{MODELS}/added", json=endpoint | {"display_name": "Renamed"})
+    assert await shown() == [True, False]
+    await http.put(f"{MODELS}/added", json=endpoint | {"supports_tools": True})
+    assert await shown() == [True, True]
+
+
 async def test_a_trial_says_why_it_failed_and_saves_nothing(server, http, model, endpoint):
     before = server.config_file.read_text()
     assert (await http.post(f"{MODELS}/test", json=endpoint)).json() == {"ok": True, "error": None}

@@ -48,6 +48,15 @@ async def test_a_model_and_an_agent_are_made_and_picked(tab, model):
     await tab.assert_accessible()
 
 
+async def test_a_model_is_marked_as_unable_to_call_tools(tab):
+    await go(tab, "Settings", "Models")
+    await tab.choose("scripted", "Edit")
+    await expect(box := tab.dialog.get_by_label("It can call tools")).to_be_checked()
+    await box.uncheck()
+    await tab.save({})
+    assert (await (await tab.page.request.get("/api/models/scripted")).json())["supports_tools"] is False
+
+
 async def test_mcp_servers_and_skills(tab, server):
     server.configure(mcp={"allowed_commands": [stub()["command"]]})
     await go(tab, "Settings", "MCP servers")

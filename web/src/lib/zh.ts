@@ -260,6 +260,7 @@ export const zh = {
   "Leave it empty if none is needed.": "不需要密钥时请留空。",
   "The provider's name for it.": "服务商使用的模型名称。",
   "Display name (optional)": "显示名称（可选）",
+  "It can call tools": "支持调用工具",
   "It can read images": "支持识别图片",
   Test: "测试",
   "The model answered.": "模型已正常响应。",

@@ -30,6 +30,7 @@ export interface Connection {
   display_name: string | null;
   base_url: string | null;
   has_key: boolean;
+  supports_tools: boolean;
   supports_vision: boolean;
 }
 
@@ -89,6 +90,7 @@ function ProviderForm({ provider, stored, submit, onSaved }: ModelFormProps & { 
     ...endpointIn(values),
     model: values.text("model"),
     display_name: values.text("display_name"),
+    supports_tools: values.has("supports_tools"),
     supports_vision: values.has("supports_vision"),
   });
 
@@ -176,11 +178,18 @@ function ProviderForm({ provider, stored, submit, onSaved }: ModelFormProps & { 
           <input name="display_name" defaultValue={stored?.display_name ?? ""} autoComplete="off" />
         </Field>
       )}
-      <Checkbox
-        name="supports_vision"
-        label={t("It can read images")}
-        defaultChecked={stored?.supports_vision ?? provider.needs_key}
-      />
+      <div className="flex flex-col gap-1">
+        <Checkbox
+          name="supports_tools"
+          label={t("It can call tools")}
+          defaultChecked={stored?.supports_tools ?? true}
+        />
+        <Checkbox
+          name="supports_vision"
+          label={t("It can read images")}
+          defaultChecked={stored?.supports_vision ?? provider.needs_key}
+        />
+      </div>
       <Failure error={testing.error} />
       {testing.isSuccess && <Notice tone="good">{t("The model answered.")}</Notice>}
     </Form>

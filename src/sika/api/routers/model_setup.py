@@ -2,7 +2,7 @@
 
 import asyncio
 from functools import partial
-from typing import Annotated, Any
+from typing import Annotated
 
 from pydantic import AfterValidator, AnyHttpUrl, BaseModel, Field
 
@@ -37,7 +37,13 @@ class Endpoint(Body):
 class ModelIn(Endpoint):
     model: Text
     display_name: Text | None = None
+    supports_tools: bool = Field(default=True, description="Left out of a change, it stays as it is.")
     supports_vision: bool = False
+
+    def described(self) -> Json:
+        """What it says of the model, apart from how to reach it."""
+        optional = self.model_fields_set & {"supports_tools"}
+        return self.model_dump(include={"model", "display_name", "supports_vision", *optional})
 
 
 class Trial(ModelIn):
@@ -56,6 +62,7 @@ class ConnectedModel(BaseModel):
     display_name: str | None
     base_url: str | None
     has_key: bool
+    supports_tools: bool
     supports_vision: bool
 
 
@@ -105,10 +112,9 @@ async def _new(sika: Services, body: ModelIn) -> ModelSettings:
     names = (body.model, *(f"{body.model}-{number}" for number in range(2, len(taken) + 2)))
     usual = await asyncio.to_thread(provider.usual_model)
     known = usual.model_dump(exclude_defaults=True) if usual and usual.model == body.model else {}
-    given = body.model_dump(include={"model", "display_name", "supports_vision"})
     name = next(name for name in names if name not in taken)
     own = {"name": name, "use": provider.use, "base_url": base_url, "api_key": api_key}
-    return ModelSettings.model_validate(known | without_nulls(given | own))
+    return ModelSettings.model_validate(known | without_nulls(body.described() | own))
 
 
 def _changes(stored: ModelSettings, body: ModelIn) -> Json:
@@ -116,8 +122,7 @@ def _changes(stored: ModelSettings, body: ModelIn) -> Json:
     was = _shown(stored)
     if body.provider != was.provider:
         raise InvalidInputError("provider", "it cannot be changed; add another model instead")
-    wanted = body.model_dump(include={"model", "display_name", "supports_vision"})
-    changes: dict[str, Any] = {key: value for key, value in wanted.items() if value != getattr(was, key)}
+    changes = {key: value for key, value in body.described().items() if value != getattr(was, key)}
     if body.base_url and body.base_url != (was.base_url or "").removesuffix("/"):
         if was.has_key and not body.api_key:
             raise InvalidInputError("api_key", "the stored key is not sent to a new address; enter it again")

@@ -16,6 +16,7 @@ class ModelOut(BaseModel):
     model: str
     display_name: str | None
     description: str | None
+    supports_tools: bool
     supports_vision: bool
     supports_thinking: bool
     supports_reasoning_effort: bool
