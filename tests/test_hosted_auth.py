@@ -6,7 +6,7 @@ import httpx
 import pytest
 from langgraph_sdk.client import LangGraphClient
 from langgraph_sdk.errors import AuthenticationError, NotFoundError, PermissionDeniedError
-from support.chat import new_thread, trail
+from support.chat import Chat, new_thread, trail
 from support.server import PROJECT, Server, eventually
 
 pytestmark = pytest.mark.both_backends
@@ -97,6 +97,14 @@ async def test_a_handler_refuses_with_false_or_an_exception(guest, team):
     ):
         with pytest.raises(PermissionDeniedError):
             await refused
+
+
+async def test_a_reader_cannot_delete_an_upload_that_is_named_like_a_reading_route(guest, team):
+    chat, reader = await Chat.open(guest("ada", team)), guest("reader", team).http.client
+    await chat.upload(("history", b"Kept."))
+    assert (await reader.delete(f"/threads/{chat.id}/uploads/history")).status_code == 403
+    assert (await reader.get(f"/threads/{chat.id}/uploads/list")).json()["count"] == 1
+    assert (await reader.post(f"/threads/{chat.id}/history")).is_success
 
 
 async def test_a_graph_runs_for_one_who_may_not_see_assistants(guest, team):

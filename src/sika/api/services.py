@@ -78,20 +78,20 @@ async def _user(connection: HTTPConnection) -> User:
     return user
 
 
+def _action_of(method: str, route: str) -> Action:
+    """By the route and not by the request's path, whose end may be a name that the caller chose."""
+    if method == "GET" or route.endswith(_READS_BY_POST):
+        return "read"
+    return "delete" if method == "DELETE" and route.endswith(("{thread_id}", "{run_id}")) else "update"
+
+
 async def _caller(connection: HTTPConnection) -> User:
     """Puts any route that names a thread or a run to the `Auth` handlers, so that none can forget to."""
     sika, user, named = services_of(connection.scope), await _user(connection), connection.path_params
     if not (sika.policy.has_handlers and named.keys() & {"thread_id", "run_id"}):
         return user
     thread_id = named.get("thread_id") or await sika.database.read(runs.thread_of, named["run_id"])
-    method = connection.scope["method"]
-    action: Action = (
-        "read" if method == "GET" or connection.scope["path"].endswith(_READS_BY_POST) else "update"
-    )
-    if method == "DELETE" and connection.scope["path"].endswith(
-        (f"/threads/{thread_id}", f"/runs/{named.get('run_id')}")
-    ):
-        action = "delete"
+    action = _action_of(connection.scope["method"], connection.scope["route"].path)
     value = {"thread_id": thread_id, "run_id": named.get("run_id")}
     if action == "update":
         value |= {"metadata": {}, "action": connection.query_params.get("action")}
