@@ -8,7 +8,7 @@ from starlette.requests import HTTPConnection, Request
 from starlette.types import Message, Receive, Scope
 
 from sika.api.credentials import AUTH_ROUTES
-from sika.api.routing import limited_body
+from sika.api.routing import whole_body
 from sika.api.services import services_of
 from sika.storage.records import User
 
@@ -27,16 +27,13 @@ def is_open_to_guests(request: HTTPConnection) -> bool:
 
 async def admit_guest(connection: HTTPConnection, receive: Receive) -> tuple[User, Receive]:
     sika, scope = services_of(connection.scope), connection.scope
-    body, parsed = None, None
+    body, parsed, wants = None, None, sika.policy.wants or set()
     is_upload = connection.headers.get("content-type", "").startswith("multipart/")
-    if {"body", "request"} & (sika.policy.wants or set()) and not is_upload:
-        limit = sika.config.settings.server.max_body_bytes
-        body = b"".join(
-            [part async for part in limited_body(Request(scope, receive), limit, "server.max_body_bytes")]
-        )
+    if {"body", "request"} & wants and not is_upload:
+        body = await whole_body(Request(scope, receive))
         with suppress(orjson.JSONDecodeError):
             parsed = orjson.loads(body)
-    path_params = _path_params(scope) if {"path_params", "request"} & (sika.policy.wants or set()) else {}
+    path_params = _path_params(scope) if {"path_params", "request"} & wants else {}
     offered = {
         "request": Request({**scope, "path_params": path_params}, _replaying(body or b"", receive)),
         "scope": scope,

@@ -35,6 +35,11 @@ async def limited_body(request: Request, limit: int, setting: str) -> AsyncGener
         raise InvalidInputError("body", "the connection closed before all of it arrived") from None
 
 
+async def whole_body(request: Request) -> bytes:
+    limit = services_of(request.scope).config.settings.server.max_body_bytes
+    return b"".join([piece async for piece in limited_body(request, limit, "server.max_body_bytes")])
+
+
 class _ParsedRequest(Request):
     """Says that its body is JSON, however it was labelled: Studio sends text/plain, and curl a form type."""
 
@@ -68,8 +73,7 @@ class _LimitedRoute(APIRoute):
             return await handle(limited)
 
         async def parse_and_handle(request: Request) -> Response:
-            limit = services_of(request.scope).config.settings.server.max_body_bytes
-            body = b"".join([piece async for piece in limited_body(request, limit, "server.max_body_bytes")])
+            body = await whole_body(request)
             small = len(body) < _PARSE_IN_THREAD_BYTES
             return await handle(
                 _ParsedRequest(request, _parse(body) if small else await asyncio.to_thread(_parse, body))

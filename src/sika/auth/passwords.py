@@ -17,9 +17,9 @@ class Passwords:
         self._argon2 = PasswordHash.recommended()
         self._slots = asyncio.Semaphore(_AT_ONCE)
 
-    async def hash(self, password: str, field: str = "password") -> str:
+    async def hash(self, password: str) -> str:
         if not MIN_LENGTH <= len(password) <= MAX_LENGTH:
-            raise InvalidInputError(field, f"use {MIN_LENGTH} to {MAX_LENGTH} characters")
+            raise InvalidInputError("password", f"use {MIN_LENGTH} to {MAX_LENGTH} characters")
         async with self._slots:
             return await asyncio.to_thread(self._argon2.hash, _canonical(password))
 

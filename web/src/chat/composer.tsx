@@ -12,8 +12,6 @@ import { BLANK, type Draft, draftOf } from "./draft";
 import { AgentPicker, ModelPicker, PlanToggle } from "./pickers";
 import type { Uploads } from "./use-uploads";
 
-export const COMPOSER_ID = "composer";
-
 const ROUND = "grid size-9 shrink-0 place-items-center rounded-full pointer-coarse:size-10";
 
 interface ComposerProps {
@@ -91,7 +89,6 @@ export function Composer(props: ComposerProps) {
         </ul>
       )}
       <TextArea
-        id={COMPOSER_ID}
         ref={input}
         aria-label={t("Message")}
         placeholder={props.placeholder}

@@ -8,7 +8,7 @@ import { Markdown } from "~/markdown/markdown";
 import { Button } from "~/ui/button";
 import { CancelButton } from "~/ui/dialog";
 import { Field, Form, type Values } from "~/ui/form";
-import type { ToolCall } from "./messages";
+import { argumentText, type ToolCall } from "./messages";
 import { Arguments, Verbatim } from "./steps";
 
 interface Clarification {
@@ -143,7 +143,7 @@ function ApprovalCard({ call, onAnswer }: { call: Omit<ToolCall, "id">; onAnswer
             <Field key={name} label={name}>
               <textarea
                 name={name}
-                defaultValue={typeof value === "string" ? value : JSON.stringify(value, null, 2)}
+                defaultValue={argumentText(value)}
                 spellCheck={false}
                 className="field-sizing-content max-h-64 font-mono"
               />

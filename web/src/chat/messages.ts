@@ -68,4 +68,8 @@ export function attachmentsOf(message: Message) {
   return Array.isArray(files) ? files.filter((file) => typeof file?.filename === "string") : [];
 }
 
+/** An argument of a tool call: text as it is, and anything else as JSON. */
+export const argumentText = (value: unknown) =>
+  typeof value === "string" ? value : JSON.stringify(value, null, 2);
+
 export const isQuestion = (entry: Entry) => entry.content.type === "human";

@@ -6,7 +6,7 @@ import { Markdown } from "~/markdown/markdown";
 import { Spinner } from "~/ui/button";
 import { Disclosure } from "~/ui/disclosure";
 import { Scroller } from "~/ui/scroller";
-import { type Message, type ToolCall, textOf } from "./messages";
+import { argumentText, type Message, type ToolCall, textOf } from "./messages";
 import { describe } from "./tools";
 import type { TurnState } from "./turn";
 import type { Step } from "./turns";
@@ -127,11 +127,7 @@ function SubAgent({ call, result }: { call: ToolCall; result?: Message }) {
 
 export function Arguments({ args }: { args: ToolCall["args"] }) {
   return Object.entries(args).map(([name, value]) => (
-    <Verbatim
-      key={name}
-      label={name}
-      text={typeof value === "string" ? value : JSON.stringify(value, null, 2)}
-    />
+    <Verbatim key={name} label={name} text={argumentText(value)} />
   ));
 }
 

@@ -82,6 +82,10 @@ def _get(db: Connection, user: User, name: str) -> Assistant:
     return agent
 
 
+def _get_own(db: Connection, user: User, name: str) -> Assistant:
+    return assistants.get_own(db, user.user_id, _get(db, user, name).assistant_id)
+
+
 def _is_free(db: Connection, user: User, name: str) -> bool:
     return name != "check" and assistants.find(db, user.user_id, name) is None
 
@@ -119,8 +123,7 @@ async def get_agent(agent_name: str, user: Caller, sika: Sika) -> AgentOut:
 @router.put("/{agent_name}")
 async def update_agent(agent_name: str, body: AgentFields, user: Caller, sika: Sika) -> AgentOut:
     def update(db: Connection) -> Assistant:
-        agent = assistants.get_own(db, user.user_id, _get(db, user, agent_name).assistant_id)
-        return assistants.revise(db, _changed(agent, body, user, sika))
+        return assistants.revise(db, _changed(_get_own(db, user, agent_name), body, user, sika))
 
     return _shown(await sika.database.write(update), user)
 
@@ -128,8 +131,4 @@ async def update_agent(agent_name: str, body: AgentFields, user: Caller, sika: S
 @router.delete("/{agent_name}", status_code=204)
 async def delete_agent(agent_name: str, user: Caller, sika: Sika) -> None:
     """Its threads stay."""
-    await sika.database.write(
-        lambda db: assistants.delete(
-            db, assistants.get_own(db, user.user_id, _get(db, user, agent_name).assistant_id)
-        )
-    )
+    await sika.database.write(lambda db: assistants.delete(db, _get_own(db, user, agent_name)))

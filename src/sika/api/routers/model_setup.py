@@ -7,13 +7,14 @@ from typing import Annotated
 from pydantic import AfterValidator, AnyHttpUrl, BaseModel, Field
 
 from sika.api.config_edits import Text, save_config
+from sika.api.routers.models import model_named
 from sika.api.routing import new_router
 from sika.api.schemas.common import Body, shown, without_nulls
 from sika.api.services import Admin, Services, Sika
 from sika.config import model_list
 from sika.config.editing import Change
 from sika.config.settings import ModelSettings
-from sika.errors import InvalidInputError, NotFoundError
+from sika.errors import InvalidInputError
 from sika.models import providers
 from sika.models.failures import ModelCallError
 from sika.models.providers import NO_KEY, PROVIDERS, ProviderId
@@ -90,13 +91,6 @@ def _shown(model: ModelSettings) -> ConnectedModel:
     )
 
 
-def _stored(sika: Services, name: str) -> ModelSettings:
-    for model in sika.config.settings.models:
-        if model.name == name:
-            return model
-    raise NotFoundError("Model", name)
-
-
 def _connection(body: Endpoint) -> tuple[str | None, str]:
     provider = PROVIDERS[body.provider]
     if body.provider == "compatible" and not body.base_url:
@@ -166,7 +160,7 @@ async def list_available_models(body: Endpoint, _: Admin) -> dict[str, list[str]
 @router.post("/test")
 async def try_model(body: Trial, sika: Sika, _: Admin) -> TrialResult:
     """Asks the model for one word. Nothing is saved."""
-    stored = _stored(sika, body.name) if body.name else None
+    stored = model_named(sika, body.name) if body.name else None
     try:
         await providers.try_out(
             _changed(stored, _changes(stored, body)) if stored else await _new(sika, body)
@@ -186,12 +180,12 @@ async def add_model(body: ModelIn, sika: Sika, admin: Admin) -> ConnectedModel:
 
 @router.post("/{name:path}/default", status_code=204)
 async def make_default(name: str, sika: Sika, admin: Admin) -> None:
-    await _save(sika, admin, name, partial(model_list.put_first, _stored(sika, name).name))
+    await _save(sika, admin, name, partial(model_list.put_first, model_named(sika, name).name))
 
 
 @router.put("/{name:path}")
 async def change_model(name: str, body: ModelIn, sika: Sika, admin: Admin) -> ConnectedModel:
-    changes = _changes(stored := _stored(sika, name), body)
+    changes = _changes(stored := model_named(sika, name), body)
     await providers.check(model := _changed(stored, changes), Transport())
     await _save(sika, admin, name, partial(model_list.update, name, changes))
     return _shown(model)
@@ -199,4 +193,4 @@ async def change_model(name: str, body: ModelIn, sika: Sika, admin: Admin) -> Co
 
 @router.delete("/{name:path}", status_code=204)
 async def remove_model(name: str, sika: Sika, admin: Admin) -> None:
-    await _save(sika, admin, name, partial(model_list.remove, _stored(sika, name).name))
+    await _save(sika, admin, name, partial(model_list.remove, model_named(sika, name).name))

@@ -4,8 +4,9 @@ from pydantic import BaseModel
 
 from sika.api.routing import new_router
 from sika.api.schemas.common import shown
-from sika.api.services import Sika
+from sika.api.services import Services, Sika
 from sika.config.defaults import HOW_TO_ADD_A_MODEL
+from sika.config.settings import ModelSettings
 from sika.errors import NotFoundError
 
 router = new_router("models", "/models")
@@ -28,6 +29,13 @@ class ModelList(BaseModel):
     notice: str | None
 
 
+def model_named(sika: Services, name: str) -> ModelSettings:
+    for model in sika.config.settings.models:
+        if model.name == name:
+            return model
+    raise NotFoundError("Model", name)
+
+
 @router.get("")
 async def list_models(sika: Sika) -> ModelList:
     """The first is the default."""
@@ -37,7 +45,4 @@ async def list_models(sika: Sika) -> ModelList:
 
 @router.get("/{name:path}")
 async def get_model(name: str, sika: Sika) -> ModelOut:
-    for model in sika.config.settings.models:
-        if model.name == name:
-            return ModelOut(**shown(model, ModelOut))
-    raise NotFoundError("Model", name)
+    return ModelOut(**shown(model_named(sika, name), ModelOut))
