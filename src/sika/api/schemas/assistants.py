@@ -1,13 +1,12 @@
 """Assistants on the wire."""
 
 from datetime import datetime
-from typing import Annotated, Literal
+from typing import Literal
 
-from pydantic import BaseModel, BeforeValidator, Field
+from pydantic import BaseModel, Field
 
-from sika.api.schemas.common import MAX_INT, Body, Limit, Offset, Paging, without_nulls
+from sika.api.schemas.common import MAX_INT, Body, Config, Limit, Offset, Options, Paging
 from sika.api.services import THREAD_ID_PATTERN
-from sika.runtime.request import RunConfig
 from sika.storage.records import Json
 
 SortField = Literal["assistant_id", "graph_id", "name", "created_at", "updated_at"]
@@ -17,8 +16,8 @@ class AssistantFields(Body):
     graph_id: str | None = None
     name: str | None = Field(default=None, min_length=1, max_length=200)
     description: str | None = Field(default=None, max_length=2000)
-    config: Annotated[RunConfig, BeforeValidator(without_nulls)] | None = None
-    context: Json | None = None
+    config: Config | None = None
+    context: Options | None = None
     metadata: Json = Field(default={}, description="A change is merged into the metadata, key by key.")
 
     def given(self) -> Json:

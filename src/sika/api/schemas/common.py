@@ -3,8 +3,9 @@
 from typing import Annotated, Any, Literal
 
 import orjson
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, model_validator
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, model_validator
 
+from sika.runtime.request import RunConfig
 from sika.storage.records import Json
 from sika.storage.rows import Page
 
@@ -34,6 +35,22 @@ def without_nulls(data: Any) -> Any:
     return (
         {key: value for key, value in data.items() if value is not None} if isinstance(data, dict) else data
     )
+
+
+def _with_storable_keys(options: Json) -> Json:
+    """LangGraph copies them into the metadata of checkpoints, where PostgreSQL cannot hold a NUL."""
+    if any("\0" in key for key in options):
+        raise ValueError("a key may not have a NUL character")
+    return options
+
+
+def _with_storable_options(config: RunConfig) -> RunConfig:
+    _with_storable_keys(config.configurable | config.metadata)
+    return config
+
+
+Options = Annotated[Json, AfterValidator(_with_storable_keys)]
+Config = Annotated[RunConfig, BeforeValidator(without_nulls), AfterValidator(_with_storable_options)]
 
 
 class Body(BaseModel):

@@ -5,10 +5,19 @@ from typing import Annotated, Any, Literal
 from uuid import uuid4
 
 from langgraph.types import Durability
-from pydantic import BaseModel, Field, field_validator, model_validator
+from pydantic import BaseModel, BeforeValidator, Field, model_validator
 from pydantic.alias_generators import to_snake
 
-from sika.api.schemas.common import MAX_PAGE, AnyListForm, Body, CheckpointAddress, shown, without_nulls
+from sika.api.schemas.common import (
+    MAX_PAGE,
+    AnyListForm,
+    Body,
+    CheckpointAddress,
+    Config,
+    Options,
+    shown,
+    without_nulls,
+)
 from sika.api.services import THREAD_ID_PATTERN
 from sika.config.settings import MultitaskStrategy
 from sika.errors import InvalidInputError
@@ -32,9 +41,9 @@ class RunSettings(Body):
         default="lead_agent", description="An assistant's id or name, or a graph's name."
     )
     input: Any = Field(default=None, examples=[{"messages": [{"role": "user", "content": "Hello"}]}])
-    config: RunConfig = Field(default_factory=RunConfig)
-    context: Json = {}
-    metadata: Json = {}
+    config: Config = Field(default_factory=RunConfig)
+    context: Options = {}
+    metadata: Options = {}
     interrupt_before: Breakpoints = None
     interrupt_after: Breakpoints = None
     stream_mode: StreamModes = ["values"]
@@ -46,11 +55,6 @@ class RunSettings(Body):
     webhook: str | None = Field(
         default=None, max_length=2000, description="Is sent the run once it has ended."
     )
-
-    @field_validator("config", "command", mode="before", check_fields=False)
-    @classmethod
-    def _drop_inner_nulls(cls, value: Any) -> Any:
-        return without_nulls(value)
 
     @property
     def assistant(self) -> str:
@@ -74,7 +78,7 @@ class RunSettings(Body):
 
 
 class RunCreate(RunSettings):
-    command: RunCommand | None = None
+    command: Annotated[RunCommand, BeforeValidator(without_nulls)] | None = None
     checkpoint: CheckpointAddress = CheckpointAddress()
     checkpoint_id: str | None = None
     if_not_exists: Literal["create", "reject"] = "reject"
