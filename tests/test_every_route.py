@@ -3,6 +3,7 @@
 import re
 
 import httpx
+import jsonschema
 import pytest
 from support.chat import Chat
 
@@ -96,6 +97,14 @@ async def test_a_stranger_reaches_only_the_public_routes(server, routes):
             ):
                 response = await http.request(method, filled(path, {}), headers=headers)
                 assert (response.status_code == 401) == (path not in PUBLIC), (method, path)
+
+
+async def test_the_document_says_which_routes_are_public_and_what_a_422_holds(server, http):
+    document = httpx.get(f"{server.url}/openapi.json").json()
+    paths = document["paths"].items()
+    assert {path for path, each in paths if any(o.get("security") == [] for o in each.values())} == PUBLIC
+    refused = await http.post("/threads", json={"thread_id": 1})
+    jsonschema.validate(refused.json(), document["components"]["schemas"]["HTTPValidationError"])
 
 
 async def test_admin_routes_and_no_others_refuse_an_ordinary_user(server, routes):

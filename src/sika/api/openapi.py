@@ -1,10 +1,19 @@
-"""The OpenAPI document's account of authentication, which middleware does out of FastAPI's sight."""
+"""What the OpenAPI document has to say of authentication and errors, which are out of FastAPI's sight."""
 
 from typing import Any
 
 from fastapi import FastAPI
 
 from sika.api.credentials import AUTH_ROUTES
+from sika.api.middleware.auth import PUBLIC
+
+_VALIDATION_ERROR = {
+    "type": "object",
+    "properties": {
+        "detail": {"type": "string", "description": "The fields at fault, each with its problem."}
+    },
+    "required": ["detail"],
+}
 
 
 def document_bearer_auth(app: FastAPI) -> None:
@@ -20,6 +29,11 @@ def document_bearer_auth(app: FastAPI) -> None:
             "token": {"type": "http", "scheme": "bearer"},
         }
         document["security"] = [{"password": []}, {"token": []}]
+        for path in filter(PUBLIC.fullmatch, document["paths"]):
+            for operation in document["paths"][path].values():
+                operation["security"] = []
+        document["components"]["schemas"]["HTTPValidationError"] = _VALIDATION_ERROR
+        document["components"]["schemas"].pop("ValidationError", None)
         return document
 
     app.openapi = with_security  # type: ignore[method-assign]

@@ -16,7 +16,7 @@ from sika.storage import users
 
 DOCS_ASSETS = "/docs/assets"
 
-_PUBLIC = re.compile(
+PUBLIC = re.compile(
     rf"/health|/ready|/(api/)?ok|/docs|/docs/oauth2-redirect|{DOCS_ASSETS}/.*|/redoc|/openapi\.json"
     rf"|/api{AUTH_ROUTES}/(setup-status|initialize|register|login/local|token|logout|providers|(oauth|callback)/[^/]+)"
 )
@@ -46,7 +46,7 @@ async def _identify(request: HTTPConnection, receive: Receive) -> Receive:
     if sika.auth.is_off:
         require_this_machine(request)
         request.scope["user"] = await sika.database.read(users.sole_user)
-    elif not (_PUBLIC.fullmatch(request.scope["path"]) or is_for_web_app(request.scope)):
+    elif not (PUBLIC.fullmatch(request.scope["path"]) or is_for_web_app(request.scope)):
         try:
             if not (token := token_of(request)):
                 raise AuthError("not_authenticated", _HOW)

@@ -74,7 +74,7 @@ class ConnectCode(BaseModel):
     expires_in: int
 
 
-class Credentials(Body):
+class BotCredentials(Body):
     values: dict[str, Value] = Field(description="A credential that is left out stays as it is.")
 
 
@@ -191,7 +191,9 @@ async def restart_channel(name: ChannelName, _: Admin, sika: Sika) -> Restarted:
 
 
 @router.post("/{provider}/runtime-config")
-async def set_credentials(provider: ChannelName, body: Credentials, admin: Admin, sika: Sika) -> ChannelOut:
+async def set_credentials(
+    provider: ChannelName, body: BotCredentials, admin: Admin, sika: Sika
+) -> ChannelOut:
     """Writes them to config.yaml, enables the channel and restarts it."""
     settings = sika.config.settings.channels.of(provider)
     for key, value in body.values.items():
