@@ -1,0 +1,298 @@
+"""A request that succeeds for each operation of the API, and the things that those requests name.
+
+A value such as `{thread_id}` stands for the attribute of `Things` with that name.
+"""
+
+import io
+import uuid
+import zipfile
+from functools import cached_property
+
+from support.extensions import skill_text
+from support.platforms.telegram import TOKEN
+from support.scripted_model import Reply
+from support.server import PASSWORD
+
+AUTH = "/api/v1/auth"
+THREAD = "/api/threads/{thread_id}"
+RUN = THREAD + "/runs/{run_id}"
+
+CALL = {"id": "call_1", "name": "add", "args": {"a": 1, "b": 2}, "type": "tool_call"}
+FILES = {"files": [{"filename": "notes.txt", "size": 6}]}
+VALUES = {
+    "messages": [
+        {"role": "user", "content": [{"type": "text", "text": "Add."}], "name": "ada"},
+        {"type": "ai", "content": "", "tool_calls": [CALL], "response_metadata": {"model_name": "scripted"}},
+        {"type": "tool", "content": "3", "tool_call_id": "call_1", "status": "success", "artifact": {}},
+        {"type": "human", "content": "Thanks.", "id": "{new}", "additional_kwargs": FILES},
+    ],
+    "title": "Sums",
+    "todos": [{"content": "Add.", "status": "pending"}],
+    "artifacts": ["/mnt/user-data/outputs/sum.txt"],
+}
+OPTIONS = {"model_name": "scripted", "soul": "Be brief.", "model_settings": {"temperature": 1}, "skills": []}
+CONFIG = {"configurable": {"is_plan_mode": True}, "tags": ["a"], "metadata": {"a": 1}, "recursion_limit": 50}
+CHECKPOINT = {"checkpoint_id": "{checkpoint_id}", "checkpoint_ns": ""}
+START = {"input": VALUES, "config": CONFIG, "context": OPTIONS, "metadata": {"a": 1}}
+CRON = START | {"schedule": "0 0 1 1 *", "timezone": "Europe/Berlin", "end_time": "2999-01-01T00:00:00Z"}
+MODEL = {"provider": "compatible", "model": "second", "api_key": "sk-typed-in"}
+MCP_SERVER = {"type": "http", "url": "", "headers": {"a": "b"}, "enabled": False, "tool_call_timeout": 5}
+LOGIN = {"username": "{email}", "password": PASSWORD}
+
+# An operation gets those of the parameters and body fields that it has.
+BY_NAME = {
+    **{name: f"{{{name}}}" for name in ("thread_id", "run_id", "checkpoint_id", "assistant_id", "cron_id")},
+    **{name: f"{{{name}}}" for name in ("feedback_id", "agent_name", "token_id", "user_id", "connection_id")},
+    "filename": "{filename}",
+    "path": "{path}",
+    "provider": "telegram",
+    "namespace": ["notes", "old"],
+    "namespace_prefix": ["notes"],
+    "key": "{key}",
+    "value": {"a": 1},
+    "filter": {"a": {"$gte": 1}},
+    "metadata": {"a": 1},
+    "config": CONFIG,
+    "context": OPTIONS,
+    "input": VALUES,
+    "graph_id": "lead_agent",
+    "rating": 1,
+    "version": 1,
+    "enabled": True,
+    "last-event-id": "0",
+}
+# What takes the place of that. For a body, it is the whole of it.
+BY_OPERATION = {
+    "POST /api/threads": {
+        "body": {
+            "thread_id": "{new}",
+            "metadata": {"graph_id": "lead_agent"},
+            "ttl": {"ttl": 60},
+            "supersteps": [
+                {"updates": [{"values": VALUES, "as_node": "__start__"}]},
+                {"updates": [{"command": {"update": {"title": "New"}, "goto": "model"}, "as_node": "tools"}]},
+            ],
+        }
+    },
+    "POST /api/threads/search": {
+        "body": {"values": {"title": "Sums"}, "extract": {"a": "values.messages[0]"}}
+    },
+    "POST /api/threads/prune": {"body": {"thread_ids": ["{thread_id}"], "strategy": "keep_latest"}},
+    f"POST {THREAD}/state": {"body": {"values": VALUES, "as_node": "model", "checkpoint": CHECKPOINT}},
+    f"POST {THREAD}/state/checkpoint": {"body": {"checkpoint": CHECKPOINT}},
+    f"POST {THREAD}/history": {"body": {"before": CHECKPOINT, "metadata": {"step": 1}}},
+    f"POST {THREAD}/runs": {"body": START | {"multitask_strategy": "interrupt"}},
+    f"POST {THREAD}/runs/stream": {"body": START | {"checkpoint": CHECKPOINT, "stream_mode": ["debug"]}},
+    f"POST {THREAD}/runs/wait": {
+        "path": {"thread_id": "{paused_thread_id}"},
+        "body": {"command": {"resume": "Yes.", "update": {"title": "Asked"}}},
+    },
+    f"POST {THREAD}/commands": {"body": {"id": 1, "method": "run.start", "params": START}},
+    f"POST {THREAD}/stream/events": {"body": {"channels": ["values", "messages"], "namespaces": [[]]}},
+    f"POST {THREAD}/uploads": {"body": {"files": [["{filename}", "Notes."]]}},
+    f"POST {THREAD}/suggestions": {"body": {"messages": [{"role": "user", "content": "Hi."}]}},
+    f"POST {RUN}/cancel": {"path": {"run_id": "{waiting_run_id}"}},
+    f"DELETE {RUN}/feedback": {"path": {"run_id": "{rated_run_id}"}},
+    **{f"POST /api/runs{how}": {"body": START} for how in ("", "/stream", "/wait")},
+    "POST /api/runs/batch": {"body": [START | {"threadId": "{new}", "ifNotExists": "create"}]},
+    "POST /api/runs/cancel": {"body": {"thread_id": "{thread_id}", "run_ids": ["{waiting_run_id}"]}},
+    "POST /api/runs/crons": {"body": CRON},
+    f"POST {THREAD}/runs/crons": {"body": CRON},
+    "PATCH /api/runs/crons/{cron_id}": {"body": CRON},
+    "GET /api/store/items": {"query": {"namespace": "notes.old"}},
+    "POST /api/assistants": {"body": {"graph_id": "lead_agent", "config": CONFIG, "context": OPTIONS}},
+    "GET /api/assistants/{assistant_id}/subgraphs/{namespace}": {"path": {"namespace": "tools"}},
+    "POST /api/agents": {"body": {"name": "{new}", "model": "scripted", "tool_groups": ["web"]}},
+    "GET /api/agents/check": {"query": {"name": "{agent_name}"}},
+    "GET /api/models/{name}": {"path": {"name": "scripted"}},
+    "POST /api/config/models": {"body": MODEL},
+    "POST /api/config/models/available": {"body": {"provider": "compatible"}},
+    "POST /api/config/models/test": {"body": MODEL | {"name": "{model}"}},
+    "POST /api/config/models/{name}/default": {"path": {"name": "{model}"}},
+    "PUT /api/config/models/{name}": {"path": {"name": "{model}"}, "body": MODEL},
+    "DELETE /api/config/models/{name}": {"path": {"name": "{model}"}},
+    "POST /api/skills/install": {"body": {"thread_id": "{thread_id}", "path": "{skill_path}"}},
+    "POST /api/skills/upload": {"body": {"files": [["new.skill", "{archive}"]]}},
+    "PUT /api/skills/custom/{name}": {"path": {"name": "notes"}, "body": {"content": skill_text("notes")}},
+    **{
+        f"{route}/{{name}}": {"path": {"name": "{skill}"}}
+        for route in (
+            "GET /api/skills",
+            "PUT /api/skills",
+            "GET /api/skills/custom",
+            "DELETE /api/skills/custom",
+        )
+    },
+    "PUT /api/mcp/config": {"body": {"mcp_servers": {"tools": MCP_SERVER}}},
+    "PATCH /api/mcp/config": {"body": {"server_name": "{mcp_server}", "enabled": False}},
+    "POST /api/channels/{name}/restart": {"path": {"name": "{channel}"}},
+    "POST /api/channels/{provider}/connect": {"path": {"provider": "{channel}"}},
+    "POST /api/channels/{provider}/runtime-config": {"body": {"values": {"bot_token": TOKEN}}},
+    f"GET {AUTH}/oauth/{{provider}}": {"path": {"provider": "work"}},
+    f"GET {AUTH}/callback/{{provider}}": {"path": {"provider": "work"}},
+    f"POST {AUTH}/initialize": {"body": {"email": "{new_email}", "password": PASSWORD}},
+    f"POST {AUTH}/register": {"body": {"email": "{new_email}", "password": PASSWORD}},
+    f"POST {AUTH}/users": {"body": {"email": "{new_email}", "password": PASSWORD}},
+    f"POST {AUTH}/login/local": {"body": LOGIN},
+    f"POST {AUTH}/token": {"body": LOGIN},
+    f"POST {AUTH}/tokens": {"body": {"name": "new"}},
+    # As another user, so that the admin's own credentials stay as they are.
+    f"POST {AUTH}/logout": {"headers": {"Authorization": "{login}"}},
+    f"POST {AUTH}/change-password": {
+        "headers": {"Authorization": "{login}"},
+        "body": {"current_password": PASSWORD, "new_password": PASSWORD},
+    },
+}
+
+
+class Things:
+    """Each is made when it is first named, and again once it has been forgotten."""
+
+    def __init__(self, server, http, model):
+        self._server, self._http, self._model = server, http, model
+
+    def forget(self):
+        for name in [name for name in vars(self) if not name.startswith("_")]:
+            delattr(self, name)
+
+    def _call(self, method, path, body=None, **more):
+        response = self._http.request(method, path, json=body, **more)
+        assert response.is_success, f"{method} {path}: {response.text}"
+        return response.json() if response.content else None
+
+    def _new_thread(self, script):
+        path = f"/api/threads/{(thread_id := self.new)}/runs/wait"
+        self._call("POST", path, {"input": script.input, "if_not_exists": "create"})
+        return thread_id
+
+    def _upload(self, name, content):
+        saved = self._call("POST", f"{self._thread}/uploads", files={"files": (name, content)})
+        return saved["files"][0]["path"].removeprefix("/")
+
+    @property
+    def _thread(self):
+        return f"/api/threads/{self.thread_id}"
+
+    @property
+    def new(self):
+        return f"new-{uuid.uuid4().hex}"
+
+    @property
+    def new_email(self):
+        return f"{self.new}@example.com"
+
+    @cached_property
+    def thread_id(self):
+        return self._new_thread(self._model.script())
+
+    @property
+    def paused_thread_id(self):
+        return self._new_thread(self._model.script(Reply(calls=[("ask", {"question": "Go on?"})]), "Done."))
+
+    @cached_property
+    def run_id(self):
+        return self._call("GET", f"{self._thread}/runs?limit=1000")[-1]["run_id"]
+
+    @cached_property
+    def waiting_run_id(self):
+        later = {"input": {"messages": ["Later."]}, "after_seconds": 3600, "multitask_strategy": "enqueue"}
+        return self._call("POST", f"{self._thread}/runs", later)["run_id"]
+
+    @cached_property
+    def checkpoint_id(self):
+        return self._call("GET", f"{self._thread}/state")["checkpoint_id"]
+
+    @cached_property
+    def feedback_id(self):
+        return self._call("POST", f"{self._thread}/runs/{self.run_id}/feedback", {"rating": 1})["feedback_id"]
+
+    @property
+    def rated_run_id(self):
+        return self.feedback_id and self.run_id
+
+    @cached_property
+    def path(self):
+        return self._upload("notes.txt", b"Notes.")
+
+    @property
+    def filename(self):
+        return self.path.rpartition("/")[2]
+
+    @cached_property
+    def cron_id(self):
+        return self._call("POST", f"{self._thread}/runs/crons", {"schedule": CRON["schedule"]})["cron_id"]
+
+    @cached_property
+    def assistant_id(self):
+        return self._call("POST", "/api/assistants", {"graph_id": "lead_agent"})["assistant_id"]
+
+    @cached_property
+    def agent_name(self):
+        return self._call("POST", "/api/agents", {"name": self.new})["name"]
+
+    @cached_property
+    def key(self):
+        item = {"namespace": BY_NAME["namespace"], "key": self.new, "value": BY_NAME["value"]}
+        self._call("PUT", "/api/store/items", item)
+        return item["key"]
+
+    @cached_property
+    def skill(self):
+        self._call("PUT", f"/api/skills/custom/{(name := self.new)}", {"content": skill_text(name)})
+        return name
+
+    @property
+    def archive(self):
+        with zipfile.ZipFile(packed := io.BytesIO(), "w") as archive:
+            archive.writestr("SKILL.md", skill_text(self.new))
+        return packed.getvalue()
+
+    @property
+    def skill_path(self):
+        return self._upload("new.skill", self.archive)
+
+    @cached_property
+    def model(self):
+        return self._call("POST", "/api/config/models", MODEL | {"base_url": self._model.url})["name"]
+
+    @cached_property
+    def mcp_server(self):
+        self._call(
+            "PUT", "/api/mcp/config", {"mcp_servers": {"tools": MCP_SERVER | {"url": self._model.url}}}
+        )
+        return "tools"
+
+    @cached_property
+    def channel(self):
+        self._call("POST", "/api/channels/telegram/runtime-config", {"values": {"bot_token": TOKEN}})
+        return "telegram"
+
+    @cached_property
+    def connection_id(self):
+        name, owner_id = self.new, self._call("GET", f"{AUTH}/me")["id"]
+        link = ("slack", name, name, "Ada", owner_id, "2026-01-01 00:00:00")
+        self._server.sql(f"INSERT INTO channel_links VALUES {link}")
+        return name
+
+    @cached_property
+    def token_id(self):
+        return self._call("POST", f"{AUTH}/tokens", {"name": "spare"})["id"]
+
+    @cached_property
+    def user(self):
+        return self._call("POST", f"{AUTH}/users", {"email": self.new_email, "password": PASSWORD})
+
+    @property
+    def user_id(self):
+        return self.user["id"]
+
+    @property
+    def email(self):
+        return self.user["email"]
+
+    @cached_property
+    def login(self):
+        return (
+            "Bearer "
+            + self._call("POST", f"{AUTH}/token", data=LOGIN | {"username": self.email})["access_token"]
+        )
