@@ -1,5 +1,6 @@
 """What a command can reach, and where it is stopped."""
 
+import os
 import shutil
 import signal
 import sys
@@ -195,6 +196,21 @@ async def test_a_home_inside_a_mounted_folder_is_hidden_and_no_command_outlives_
         await eventually(lambda: not alive(), patience=3)
     finally:
         server.close()
+
+
+@pytest.mark.parametrize("bwrap", ["exit 1", 'case "$1" in --args) {sleep};; esac'], ids=["host", "starting"])
+async def test_a_kill_ends_a_command_that_bubblewrap_does_not_watch(own_server, model, tmp_path, bwrap):
+    sleep, alive = sleepers()
+    (program := tmp_path / "bwrap").write_text(f"#!/bin/sh\n{bwrap.format(sleep=sleep)}\n")
+    program.chmod(0o755)
+    server = own_server(
+        environment={"PATH": f"{tmp_path}:{os.environ['PATH']}"}, sandbox={"allow_host_bash": True}
+    )
+    chat = await Chat.open(await server.start().client())
+    await chat.start(model.script(Reply(calls=[("bash", {"command": f"{sleep} & {sleep}"})])))
+    await eventually(alive)
+    server.stop(signal.SIGKILL)
+    await eventually(lambda: not alive(), patience=3)
 
 
 def test_the_host_shell_and_the_network_are_off_by_default():

@@ -4,6 +4,7 @@ The seed fixes what each user does and after which sends the kills come. Timing 
 """
 
 import asyncio
+import os
 import random
 import signal
 from collections import Counter
@@ -18,7 +19,7 @@ from support.scripted_model import Reply, Script
 
 USERS, THREADS_EACH = 6, 3
 # In the command line of a process that a `bash` call leaves running in the background.
-STRAY = "987.654"
+STRAY = f"987.{os.getpid()}"
 
 
 @dataclass

@@ -16,13 +16,22 @@ from sika.config.middleware import SandboxSettings
 _LOOK_SECONDS = 0.05
 _DISK_SECONDS = 0.25
 _MARK = "SIKA_COMMAND"
+# A killed server's end of the pipe closes, which ends the command's process group. Bubblewrap's
+# --die-with-parent misses a kill in its first milliseconds, and the host shell has nothing of the kind.
+_TIED_TO_STDIN = (
+    "bash",
+    "--norc",
+    "-c",
+    '{ read -r; kill -9 0; } <&0 &>/dev/null & exec "$@" </dev/null',
+    "-",
+)
 
 
 @dataclass(frozen=True)
 class Launch:
     arguments: Sequence[str]
     environment: Mapping[str, str]
-    cwd: Path | None = None
+    cwd: Path = Path("/")
     pass_fds: tuple[int, ...] = ()
     aliases: Mapping[str, str] = field(default_factory=dict)
 
@@ -58,7 +67,8 @@ class _Output(asyncio.SubprocessProtocol):
         del self._tail[: max(0, len(self._tail) - self._half)]
 
     def pipe_connection_lost(self, fd: int, exc: Exception | None) -> None:
-        self.closed.set()
+        if fd == 1:
+            self.closed.set()
 
     def process_exited(self) -> None:
         self.exited.set()
@@ -136,8 +146,9 @@ async def run_to_end(launch: Launch, folders: Sequence[Path], limits: SandboxSet
     watchdog = await asyncio.to_thread(_Watchdog, folders, limits)
     child, output = await asyncio.get_running_loop().subprocess_exec(
         lambda: _Output(limits.bash_output_max_chars),
+        *_TIED_TO_STDIN,
         *launch.arguments,
-        stdin=subprocess.DEVNULL,
+        stdin=subprocess.PIPE,
         stdout=subprocess.PIPE,
         stderr=subprocess.STDOUT,
         env={**launch.environment, _MARK: watchdog.mark},
