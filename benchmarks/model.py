@@ -27,9 +27,13 @@ class Order:
         return random.Random(self.seed).randbytes(2 * self.tokens).hex(" ", 2).split()
 
 
+_SUMMARY = Order(400)
+
+
 async def complete(request: web.Request) -> web.StreamResponse:
     asked = orjson.loads(await request.read())
-    order = Order(**orjson.loads(asked["messages"][-1]["content"]))
+    last = asked["messages"][-1]["content"]
+    order = Order(**orjson.loads(last)) if last.startswith("{") else _SUMMARY
     response = web.StreamResponse(headers={"Content-Type": "text/event-stream"})
     await response.prepare(request)
     envelope = {

@@ -116,10 +116,7 @@ STARTERS: dict[str, Callable[[ExitStack, str], Running]] = {
 
 def _sika(ending: ExitStack, folder: Path, model_url: str, **options: object) -> Server:
     entry = {"name": "scripted", "use": "langchain_openai:ChatOpenAI", "model": "scripted"}
-    config = {
-        "models": [entry | {"api_key": "none", "base_url": model_url}],
-        "summarization": {"enabled": False},  # Aegra's agent makes no summaries either.
-    }
+    config = {"models": [entry | {"api_key": "none", "base_url": model_url}]}
     server = Server(folder, config, environment={"MODEL_URL": model_url}, **options)
     server.command = [*SIKA, *server.arguments]
     ending.callback(server.stop)
