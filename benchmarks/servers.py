@@ -2,11 +2,12 @@
 
 import asyncio
 import shutil
+import sqlite3
 import subprocess
 import sys
 import tempfile
 from collections.abc import Callable, Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -47,12 +48,22 @@ class Running:
     def stored_bytes(self) -> int:
         """Without the write-ahead log, which either database reuses."""
         files = [file for file in self.data.rglob("*") if file.is_file()] if self.data else []
-        return sum(file.stat().st_size for file in files if not file.name.endswith(("-wal", "-shm")))
+        return sum(_size_of(file) for file in files if not file.name.endswith(("-wal", "-shm")))
 
     def _processes(self) -> list[psutil.Process]:
         return [
             each for top in map(psutil.Process, self.pids) for each in (top, *top.children(recursive=True))
         ]
+
+
+def _size_of(file: Path) -> int:
+    if file.suffix != ".db":
+        return file.stat().st_size
+    # SQLite's newest pages may be in its log alone.
+    with closing(sqlite3.connect(file)) as db:
+        return db.execute(
+            "SELECT page_count * page_size FROM pragma_page_count, pragma_page_size"
+        ).fetchone()[0]
 
 
 def model(ending: ExitStack) -> str:
