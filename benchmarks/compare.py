@@ -4,36 +4,43 @@ import argparse
 import asyncio
 import logging
 import sys
-from collections.abc import Sequence
-from contextlib import ExitStack
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from contextlib import AsyncExitStack, ExitStack
 from pathlib import Path
+from statistics import median
 
 import report
 import servers
 from client import Client
 from report import PEER, Round
-from workloads import WORKLOADS, Figures, idle
+from workloads import WORKLOADS
 
 _USUAL = ("turns", "flood", "crowd-25", "crowd-100", "crowd-200", "long-100", "long-1000")
 # These are set against the peer's smaller ones. What it stores grows with the square of a thread's length.
 _NOT_FOR_THE_PEER = ("crowd-200", "long-1000", "many-threads")
+# The machine's speed changes within seconds, so the servers take several turns each at the short workloads.
+_PASSES = {"turns": 7, "flood": 3}
 
 
-async def measure(server: servers.Running, workloads: Sequence[str]) -> Figures:
-    async with Client.open(server) as client:
-        figures = await idle(client)
-        for name in workloads:
-            figures |= await WORKLOADS[name](client)
-    return figures
+async def measure(running: Mapping[str, servers.Running], workloads: Sequence[str]) -> Round:
+    samples: dict[str, dict[str, list[float]]] = {name: defaultdict(list) for name in running}
+    async with AsyncExitStack() as ending:
+        clients = {name: await ending.enter_async_context(Client.open(running[name])) for name in running}
+        for workload in ("idle", *workloads):
+            names = [name for name in running if name != PEER or workload not in _NOT_FOR_THE_PEER]
+            for name in names * _PASSES.get(workload, 1):
+                for figure, value in (await WORKLOADS[workload](clients[name])).items():
+                    samples[name][figure].append(value)
+    return {name: {figure: median(each) for figure, each in samples[name].items()} for name in running}
 
 
 def play_round(names: Sequence[str], workloads: Sequence[str], model_url: str) -> Round:
-    results = {}
-    for name in names:
-        given = [each for each in workloads if name != PEER or each not in _NOT_FOR_THE_PEER]
-        with ExitStack() as ending:
-            results[name] = asyncio.run(measure(servers.STARTERS[name](ending, model_url), given))
-        print(name, {figure: round(value, 1) for figure, value in results[name].items()}, file=sys.stderr)
+    with ExitStack() as ending:
+        running = {name: servers.STARTERS[name](ending, model_url) for name in names}
+        results = asyncio.run(measure(running, workloads))
+    for name, figures in results.items():
+        print(name, {figure: round(value, 1) for figure, value in figures.items()}, file=sys.stderr)
     return results
 
 

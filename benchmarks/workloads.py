@@ -86,7 +86,7 @@ async def many_threads(client: Client, clients: int = 8) -> Figures:
             await client.ask(SHORT)
 
     figures = {}
-    for done, count in pairwise((0, 100, 2_500, 5_000, 7_500, 10_000)):
+    for done, count in pairwise((0, 100, 5_000, 10_000, 15_000, 20_000)):
         to_do = iter(range(done, count))
         await asyncio.gather(*(keep_asking(to_do) for _ in range(clients)))
         figures[f"memory after {count:,} runs, MB"] = client.server.resident_bytes() / 1e6
@@ -106,6 +106,7 @@ def first_token_ms(answers: list[Answer]) -> float:
 
 
 WORKLOADS: dict[str, Callable[[Client], Awaitable[Figures]]] = {
+    "idle": idle,
     "turns": turns,
     "flood": flood,
     **{f"crowd-{chats}": partial(crowd, chats=chats) for chats in (25, 100, 200)},
