@@ -18,7 +18,7 @@ NPM := npm --prefix web --silent
 WEB_APP := src/sika/static/index.html
 WEB_PACKAGES := web/node_modules/.package-lock.json
 
-.PHONY: install web check-web serve serve-local test test-install test-chaos test-real-model bench check constraints
+.PHONY: install web check-web serve serve-local test test-install test-chaos test-fuzz test-real-model bench check constraints
 
 install: $(VENV)/installed web
 
@@ -46,6 +46,9 @@ test-install: $(VENV)/installed
 
 test-chaos: $(VENV)/installed
 	CHAOS_RUNS=1000 CHAOS_KILLS=30 $(BIN)/pytest tests/test_chaos.py --capture no $(ARGS)
+
+test-fuzz: $(VENV)/installed
+	FUZZ_DEPTH=15 $(BIN)/pytest tests/test_schemathesis.py --capture no $(ARGS)
 
 test-real-model: $(VENV)/installed-local
 	$(BIN)/pytest -m real_model --capture no
