@@ -9,7 +9,7 @@ from langchain.agents.middleware import AgentMiddleware
 from langchain.tools.tool_node import ToolCallRequest
 from langchain_core.messages import ToolMessage
 
-from sika.agent.middleware.chain import ToolHandler, ToolResult
+from sika.agent.middleware.base import ToolHandler, ToolResult
 
 # A path, with its title and its paragraphs. A search shows only the first paragraph.
 _PAGES = {

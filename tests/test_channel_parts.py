@@ -11,9 +11,8 @@ from support.platforms.telegram import read_html
 
 from sika.channels import adapters
 from sika.channels.adapters import slack, telegram
-from sika.channels.markdown import literal
-from sika.channels.pacing import backoff
-from sika.channels.pages import JOINER, paginate
+from sika.channels.markdown import JOINER, literal, paginate
+from sika.channels.rate_limits import backoff
 from sika.config.channels import SlackSettings
 from sika.errors import SetupError
 

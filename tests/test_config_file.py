@@ -9,14 +9,12 @@ from pathlib import Path
 import pytest
 from support.server import clean_environment
 
-from sika.config.auth import ProviderSettings
 from sika.config.imports import import_object
 from sika.config.live import LiveConfig
 from sika.config.locations import Locations
 from sika.config.middleware import Amount
 from sika.config.section import Plugin, Section
-from sika.config.settings import Settings
-from sika.config.tools import WebFetchSettings, WebSearchSettings
+from sika.config.settings import ProviderSettings, Settings, WebFetchSettings, WebSearchSettings
 from sika.errors import SettingError, SetupError
 
 ROOT = Path(__file__).parents[1]

@@ -103,7 +103,7 @@ async def test_remote_graph(server, model):
     await remote.aupdate_state(config, {"messages": [{"role": "assistant", "content": "Added."}]})
     history = [snapshot async for snapshot in remote.aget_state_history(config)]
     assert contents(history[0].values)[-2:] == ["Good.", "Added."]
-    assert contents(await remote.ainvoke(model.script("Alone.").input))[-1] == "Alone."
+    assert contents(await remote.ainvoke(model.script("AdvisoryLock.").input))[-1] == "AdvisoryLock."
 
 
 async def test_a_stateless_run_leaves_no_thread(own_server, model):

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from support.providers.common import event
 from support.scripted_model import Reply, in_turn
 
-from sika.models.call_tags import CallTagSplitter
+from sika.models.tags import CallTagSplitter
 
 ONE, TWO = '{"a": 1, "b": 1}', '{"a": 2, "b": 1}'
 END = event({"choices": [{"delta": {}, "finish_reason": "stop"}]})

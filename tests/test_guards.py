@@ -15,7 +15,7 @@ from langchain_core.messages import (
 from support.chat import contents, streamed_text
 from support.scripted_model import Reply, history_fault, in_turn, words
 
-from sika.agent.guards.history import repaired
+from sika.agent.middleware.repair import repaired
 
 texts, ids = st.sampled_from(["", " ", "text"]), st.sampled_from(["", "a", "b", "call_1"])
 calls = st.fixed_dictionaries(

@@ -6,8 +6,8 @@ import json
 import pytest
 from support.extensions import extensions_file, no_extensions_left, set_servers  # noqa: F401
 
-from sika.extensions.document import Document
-from sika.extensions.mcp.entries import parse_entry
+from sika.extensions.file import Document
+from sika.extensions.mcp.config import parse_entry
 
 OFF = {"enabled": False}
 WITH_SECRETS = {

@@ -7,7 +7,7 @@ from support.chat import AGENT, new_thread, sse, streamed_text
 from support.scripted_model import Reply
 
 from sika.config.settings import StreamBridgeSettings
-from sika.runtime.bridge import Event, StreamBridge
+from sika.runtime.streaming.log import Event, StreamBridge
 
 MODES = ["values", "updates", "custom", "checkpoints", "tasks", "debug"]
 # Text that looks like the framing around it.

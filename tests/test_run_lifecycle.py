@@ -16,11 +16,12 @@ from hypothesis.stateful import (
 from sqlalchemy import create_engine
 
 from sika.auth.accounts import new_user
-from sika.config.auth import LimitSettings
+from sika.config.settings import LimitSettings
 from sika.errors import ConflictError
-from sika.runtime import lifecycle, wire
-from sika.runtime.lifecycle import ROLLED_BACK, Outcome
-from sika.runtime.request import RunRequest
+from sika.runtime import wire
+from sika.runtime.runs import lifecycle
+from sika.runtime.runs.lifecycle import ROLLED_BACK, Outcome
+from sika.runtime.runs.request import RunRequest
 from sika.storage import runs, threads, users
 from sika.storage.records import Run, RunStatus, StopReason, ThreadStatus, now
 from sika.storage.sqlite import connect

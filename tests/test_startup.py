@@ -112,6 +112,6 @@ def test_account_commands_name_what_is_wrong(tmp_path):
 
 async def test_the_lead_agent_works_with_no_server(own_server, model, monkeypatch):
     monkeypatch.chdir(own_server(models=[model.entry(), model.entry("second")]).folder)
-    script = model.script("Alone.")
+    script = model.script("AdvisoryLock.")
     result = await make_lead_agent({"configurable": {"model_name": "second"}}).ainvoke(script.input)
-    assert (result["messages"][-1].content, script.requests[0]["model"]) == ("Alone.", "second")
+    assert (result["messages"][-1].content, script.requests[0]["model"]) == ("AdvisoryLock.", "second")

@@ -17,8 +17,8 @@ from sika.errors import SetupError
 from sika.storage import migrations, tables
 from sika.storage.checkpoints import Checkpointer
 from sika.storage.database import Database
+from sika.storage.sql import contains
 from sika.storage.sqlite import Sqlite
-from sika.storage.sqltypes import contains
 
 pytestmark = pytest.mark.both_backends
 

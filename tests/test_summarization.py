@@ -13,7 +13,7 @@ from support.providers.common import event
 from support.scripted_model import Reply, in_turn
 from support.server import eventually
 
-from sika.agent import tokens
+from sika.agent import compaction
 
 
 @pytest.fixture
@@ -170,8 +170,8 @@ async def test_tiktoken_counts_once_loaded_and_is_not_waited_for_past_the_bound(
         "bytes", pat_str=r"(?s:.)", mergeable_ranks={bytes([n]): n for n in range(256)}, special_tokens={}
     )
     monkeypatch.setattr(tiktoken, "get_encoding", lambda _: downloaded.wait(30) and by_bytes)
-    monkeypatch.setattr(tokens, "_WARM_UP_SECONDS", 0.1)
-    counter, messages = tokens.TokenCounter("tiktoken"), [HumanMessage("x" * 400)]
+    monkeypatch.setattr(compaction, "_WARM_UP_SECONDS", 0.1)
+    counter, messages = compaction.TokenCounter("tiktoken"), [HumanMessage("x" * 400)]
     assert await counter.sizes(messages) == [104]
     downloaded.set()
     async with asyncio.timeout(10):

@@ -14,8 +14,7 @@ from support.chat import Chat
 from support.scripted_model import Reply
 from support.server import PROJECT, eventually, free_port
 
-from sika.telemetry.board import Board
-from sika.telemetry.metrics import Metrics
+from sika.telemetry.metrics import Metrics, SharedMetrics
 
 
 class Figures:
@@ -76,7 +75,7 @@ async def test_a_listed_user_may_read_metrics_and_is_no_admin(server):
 
 def test_any_process_answers_for_all_that_are_alive(tmp_path):
     metrics = {name: Metrics() for name in ("api.example-1", "worker-2", "dead-3")}
-    boards = {name: Board(tmp_path, each.registry, name) for name, each in metrics.items()}
+    boards = {name: SharedMetrics(tmp_path, each.registry, name) for name, each in metrics.items()}
     for name, board in boards.items():
         metrics[name].runs.labels("graph", "success").inc()
         board.post()

@@ -15,7 +15,7 @@ from support.scripted_model import Reply, words
 
 from sika.models.merged_stream import Pacer
 from sika.models.openai_chat import MergedChatOpenAI
-from sika.models.think_tags import ThinkTagSplitter
+from sika.models.tags import ThinkTagSplitter
 
 texts = st.text(st.characters(codec="utf-8", exclude_characters="<"), max_size=12)
 cut_points = st.lists(st.integers(0, 3000), max_size=8)

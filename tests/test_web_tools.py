@@ -11,8 +11,8 @@ from support import documents
 from sika.agent.tools.web_fetch import WebFetch
 from sika.agent.tools.web_search import WebSearch
 from sika.config.middleware import UploadSettings
-from sika.config.tools import WebFetchSettings, WebSearchSettings
-from sika.net.public_http import PrivateAddressError, is_reachable
+from sika.config.settings import WebFetchSettings, WebSearchSettings
+from sika.net import PrivateAddressError, is_reachable
 from sika.workspace.conversion import Converter
 
 STORY = "The harbour reopened on Monday after three weeks of repairs to the sea wall. " * 5

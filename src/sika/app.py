@@ -17,17 +17,20 @@ from fastapi import FastAPI
 from fastapi_offline import FastAPIOffline
 from starlette.middleware import Middleware
 
-from sika.agent.host import Host
+from sika.agent.dependencies import AgentDependencies
 from sika.agent.lead import GRAPH_ID, LeadAgent
+from sika.api.authentication import DOCS_ASSETS, AuthMiddleware, CsrfMiddleware
 from sika.api.custom_app import CustomRoutes
+from sika.api.dependencies import Services
 from sika.api.errors import install_error_handlers
-from sika.api.middleware.auth import DOCS_ASSETS, AuthMiddleware
-from sika.api.middleware.cors import CorsMiddleware
-from sika.api.middleware.csrf import CsrfMiddleware
-from sika.api.middleware.entry import EntryMiddleware
-from sika.api.middleware.headers import SecurityHeadersMiddleware
-from sika.api.middleware.proxies import ProxyMiddleware
-from sika.api.middleware.request_ids import RequestIdMiddleware, request_spans
+from sika.api.middleware import (
+    CorsMiddleware,
+    EntryMiddleware,
+    ProxyMiddleware,
+    RequestIdMiddleware,
+    SecurityHeadersMiddleware,
+    request_spans,
+)
 from sika.api.openapi import document_bearer_auth
 from sika.api.routers import (
     agents,
@@ -60,35 +63,31 @@ from sika.api.routers import (
     users,
     web,
 )
-from sika.api.services import Services
 from sika.auth.service import Auth
-from sika.channels.answers import Answers
+from sika.channels.bots import Channels
+from sika.channels.delivery import Answers
 from sika.channels.intake import Intake
-from sika.channels.service import Channels
+from sika.concurrency import PeriodicTask, every
 from sika.config.defaults import HOW_TO_ADD_A_MODEL
 from sika.config.live import LiveConfig
 from sika.config.locations import Locations
 from sika.config.settings import ModelSettings
 from sika.errors import SetupError, needing_extra
-from sika.hosting.policy import Policy
+from sika.hosting.auth import Policy
 from sika.hosting.project import Project
-from sika.models.transport import Transport
-from sika.runtime.coordination import Coordination
+from sika.models.merged_stream import HttpPool
 from sika.runtime.crons import Crons
-from sika.runtime.following import RunFollower
 from sika.runtime.graphs import GraphRegistry
-from sika.runtime.limits import OpenStreams
 from sika.runtime.paging import MessagePager
-from sika.runtime.protocol.stream import ProtocolStreams
-from sika.runtime.removal import ThreadRemover
-from sika.runtime.retention import Retention
-from sika.runtime.runs import RunManager
-from sika.runtime.states import ThreadStates
-from sika.runtime.thread_edits import ThreadEditor
-from sika.runtime.thread_following import ThreadFollower
-from sika.runtime.upkeep import Chore, every
-from sika.runtime.webhooks import Webhooks
-from sika.runtime.worker import Worker
+from sika.runtime.runs.dispatch import Coordination
+from sika.runtime.runs.limits import OpenStreams
+from sika.runtime.runs.manager import RunManager
+from sika.runtime.runs.webhooks import Webhooks
+from sika.runtime.runs.worker import Worker
+from sika.runtime.streaming.follower import RunFollower, ThreadFollower
+from sika.runtime.streaming.protocol import ProtocolStreams
+from sika.runtime.threads.maintenance import Retention, ThreadEditor, ThreadRemover
+from sika.runtime.threads.state import ThreadStates
 from sika.storage.assistants import seed as seed_assistants
 from sika.storage.checkpoints import Checkpointer
 from sika.storage.database import Database
@@ -232,12 +231,12 @@ async def _open_services(
     checkpointer = await resources.enter_async_context(
         Checkpointer.open(database.backend.checkpoint_tables, database.backend.writers)
     )
-    transport = await resources.enter_async_context(Transport.open())
-    host = await asyncio.to_thread(Host.create, config, transport, database)
-    resources.push_async_callback(host.close)
+    http_pool = await resources.enter_async_context(HttpPool.open())
+    deps = await asyncio.to_thread(AgentDependencies.create, config, http_pool, database)
+    resources.push_async_callback(deps.close)
 
-    await host.extensions.refresh()
-    lead_agent = await asyncio.to_thread(LeadAgent, config, host)
+    await deps.extensions.refresh()
+    lead_agent = await asyncio.to_thread(LeadAgent, config, deps)
     hosted = project.graphs if project else {}
     stores = Stores(database, project.ttl, project.index) if project else Stores(database)
     broken = [name for name, graph in hosted.items() if graph.problem]
@@ -256,7 +255,7 @@ async def _open_services(
     run_manager = RunManager(config, database, graphs, thread_states, dispatcher, bridge)
     follower = RunFollower(database, thread_states, dispatcher, bridge)
     thread_follower = ThreadFollower(database, thread_states, follower, dispatcher, bridge)
-    remover = ThreadRemover(host.workspaces, database, checkpointer, dispatcher)
+    remover = ThreadRemover(deps.workspaces, database, checkpointer, dispatcher)
     services = Services(
         config=config,
         database=database,
@@ -272,14 +271,14 @@ async def _open_services(
         graphs=graphs,
         stores=stores,
         crons=Crons(database, run_manager),
-        editor=ThreadEditor(database, checkpointer, graphs, thread_states, remover, host.workspaces),
+        editor=ThreadEditor(database, checkpointer, graphs, thread_states, remover, deps.workspaces),
         states=thread_states,
         pager=MessagePager(database, thread_states),
         remover=remover,
         lead_agent=lead_agent,
-        workspaces=host.workspaces,
-        uploads=host.uploads,
-        extensions=host.extensions,
+        workspaces=deps.workspaces,
+        uploads=deps.uploads,
+        extensions=deps.extensions,
     )
     await _start_work(services, resources)
     return services
@@ -304,7 +303,7 @@ async def _start_work(sika: Services, resources: AsyncExitStack) -> None:
     await resources.enter_async_context(sika.coordination.working())
     resources.push_async_callback(sika.runs.drain)
     await dispatcher.recover()
-    sweeps: list[Chore] = [
+    sweeps: list[PeriodicTask] = [
         dispatcher.recover,
         lambda: sika.remover.sweep(config.settings.stream_bridge.stream_ttl_seconds),
         sika.editor.expire,

@@ -63,7 +63,7 @@ class AuthError(SikaError):
         self.code = code
 
 
-class RefusedError(SikaError):
+class AuthHandlerError(SikaError):
     """A refusal by an operator's own code, with the HTTP status that it chose."""
 
     def __init__(self, status: int, message: str, headers: Mapping[str, str] | None) -> None:

@@ -23,10 +23,10 @@ REQUIRED = " (required)"
 PYTHON_DOCS = Path(__file__).parents[2] / "docs/python.md"
 CONFIG_CLASSES = {
     "config.yaml": "sika.config.settings:Settings",
-    "config.yaml: web_search": "sika.config.tools:WebSearchSettings",
-    "config.yaml: web_fetch": "sika.config.tools:WebFetchSettings",
-    "extensions_config.json: an MCP server": "sika.extensions.mcp.entries:Entry",
-    "a run's options": "sika.agent.options:RunOptions",
+    "config.yaml: web_search": "sika.config.settings:WebSearchSettings",
+    "config.yaml: web_fetch": "sika.config.settings:WebFetchSettings",
+    "extensions_config.json: an MCP server": "sika.extensions.mcp.config:ServerConfig",
+    "a run's options": "sika.agent.context:RunOptions",
 }
 
 

@@ -3,14 +3,14 @@
 import gc
 from importlib import import_module
 
-from sika.agent.tools.making import function_as_tool
+from sika.agent.tools.definitions import function_as_tool
 from support import tools
 
 for name in (
     "sika.cli.server",
     "sika.cli.main",
     "sika.cluster.node",
-    "sika.extensions.mcp.connection",
+    "sika.extensions.mcp.client",
     "fastmcp.server.context",
     "openai.resources.chat",
     "httpcore2",

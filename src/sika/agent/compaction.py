@@ -1,26 +1,134 @@
-"""Replaces the older part of a long thread by a summary, for the model alone. The transcript stays whole."""
+"""The transcript as the model gets it: with notices, and with a summary in place of its older part.
 
+Counts the tokens of messages in the way that the config chooses, to tell when a thread is long.
+
+Replaces the older part of a long thread by a summary, for the model alone. The transcript stays whole.
+"""
+
+import asyncio
 import logging
 import math
-from collections.abc import Sequence
-from dataclasses import replace
+import threading
+import time
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
 
-from langchain_core.messages import AIMessage, AnyMessage, ToolMessage
+from langchain_core.messages import AIMessage, AnyMessage, HumanMessage, SystemMessage, ToolMessage
 
-from sika.agent import status
-from sika.agent.asides import ask_aside, filled
-from sika.agent.messages import shortened
+from sika.agent import model_call
+from sika.agent.auxiliary import auxiliary_call, filled
+from sika.agent.messages import joined, last_human, shortened, with_content
+from sika.agent.middleware.base import Attachment
 from sika.agent.middleware.view_image import viewed_image
 from sika.agent.state import Summary
-from sika.agent.tokens import TokenCounter
-from sika.agent.view import View
 from sika.config.middleware import Amount, SummarizationSettings
+from sika.models import tokens
 from sika.models.catalog import ModelCatalog
 from sika.models.failures import ModelCallError
 from sika.models.model import Model
 from sika.models.tokens import by_characters
 
+
+@dataclass(frozen=True)
+class View:
+    transcript: Sequence[AnyMessage]
+    summary: Summary | None
+    start: int  # the first message that the summary does not stand for
+    notices: Mapping[str, str]  # by message id
+    cuts: Mapping[str, int]  # by message id: the characters that a tool's result is cut to
+    attachments: Mapping[int, Sequence[Attachment]]  # by position
+
+    @property
+    def recent(self) -> list[AnyMessage]:
+        # Most messages go as they are, and a long thread has many.
+        if not (self.notices or self.cuts or self.attachments):
+            return [*self.transcript[self.start :]]
+        return [self._as_sent(index) for index in range(self.start, len(self.transcript))]
+
+    def messages(self) -> list[AnyMessage]:
+        if self.summary is None:
+            return self.recent
+        # Standing instructions and the request in hand are not left to a summary.
+        request = self.summary.get("pinned", self.request_id)
+        earlier = self.transcript[: self.start]
+        pinned = [m for m in earlier if (request and m.id == request) or isinstance(m, SystemMessage)]
+        is_short = self.summary.get("shortens_attachments")
+        parts = [
+            f"<summary_of_earlier_conversation>\n{self.summary['text']}\n</summary_of_earlier_conversation>",
+            self.summary.get("recap"),
+            *(found.reference if is_short else found.text for found in self.earlier_attachments),
+        ]
+        return [HumanMessage("\n\n".join(filter(None, parts))), *pinned, *self.recent]
+
+    @property
+    def request_id(self) -> str | None:
+        """Of the user's latest message, if the summary covers it."""
+        turn = last_human(self.transcript)
+        return self.transcript[turn].id if turn is not None and turn < self.start else None
+
+    @property
+    def earlier_attachments(self) -> list[Attachment]:
+        return [found for index, each in self.attachments.items() if index < self.start for found in each]
+
+    def _as_sent(self, index: int) -> AnyMessage:
+        message = self.transcript[index]
+        if limit := self.cuts.get(message.id or ""):
+            cut = f"{shortened(message.text, limit)}\n[Too long for you. Ask for a smaller part.]"
+            message = with_content(message, cut)
+        attached = (found.text for found in self.attachments.get(index, ()))
+        added = "\n\n".join(filter(None, [self.notices.get(message.id or ""), *attached]))
+        if not added:
+            return message
+        # The user's own words come last, as the thing to answer.
+        parts = (message.content, added) if isinstance(message, ToolMessage) else (added, message.content)
+        return with_content(message, joined(*parts))
+
+
+def start_after(summary: Summary | None, transcript: Sequence[AnyMessage]) -> int:
+    """0 if there is no summary, or if the message that it ends with has been removed."""
+    positions = range(len(transcript) - 1, -1, -1) if summary else ()
+    return next((i + 1 for i in positions if summary and transcript[i].id == summary["through"]), 0)
+
+
 logger = logging.getLogger(__name__)
+
+_WARM_UP_SECONDS = 5
+
+
+class TokenCounter:
+    def __init__(self, method: str) -> None:
+        self._count: Callable[[str], int] = tokens.by_characters
+        self._warming: threading.Thread | None = None
+        self._patience_ends = time.monotonic() + _WARM_UP_SECONDS
+        if method == "tiktoken":
+            # It downloads its vocabulary, which may hang. A daemon thread holds up neither start nor exit.
+            self._warming = threading.Thread(target=self._load_tiktoken, daemon=True)
+            self._warming.start()
+
+    async def sizes(self, messages: Sequence[AnyMessage], *, at_most: bool = False) -> list[int]:
+        """With `at_most` it estimates high, for a provider that would not say that a request is too long."""
+        if at_most or self._warming is None:
+            return _sizes(messages, tokens.at_most if at_most else self._count)
+        await asyncio.to_thread(self._warming.join, max(0, self._patience_ends - time.monotonic()))
+        return await asyncio.to_thread(_sizes, messages, self._count)
+
+    def _load_tiktoken(self) -> None:
+        try:
+            import tiktoken
+
+            encoding = tiktoken.get_encoding("o200k_base")
+        except Exception as error:
+            logger.warning(
+                "tiktoken could not be loaded, so tokens are counted by characters: %s", type(error).__name__
+            )
+        else:
+            self._count = lambda text: len(encoding.encode_ordinary(text))
+
+
+def _sizes(messages: Sequence[AnyMessage], count: Callable[[str], int]) -> list[int]:
+    """An image that the model has viewed is added to the request later, but takes room all the same."""
+    return [tokens.of_message(m, count) + (tokens.PER_IMAGE if viewed_image(m) else 0) for m in messages]
+
 
 _PROMPT = """\
 The conversation below is about to be replaced by your summary of it, and an assistant will carry on from \
@@ -84,7 +192,7 @@ class Compactor:
         recent, summary = view.recent, view.summary
         sizes = await self._sizes(recent)
         if cut := _first_kept(recent, sizes, min(keep_tokens, max_tokens), min(keep_messages, max_messages)):
-            status.report("compacting")
+            model_call.report("compacting")
             older = replace(view, attachments={}).recent[:cut]
             text = await self._summarize(summary["text"] if summary else "", older, room // 2)
             summary = Summary(text=text, through=older[-1].id or "")
@@ -109,7 +217,7 @@ class Compactor:
             earlier = [f"Summary of what came before:\n{summary}"] if summary else []
             prompt = filled(self._template(), messages="\n\n".join([*earlier, *piece]))
             try:
-                reply = await ask_aside(self._models, name, prompt, _SECONDS)
+                reply = await auxiliary_call(self._models, name, prompt, _SECONDS)
             except ModelCallError as error:
                 if not error.is_overflow or room <= _SMALLEST_PIECE:
                     raise

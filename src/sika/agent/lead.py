@@ -7,18 +7,18 @@ from typing import Any
 from langchain_core.runnables import RunnableConfig
 from langgraph.types import Command, Interrupt
 
-from sika.agent import suggestions, updates
+from sika.agent import auxiliary, state
 from sika.agent.assembly import assemble
-from sika.agent.host import Host
+from sika.agent.context import RunOptions, check_types
+from sika.agent.dependencies import AgentDependencies
 from sika.agent.loop import Graph
 from sika.agent.middleware.approval import addressed_decisions
 from sika.agent.middleware.clarification import as_answer
-from sika.agent.options import RunOptions, check_types
 from sika.config.live import LiveConfig
 from sika.config.locations import Locations
 from sika.config.settings import Settings
 from sika.models.catalog import ModelCatalog
-from sika.models.transport import Transport
+from sika.models.merged_stream import HttpPool
 from sika.storage.records import Json
 
 GRAPH_ID = "lead_agent"
@@ -37,8 +37,8 @@ class LeadAgent:
     description = "Sika's built-in agent."
     is_built_in = True
 
-    def __init__(self, config: LiveConfig, host: Host) -> None:
-        self._host = host
+    def __init__(self, config: LiveConfig, deps: AgentDependencies) -> None:
+        self._deps = deps
         config.prepare_with(self._rebuild)
 
     def graph(self) -> Graph:
@@ -49,7 +49,7 @@ class LeadAgent:
         check_types(options)
 
     def check_update(self, update: Any, field: str) -> None:
-        updates.check_update(update, field, self.graph().stream_channels_list)
+        state.check_update(update, field, self.graph().stream_channels_list)
 
     def check_resume(self, resume: Any, interrupts: Sequence[Json]) -> Any:
         return addressed_decisions(resume, interrupts)
@@ -65,11 +65,11 @@ class LeadAgent:
         self, turns: Sequence[tuple[str, str]], count: int, model_name: str | None
     ) -> tuple[list[str], list[Json]]:
         """`turns` are roles with their text."""
-        return await suggestions.suggest(self._build.models, model_name, turns, count)
+        return await auxiliary.suggest(self._build.models, model_name, turns, count)
 
     def _rebuild(self, settings: Settings) -> None:
-        models = ModelCatalog(settings.models, self._host.transport)
-        self._build = _Build(settings, models, assemble(settings, models, self._host))
+        models = ModelCatalog(settings.models, self._deps.http_pool)
+        self._build = _Build(settings, models, assemble(settings, models, self._deps))
 
 
 def make_lead_agent(config: RunnableConfig | None = None) -> Graph:
@@ -78,7 +78,7 @@ def make_lead_agent(config: RunnableConfig | None = None) -> Graph:
     Options in `config["configurable"]`, such as `model_name`, become the defaults of every call.
     """
     live = LiveConfig(Locations.find())
-    graph = LeadAgent(live, Host.create(live, Transport(), database=None)).graph()
+    graph = LeadAgent(live, AgentDependencies.create(live, HttpPool(), database=None)).graph()
     given = (config or {}).get("configurable", {})
     return graph.with_config(
         configurable={key: given[key] for key in RunOptions.model_fields if key in given}

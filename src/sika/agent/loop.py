@@ -18,10 +18,10 @@ from langgraph.runtime import Runtime
 from langgraph.types import Send
 from typing_extensions import TypedDict
 
-from sika.agent import status
-from sika.agent.middleware.chain import Chain, Middleware, Request, Update
+from sika.agent import model_call
+from sika.agent.context import run_options
+from sika.agent.middleware.base import Chain, Middleware, Request, Update
 from sika.agent.model_call import call_model
-from sika.agent.scope import run_options
 from sika.agent.state import ThreadState
 from sika.agent.tools.definitions import ToolDefinitions
 from sika.models.catalog import ModelCatalog
@@ -57,7 +57,7 @@ class AgentLoop:
 
     async def _model_node(self, state: Any, runtime: Runtime[Any]) -> Update:
         options = run_options()
-        model = await self._models.prepared(self._models.choose(options), status.report_wait)
+        model = await self._models.prepared(self._models.choose(options), model_call.report_wait)
         request: Request = ModelRequest(
             model=model.sampling(sampling) if (sampling := options.get("model_settings")) else model.chat,
             messages=state["messages"],

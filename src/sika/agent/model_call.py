@@ -1,20 +1,32 @@
-"""The call to the model itself, at the centre of the middleware."""
+"""Tells whoever follows a run why its model is quiet. The events are in the `custom` stream mode.
+
+The call to the model itself, at the centre of the middleware.
+"""
 
 import logging
-from typing import Any
+from typing import Any, Literal
 
 from langchain.agents.middleware import ModelResponse
 from langchain_core.messages import AIMessage, AIMessageChunk, BaseMessage, RemoveMessage
 from langchain_core.runnables import Runnable
+from langgraph.config import get_stream_writer
 from langgraph.graph.message import push_message
 
-from sika.agent import status
-from sika.agent.middleware.chain import Request, Response
+from sika.agent.middleware.base import Request, Response
 from sika.agent.tools.definitions import ToolDefinitions
 from sika.models.failures import ModelCallError
 from sika.models.model import Model
 from sika.models.provider_state import History
 from sika.models.streaming import stream_reply
+
+
+def report(status: Literal["waiting", "retrying", "compacting"], **more: object) -> None:
+    get_stream_writer()({"type": "model_status", "status": status, **more})
+
+
+def report_wait(seconds: float) -> None:
+    report("waiting", seconds=round(seconds))
+
 
 logger = logging.getLogger(__name__)
 
@@ -32,7 +44,7 @@ async def call_model(model: Model, definitions: ToolDefinitions, request: Reques
     messages = [request.system_message, *request.messages] if request.system_message else request.messages
 
     async def ask(history: History) -> AIMessage:
-        reply = await stream_reply(model, history.messages, bound=bound, on_wait=status.report_wait)
+        reply = await stream_reply(model, history.messages, bound=bound, on_wait=report_wait)
         return history.stamped(reply)
 
     history = History(request.model, tools, messages)

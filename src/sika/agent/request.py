@@ -12,15 +12,23 @@ from typing import cast
 from langchain_core.messages import AIMessage, AnyMessage, RemoveMessage, SystemMessage
 
 from sika.agent import prompt
-from sika.agent.compaction import Compactor
+from sika.agent.compaction import Compactor, View, start_after
+from sika.agent.context import keep_if_cut_short, run_options
 from sika.agent.messages import last_human
-from sika.agent.middleware.chain import Middleware, ModelHandler, ModelResult, Request, Update, updating
-from sika.agent.middleware.source import Attachment, ContextSource, name_of
+from sika.agent.middleware.base import (
+    Attachment,
+    ContextSource,
+    Middleware,
+    ModelHandler,
+    ModelResult,
+    Request,
+    Update,
+    name_of,
+    updating,
+)
 from sika.agent.model_call import withdraw
-from sika.agent.scope import keep_if_cut_short, run_options
 from sika.agent.state import RequestContext, ThreadState
 from sika.agent.tools.definitions import ToolDefinitions
-from sika.agent.view import View, start_after
 from sika.models import tokens
 from sika.models.catalog import ModelCatalog
 from sika.models.failures import ModelCallError

@@ -6,12 +6,12 @@ from contextlib import asynccontextmanager
 
 from langchain_core.runnables import RunnableConfig
 
-from sika.agent.host import Host
+from sika.agent.dependencies import AgentDependencies
 from sika.agent.lead import LeadAgent
 from sika.agent.loop import Graph
 from sika.config.live import LiveConfig
 from sika.config.locations import Locations
-from sika.models.transport import Transport
+from sika.models.merged_stream import HttpPool
 
 __all__ = ["make_lead_agent"]
 
@@ -20,9 +20,9 @@ __all__ = ["make_lead_agent"]
 async def make_lead_agent(config: RunnableConfig) -> AsyncIterator[Graph]:
     """Unlike `sika.agent.make_lead_agent` it does not block, and it closes its connections afterwards."""
     live = await asyncio.to_thread(lambda: LiveConfig(Locations.find()))
-    async with Transport.open() as transport:
-        host = await asyncio.to_thread(Host.create, live, transport, None)
+    async with HttpPool.open() as http_pool:
+        deps = await asyncio.to_thread(AgentDependencies.create, live, http_pool, None)
         try:
-            yield (await asyncio.to_thread(LeadAgent, live, host)).graph()
+            yield (await asyncio.to_thread(LeadAgent, live, deps)).graph()
         finally:
-            await host.close()
+            await deps.close()

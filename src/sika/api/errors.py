@@ -40,7 +40,7 @@ def response_to(error: Exception) -> Response:
         # The SDKs show only a string, so the message is there twice.
         body = {"detail": {"code": error.code, "message": str(error)}, "message": str(error)}
         return JsonResponse(body, status, {"WWW-Authenticate": "Bearer"} if status == 401 else None)
-    if isinstance(error, errors.RefusedError):
+    if isinstance(error, errors.AuthHandlerError):
         return refusal(error.status, str(error), error.headers)
     status = next(status for kind, status in _STATUS.items() if isinstance(error, kind))
     seconds = getattr(error, "retry_after", None)
@@ -48,7 +48,7 @@ def response_to(error: Exception) -> Response:
 
 
 def install_error_handlers(app: FastAPI) -> None:
-    for kind in (*_STATUS, errors.AuthError, errors.RefusedError):
+    for kind in (*_STATUS, errors.AuthError, errors.AuthHandlerError):
         app.add_exception_handler(kind, _domain_error)
     app.add_exception_handler(OSError, _system_error)
     app.exception_handler(RequestValidationError)(_validation_error)

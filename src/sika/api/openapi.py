@@ -4,8 +4,7 @@ from typing import Any
 
 from fastapi import FastAPI
 
-from sika.api.credentials import AUTH_ROUTES
-from sika.api.middleware.auth import PUBLIC
+from sika.api.authentication import AUTH_ROUTES, PUBLIC
 
 _VALIDATION_ERROR = {
     "type": "object",

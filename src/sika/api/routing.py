@@ -9,7 +9,7 @@ from fastapi import APIRouter, Request, Response, params
 from fastapi.routing import APIRoute
 from starlette.requests import ClientDisconnect
 
-from sika.api.services import services_of
+from sika.api.dependencies import services_of
 from sika.errors import InvalidInputError, TooLargeError
 
 MAX_JSON_DEPTH = 64

@@ -1,13 +1,13 @@
 """Puts the runs and the assistants that a request names to the `Auth` handlers of a langgraph.json."""
 
-from sika.api.services import Services
-from sika.hosting.policy import Action
-from sika.runtime.request import RunOrder, RunRequest
+from sika.api.dependencies import Services
+from sika.hosting.auth import Action
+from sika.runtime.runs.request import RunRequest, RunSpec
 from sika.storage import assistants, threads
 from sika.storage.records import SYSTEM_OWNER, Assistant, Json, User
 
 
-async def vetted_run(sika: Services, user: User, order: RunOrder) -> tuple[User, RunOrder]:
+async def vetted_run(sika: Services, user: User, order: RunSpec) -> tuple[User, RunSpec]:
     """Who the run acts as, and the order with the handler's changes."""
     if not sika.policy.has_handlers:
         return user, order

@@ -1,16 +1,51 @@
-"""Adding, changing and removing users. `by` says who did it, for the log."""
+"""Hashing and checking passwords, off the event loop.
 
+Adding, changing and removing users. `by` says who did it, for the log.
+"""
+
+import asyncio
 import re
+import unicodedata
 from uuid import uuid4
 
+from pwdlib import PasswordHash
 from sqlalchemy import Connection
 
 from sika.auth.audit import audit
-from sika.auth.passwords import Passwords
 from sika.errors import ConflictError, InvalidInputError, NotFoundError
 from sika.storage import login_attempts, tokens, users
 from sika.storage.database import Database
 from sika.storage.records import Json, User
+
+MIN_LENGTH, MAX_LENGTH = 8, 1024
+# Each takes 64 MiB and a core, and strangers can ask for them.
+_AT_ONCE = 2
+
+
+class Passwords:
+    def __init__(self) -> None:
+        self._argon2 = PasswordHash.recommended()
+        self._slots = asyncio.Semaphore(_AT_ONCE)
+
+    async def hash(self, password: str) -> str:
+        if not MIN_LENGTH <= len(password) <= MAX_LENGTH:
+            raise InvalidInputError("password", f"use {MIN_LENGTH} to {MAX_LENGTH} characters")
+        async with self._slots:
+            return await asyncio.to_thread(self._argon2.hash, _canonical(password))
+
+    async def matches(self, password: str, stored: str | None) -> bool:
+        async with self._slots:
+            if stored is None:
+                # The same work, so that the time taken does not tell which accounts exist.
+                await asyncio.to_thread(self._argon2.hash, _canonical(password))
+                return False
+            return await asyncio.to_thread(self._argon2.verify, _canonical(password), stored)
+
+
+def _canonical(password: str) -> bytes:
+    """Keyboards differ in how they compose an accented letter."""
+    return unicodedata.normalize("NFKC", password[: MAX_LENGTH + 1]).encode(errors="replace")
+
 
 _EMAIL = re.compile(r"[^@\s]{1,64}@[^@\s]{1,255}")
 

@@ -5,8 +5,8 @@ from weakref import WeakValueDictionary
 
 from sika.auth.accounts import Accounts, new_user, normal_email
 from sika.auth.audit import audit
-from sika.auth.logins import Login, Logins
 from sika.auth.signing import Signer
+from sika.auth.tokens import Login, Logins
 from sika.config.live import LiveConfig
 from sika.errors import AuthError, ConflictError, InvalidInputError, LimitError
 from sika.storage import login_attempts, users

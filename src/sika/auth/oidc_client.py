@@ -8,7 +8,7 @@ from authlib.integrations.base_client.async_openid import AsyncOpenIDMixin
 from authlib.integrations.httpx_client import AsyncOAuth2Client
 from joserfc.errors import JoseError
 
-from sika.config.auth import ProviderSettings
+from sika.config.settings import ProviderSettings
 from sika.storage.records import Json
 
 # All that a provider's silence or odd answer can raise.

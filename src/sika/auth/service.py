@@ -2,10 +2,9 @@
 
 from sika.auth.accounts import Accounts
 from sika.auth.local import LocalAuth
-from sika.auth.logins import Logins
 from sika.auth.sign_on import SignOn
 from sika.auth.signing import Signer
-from sika.auth.tokens import PersonalTokens
+from sika.auth.tokens import Logins, PersonalTokens
 from sika.config.live import LiveConfig
 from sika.storage.database import Database
 

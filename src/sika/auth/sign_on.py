@@ -11,8 +11,8 @@ from sqlalchemy import Connection
 from sika.auth.accounts import new_user, normal_email
 from sika.auth.audit import audit
 from sika.auth.signing import Signer
-from sika.config.auth import ProviderSettings
 from sika.config.live import LiveConfig
+from sika.config.settings import ProviderSettings
 from sika.errors import AuthError, InvalidInputError, NotFoundError
 from sika.storage import users
 from sika.storage.database import Database

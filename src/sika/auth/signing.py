@@ -14,7 +14,7 @@ from joserfc import jwt
 from joserfc.errors import JoseError
 from joserfc.jwk import OctKey
 
-from sika.config.auth import AuthSettings
+from sika.config.settings import AuthSettings
 from sika.errors import AuthError, SetupError
 from sika.storage.records import Json
 

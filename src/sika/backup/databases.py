@@ -9,8 +9,7 @@ from contextlib import ExitStack, closing
 from functools import partial
 from pathlib import Path
 
-from sika.backup.layout import DATABASES, TABLES
-from sika.backup.report import Report
+from sika.backup.archive import DATABASES, TABLES, Report
 from sika.storage.records import Visibility
 
 _PAGES_AT_A_TIME = 2048

@@ -1,24 +1,126 @@
-"""Sends one reply. Each part is noted in the database as it goes, so that a later attempt sends the rest."""
+"""What a run has to say in a chat: its text so far, and in the end its whole answer.
+
+Sends one reply. Each part is noted in the database as it goes, so that a later attempt sends the rest.
+"""
 
 import asyncio
 import logging
+import os
 from collections.abc import Awaitable, Callable, Coroutine
 from contextlib import suppress
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
 
-from sika.channels.answers import Answer, Answers, Draft
-from sika.channels.markdown import literal
-from sika.channels.pacing import Pacer
-from sika.channels.pages import Page, paginate
+from langchain_core.messages import AIMessage
+
+from sika.channels import questions
+from sika.channels.markdown import Page, literal, paginate
 from sika.channels.platform import Action, Incoming, Platform, RejectedError, UnreachableError
+from sika.channels.rate_limits import RateLimiter
 from sika.errors import InvalidInputError, NotFoundError
-from sika.storage import channels
+from sika.runtime.streaming.follower import RunFollower
+from sika.runtime.threads.state import ThreadStates
+from sika.runtime.threads.transcript import messages_in
+from sika.storage import channels, messages, runs, threads
 from sika.storage.channels import Exchange
 from sika.storage.database import Database
+from sika.storage.records import Json, Run, RunStatus
+from sika.workspace import paths
 from sika.workspace.files import ThreadFiles
 from sika.workspace.paths import VirtualPath
+from sika.workspace.workspaces import Workspaces
+
+_MAX_MESSAGES = 10_000
+
+Draft = dict[str, str]
+"""The text of each message that is streaming, by its id."""
+
+
+@dataclass(frozen=True)
+class Answer:
+    texts: list[str]  # in Markdown
+    files: list[tuple[ThreadFiles, VirtualPath]] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class Answers:
+    database: Database
+    follower: RunFollower
+    states: ThreadStates
+    workspaces: Workspaces
+
+    async def of(self, owner_id: str, run_id: str, draft: Draft) -> Answer:
+        """Keeps `draft` up to date until the run ends. The answer itself is read from what was stored."""
+        try:
+            run = await self.database.read(runs.get, owner_id, None, run_id)
+            if run.status.is_active:
+                await self._follow(run, draft)
+            return await self._answer(await self.follower.ended(run))
+        except NotFoundError:
+            return Answer(["This conversation was deleted."])
+
+    async def _follow(self, run: Run, draft: Draft) -> None:
+        async for events in self.follower.events(run):
+            for message in (event.data[0] for event in events if event.mode == "messages"):
+                if message["type"] == "AIMessageChunk":
+                    draft[message["id"]] = draft.get(message["id"], "") + _text_of(message)
+                elif message["type"] == "remove":
+                    draft.pop(message["id"], None)
+
+    async def _answer(self, run: Run) -> Answer:
+        rows = await self.database.read(
+            messages.page,
+            run.owner_id,
+            run.thread_id,
+            run_id=run.run_id,
+            before=None,
+            after=None,
+            limit=_MAX_MESSAGES,
+        )
+        added = [row.content for row in rows]
+        replies = [message for message in added if message["type"] == "ai"]
+        texts = [*map(_text_of, replies)]
+        if run.error:
+            texts.append(f"That failed. {literal(run.error['message'])}")
+        elif run.status is RunStatus.INTERRUPTED:
+            texts.append("Stopped.")
+        elif replies and replies[-1].get("response_metadata", {}).get("finish_reason") == "length":
+            texts.append("That was cut off at the model's limit.")
+        values = await self.states.values_after(run) if run.checkpoint_id else None
+        if not isinstance(values, dict):
+            return Answer(texts)
+        if run.status is RunStatus.SUCCESS and (interrupts := values.get("__interrupt__")):
+            thread = await self.database.read(threads.get, run.owner_id, run.thread_id)
+            texts += questions.worded(interrupts, thread)
+        files = self.workspaces.of(run.owner_id, run.thread_id)
+        artifacts = await asyncio.to_thread(_artifacts, run, files, values, added)
+        return Answer(texts, [(files, path) for path in artifacts])
+
+
+def _text_of(message: Json) -> str:
+    return str(AIMessage(message["content"]).text)
+
+
+def _artifacts(run: Run, files: ThreadFiles, values: Json, added: list[Json]) -> list[VirtualPath]:
+    """Those that the run presented or changed. The state lists all of the thread's."""
+    done = {m["tool_call_id"] for m in added if m["type"] == "tool" and m.get("status") != "error"}
+    calls = [call for m in messages_in(values) if isinstance(m, AIMessage) for call in m.tool_calls]
+    presented = {
+        paths.parse(path)
+        for call in calls
+        if call["name"] == "present_files" and call["id"] in done
+        for path in call["args"].get("filepaths", ())
+    }
+    found, started = [], (run.started_at or run.created_at).timestamp()
+    for artifact in values.get("artifacts", ()):
+        with suppress(InvalidInputError, NotFoundError):
+            with files.open(path := paths.parse(str(artifact))) as file:
+                is_changed = os.fstat(file.fileno()).st_mtime >= started
+            if is_changed or path in presented:
+                found.append(path)
+    return found
+
 
 logger = logging.getLogger(__name__)
 
@@ -27,10 +129,12 @@ _WORKING = "…"
 
 
 class Delivery:
-    def __init__(self, database: Database, platform: Platform, pacer: Pacer, exchange: Exchange) -> None:
+    def __init__(
+        self, database: Database, platform: Platform, limiter: RateLimiter, exchange: Exchange
+    ) -> None:
         self._database = database
         self._platform = platform
-        self._pacer = pacer
+        self._limiter = limiter
         self._exchange = exchange
         self._to = Incoming.model_validate(exchange.message)
         self._shown: Page | None = None
@@ -64,7 +168,7 @@ class Delivery:
     async def _show_draft(self, draft: Draft) -> None:
         """A draft never waits for its turn, which leaves the rate limit to finished answers."""
         action: Action = "edit" if self._exchange.reply_id else "send"
-        if self._pacer.wait_for(self._platform.gaps(self._to, action)):
+        if self._limiter.wait_for(self._platform.gaps(self._to, action)):
             return
         page = (await self._pages(*draft.values()) or await self._pages(_WORKING))[-1]
         if page != self._shown:
@@ -121,7 +225,7 @@ class Delivery:
                 self._exchange = replace(self._exchange, **changes)
                 await self._database.write(channels.update_exchange, self._exchange, **changes)
 
-        await self._pacer.call(self._platform.gaps(self._to, action), lambda: _uncut(call_and_note()))
+        await self._limiter.call(self._platform.gaps(self._to, action), lambda: _uncut(call_and_note()))
 
     @property
     def _part(self) -> int:

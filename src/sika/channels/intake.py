@@ -13,14 +13,14 @@ from sika.agent.lead import GRAPH_ID
 from sika.channels import access
 from sika.channels.commands import Commands, command_in
 from sika.channels.markdown import literal
-from sika.channels.pacing import backoff
 from sika.channels.platform import Attachment, Incoming, Platform, RejectedError, UnreachableError
+from sika.channels.rate_limits import backoff
 from sika.config.channels import ChannelName, RunDefaults
 from sika.config.live import LiveConfig
 from sika.errors import SettingError, SikaError, TooLargeError, UnavailableError
-from sika.runtime.lifecycle import Admission
-from sika.runtime.request import RunCommand, RunConfig, RunOrder, RunRequest
-from sika.runtime.runs import RunManager
+from sika.runtime.runs.lifecycle import Admission
+from sika.runtime.runs.manager import RunManager
+from sika.runtime.runs.request import RunCommand, RunConfig, RunRequest, RunSpec
 from sika.storage import channels, runs, threads
 from sika.storage.channels import Conversation, Exchange
 from sika.storage.database import Database
@@ -127,7 +127,7 @@ class Intake:
             return channels.update_exchange(db, exchange, notice=asked), None
         human = {"type": "human", "content": text, "additional_kwargs": {"files": files} if files else {}}
         chosen = {"model_name": conversation.model_name} if conversation.model_name else {}
-        order = RunOrder(
+        order = RunSpec(
             thread_id=conversation.thread_id,
             assistant_id=defaults.assistant_id or GRAPH_ID,
             request=RunRequest(

@@ -8,7 +8,7 @@ from typing import Annotated, Literal, Protocol
 
 from pydantic import AfterValidator, BaseModel
 
-from sika.channels.pages import Dialect
+from sika.channels.markdown import Dialect
 from sika.errors import SikaError, UnavailableError
 
 logger = logging.getLogger(__name__)

@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 
 from sika.backup import packing, restoring
-from sika.backup.layout import require_sqlite
+from sika.backup.archive import require_sqlite
 from sika.cli.options import Config, Home
 from sika.cli.progress import ProgressLines
 from sika.config.live import LiveConfig

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
-from sika.agent.host import Host
+from sika.agent.dependencies import AgentDependencies
 from sika.agent.lead import GRAPH_ID, LeadAgent
 from sika.agent.tools.toolbox import wants_shell
 from sika.cli import conversation
@@ -22,9 +22,9 @@ from sika.extensions.service import Extensions
 from sika.extensions.skills.library import Skills
 from sika.hosting.project import Project
 from sika.models.catalog import ModelCatalog
+from sika.models.connections import try_out
 from sika.models.failures import ModelCallError
-from sika.models.transport import Transport
-from sika.models.trial import try_out
+from sika.models.merged_stream import HttpPool
 from sika.storage.database import Database
 from sika.storage.home import check_pairing
 from sika.workspace.files import ThreadFiles
@@ -49,19 +49,19 @@ async def examine(locations: Locations, graphs: Path | None, *, converses: bool 
         return [Finding("FAIL", "config", str(error), "The other checks need the config. Mend it first.")]
     # First, as in the server: the project's `env` may be what a model or a tool needs.
     hosted = await asyncio.to_thread(_graphs, config, graphs)
-    async with Transport.open() as transport:
-        host = await asyncio.to_thread(Host.create, config, transport, None)
+    async with HttpPool.open() as http_pool:
+        deps = await asyncio.to_thread(AgentDependencies.create, config, http_pool, None)
         try:
             # It imports the operator's modules, which the models may need too.
-            findings = await asyncio.to_thread(_config, config, host)
+            findings = await asyncio.to_thread(_config, config, deps)
             groups = await asyncio.gather(
-                _models(config, transport), _database(config), _sandbox(config, host), _mcp(host.extensions)
+                _models(config, http_pool), _database(config), _sandbox(config, deps), _mcp(deps.extensions)
             )
-            talks = await _conversation(config, host) if converses and findings[0].verdict == "ok" else []
+            talks = await _conversation(config, deps) if converses and findings[0].verdict == "ok" else []
         finally:
-            await host.close()
+            await deps.close()
     findings += [finding for group in groups for finding in group]
-    return [*findings, *_skills(host.extensions.skills), *hosted, *talks]
+    return [*findings, *_skills(deps.extensions.skills), *hosted, *talks]
 
 
 def _unused(subject: str, keys: list[str]) -> list[Finding]:
@@ -69,11 +69,11 @@ def _unused(subject: str, keys: list[str]) -> list[Finding]:
     return [Finding("warn", subject, f"Sika does not use {', '.join(keys)}", remedy)] if keys else []
 
 
-def _config(config: LiveConfig, host: Host) -> list[Finding]:
+def _config(config: LiveConfig, deps: AgentDependencies) -> list[Finding]:
     notices = [Finding("warn", "config", notice) for notice in config.notices]
     warnings = [*_unused("config", config.unknown_keys), *notices]
     try:
-        LeadAgent(config, host)
+        LeadAgent(config, deps)
     except SikaError as error:
         remedy = "The server does not start until this is mended."
         return [Finding("FAIL", "config", str(error), remedy), *warnings]
@@ -101,11 +101,11 @@ def _graphs(config: LiveConfig, path: Path | None) -> list[Finding]:
     ]
 
 
-async def _models(config: LiveConfig, transport: Transport) -> list[Finding]:
+async def _models(config: LiveConfig, http_pool: HttpPool) -> list[Finding]:
     async def call(model: ModelSettings) -> list[Finding]:
         subject = f"model {model.name}"
         try:
-            warnings = await try_out(await asyncio.to_thread(ModelCatalog, [model], transport), model.name)
+            warnings = await try_out(await asyncio.to_thread(ModelCatalog, [model], http_pool), model.name)
         except SikaError as error:
             details = error.details if isinstance(error, ModelCallError) else None
             return [Finding("FAIL", subject, str(error), details or "")]
@@ -117,9 +117,9 @@ async def _models(config: LiveConfig, transport: Transport) -> list[Finding]:
     ]
 
 
-async def _conversation(config: LiveConfig, host: Host) -> list[Finding]:
+async def _conversation(config: LiveConfig, deps: AgentDependencies) -> list[Finding]:
     findings = []
-    async for outcome in conversation.play(config.settings, host):
+    async for outcome in conversation.play(config.settings, deps):
         subject = f"conversation with {outcome.model}"
         if outcome.refusal:
             turn, error = outcome.refusal
@@ -180,7 +180,7 @@ def _sound_files(home: Path) -> list[str]:
     return [file.name for file in files]
 
 
-async def _sandbox(config: LiveConfig, host: Host) -> list[Finding]:
+async def _sandbox(config: LiveConfig, deps: AgentDependencies) -> list[Finding]:
     if not wants_shell(config.settings):
         return [Finding("ok", "sandbox", "`bash` is switched off")]
     scratch = await asyncio.to_thread(tempfile.TemporaryDirectory, prefix="sika-")
@@ -189,7 +189,7 @@ async def _sandbox(config: LiveConfig, host: Host) -> list[Finding]:
         if shell.problem:
             remedy = f"{_INSTALL_BUBBLEWRAP} Or set middleware.sandbox.enabled to false."
             return [Finding("FAIL", "sandbox", f"{shell.problem}, so the agent cannot run code", remedy)]
-        files = ThreadFiles("doctor", Path(scratch.name), host.extensions.skills.tree)
+        files = ThreadFiles("doctor", Path(scratch.name), deps.extensions.skills.tree)
         finished = await shell.run(files, "python -c 'import sqlite3'")
     except SikaError as error:
         return [Finding("FAIL", "sandbox", str(error))]

@@ -15,9 +15,9 @@ from langchain_core.runnables import RunnableConfig
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.errors import GraphRecursionError
 
-from sika.agent.asides import ask_aside
 from sika.agent.assembly import assemble
-from sika.agent.host import Host
+from sika.agent.auxiliary import auxiliary_call
+from sika.agent.dependencies import AgentDependencies
 from sika.agent.loop import Graph
 from sika.config.middleware import Amount, MiddlewareSettings, SummarizationSettings, Switch
 from sika.config.settings import ModelSettings, Settings, ToolSettings
@@ -50,17 +50,17 @@ class Outcome:
     refusal: tuple[str, ModelCallError] | None
 
 
-async def play(settings: Settings, host: Host) -> AsyncIterator[Outcome]:
+async def play(settings: Settings, deps: AgentDependencies) -> AsyncIterator[Outcome]:
     """The agent can only read, and only in a folder that is made for this."""
     scratch = await asyncio.to_thread(tempfile.TemporaryDirectory, prefix="sika-")
     try:
-        locations = replace(host.locations, home=Path(scratch.name))
-        host = replace(host, workspaces=Workspaces(locations, lambda: host.extensions.skills.tree))
-        models = await asyncio.to_thread(ModelCatalog, settings.models, host.transport)
-        graphs = await asyncio.to_thread(_graphs, settings, models, host)
+        locations = replace(deps.locations, home=Path(scratch.name))
+        deps = replace(deps, workspaces=Workspaces(locations, lambda: deps.extensions.skills.tree))
+        models = await asyncio.to_thread(ModelCatalog, settings.models, deps.http_pool)
+        graphs = await asyncio.to_thread(_graphs, settings, models, deps)
         for number, model in enumerate(settings.models):
             turns = await asyncio.to_thread(list, _turns(model, number))
-            yield await _with_model(model, turns, graphs, models, host)
+            yield await _with_model(model, turns, graphs, models, deps)
     finally:
         await asyncio.to_thread(scratch.cleanup)
 
@@ -95,7 +95,7 @@ def _red_square() -> bytes:
     return file.getvalue()
 
 
-def _graphs(settings: Settings, models: ModelCatalog, host: Host) -> dict[bool, Graph]:
+def _graphs(settings: Settings, models: ModelCatalog, deps: AgentDependencies) -> dict[bool, Graph]:
     """The agent as it is, and one that summarizes at once, both on the same store."""
     saver = InMemorySaver()
     at_once = SummarizationSettings(
@@ -107,14 +107,18 @@ def _graphs(settings: Settings, models: ModelCatalog, host: Host) -> dict[bool, 
         harmless = settings.model_copy(
             update={"tools": [ToolSettings(name="read_file")], "middleware": middleware}
         )
-        graphs[summarizes] = assemble(harmless, models, host).copy({"checkpointer": saver})
+        graphs[summarizes] = assemble(harmless, models, deps).copy({"checkpointer": saver})
     return graphs
 
 
 async def _with_model(
-    model: ModelSettings, turns: list[Turn], graphs: dict[bool, Graph], models: ModelCatalog, host: Host
+    model: ModelSettings,
+    turns: list[Turn],
+    graphs: dict[bool, Graph],
+    models: ModelCatalog,
+    deps: AgentDependencies,
 ) -> Outcome:
-    files, outcome = host.workspaces.of(_OWNER, _THREAD), Outcome(model.name, [], [], None)
+    files, outcome = deps.workspaces.of(_OWNER, _THREAD), Outcome(model.name, [], [], None)
     await asyncio.to_thread(files.create)
     for turn in turns:
         if turn.upload:
@@ -130,7 +134,9 @@ async def _with_model(
             state = await graph.ainvoke({"messages": [("user", turn.text)]}, config)
             if turn.summarizes and state.get("summary") == before:
                 # The agent goes on without a summary that fails, so this brings the cause to light.
-                await ask_aside(models, model.name, f"Summarize this question: {turn.text}", _SUMMARY_SECONDS)
+                await auxiliary_call(
+                    models, model.name, f"Summarize this question: {turn.text}", _SUMMARY_SECONDS
+                )
         except ModelCallError as error:
             return replace(outcome, refusal=(turn.name, error))
         except GraphRecursionError:

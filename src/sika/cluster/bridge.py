@@ -19,14 +19,13 @@ from redis.backoff import NoBackoff
 from redis.driver_info import DriverInfo
 from redis.exceptions import RedisError
 
+from sika.concurrency import cancel_all, every
 from sika.config.settings import StreamBridgeSettings
 from sika.errors import OutageError, SetupError
-from sika.runtime.bridge import Event, RunLog, StreamBridge
-from sika.runtime.upkeep import every
+from sika.runtime.streaming.log import Event, RunLog, StreamBridge
 from sika.storage import runs
 from sika.storage.database import Database
 from sika.storage.records import Run
-from sika.tasks import stop_all
 
 logger = logging.getLogger(__name__)
 
@@ -84,7 +83,7 @@ class RedisBridge(StreamBridge):
             async with every(lambda: _POLL_SECONDS, [self._poll]):
                 yield
         finally:
-            await stop_all(tasks)
+            await cancel_all(tasks)
             await self._send()
             await self._redis.aclose()
 

@@ -11,18 +11,16 @@ from procrastinate import App, JobContext
 from sqlalchemy import Connection
 
 from sika.cluster.bridge import RedisBridge
-from sika.cluster.connector import Connector
-from sika.cluster.jobs import EXECUTE, QUEUE, TIMER, Jobs
-from sika.cluster.presence import BEATS_PER_STALL, Presence, is_free
+from sika.cluster.heartbeat import BEATS_PER_STALL, Heartbeat, is_free
+from sika.cluster.jobs import EXECUTE, QUEUE, TIMER, Connector, Jobs
+from sika.concurrency import PeriodicTask, every
 from sika.config.live import LiveConfig
 from sika.errors import OutageError, SikaError
-from sika.runtime import lifecycle
-from sika.runtime.attempt import Abort
-from sika.runtime.bridge import RunLog
-from sika.runtime.dispatch import Dispatcher
-from sika.runtime.lifecycle import Claim
-from sika.runtime.upkeep import Chore, every
-from sika.runtime.worker import Worker
+from sika.runtime.runs import lifecycle
+from sika.runtime.runs.dispatch import Dispatcher
+from sika.runtime.runs.lifecycle import Claim
+from sika.runtime.runs.worker import Abort, Worker
+from sika.runtime.streaming.log import RunLog
 from sika.storage import runs
 from sika.storage.database import Database
 from sika.storage.records import Run, StopReason
@@ -48,15 +46,15 @@ class JobDispatcher(Dispatcher):
         bridge: RedisBridge,
         config: LiveConfig,
         connector: Connector,
-        presence: Presence,
+        heartbeat: Heartbeat,
     ) -> None:
         super().__init__(worker, database, bridge)
         self._config = config
-        self._presence = presence
+        self._heartbeat = heartbeat
         self._stall_seconds = config.settings.database.stall_seconds
         self._app = App(connector=connector)
         self._app.job_manager = self._jobs = Jobs(
-            connector, database, presence, on_abort=lambda: self._in_background(self._heed_runs())
+            connector, database, heartbeat, on_abort=lambda: self._in_background(self._heed_runs())
         )
         self._app.task(name=EXECUTE, pass_context=True, retry=True)(self._execute)
         self._app.task(name=TIMER, retry=True)(self._release)
@@ -67,7 +65,10 @@ class JobDispatcher(Dispatcher):
     @asynccontextmanager
     async def working(self) -> AsyncIterator[None]:
         self._fetching = asyncio.create_task(self._fetch_jobs())
-        chores: list[Chore] = [self._heed_runs, partial(self._jobs.put_back_stalled, self._stall_seconds)]
+        chores: list[PeriodicTask] = [
+            self._heed_runs,
+            partial(self._jobs.put_back_stalled, self._stall_seconds),
+        ]
         async with every(lambda: self._stall_seconds / BEATS_PER_STALL, chores):
             yield
 
@@ -75,7 +76,7 @@ class JobDispatcher(Dispatcher):
     async def hold(self, thread_id: str) -> AsyncIterator[None]:
         """A run that is admitted after the check finds the lock taken, and waits."""
         while True:
-            async with self._presence.alone(_lock_of(thread_id), poll_seconds=_WAIT_SECONDS):
+            async with self._heartbeat.alone(_lock_of(thread_id), poll_seconds=_WAIT_SECONDS):
                 if not await self._database.read(runs.has_queue, thread_id):
                     yield
                     return
@@ -113,7 +114,7 @@ class JobDispatcher(Dispatcher):
                     concurrency=self._config.settings.runs.per_process,
                     fetch_job_polling_interval=_POLL_SECONDS,
                     install_signal_handlers=False,
-                    # `Presence` sends the heartbeats, and `_heed_runs` polls for stops.
+                    # `Heartbeat` sends the heartbeats, and `_heed_runs` polls for stops.
                     update_heartbeat_interval=_DAY,
                     abort_job_polling_interval=float("inf"),
                     stalled_worker_timeout=_DAY,  # Only when the rows of dead workers are cleared away.

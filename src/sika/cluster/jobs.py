@@ -1,4 +1,7 @@
-"""Procrastinate's jobs, with the fencing that it lacks. Each job stands for one run, and locks its thread."""
+"""Lets Procrastinate use our connections, so that it has no pool of its own to lose in an outage.
+
+Procrastinate's jobs, with the fencing that it lacks. Each job stands for one run, and locks its thread.
+"""
 
 import asyncio
 import time
@@ -7,16 +10,62 @@ from contextlib import suppress
 from functools import partial
 from typing import Any
 
+import psycopg
+from procrastinate import SyncPsycopgConnector
+from procrastinate.connector import BaseAsyncConnector, Notify
 from procrastinate.jobs import Job, Notification, Status
 from procrastinate.manager import JobManager, NotificationCallback
 from sqlalchemy import Connection, text
 
-from sika.cluster.connector import Connector, driver_of
-from sika.cluster.presence import Presence
+from sika.cluster.heartbeat import Heartbeat
 from sika.errors import OutageError
 from sika.storage import runs, threads
 from sika.storage.database import Database
-from sika.storage.records import Run, RunStatus
+from sika.storage.records import Json, Run, RunStatus
+
+_RECONNECT_SECONDS = 0.5
+
+
+class Connector(BaseAsyncConnector):
+    def __init__(self, database: Database, conninfo: str) -> None:
+        self._database = database
+        self._conninfo = conninfo
+        self._blocking = SyncPsycopgConnector()
+
+    def get_sync_connector(self) -> SyncPsycopgConnector:
+        """It is never opened: each call brings its connection."""
+        return self._blocking
+
+    async def execute_query_all_async(self, query: Any, **arguments: Any) -> list[Json]:
+        # Each is one statement, which commits by itself.
+        return await self._database.read(
+            lambda db: self._blocking.execute_query_all_with_connection(driver_of(db), query, **arguments)
+        )
+
+    async def execute_query_one_async(self, query: Any, **arguments: Any) -> Json:
+        return (await self.execute_query_all_async(query, **arguments))[0]
+
+    async def execute_query_async(self, query: Any, **arguments: Any) -> None:
+        await self.execute_query_all_async(query, **arguments)
+
+    async def listen_notify(self, on_notification: Notify, channels: Iterable[str]) -> None:
+        """What is sent while the connection is down is made up for by polling."""
+        while True:
+            with suppress(psycopg.OperationalError):
+                async with await psycopg.AsyncConnection.connect(self._conninfo, autocommit=True) as session:
+                    for channel in channels:
+                        await session.execute(
+                            psycopg.sql.SQL("LISTEN {}").format(psycopg.sql.Identifier(channel))
+                        )
+                    async for notice in session.notifies():
+                        await on_notification(channel=notice.channel, payload=notice.payload)
+            await asyncio.sleep(_RECONNECT_SECONDS)
+
+
+def driver_of(db: Any) -> psycopg.Connection[Any]:
+    session: psycopg.Connection[Any] = db.connection.driver_connection
+    return session
+
 
 QUEUE = "sika"
 # A delayed job would block every later one with its lock. So a delayed run has a timer, which has none.
@@ -38,11 +87,11 @@ _WITHOUT_JOB = text(
 
 class Jobs(JobManager):
     def __init__(
-        self, connector: Connector, database: Database, presence: Presence, on_abort: Callable[[], None]
+        self, connector: Connector, database: Database, heartbeat: Heartbeat, on_abort: Callable[[], None]
     ) -> None:
         super().__init__(connector)
         self._database = database
-        self._presence = presence
+        self._heartbeat = heartbeat
         self._on_abort = on_abort
         self._taken: set[tuple[int | None, int]] = set()  # The id and `attempts` of each job in hand.
         self._next_recount = 0.0
@@ -82,7 +131,7 @@ class Jobs(JobManager):
     async def put_back_stalled(self, seconds: float) -> None:
         for job in await self.get_stalled_jobs(queue=QUEUE, seconds_since_heartbeat=seconds):
             # Asked only now, since the query itself may have sat out a freeze of the database.
-            if self._presence.is_settled:
+            if self._heartbeat.is_settled:
                 await self._settle(partial(_put_back, job=job))
 
     async def wake(self) -> None:
@@ -105,8 +154,8 @@ class Jobs(JobManager):
         await super().listen_for_jobs(on_notification=take, queues=queues)
 
     async def register_worker(self) -> int:
-        self._presence.worker_id = await super().register_worker()
-        return self._presence.worker_id
+        self._heartbeat.worker_id = await super().register_worker()
+        return self._heartbeat.worker_id
 
     async def fetch_job(self, queues: Iterable[str] | None, worker_id: int) -> Job | None:
         """The worker forgets a notification that comes during a fetch, so that one is repeated."""

@@ -5,12 +5,12 @@ import logging
 from contextlib import AsyncExitStack
 
 from sika.cluster.bridge import RedisBridge
-from sika.cluster.connector import Connector
 from sika.cluster.dispatch import JobDispatcher
-from sika.cluster.presence import Presence
+from sika.cluster.heartbeat import Heartbeat
+from sika.cluster.jobs import Connector
 from sika.config.live import LiveConfig
-from sika.runtime.coordination import Coordination
-from sika.runtime.worker import Worker
+from sika.runtime.runs.dispatch import Coordination
+from sika.runtime.runs.worker import Worker
 from sika.storage.database import Database
 from sika.storage.postgres import Postgres
 
@@ -22,10 +22,10 @@ async def join(
     assert isinstance(postgres, Postgres)
     # It reports each job that is put back as an error. What matters is logged where it happens.
     logging.getLogger("procrastinate").setLevel(logging.ERROR)
-    presence = Presence(postgres, settings.database.stall_seconds)
-    await resources.enter_async_context(presence.beating())
+    heartbeat = Heartbeat(postgres, settings.database.stall_seconds)
+    await resources.enter_async_context(heartbeat.beating())
     bridge = await asyncio.to_thread(RedisBridge, settings.stream_bridge, database)
     await resources.enter_async_context(bridge.relaying())
     connector = Connector(database, postgres.conninfo)
-    dispatcher = JobDispatcher(worker, database, bridge, config, connector, presence)
-    return Coordination(bridge, dispatcher, presence.alone, dispatcher.working)
+    dispatcher = JobDispatcher(worker, database, bridge, config, connector, heartbeat)
+    return Coordination(bridge, dispatcher, heartbeat.alone, dispatcher.working)

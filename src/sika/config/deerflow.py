@@ -1,4 +1,7 @@
-"""Rewrites DeerFlow's config.yaml and environment variables as ours. docs/deerflow.md describes it."""
+"""The config as plain values, while it is being rewritten. It remembers where each moved value came from.
+
+Rewrites DeerFlow's config.yaml and environment variables as ours. docs/deerflow.md describes it.
+"""
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
@@ -6,9 +9,63 @@ from fnmatch import fnmatchcase
 from typing import Any, TypeVar
 
 from sika.config.channels import CHANNEL_NAMES
-from sika.config.draft import Draft, Key, key_of
-from sika.config.tools import WebFetchSettings, WebSearchSettings
-from sika.errors import SettingError
+from sika.config.settings import WebFetchSettings, WebSearchSettings
+from sika.errors import SettingError, spell_key
+
+Key = tuple[str | int, ...]
+Origin = Key | str
+"""A key of the file, or the name of an environment variable."""
+
+
+def key_of(dotted: str) -> Key:
+    return tuple(dotted.split("."))
+
+
+@dataclass
+class Draft:
+    tree: dict[str, Any]
+    origins: dict[Key, Origin] = field(default_factory=dict)
+    unused: list[str] = field(default_factory=list)
+    notices: list[str] = field(default_factory=list)
+
+    def get(self, dotted: str) -> Any:
+        node: Any = self.tree
+        for part in dotted.split("."):
+            node = node.get(part) if isinstance(node, dict) else None
+        return node
+
+    def offer(self, dotted: str, value: Any, origin: Origin) -> bool:
+        """Set a key unless the file does so itself."""
+        *sections, name = dotted.split(".")
+        node = self.tree
+        for section in sections:
+            if node.get(section) is None:
+                node[section] = {}
+            if not isinstance(node := node[section], dict):
+                return False
+        if node.get(name) is not None:
+            return False
+        node[name], self.origins[key_of(dotted)] = value, origin
+        return True
+
+    def remove(self, dotted: str) -> None:
+        """A section that this leaves empty goes too."""
+        above, _, name = dotted.rpartition(".")
+        section = self.get(above) if above else self.tree
+        if isinstance(section, dict) and name in section:
+            del section[name]
+            if above and not section:
+                self.remove(above)
+
+    def leave_out(self, key: Key) -> None:
+        self.unused.append(spell_key(key))
+
+    def origin_of(self, key: Key) -> Origin:
+        for length in range(len(key), 0, -1):
+            if origin := self.origins.get(key[:length]):
+                return origin if isinstance(origin, str) else (*origin, *key[length:])
+        return key
+
 
 T = TypeVar("T")
 Entry = dict[str, Any]

@@ -9,9 +9,8 @@ from typing import Any
 from pydantic import ValidationError
 
 from sika.config import deerflow
-from sika.config.draft import Draft
-from sika.config.nesting import MAX_DEPTH
-from sika.config.parsing import parse
+from sika.config.deerflow import Draft
+from sika.config.parsing import MAX_DEPTH, parse
 from sika.config.section import Plugin, Section
 from sika.config.settings import Settings
 from sika.errors import KeyPath, SettingError, spell_key

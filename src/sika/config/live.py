@@ -10,6 +10,7 @@ from pathlib import Path
 
 from dotenv import dotenv_values
 
+from sika.concurrency import BatchingExecutor
 from sika.config.defaults import models_from_keys
 from sika.config.document import ConfigDocument
 from sika.config.imports import blame, forgetting_on_failure
@@ -18,7 +19,6 @@ from sika.config.section import MIB
 from sika.config.settings import ModelSettings, Settings
 from sika.config.watch import FileWatch
 from sika.errors import SettingError, SetupError
-from sika.lanes import Lane
 
 MAX_FILE_BYTES = MIB
 
@@ -43,7 +43,7 @@ class LiveConfig:
         self._preparers: list[Preparer] = []
         self._exported: set[str] = set()
         # Every request waits on this, so it must not share threads with slow tools.
-        self._reloading = Lane("sika-config")
+        self._reloading = BatchingExecutor("sika-config")
         self._watch = FileWatch(locations.watched_files())
         self.path: Path | None = None
         self.error: str | None = None

@@ -1,4 +1,7 @@
-"""Reads the bytes of config.yaml as YAML, and names the line of a fault in its syntax."""
+"""A YAML reader that stops at once where a file is nested too deep.
+
+Reads the bytes of config.yaml as YAML, and names the line of a fault in its syntax.
+"""
 
 import codecs
 import re
@@ -7,13 +10,39 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+from ruamel.yaml import YAML
 from ruamel.yaml.constructor import DuplicateKeyError, RoundTripConstructor
 from ruamel.yaml.error import MarkedYAMLError, YAMLError
 from ruamel.yaml.resolver import VersionedResolver
+from ruamel.yaml.scanner import RoundTripScanner, Scanner, ScannerError
 
 from sika.config.deerflow import is_deerflows
-from sika.config.nesting import shallow_yaml
 from sika.errors import SetupError
+
+MAX_DEPTH = 32
+
+
+class _Shallow(Scanner):
+    """`YAML.max_depth` comes too late: the scanner looks far ahead, at a cost that grows with the depth."""
+
+    def fetch_more_tokens(self) -> None:
+        super().fetch_more_tokens()
+        if len(self.indents) + self.flow_level > MAX_DEPTH:
+            raise ScannerError(
+                None, None, f"nested more than {MAX_DEPTH} levels deep", self.reader.get_mark()
+            )
+
+
+class _ShallowRoundTrip(_Shallow, RoundTripScanner):
+    pass
+
+
+def shallow_yaml(*, text_only: bool = False) -> YAML:
+    """With `text_only`, every scalar is a string and no value remembers its line."""
+    yaml = YAML(typ="base" if text_only else "rt", pure=True)
+    yaml.Scanner = _Shallow if text_only else _ShallowRoundTrip
+    return yaml
+
 
 # Web pages and word processors put these where YAML wants a space, and YAML reads them as letters.
 _ODD_SPACE = re.compile(r"[ \t-]*+(?:[\w.-]++: *+)?([\u00a0\u2000-\u200b\u202f\u205f\u3000])")

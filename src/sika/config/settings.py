@@ -1,10 +1,26 @@
-"""Every key of config.yaml. docs/configuration.md describes them."""
+"""The keys under `auth:` and `limits:`. docs/accounts.md describes them.
+
+The settings that docs/operations.md describes.
+
+What the built-in tools take in their entries under `tools:`.
+
+Every key of config.yaml. docs/configuration.md describes them.
+"""
 
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BeforeValidator, Field, IPvAnyNetwork, SecretStr, model_validator
+from pydantic import (
+    AfterValidator,
+    AnyHttpUrl,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    IPvAnyNetwork,
+    SecretStr,
+    StringConstraints,
+    model_validator,
+)
 
-from sika.config.auth import AuthSettings, LimitSettings
 from sika.config.channels import ChannelSettings
 from sika.config.middleware import (
     MiddlewareSettings,
@@ -13,8 +29,120 @@ from sika.config.middleware import (
     TitleSettings,
     UploadSettings,
 )
-from sika.config.operations import MetricSettings, OtelSettings, RetentionSettings
 from sika.config.section import MIB, Count, Name, Origin, Plugin, Seconds, Section
+
+
+def _web_address(text: str) -> str:
+    AnyHttpUrl(text)
+    return text  # As it was written, since providers compare addresses letter by letter.
+
+
+_Address = Annotated[str, AfterValidator(_web_address)]
+_Lowered = Annotated[str, AfterValidator(lambda text: text.strip().lower().removeprefix("@"))]
+
+
+class ProviderSettings(Section):
+    display_name: Name | None = None
+    issuer: _Address
+    client_id: Name
+    client_secret: SecretStr | None = None
+    redirect_uri: _Address | None = None
+    scopes: list[Name] = ["openid", "email", "profile"]
+    token_endpoint_auth_method: Literal["client_secret_post", "client_secret_basic", "none"] = (
+        "client_secret_post"
+    )
+    allowed_email_domains: list[_Lowered] = []
+    admin_emails: list[_Lowered] = []
+    auto_create_users: bool = True
+    require_verified_email: bool = True
+    pkce_enabled: bool = True
+    nonce_enabled: bool = True
+    authorization_endpoint: _Address | None = None
+    token_endpoint: _Address | None = None
+    userinfo_endpoint: _Address | None = None
+    jwks_uri: _Address | None = None
+
+
+class OidcSettings(Section):
+    enabled: bool = True
+    frontend_base_url: Origin | None = None
+    providers: dict[
+        Annotated[str, StringConstraints(pattern=r"^[A-Za-z0-9_-]{1,64}$")], ProviderSettings
+    ] = {}
+
+    @property
+    def offered(self) -> dict[str, ProviderSettings]:
+        return self.providers if self.enabled else {}
+
+
+class LocalSettings(Section):
+    allow_registration: bool = False
+
+
+class AuthSettings(Section):
+    login_days: float = Field(default=7, gt=0, le=365)
+    jwt_secret: SecretStr | None = Field(default=None, min_length=32)
+    local: LocalSettings = LocalSettings()
+    oidc: OidcSettings = OidcSettings()
+
+
+class LimitSettings(Section):
+    active_runs: Count = 1000
+    queued_runs: Count = 1000
+    open_streams: Count = 2000
+    daily_tokens: Count | None = None
+
+
+def _not_a_switch(days: object) -> object:
+    if isinstance(days, bool):  # `true` would pass for one day
+        raise ValueError("give a number of days, or leave the key out")
+    return days
+
+
+Days = Annotated[float, Field(gt=0, le=36_500), BeforeValidator(_not_a_switch)]
+
+
+class MetricSettings(Section):
+    readers: list[Name] = []
+
+
+class OtelSettings(Section):
+    endpoint: AnyHttpUrl | None = None
+    headers: dict[str, SecretStr] = {}
+    service_name: Name = "sika"
+    sample_ratio: float = Field(default=1, ge=0, le=1)
+
+
+class RetentionSettings(Section):
+    thread_days: Days | None = None
+    checkpoint_days: Days | None = None
+
+
+class WebSearchSettings(Section):
+    model_config = ConfigDict(extra="forbid")
+
+    provider: Literal["ddgs", "searxng", "tavily"] = "ddgs"
+    base_url: AnyHttpUrl | None = None
+    api_key: SecretStr | None = None
+    max_results: int = Field(default=5, ge=1, le=20)
+    timeout: Seconds = 20
+
+    @model_validator(mode="after")
+    def _complete(self) -> Self:
+        if self.provider == "searxng" and not self.base_url:
+            raise ValueError("SearXNG needs a `base_url`")
+        if self.provider == "tavily" and not self.api_key:
+            raise ValueError("Tavily needs an `api_key`")
+        return self
+
+
+class WebFetchSettings(Section):
+    model_config = ConfigDict(extra="forbid")
+
+    allowed_networks: list[IPvAnyNetwork] = []
+    max_bytes: Count = 10 * MIB
+    timeout: Seconds = 30
+
 
 MAX_ATTEMPTS = 99
 

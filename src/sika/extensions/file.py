@@ -1,16 +1,146 @@
-"""Keeps the last good extensions_config.json, and changes it. Every method blocks."""
+"""What extensions_config.json says, and where a mistake in it is.
+
+Writes into the operator's folders. Everything here blocks.
+
+Keeps the last good extensions_config.json, and changes it. Every method blocks.
+"""
 
 import json
 import logging
-from collections.abc import Callable
+import re
+import uuid
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any, Self
 
+from pydantic import TypeAdapter, ValidationError
+
+from sika.config.editing import replace_file
 from sika.config.live import MAX_FILE_BYTES
 from sika.config.watch import FileWatch
-from sika.errors import ConflictError, SettingError, SetupError, TooLargeError
-from sika.extensions.document import Document
-from sika.extensions.saving import save
+from sika.errors import ConflictError, KeyPath, SettingError, SetupError, TooLargeError, UnavailableError
 from sika.storage.records import Json
+from sika.workspace import text
+from sika.workspace.files import DRAFT_PREFIX
+
+_SERVERS = ("mcpServers", "mcp_servers")
+_HINTS = {
+    r"/[/*]|#": "JSON has no comments",
+    r"[}\]]": "remove the comma before it, or give the missing value",
+    "['\u2018\u2019\u201c\u201d]": 'use straight double quotes, "like this"',
+    "```": "remove the ``` lines around the JSON",
+    "\xa0": "this is a no-break space, as pasted from a web page; type an ordinary one",
+    r"\\": "write a backslash as \\\\",
+}
+
+
+@dataclass(frozen=True)
+class Document:
+    tree: Json = field(default_factory=dict)
+    disabled_skills: frozenset[str] = frozenset()
+
+    @classmethod
+    def parse(cls, content: bytes) -> Self:
+        """Each server is checked later and by itself, so that one mistake does not stop the others."""
+        tree = _load(text.decode(content))
+        if not isinstance(tree, dict):
+            raise SettingError((), 'expected an object, such as {"mcpServers": {}}')
+        for key in (*_SERVERS, "skills"):
+            if not isinstance(tree.get(key) or {}, dict):
+                raise SettingError((key,), 'expected entries by name, such as {"NAME": {...}}')
+        if all(tree.get(key) for key in _SERVERS):
+            raise SettingError((_SERVERS[1],), f"move its entries into {_SERVERS[0]}")
+        states = (tree.get("skills") or {}).items()
+        return cls(tree, frozenset(name for name, state in states if not _is_on(state, ("skills", name))))
+
+    @property
+    def servers_key(self) -> str:
+        return _SERVERS[1] if self.tree.get(_SERVERS[1]) else _SERVERS[0]
+
+    @property
+    def servers(self) -> Json:
+        return self.tree.get(self.servers_key) or {}
+
+    @property
+    def unused_keys(self) -> list[str]:
+        return [
+            key for key, value in self.tree.items() if value and key not in (*_SERVERS, "skills", "$schema")
+        ]
+
+    def with_servers(self, servers: Json) -> Json:
+        return self.tree | {self.servers_key: servers}
+
+    def with_skill(self, name: str, *, enabled: bool) -> Json:
+        skills = self.tree.get("skills") or {}
+        state = skills[name] if isinstance(skills.get(name), dict) else {}
+        return self.tree | {"skills": skills | {name: state | {"enabled": enabled}}}
+
+
+def _load(source: str) -> Any:
+    source = "\n".join(text.lines(source))
+    try:
+        return _checked(json.loads(source if source.strip() else "{}", object_pairs_hook=tuple), ())
+    except json.JSONDecodeError as error:
+        rest = source[error.pos :]
+        otherwise = "put everything inside one pair of { }" if error.msg == "Extra data" else error.msg
+        problem = next((hint for start, hint in _HINTS.items() if re.match(start, rest)), otherwise)
+        raise SettingError((), f"line {error.lineno}, column {error.colno}: {problem}") from None
+    except RecursionError:
+        raise SettingError((), "it is nested too deep") from None
+    except ValueError:
+        raise SettingError((), "it holds a number with too many digits") from None
+
+
+def _checked(node: Any, key: KeyPath) -> Any:
+    """An object comes as its pairs, or a second block, pasted below the first, would replace it unseen."""
+    if isinstance(node, list):
+        return [_checked(item, (*key, index)) for index, item in enumerate(node)]
+    if isinstance(node, tuple):
+        merged: Json = {}
+        for name, value in node:
+            if name in merged:
+                raise SettingError(key, f"the key {name!r} is there twice; merge the two")
+            merged[name] = _checked(value, (*key, _checked(name, key)))
+        return merged
+    try:
+        json.dumps(node, ensure_ascii=False, allow_nan=False).encode()  # What is read has to be written back.
+    except ValueError:
+        raise SettingError(key, "JSON cannot hold NaN, an endless number or half a character") from None
+    return node
+
+
+def _is_on(state: Any, key: KeyPath) -> bool:
+    enabled = state.get("enabled") if isinstance(state, dict) else state
+    try:
+        return enabled is None or TypeAdapter(bool).validate_python(enabled)
+    except ValidationError:
+        raise SettingError((*key, "enabled"), "expected true or false") from None
+
+
+def draft_beside(path: Path) -> Path:
+    return path.with_name(f"{DRAFT_PREFIX}{uuid.uuid4().hex}")
+
+
+@contextmanager
+def changing(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise UnavailableError(
+            f"Cannot change {path}: {error.strerror}. Sika has to be able to write in its folder."
+        ) from error
+
+
+def save(path: Path, content: bytes, new_mode: int) -> None:
+    """All of it or nothing. A link stays a link, and a file keeps its permissions."""
+    with changing(path):
+        path = path.resolve()
+        path.parent.mkdir(parents=True, exist_ok=True)
+        mode = path.stat().st_mode & 0o777 if path.exists() else new_mode
+        replace_file(path, content, draft=draft_beside(path), mode=mode)
+
 
 logger = logging.getLogger(__name__)
 

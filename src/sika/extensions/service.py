@@ -6,16 +6,15 @@ import os
 from collections.abc import Callable
 from pathlib import Path
 
+from sika.concurrency import BatchingExecutor
 from sika.config.editing import sole_editor
 from sika.config.live import LiveConfig
 from sika.config.settings import Settings
 from sika.errors import spell_key
-from sika.extensions.document import Document
-from sika.extensions.file import ExtensionsFile, candidates_in
-from sika.extensions.mcp.entries import Wanted, unused_keys, wanted_servers
+from sika.extensions.file import Document, ExtensionsFile, candidates_in
+from sika.extensions.mcp.config import Wanted, unused_keys, wanted_servers
 from sika.extensions.mcp.servers import McpServers
 from sika.extensions.skills.library import Skills
-from sika.lanes import Lane
 from sika.storage.records import Json
 
 logger = logging.getLogger(__name__)
@@ -26,7 +25,7 @@ class Extensions:
 
     def __init__(self, config: LiveConfig) -> None:
         self._config = config
-        self._lane = Lane("sika-extensions")
+        self._lane = BatchingExecutor("sika-extensions")
         self.file = ExtensionsFile(self._candidates(config.settings))
         self.skills = Skills()
         self.mcp = McpServers(config)

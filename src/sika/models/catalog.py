@@ -16,12 +16,12 @@ from sika.config.imports import blame, import_object
 from sika.config.settings import ModelSettings
 from sika.errors import InvalidInputError, KeyPath, SettingError
 from sika.models.failures import ModelCallError
+from sika.models.merged_stream import HttpPool
 from sika.models.model import ASSUMED_WINDOW, Model, corrected
 from sika.models.ollama import OllamaWindow, may_be_ollama
 from sika.models.openai_chat import MergedChatOpenAI
 from sika.models.providers import COMPATIBLE, OLLAMA, Provider, base_url_of, provider_of
 from sika.models.streaming import watchdog
-from sika.models.transport import Transport
 
 REASONING_EFFORTS = ("none", "minimal", "low", "medium", "high", "xhigh", "max")
 
@@ -41,7 +41,7 @@ class ModelChoice:
 class ModelCatalog:
     """Builds each model at once, so that a mistake shows when the config is read and not in a run."""
 
-    def __init__(self, models: Sequence[ModelSettings], transport: Transport) -> None:
+    def __init__(self, models: Sequence[ModelSettings], transport: HttpPool) -> None:
         self._settings = {model.name: model for model in reversed(models)}
         self._default = models[0].name if models else None
         self._transport = transport

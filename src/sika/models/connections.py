@@ -1,17 +1,25 @@
-"""The providers that can be connected from the web app, and what can be asked of one before it is saved."""
+"""The providers that can be connected from the web app, and what can be asked of one before it is saved.
+
+Tries a model as the agent will use it: with a tool call, and then with the call's result.
+"""
 
 import asyncio
 from dataclasses import dataclass
-from typing import Literal
+from typing import Any, Literal
 
 import openai
+from langchain_core.messages import BaseMessage, HumanMessage, ToolMessage
+from langchain_core.runnables import Runnable
 
 from sika.config.defaults import models_from_keys
 from sika.config.settings import ModelSettings
 from sika.errors import InvalidInputError, SettingError
 from sika.models.catalog import ModelCatalog
+from sika.models.failures import BadReplyError, ModelCallError
+from sika.models.merged_stream import HttpPool
+from sika.models.model import Model
 from sika.models.providers import base_url_of
-from sika.models.transport import Transport
+from sika.models.streaming import stream_reply
 
 ProviderId = Literal["openai", "anthropic", "deepseek", "ollama", "compatible"]
 
@@ -47,7 +55,7 @@ def preset_of(model: ModelSettings) -> ProviderId:
     return next((id_ for id_, known in PRESETS.items() if (known.use, known.base_url) == place), "compatible")
 
 
-async def check(model: ModelSettings, transport: Transport) -> ModelCatalog:
+async def check(model: ModelSettings, transport: HttpPool) -> ModelCatalog:
     """Refuses a model that would make the config fail to load."""
     try:
         return await asyncio.to_thread(ModelCatalog, [model], transport)
@@ -57,7 +65,7 @@ async def check(model: ModelSettings, transport: Transport) -> ModelCatalog:
 
 async def models_at(base_url: str | None, api_key: str) -> list[str]:
     """The names that an OpenAI-compatible endpoint lists. Many list none, which is no fault."""
-    async with Transport.open() as transport:
+    async with HttpPool.open() as transport:
         try:
             async with asyncio.timeout(_LIST_SECONDS):
                 client = openai.AsyncOpenAI(
@@ -67,3 +75,67 @@ async def models_at(base_url: str | None, api_key: str) -> list[str]:
                 return sorted({str(model.id) for model in (await models.list()).data})
         except (openai.OpenAIError, TimeoutError, AttributeError, TypeError, ValueError):
             return []
+
+
+_SECONDS = 900  # for a model that never stops writing; a silent one has its own timeout
+# Sika's own instructions and tools, with room for a document and an answer.
+_USEFUL_WINDOW = 16_000
+_TOOL = {
+    "type": "function",
+    "function": {
+        "name": "get_status",
+        "description": "Get the status of a service.",
+        "parameters": {
+            "type": "object",
+            "properties": {"service": {"type": "string"}},
+            "required": ["service"],
+        },
+    },
+}
+
+
+async def try_out(catalog: ModelCatalog, name: str) -> list[str]:
+    """Raises ModelCallError unless the model answers. Returns warnings about a model that does."""
+    # With an effort, since some providers refuse tools only then.
+    effort = (
+        "low" if catalog.settings_of(catalog.choose({"model_name": name})).supports_reasoning_effort else None
+    )
+    choice = catalog.choose({"model_name": name, "reasoning_effort": effort})
+    try:
+        async with asyncio.timeout(_SECONDS):
+            model = await catalog.prepared(choice)
+            called = await _tool_round(model)
+    except (TimeoutError, BadReplyError) as error:
+        raise ModelCallError(catalog.settings_of(choice), error) from error
+    warnings = []
+    if model.settings.supports_tools and not called:
+        warnings.append(
+            "It answered without calling the tool that it was asked to call, so it may only chat."
+        )
+    if model.provider.cuts_long_prompts and model.window < _USEFUL_WINDOW:
+        warnings.append(
+            f"Its window is only {model.window} tokens, so it will forget early and often. "
+            "Start Ollama with OLLAMA_CONTEXT_LENGTH=32768 or more."
+        )
+    return warnings
+
+
+async def _tool_round(model: Model) -> bool:
+    """Returns whether the model called the tool."""
+    bound: Runnable[Any, Any] = model.chat
+    messages: list[BaseMessage] = [HumanMessage("Reply with the one word: OK")]
+    if model.settings.supports_tools:
+        bound = model.chat.bind_tools([_TOOL])
+        messages = [
+            HumanMessage("Call get_status for the service 'mail', then tell me its status in one word.")
+        ]
+    reply = await stream_reply(model, messages, bound=bound)
+    if not (reply.text.strip() or reply.tool_calls or reply.invalid_tool_calls):
+        raise BadReplyError("It was empty.")
+    for number, call in enumerate(reply.tool_calls):
+        call["id"] = call["id"] or f"call{number:05}"
+    if results := [
+        ToolMessage("OK", tool_call_id=call["id"], name=call["name"]) for call in reply.tool_calls
+    ]:
+        await stream_reply(model, [*messages, reply, *results], bound=bound)
+    return bool(results)

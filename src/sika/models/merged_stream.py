@@ -1,12 +1,16 @@
 """Reads a chat-completions response as raw SSE lines, and hands LangChain one chunk for many tokens.
 
 LangChain spends more than ten times as much CPU on a chunk as it takes to parse a token.
+
+What the server's OpenAI-compatible models share, across versions of the config.
 """
 
 import asyncio
 import json
 import time
-from collections.abc import AsyncGenerator
+from collections.abc import AsyncGenerator, AsyncIterator
+from contextlib import asynccontextmanager
+from dataclasses import dataclass, field
 from typing import Any, Self
 
 import httpx2
@@ -182,3 +186,17 @@ def _decoded(data: bytearray) -> Any:
 
 def _preview(data: bytearray) -> str:
     return data[:_PREVIEW_BYTES].decode(errors="replace").strip()
+
+
+@dataclass(frozen=True)
+class HttpPool:
+    http: httpx2.AsyncClient | None = None
+    pacer: Pacer = field(default_factory=Pacer)
+
+    @classmethod
+    @asynccontextmanager
+    async def open(cls) -> AsyncIterator[Self]:
+        # aiohttp parses HTTP in C. The SDK's default client does it in Python, once for every token.
+        limits = httpx2.Limits(max_connections=0, keepalive_expiry=30)
+        async with await asyncio.to_thread(openai.DefaultAioHttpClient, limits=limits) as http:
+            yield cls(http)

@@ -12,7 +12,7 @@ from pydantic import Field, model_validator
 
 from sika.models.deltas import KEPT, THINK_TAGS, DeltaMerger
 from sika.models.merged_stream import MergingCompletions, Pacer
-from sika.models.think_tags import CLOSE, OPEN
+from sika.models.tags import CLOSE, OPEN
 from sika.storage.records import Json
 
 _WORTH_HIDING = 100  # characters

@@ -11,9 +11,9 @@ from sqlalchemy import Connection
 
 from sika.errors import InvalidInputError, NotFoundError, SikaError, UnavailableError
 from sika.runtime.graph_user import own_id, recalled
-from sika.runtime.lifecycle import Admission
-from sika.runtime.request import RunOrder, RunRequest
-from sika.runtime.runs import RunManager
+from sika.runtime.runs.lifecycle import Admission
+from sika.runtime.runs.manager import RunManager
+from sika.runtime.runs.request import RunRequest, RunSpec
 from sika.storage import assistants, crons, threads, users
 from sika.storage.database import Database
 from sika.storage.records import Cron, User, Visibility, now
@@ -82,9 +82,9 @@ def _use_tick(db: Connection, seen: Cron, error: str | None) -> Cron | None:
     return crons.update(db, cron, next_run_date=next_tick(cron, now()), last_error=error)
 
 
-def _order(db: Connection, cron: Cron) -> RunOrder:
+def _order(db: Connection, cron: Cron) -> RunSpec:
     kept = Visibility.LISTED if cron.on_run_completed == "keep" else Visibility.TEMPORARY
-    return RunOrder(
+    return RunSpec(
         thread_id=cron.thread_id or str(uuid4()),
         assistant_id=cron.assistant_id,
         # An admin's assistant may have stopped being shared, so only a handler's consent lasts.

@@ -9,7 +9,7 @@ from langgraph.graph.state import StateGraph, _get_json_schema
 from langgraph.pregel import Pregel
 
 from sika.runtime.graphs import Graph, GraphRegistry
-from sika.runtime.request import without_reserved
+from sika.runtime.runs.request import without_reserved
 from sika.storage.records import Assistant, Json, User
 
 

@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 from sqlalchemy import Connection
 
-from sika.runtime import transcript
-from sika.runtime.states import ThreadStates
+from sika.runtime.threads import transcript
+from sika.runtime.threads.state import ThreadStates
 from sika.storage import feedback, messages, runs, threads
 from sika.storage.database import Database
 from sika.storage.records import Feedback, MessageRow, ThreadStatus, User

@@ -9,10 +9,9 @@ from sqlalchemy import Connection, bindparam, func, or_, select
 from sqlalchemy.exc import IntegrityError
 
 from sika.errors import ConflictError, ForbiddenError, NotFoundError
-from sika.storage.reach import Reach
+from sika.storage.access import AccessFilter
 from sika.storage.records import SYSTEM_OWNER, Assistant, Json, now
-from sika.storage.rows import Query, all_as, columns_of, first_as, select_as
-from sika.storage.sqltypes import contains, lock_name
+from sika.storage.sql import Query, all_as, columns_of, contains, first_as, lock_name, select_as
 from sika.storage.tables import assistant_versions as versions
 from sika.storage.tables import assistants
 
@@ -139,7 +138,7 @@ def delete(db: Connection, assistant: Assistant) -> None:
 
 
 def matching(
-    reach: Reach, *, graph_id: str | None, name: str | None = None, metadata: Json | None = None
+    reach: AccessFilter, *, graph_id: str | None, name: str | None = None, metadata: Json | None = None
 ) -> Query:
     query = select_as(Assistant, assistants).where(or_(reach.over(assistants), assistants.c.is_shared))
     if graph_id:
@@ -150,7 +149,7 @@ def matching(
 
 
 def made_by_users(db: Connection, owner_id: str, graph_id: str) -> list[Assistant]:
-    query = matching(Reach(owner_id), graph_id=graph_id).where(assistants.c.owner_id != SYSTEM_OWNER)
+    query = matching(AccessFilter(owner_id), graph_id=graph_id).where(assistants.c.owner_id != SYSTEM_OWNER)
     return all_as(Assistant, db.execute(query.order_by(assistants.c.name)))
 
 

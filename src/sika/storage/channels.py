@@ -10,8 +10,7 @@ from sqlalchemy import ColumnElement, Connection, and_, select
 
 from sika.errors import NotFoundError
 from sika.storage.records import Json, User, now
-from sika.storage.rows import all_as, columns_of, first_as, select_as
-from sika.storage.sqltypes import upsert
+from sika.storage.sql import all_as, columns_of, first_as, select_as, upsert
 from sika.storage.tables import channel_codes as codes
 from sika.storage.tables import channel_conversations as conversations
 from sika.storage.tables import channel_exchanges as exchanges

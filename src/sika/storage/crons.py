@@ -6,31 +6,30 @@ from typing import Any
 from sqlalchemy import Connection
 
 from sika.errors import LimitError, NotFoundError
-from sika.storage.reach import Reach
+from sika.storage.access import AccessFilter
 from sika.storage.records import Cron, Json, now
-from sika.storage.rows import Query, all_as, columns_of, count, first_as, select_as
-from sika.storage.sqltypes import contains
+from sika.storage.sql import Query, all_as, columns_of, contains, count, first_as, select_as
 from sika.storage.tables import crons
 
 MAX_PER_USER = 200
 
 
 def add(db: Connection, cron: Cron) -> Cron:
-    if count(db, matching(Reach(cron.owner_id))) >= MAX_PER_USER:
+    if count(db, matching(AccessFilter(cron.owner_id))) >= MAX_PER_USER:
         raise LimitError(f"A user can have {MAX_PER_USER} crons. Delete one first.")
     db.execute(crons.insert(), columns_of(cron))
     return cron
 
 
 def get(db: Connection, owner_id: str, cron_id: str, *, lock: bool = False) -> Cron:
-    query = matching(Reach(owner_id)).where(crons.c.cron_id == cron_id)
+    query = matching(AccessFilter(owner_id)).where(crons.c.cron_id == cron_id)
     if cron := first_as(Cron, db.execute(query.with_for_update() if lock else query)):
         return cron
     raise NotFoundError("Cron", cron_id)
 
 
 def matching(
-    reach: Reach,
+    reach: AccessFilter,
     *,
     assistant_id: str | None = None,
     thread_id: str | None = None,

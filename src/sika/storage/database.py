@@ -1,4 +1,6 @@
-"""Runs queries off the event loop.
+"""What differs between SQLite and PostgreSQL, for `Database` and the checkpointer.
+
+Runs queries off the event loop.
 
 A query is a plain function of a connection, and a whole transaction makes one trip to a thread. An async
 driver makes several trips for each statement, and would hold the write lock while the loop does other work.
@@ -10,16 +12,46 @@ from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
 from functools import partial
 from pathlib import Path
-from typing import Concatenate, ParamSpec, Self, TypeVar
+from typing import Any, Concatenate, ParamSpec, Protocol, Self, TypeVar
 
 import orjson
 from sqlalchemy import Connection, NullPool, create_engine
 
+from sika.concurrency import BatchingExecutor
 from sika.config.settings import DatabaseSettings
-from sika.errors import DiskFullError, OutageError, SetupError, SikaError
-from sika.lanes import Lane
-from sika.storage.backend import backend_for
+from sika.errors import DiskFullError, OutageError, SetupError, SikaError, UnavailableError, needing_extra
+from sika.storage.checkpoints.tables import CheckpointTables
 from sika.storage.migrations import UnknownRevisionError, make_current
+from sika.storage.sqlite import Sqlite
+
+
+class Backend(Protocol):
+    name: str  # for messages, so with no password
+    engine_url: str
+    writers: int
+
+    def connect(self) -> Any:
+        """A connection of the driver's, on which each statement commits by itself."""
+
+    def begin(self, db: Connection) -> None: ...
+
+    def migrate(self, upgrade: Callable[[], None]) -> None:
+        """Calls `upgrade` while no other process does, and sets up what Alembic does not."""
+
+    def unavailable(self, error: Exception) -> UnavailableError | None:
+        """What to tell the caller, if `error` is the database's trouble and not the query's."""
+
+    def checkpoint_tables(self) -> CheckpointTables: ...
+
+
+def backend_for(home: Path, settings: DatabaseSettings) -> Backend:
+    """Blocks."""
+    if settings.backend == "sqlite":
+        return Sqlite(home)
+    with needing_extra("cluster", "PostgreSQL"):
+        from sika.storage.postgres import Postgres
+    return Postgres(settings)
+
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -37,8 +69,8 @@ class Database:
             hide_parameters=True,
         )
         self._connections: dict[int, Connection] = {}
-        self._readers = Lane("sika-read", settings.pool_size)
-        self._writers = Lane("sika-write", self.backend.writers)
+        self._readers = BatchingExecutor("sika-read", settings.pool_size)
+        self._writers = BatchingExecutor("sika-write", self.backend.writers)
 
     @classmethod
     @asynccontextmanager

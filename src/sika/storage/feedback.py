@@ -9,7 +9,7 @@ from sqlalchemy import Connection
 from sika.errors import NotFoundError
 from sika.storage import runs
 from sika.storage.records import Feedback, now
-from sika.storage.rows import all_as, columns_of, select_as
+from sika.storage.sql import all_as, columns_of, select_as
 from sika.storage.tables import feedback
 
 

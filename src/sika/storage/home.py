@@ -9,7 +9,7 @@ from uuid import uuid4
 from sqlalchemy import Connection, text
 
 from sika.errors import SetupError
-from sika.storage.sqltypes import lock_name
+from sika.storage.sql import lock_name
 
 ID_FILE = "home.id"
 

@@ -7,7 +7,7 @@ from sqlalchemy import Connection, select
 
 from sika.errors import LimitError
 from sika.storage.records import now
-from sika.storage.sqltypes import lock_table
+from sika.storage.sql import lock_table
 from sika.storage.tables import login_attempts
 
 _WINDOW = timedelta(minutes=5)

@@ -6,8 +6,7 @@ from dataclasses import replace
 from sqlalchemy import Connection, bindparam, literal, select
 
 from sika.storage.records import MessageRow, Thread
-from sika.storage.rows import all_as, columns_of, select_as
-from sika.storage.sqltypes import contains
+from sika.storage.sql import all_as, columns_of, contains, select_as
 from sika.storage.tables import messages
 
 _OF_THREAD = messages.c.thread_id == bindparam("thread")

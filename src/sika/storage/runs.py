@@ -8,9 +8,9 @@ from typing import Any
 from sqlalchemy import Connection, bindparam, func, or_, select
 
 from sika.errors import ConflictError, LostOwnershipError, NotFoundError
-from sika.storage.reach import Reach
+from sika.storage.access import AccessFilter
 from sika.storage.records import TRANSITIONS, Fence, Run, RunStatus, StopReason, Visibility, now
-from sika.storage.rows import all_as, columns_of, first_as, select_as
+from sika.storage.sql import all_as, columns_of, first_as, select_as
 from sika.storage.tables import IS_ACTIVE, runs, threads, users
 
 _OWNED = (
@@ -103,7 +103,7 @@ def of_thread(
 
 
 def of_owner(
-    db: Connection, reach: Reach, *, status: RunStatus | None, limit: int, offset: int
+    db: Connection, reach: AccessFilter, *, status: RunStatus | None, limit: int, offset: int
 ) -> list[tuple[Run, str | None]]:
     """Newest first, each with the title of its thread."""
     query = (

@@ -8,7 +8,7 @@ from sqlalchemy import Connection
 
 from sika.errors import UnavailableError
 from sika.storage.checkpoints.on_sqlite import FILE_NAME, SqliteTables, sqlite_unavailable
-from sika.storage.sqltypes import sqlite_json_contains
+from sika.storage.sql import sqlite_json_contains
 
 
 class Sqlite:

@@ -21,8 +21,8 @@ from langgraph.store.base import (
 )
 from sqlalchemy import Connection
 
+from sika.concurrency import run_on_loop
 from sika.errors import InvalidInputError, UnavailableError
-from sika.lanes import wait_on
 from sika.storage import runs, store_items
 from sika.storage.database import Database
 from sika.storage.records import Fence
@@ -64,7 +64,7 @@ class _UserStore(BaseStore):
         self._owner_id = owner_id
 
     def batch(self, ops: Iterable[Op]) -> list[Result]:
-        return wait_on(self._loop, self.abatch(ops))
+        return run_on_loop(self._loop, self.abatch(ops))
 
     async def abatch(self, ops: Iterable[Op]) -> list[Result]:
         return [await (self._put(op) if isinstance(op, PutOp) else self._read(op)) for op in ops]

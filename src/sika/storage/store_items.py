@@ -14,7 +14,7 @@ from langgraph.store.memory import _does_match
 from sqlalchemy import ColumnElement, Connection, Row, and_, or_, select
 
 from sika.storage.records import now
-from sika.storage.sqltypes import upsert
+from sika.storage.sql import upsert
 from sika.storage.tables import store_items as items
 
 Scorer = Callable[[bytes], float]

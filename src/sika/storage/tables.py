@@ -20,7 +20,7 @@ from sqlalchemy import (
 )
 
 from sika.storage.records import RunStatus, StopReason, ThreadStatus, TokenKind, Visibility
-from sika.storage.sqltypes import Timestamp, text_enum
+from sika.storage.sql import Timestamp, text_enum
 
 schema = MetaData()
 

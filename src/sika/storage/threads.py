@@ -1,4 +1,7 @@
-"""Queries on threads. Each one that a request can reach takes the owner."""
+"""Queries on threads. Each one that a request can reach takes the owner.
+
+Queries for the threads that have not changed for a long time.
+"""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -6,15 +9,14 @@ from datetime import datetime, timedelta
 from typing import Any
 from uuid import uuid4
 
-from sqlalchemy import Connection, bindparam, exists, or_
+from sqlalchemy import ColumnElement, Connection, and_, bindparam, exists, or_, select
 from sqlalchemy.exc import IntegrityError
 
 from sika.errors import ConflictError, NotFoundError
-from sika.storage.reach import Reach
+from sika.storage.access import AccessFilter
 from sika.storage.records import TRANSITIONS, Json, Thread, ThreadStatus, TitleSource, Visibility, now
-from sika.storage.rows import Query, all_as, columns_of, first_as, select_as
-from sika.storage.sqltypes import contains, lock_name
-from sika.storage.tables import runs, threads
+from sika.storage.sql import Query, all_as, columns_of, contains, first_as, lock_name, select_as
+from sika.storage.tables import crons, runs, threads
 
 _BY_ID = select_as(Thread, threads).where(threads.c.thread_id == bindparam("id"))
 _LOCK = _BY_ID.with_for_update(key_share=True)
@@ -133,7 +135,7 @@ def title_of(db: Connection, thread_id: str) -> str | None:
 
 
 def matching(
-    reach: Reach,
+    reach: AccessFilter,
     *,
     ids: Sequence[str] | None = None,
     status: ThreadStatus | None = None,
@@ -189,3 +191,35 @@ def is_disposable(db: Connection, thread_id: str) -> bool:
 
 def erase(db: Connection, thread_id: str) -> None:
     db.execute(threads.delete().where(threads.c.thread_id == thread_id))
+
+
+_HAS_CRON = exists().where(crons.c.thread_id == threads.c.thread_id)
+
+
+def _is_idle_since(cutoff: datetime) -> ColumnElement[bool]:
+    return and_(threads.c.visibility == Visibility.LISTED, threads.c.updated_at < cutoff, ~HAS_WORK_LEFT)
+
+
+def _is_deletable(cutoff: datetime) -> ColumnElement[bool]:
+    return and_(_is_idle_since(cutoff), threads.c.expires_at.is_(None), ~_HAS_CRON)
+
+
+def deletable(db: Connection, cutoff: datetime, limit: int) -> list[str]:
+    return list(db.scalars(select(threads.c.thread_id).where(_is_deletable(cutoff)).limit(limit)))
+
+
+def mark_deleted(db: Connection, thread_ids: list[str], cutoff: datetime) -> int:
+    """Asks again in the same statement, since a thread may have been used after it was found."""
+    still_old = threads.update().where(threads.c.thread_id.in_(thread_ids), _is_deletable(cutoff))
+    return db.execute(still_old.values(visibility=Visibility.DELETED)).rowcount
+
+
+def prunable(db: Connection, cutoff: datetime, after: Thread | None, limit: int) -> list[Thread]:
+    """The longest idle first."""
+    changed, thread_id = threads.c.updated_at, threads.c.thread_id
+    query = select_as(Thread, threads).where(_is_idle_since(cutoff), threads.c.graph_id.is_not(None))
+    if after:
+        query = query.where(
+            or_(changed > after.updated_at, and_(changed == after.updated_at, thread_id > after.thread_id))
+        )
+    return all_as(Thread, db.execute(query.order_by(changed, thread_id).limit(limit)))

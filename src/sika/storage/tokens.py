@@ -6,7 +6,7 @@ from sqlalchemy import Connection, bindparam
 
 from sika.errors import LimitError, NotFoundError
 from sika.storage.records import Token, TokenKind, User, now
-from sika.storage.rows import all_as, columns_of, select_as
+from sika.storage.sql import all_as, columns_of, select_as
 from sika.storage.tables import tokens, users
 
 MAX_PERSONAL = 200

@@ -1,18 +1,55 @@
-"""The tokens that runs spend. A run's `usage` has an entry for each model and caller."""
+"""The tokens that each user spends on each day, in UTC. Deleting a thread takes nothing off.
+
+The tokens that runs spend. A run's `usage` has an entry for each model and caller.
+"""
 
 from collections.abc import Iterable
+from datetime import timedelta
 
 from langchain_core.messages import BaseMessage
-from sqlalchemy import Connection, select
+from sqlalchemy import Connection, func, select, text
 
-from sika.storage import daily_usage, threads
-from sika.storage.daily_usage import COUNTS
-from sika.storage.records import Json
-from sika.storage.tables import runs
+from sika.storage import threads
+from sika.storage.records import Json, now
+from sika.storage.tables import daily_usage, runs, users
+
+COUNTS = tuple(column.name for column in daily_usage.columns if not column.primary_key)
+
+_ADD = text(
+    f"INSERT INTO daily_usage (owner_id, day, model, {', '.join(COUNTS)}) "
+    f"VALUES (:owner_id, :day, :model, {', '.join(f':{name}' for name in COUNTS)}) "
+    "ON CONFLICT (owner_id, day, model) DO UPDATE SET "
+    + ", ".join(f"{name} = daily_usage.{name} + excluded.{name}" for name in COUNTS)
+)
+
+
+def _day(ago: int = 0) -> str:
+    return (now().date() - timedelta(days=ago)).isoformat()
+
+
+def add(db: Connection, owner_id: str, entries: Iterable[Json]) -> None:
+    for entry in entries:
+        db.execute(_ADD, entry | {"owner_id": owner_id, "day": _day()})
+
+
+def spent_today(db: Connection, owner_id: str) -> int:
+    spent = func.sum(daily_usage.c.input_tokens + daily_usage.c.output_tokens)
+    return int(
+        db.scalar(select(spent).where(daily_usage.c.owner_id == owner_id, daily_usage.c.day == _day())) or 0
+    )
+
+
+def of_last_days(db: Connection, owner_id: str | None, days: int) -> list[Json]:
+    """A row for each user, day and model. With no owner, everyone's."""
+    query = select(daily_usage, users.c.email).join(users).where(daily_usage.c.day > _day(ago=days))
+    if owner_id:
+        query = query.where(daily_usage.c.owner_id == owner_id)
+    return [row._asdict() for row in db.execute(query.order_by(daily_usage.c.day, users.c.email))]
+
 
 LEAD_AGENT, SUBAGENT, MIDDLEWARE = CALLERS = ("lead_agent", "subagent", "middleware")
 # On a model call that is not part of the conversation.
-ASIDE_TAG = "sika:aside"
+AUXILIARY_TAG = "sika:aside"
 
 # In the metadata of all that a sub-agent does.
 SUBAGENT_MARK = "is_subagent"
@@ -66,7 +103,7 @@ def add_to_run(db: Connection, thread_id: str, run_id: str, entries: list[Json])
         db.execute(
             runs.update().where(runs.c.run_id == run_id).values(usage=combined([*run.usage, *entries]))
         )
-        daily_usage.add(db, run.owner_id, entries)
+        add(db, run.owner_id, entries)
 
 
 def of_thread(db: Connection, owner_id: str, thread_id: str) -> list[list[Json]]:

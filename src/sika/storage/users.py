@@ -8,8 +8,7 @@ from sqlalchemy.exc import IntegrityError
 
 from sika.errors import AuthError, ConflictError, NotFoundError
 from sika.storage.records import SOLE_USER, User
-from sika.storage.rows import all_as, columns_of, first_as, select_as
-from sika.storage.sqltypes import lock_table
+from sika.storage.sql import all_as, columns_of, first_as, lock_table, select_as
 from sika.storage.tables import assistants, users
 
 _USERS = select_as(User, users).order_by(users.c.created_at)

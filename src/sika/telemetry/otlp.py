@@ -9,7 +9,7 @@ from opentelemetry.sdk.trace import Span, SpanProcessor, TracerProvider
 from opentelemetry.sdk.trace.export import BatchSpanProcessor
 from opentelemetry.sdk.trace.sampling import ParentBased, TraceIdRatioBased
 
-from sika.config.operations import OtelSettings
+from sika.config.settings import OtelSettings
 
 _PATH = "/v1/traces"
 # A collector that is down holds up a shutdown for about this long.

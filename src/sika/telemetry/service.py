@@ -7,12 +7,11 @@ from datetime import datetime
 from typing import TYPE_CHECKING
 
 from sika.config.live import LiveConfig
-from sika.config.operations import OtelSettings
+from sika.config.settings import OtelSettings
 from sika.errors import needing_extra
 from sika.storage.records import Run
-from sika.telemetry.board import POST_SECONDS, Board
-from sika.telemetry.metrics import Metrics
-from sika.telemetry.runs import RunWatch
+from sika.telemetry.metrics import POST_SECONDS, Metrics, SharedMetrics
+from sika.telemetry.runs import RunTelemetry
 
 if TYPE_CHECKING:
     from opentelemetry.sdk.trace import TracerProvider
@@ -23,12 +22,12 @@ class Telemetry:
 
     def __init__(self, config: LiveConfig) -> None:
         self.metrics = Metrics()
-        self.board = Board(config.locations.home, self.metrics.registry)
+        self.shared_metrics = SharedMetrics(config.locations.home, self.metrics.registry)
         self.traces = _traces(config.settings.otel)
         self._tracer = self.traces.get_tracer("sika") if self.traces else None
 
-    def watch(self, run: Run, due_since: datetime) -> AbstractContextManager[RunWatch]:
-        return RunWatch(self.metrics, run, due_since).over(self._tracer)
+    def watch(self, run: Run, due_since: datetime) -> AbstractContextManager[RunTelemetry]:
+        return RunTelemetry(self.metrics, run, due_since).over(self._tracer)
 
     @asynccontextmanager
     async def running(self) -> AsyncIterator[None]:
@@ -42,10 +41,10 @@ class Telemetry:
                 await asyncio.to_thread(self.traces.shutdown)
 
     async def _keep_posting(self) -> None:
-        await asyncio.to_thread(self.board.clear_stale)
+        await asyncio.to_thread(self.shared_metrics.clear_stale)
         while True:
             await asyncio.sleep(POST_SECONDS)
-            await asyncio.to_thread(self.board.post)
+            await asyncio.to_thread(self.shared_metrics.post)
 
 
 def _traces(settings: OtelSettings) -> "TracerProvider | None":

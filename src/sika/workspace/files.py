@@ -24,7 +24,7 @@ _NO_LINKS = os.O_NOFOLLOW | os.O_CLOEXEC
 
 
 @dataclass(frozen=True)
-class Entry:
+class FileInfo:
     path: VirtualPath
     status: os.stat_result
 
@@ -101,7 +101,7 @@ class ThreadFiles:
         with _explained(path), self._folder(path.parent) as folder:
             os.unlink(_name(path), dir_fd=folder)
 
-    def entries(self, path: VirtualPath) -> list[Entry]:
+    def entries(self, path: VirtualPath) -> list[FileInfo]:
         branches = self.skills.branches(path.parts) if path.root == SKILLS else {}
         found = {}
         with (
@@ -113,14 +113,14 @@ class ThreadFiles:
             for item in listing:
                 name = os.fsencode(item.name).decode(errors="replace")
                 with suppress(FileNotFoundError):
-                    found[item.name] = Entry(path / name, item.stat(follow_symlinks=False))
+                    found[item.name] = FileInfo(path / name, item.stat(follow_symlinks=False))
         for name, graft in branches.items():
             with suppress(OSError):
-                found[name] = Entry(path / name, graft.stat())
+                found[name] = FileInfo(path / name, graft.stat())
         shown = (entry for entry in found.values() if not entry.name.startswith(DRAFT_PREFIX))
         return sorted(shown, key=lambda entry: entry.name)
 
-    def walk(self, path: VirtualPath, depth: int = MAX_DEPTH) -> Iterator[Entry]:
+    def walk(self, path: VirtualPath, depth: int = MAX_DEPTH) -> Iterator[FileInfo]:
         for entry in self.entries(path):
             yield entry
             if entry.is_folder and depth > 1:

@@ -18,7 +18,7 @@ from sika.config.live import LiveConfig
 from sika.errors import InvalidInputError, NotFoundError
 from sika.workspace import paths
 from sika.workspace.conversion import DOCUMENT_EXTENSIONS, ConversionError, Converter
-from sika.workspace.files import DRAFT_PREFIX, Entry, ThreadFiles
+from sika.workspace.files import DRAFT_PREFIX, FileInfo, ThreadFiles
 from sika.workspace.paths import VirtualPath
 
 MAX_NAME_BYTES = 240
@@ -108,7 +108,7 @@ class Uploads:
         await asyncio.gather(*self._converting.values(), return_exceptions=True)
 
     def _list(self, files: ThreadFiles) -> list[Upload]:
-        entries: list[Entry] = []
+        entries: list[FileInfo] = []
         results: set[VirtualPath] = set()
         with suppress(NotFoundError):
             entries = files.entries(_UPLOADS)

@@ -17,7 +17,7 @@ from langgraph.types import Command, interrupt
 from pydantic import BaseModel, Field, ValidationError
 
 from sika.agent.messages import joined, tool_error, with_content
-from sika.agent.middleware.chain import (
+from sika.agent.middleware.base import (
     Middleware,
     ModelHandler,
     ModelResult,

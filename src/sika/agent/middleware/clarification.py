@@ -8,8 +8,8 @@ from langchain.tools import ToolRuntime, tool
 from langchain_core.messages import HumanMessage, ToolMessage, convert_to_messages
 from langgraph.types import Command, Interrupt, interrupt
 
-from sika.agent.middleware.offering import Offering
-from sika.agent.tools.making import Unlisted
+from sika.agent.middleware.base import Offering
+from sika.agent.tools.definitions import Unlisted
 
 Kind = Literal["missing_info", "ambiguous_requirement", "approach_choice", "risk_confirmation", "suggestion"]
 

@@ -7,7 +7,7 @@ from typing import Any
 from langchain.agents.middleware import AgentMiddleware, ModelResponse
 from langchain_core.messages import AIMessage, HumanMessage, convert_to_messages
 
-from sika.agent.middleware.chain import (
+from sika.agent.middleware.base import (
     Middleware,
     ModelHandler,
     ModelResult,

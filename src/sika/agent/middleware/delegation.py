@@ -9,11 +9,11 @@ from langchain.tools import ToolRuntime
 from langchain_core.messages import AIMessage, AnyMessage, HumanMessage, ToolMessage
 from langgraph.types import Command
 
+from sika.agent.context import run_options
 from sika.agent.loop import Graph
 from sika.agent.messages import last_human, shortened
-from sika.agent.middleware.offering import Offering
-from sika.agent.scope import run_options
-from sika.agent.tools.making import Unlisted, as_tool
+from sika.agent.middleware.base import Offering
+from sika.agent.tools.definitions import Unlisted, as_tool
 from sika.config.middleware import DelegationSettings
 from sika.errors import SikaError
 from sika.storage.usage import SUBAGENT_MARK

@@ -1,21 +1,48 @@
-"""Offers the tools of the MCP servers. They are looked up at each call, so the graph knows none of them."""
+"""Brings the MCP servers and skills up to date, once for all the middleware and tools inside it.
+
+Offers the tools of the MCP servers. They are looked up at each call, so the graph knows none of them.
+"""
 
 import textwrap
 from collections.abc import Collection
 
 from langchain.tools.tool_node import ToolCallRequest
 
-from sika.agent.middleware.chain import ToolHandler, ToolResult
-from sika.agent.middleware.source import ContextSource, Tool, name_of
-from sika.agent.scope import run_options
+from sika.agent.context import run_options
+from sika.agent.middleware.base import (
+    ContextSource,
+    Middleware,
+    ModelHandler,
+    ModelResult,
+    Request,
+    Tool,
+    ToolHandler,
+    ToolResult,
+    name_of,
+)
 from sika.agent.tools import lookup
-from sika.agent.tools.making import as_tool
+from sika.agent.tools.definitions import as_tool
 from sika.agent.tools.mcp import McpTool
-from sika.extensions.mcp.server import McpServer
-from sika.extensions.mcp.servers import McpServers
-from sika.extensions.mcp.tools import RemoteTool, plain
+from sika.extensions.mcp.servers import McpServer, McpServers, RemoteTool, plain
+from sika.extensions.service import Extensions
 from sika.models.model import Model
 from sika.workspace.workspaces import Workspaces
+
+
+class FreshExtensions(Middleware):
+    def __init__(self, extensions: Extensions) -> None:
+        self._extensions = extensions
+
+    async def awrap_model_call(self, request: Request, handler: ModelHandler) -> ModelResult:
+        await self._extensions.refresh()
+        return await handler(request)
+
+    async def awrap_tool_call(self, request: ToolCallRequest, handler: ToolHandler) -> ToolResult:
+        # A run that resumes starts here, and its server may have been disabled while it was paused.
+        if request.tool is None:
+            await self._extensions.refresh()
+        return await handler(request)
+
 
 # Past either of these, the model looks tools up in place of being sent them all.
 _MAX_SENT = 32

@@ -4,10 +4,9 @@ from collections.abc import Collection, Mapping
 
 from langchain.tools.tool_node import ToolCallRequest
 
+from sika.agent.context import run_options
 from sika.agent.messages import tool_error
-from sika.agent.middleware.chain import ToolHandler, ToolResult
-from sika.agent.middleware.source import ContextSource, Tool, name_of
-from sika.agent.scope import run_options
+from sika.agent.middleware.base import ContextSource, Tool, ToolHandler, ToolResult, name_of
 from sika.models.model import Model
 
 

@@ -5,12 +5,11 @@ from collections.abc import Collection, Mapping, Sequence
 
 from langchain_core.messages import AIMessage, AnyMessage, HumanMessage
 
-from sika.agent.middleware.source import Attachment, ContextSource
-from sika.agent.scope import run_options
+from sika.agent.context import run_options
+from sika.agent.middleware.base import Attachment, ContextSource
 from sika.agent.state import ThreadState
-from sika.extensions.skills.library import Skills
+from sika.extensions.skills.library import Skill, Skills
 from sika.extensions.skills.manifest import MAX_DESCRIPTION
-from sika.extensions.skills.search import Skill
 
 _INSTRUCTIONS = """\
 # Skills

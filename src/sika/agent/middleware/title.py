@@ -5,10 +5,10 @@ from contextlib import suppress
 from langchain_core.messages import HumanMessage
 from sqlalchemy import Connection
 
-from sika.agent.asides import ask_aside, filled
-from sika.agent.host import Host
-from sika.agent.middleware.chain import Middleware, ModelHandler, ModelResult, Request, updating
-from sika.agent.scope import run_fence, run_options
+from sika.agent.auxiliary import auxiliary_call, filled
+from sika.agent.context import run_fence, run_options
+from sika.agent.dependencies import AgentDependencies
+from sika.agent.middleware.base import Middleware, ModelHandler, ModelResult, Request, updating
 from sika.config.middleware import TitleSettings
 from sika.errors import LostOwnershipError
 from sika.models.catalog import ModelCatalog
@@ -28,10 +28,10 @@ _SECONDS = 60
 
 
 class Title(Middleware):
-    def __init__(self, settings: TitleSettings, models: ModelCatalog, host: Host) -> None:
+    def __init__(self, settings: TitleSettings, models: ModelCatalog, deps: AgentDependencies) -> None:
         self._settings = settings
         self._models = models
-        self._host = host
+        self._deps = deps
 
     async def awrap_model_call(self, request: Request, handler: ModelHandler) -> ModelResult:
         if request.state.get("title"):
@@ -39,7 +39,7 @@ class Title(Middleware):
         question = next(
             (m.text for m in request.state["messages"] if isinstance(m, HumanMessage) and m.text.strip()), ""
         )
-        title, database, options = self._fit(question), self._host.database, run_options()
+        title, database, options = self._fit(question), self._deps.database, run_options()
         if not title:
             return await handler(request)
         try:
@@ -47,13 +47,13 @@ class Title(Middleware):
         except BaseException:
             # A failed or stopped step changes no state, but the thread is listed all the same.
             if database:
-                self._host.in_background(
+                self._deps.in_background(
                     database.write(_offer, options["thread_id"], run_fence(), title, TitleSource.STATE)
                 )
             raise
         if database and self._settings.model_name:
             answer = response.result[0].text
-            self._host.in_background(
+            self._deps.in_background(
                 self._improve(database, options["thread_id"], run_fence(), question, answer)
             )
         return updating(response, {"title": title})
@@ -67,7 +67,7 @@ class Title(Middleware):
             user_msg=question[:_EXCERPT_CHARS],
             assistant_msg=answer[:_EXCERPT_CHARS],
         )
-        reply = await ask_aside(self._models, self._settings.model_name, prompt, _SECONDS)
+        reply = await auxiliary_call(self._models, self._settings.model_name, prompt, _SECONDS)
         spent = usage.of_reply(reply, self._settings.model_name or "", usage.MIDDLEWARE)
         await database.write(usage.add_to_run, thread_id, fence.run_id, [spent])
         if title := self._fit(reply.text.strip().splitlines()[0].strip("#*\"'“”「」 ")):

@@ -8,8 +8,8 @@ from langchain.tools import ToolRuntime, tool
 from langchain_core.messages import AnyMessage, ToolMessage
 from langgraph.types import Command
 
-from sika.agent.middleware.offering import Offering
-from sika.agent.scope import run_options
+from sika.agent.context import run_options
+from sika.agent.middleware.base import Offering
 from sika.agent.state import ThreadState, Todo
 
 

@@ -8,9 +8,9 @@ from langchain.tools import ToolRuntime
 from langchain_core.messages import AnyMessage, HumanMessage, ToolMessage
 from langgraph.types import Command
 
-from sika.agent.middleware.offering import Offering
-from sika.agent.scope import run_options, thread_files
-from sika.agent.tools.making import as_tool
+from sika.agent.context import run_options, thread_files
+from sika.agent.middleware.base import Offering
+from sika.agent.tools.definitions import as_tool
 from sika.config.section import MIB
 from sika.models.catalog import ModelCatalog
 from sika.models.model import Model

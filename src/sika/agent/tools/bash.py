@@ -1,6 +1,6 @@
 """The `bash` tool."""
 
-from sika.agent.scope import thread_files
+from sika.agent.context import thread_files
 from sika.errors import InvalidInputError, SikaError
 from sika.workspace.sandbox.shell import Shell
 from sika.workspace.workspaces import Workspaces

@@ -1,18 +1,52 @@
-"""Tools in the form in which a provider is sent them."""
+"""Makes tools, and remembers their arguments: working those out is most of the cost of a config reload.
+
+Tools in the form in which a provider is sent them.
+"""
 
 import logging
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Callable, Hashable, Sequence
+from functools import cache
+from inspect import iscoroutinefunction
+from typing import Annotated, Any, TypeVar
 
-from langchain_core.tools import BaseTool
+from langchain_core.tools import ArgsSchema, BaseTool, StructuredTool, create_schema_from_function
+from langchain_core.tools import tool as make_tool
 from langchain_core.utils.function_calling import convert_to_openai_tool
+from pydantic.json_schema import SkipJsonSchema
 
-from sika.agent.middleware.source import Tool
+from sika.agent.middleware.base import Tool
 from sika.agent.tools.mcp import McpTool
 from sika.models import tokens
 from sika.models.providers import Provider
 from sika.models.tool_schemas import UnusableSchemaError, simplified
 from sika.storage.records import Json
+
+T = TypeVar("T")
+# An argument that works, but is needed too seldom to be described in every request.
+Unlisted = Annotated[T, SkipJsonSchema()]
+
+
+def as_tool(method: Any) -> BaseTool:
+    return StructuredTool.from_function(
+        **{"coroutine" if iscoroutinefunction(method) else "func": method},
+        description=" ".join(method.__doc__.split()),
+        args_schema=_arguments(method.__func__),
+    )
+
+
+def function_as_tool(function: Callable[..., Any]) -> BaseTool:
+    return _remembered(function) if isinstance(function, Hashable) else make_tool(function)
+
+
+@cache
+def _remembered(function: Callable[..., Any]) -> BaseTool:
+    return make_tool(function)
+
+
+@cache
+def _arguments(function: Callable[..., Any]) -> ArgsSchema:
+    return create_schema_from_function(function.__name__, function)
+
 
 logger = logging.getLogger(__name__)
 

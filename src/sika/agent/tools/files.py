@@ -8,9 +8,9 @@ from langchain.tools import ToolRuntime
 from langchain_core.messages import ToolMessage
 from langgraph.types import Command
 
-from sika.agent.host import Host
-from sika.agent.scope import thread_files
-from sika.agent.tools.making import Unlisted
+from sika.agent.context import thread_files
+from sika.agent.dependencies import AgentDependencies
+from sika.agent.tools.definitions import Unlisted
 from sika.config.section import MIB
 from sika.errors import InvalidInputError, NotFoundError, SikaError
 from sika.workspace import paths, text
@@ -22,17 +22,17 @@ _NEVER_TEXT = (".xlsx", ".docx", ".pptx", ".png", ".jpg", ".jpeg", ".gif", ".web
 
 
 class FileTools:
-    def __init__(self, host: Host, max_chars: int) -> None:
-        self._host = host
+    def __init__(self, deps: AgentDependencies, max_chars: int) -> None:
+        self._deps = deps
         self._max_chars = max_chars
 
     async def read_file(self, path: str, start_line: int | None = None, end_line: int | None = None) -> str:
         """Read a file, such as one that the user uploaded: text, PDF or Office."""
         if path.lower().startswith(("http://", "https://")):
             raise InvalidInputError("path", "this is a web address, not a file; read it with web_fetch")
-        files, source = thread_files(self._host.workspaces), paths.parse(path)
+        files, source = thread_files(self._deps.workspaces), paths.parse(path)
         if source.is_inside(paths.UPLOADS):
-            for upload in await self._host.uploads.of(files, converted=True):
+            for upload in await self._deps.uploads.of(files, converted=True):
                 if upload.path == source and upload.problem:
                     raise InvalidInputError(
                         path, f"it could not be converted to text: {upload.problem}; try bash"
@@ -42,12 +42,12 @@ class FileTools:
 
     async def write_file(self, path: str, content: str, append: bool = False) -> str:
         """Write a text file."""
-        files, target = thread_files(self._host.workspaces), _writable(path)
+        files, target = thread_files(self._deps.workspaces), _writable(path)
         if str(target).lower().endswith(_NEVER_TEXT):
             raise InvalidInputError(
                 str(target), "text under this name would not open; make the file with code"
             )
-        async with self._host.editing(files.thread_id):
+        async with self._deps.editing(files.thread_id):
             await asyncio.to_thread(files.create)
             if append:
                 await asyncio.to_thread(_append, files, target, content)
@@ -60,14 +60,14 @@ class FileTools:
         self, path: str, old_str: str, new_str: str, replace_all: Unlisted[bool] = False
     ) -> str:
         """Replace exact text in a file."""
-        files, target = thread_files(self._host.workspaces), _writable(path)
-        async with self._host.editing(files.thread_id):
+        files, target = thread_files(self._deps.workspaces), _writable(path)
+        async with self._deps.editing(files.thread_id):
             count = await asyncio.to_thread(_replace, files, target, old_str, new_str, replace_all)
         return f"Replaced {count} place{'s' * (count > 1)} in {target}."
 
     async def present_files(self, filepaths: list[str], runtime: ToolRuntime[Any, Any]) -> Command[Any]:
         """Give the user finished files from the outputs folder."""
-        files, presented = thread_files(self._host.workspaces), [paths.parse(path) for path in filepaths]
+        files, presented = thread_files(self._deps.workspaces), [paths.parse(path) for path in filepaths]
         for path in presented:
             await asyncio.to_thread(_require_file, files, path)
             if not path.is_inside(paths.OUTPUTS):

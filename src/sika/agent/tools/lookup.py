@@ -15,10 +15,9 @@ from typing import Any
 from langchain.tools.tool_node import ToolCallRequest
 from langchain_core.messages import ToolCall
 
-from sika.agent.middleware.chain import Middleware, ToolHandler, ToolResult
+from sika.agent.middleware.base import Middleware, ToolHandler, ToolResult
 from sika.errors import SikaError
-from sika.extensions.mcp.servers import McpServers
-from sika.extensions.mcp.tools import RemoteTool
+from sika.extensions.mcp.servers import McpServers, RemoteTool
 
 FIND, CALL = "find_tools", "call_tool"
 

@@ -11,9 +11,8 @@ from typing import Any, Self
 
 from langchain_core.tools import BaseTool
 
-from sika.agent.scope import run_owner, thread_files
-from sika.extensions.mcp.server import McpServer
-from sika.extensions.mcp.tools import RemoteTool
+from sika.agent.context import run_owner, thread_files
+from sika.extensions.mcp.servers import McpServer, RemoteTool
 from sika.models.providers import COMPATIBLE, Provider
 from sika.storage.records import Json
 from sika.workspace import paths

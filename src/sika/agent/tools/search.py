@@ -9,12 +9,12 @@ from itertools import islice
 import regex
 from wcmatch import glob as wildcards
 
-from sika.agent.scope import thread_files
+from sika.agent.context import thread_files
+from sika.agent.tools.definitions import Unlisted
 from sika.agent.tools.files import MAX_FILE_BYTES, text_of
-from sika.agent.tools.making import Unlisted
 from sika.errors import InvalidInputError, NotFoundError
 from sika.workspace import paths, text
-from sika.workspace.files import Entry, ThreadFiles
+from sika.workspace.files import FileInfo, ThreadFiles
 from sika.workspace.paths import VirtualPath
 from sika.workspace.uploads import CONVERTED, markdown_of
 from sika.workspace.workspaces import Workspaces
@@ -125,7 +125,7 @@ def _deadline() -> Iterator[Callable[[], float]]:
         ) from None
 
 
-def _name_filter(pattern: str, folder: VirtualPath, left: Callable[[], float]) -> Callable[[Entry], bool]:
+def _name_filter(pattern: str, folder: VirtualPath, left: Callable[[], float]) -> Callable[[FileInfo], bool]:
     """A pattern with no slash matches a name at any depth."""
     flags = wildcards.GLOBSTAR | wildcards.BRACE | wildcards.DOTGLOB | wildcards.MATCHBASE
     sources, _ = wildcards.translate(pattern.removeprefix(f"{folder}/").removeprefix("./"), flags=flags)
@@ -135,7 +135,7 @@ def _name_filter(pattern: str, folder: VirtualPath, left: Callable[[], float]) -
     )
 
 
-def _describe(entry: Entry) -> str:
+def _describe(entry: FileInfo) -> str:
     if entry.is_file:
         return f"{entry.path} ({entry.status.st_size} bytes)"
     return f"{entry.path}/" if entry.is_folder else f"{entry.path} (a link or special file)"

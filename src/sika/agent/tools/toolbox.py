@@ -5,16 +5,15 @@ from typing import Any
 
 from langchain_core.tools import BaseTool
 
-from sika.agent.host import Host
+from sika.agent.dependencies import AgentDependencies
 from sika.agent.tools.bash import Bash
+from sika.agent.tools.definitions import as_tool, function_as_tool
 from sika.agent.tools.files import FileTools
-from sika.agent.tools.making import as_tool, function_as_tool
 from sika.agent.tools.search import SearchTools
 from sika.agent.tools.web_fetch import WebFetch
 from sika.agent.tools.web_search import WebSearch
 from sika.config.imports import blame, import_object
-from sika.config.settings import Settings, ToolSettings
-from sika.config.tools import WebFetchSettings, WebSearchSettings
+from sika.config.settings import Settings, ToolSettings, WebFetchSettings, WebSearchSettings
 from sika.errors import SettingError
 from sika.workspace.sandbox.shell import Shell
 
@@ -47,7 +46,7 @@ def tool_groups(settings: Settings) -> dict[str, set[str]]:
     return _GROUPS | listed
 
 
-def load_tools(settings: Settings, host: Host, shell: Shell | None) -> list[BaseTool]:
+def load_tools(settings: Settings, deps: AgentDependencies, shell: Shell | None) -> list[BaseTool]:
     entries = [ToolSettings(name=name) for name in BUILT_IN] if settings.tools is None else [*settings.tools]
     # A file that the agent can make but not hand over is of no use.
     names = {entry.name for entry in entries}
@@ -58,13 +57,13 @@ def load_tools(settings: Settings, host: Host, shell: Shell | None) -> list[Base
         with blame(("tools", entry.name), "cannot set the tool up"):
             if entry.use:
                 tools.append(_imported(entry, entry.use))
-            elif function := _built_in(entry, settings, host, shell):
+            elif function := _built_in(entry, settings, deps, shell):
                 tools.append(as_tool(function))
     return tools
 
 
 def _built_in(
-    entry: ToolSettings, settings: Settings, host: Host, shell: Shell | None
+    entry: ToolSettings, settings: Settings, deps: AgentDependencies, shell: Shell | None
 ) -> Callable[..., Any] | None:
     """None for a tool that a middleware brings, or that the switches or the machine withhold."""
     if entry.name not in BUILT_IN:
@@ -75,16 +74,16 @@ def _built_in(
         return WebSearch(WebSearchSettings(**entry.arguments)).web_search
     if entry.name == "web_fetch":
         return WebFetch(
-            WebFetchSettings(**entry.arguments), host.converter, settings.middleware.uploads
+            WebFetchSettings(**entry.arguments), deps.converter, settings.middleware.uploads
         ).web_fetch
     if entry.arguments:
         raise SettingError(("tools", entry.name, *entry.arguments), "this tool takes no settings here")
     if entry.name == "task" or not settings.middleware.thread_data.enabled:
         return None
     if entry.name == "bash":
-        return Bash(shell, host.workspaces).bash if shell and not shell.problem else None
-    search = SearchTools(host.workspaces)
-    files = FileTools(host, settings.middleware.sandbox.read_file_output_max_chars)
+        return Bash(shell, deps.workspaces).bash if shell and not shell.problem else None
+    search = SearchTools(deps.workspaces)
+    files = FileTools(deps, settings.middleware.sandbox.read_file_output_max_chars)
     method: Callable[..., Any] = getattr(search if hasattr(search, entry.name) else files, entry.name)
     return method
 

@@ -8,9 +8,9 @@ import aiohttp
 from aiohttp.abc import AbstractResolver
 
 from sika.config.middleware import UploadSettings
-from sika.config.tools import WebFetchSettings
+from sika.config.settings import WebFetchSettings
 from sika.errors import InvalidInputError, SikaError
-from sika.net.public_http import public_session
+from sika.net import public_session
 from sika.workspace import text
 from sika.workspace.conversion import Converter
 

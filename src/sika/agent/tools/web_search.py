@@ -5,8 +5,8 @@ from typing import Any
 
 import aiohttp
 
-from sika.agent.tools.making import Unlisted
-from sika.config.tools import WebSearchSettings
+from sika.agent.tools.definitions import Unlisted
+from sika.config.settings import WebSearchSettings
 from sika.errors import SikaError
 
 _MAX_RESULTS = 20

@@ -7,11 +7,11 @@ from fastapi import Query
 from pydantic import Field
 from sqlalchemy import Connection
 
+from sika.agent.context import Sampling
 from sika.agent.lead import GRAPH_ID
-from sika.agent.options import Sampling
+from sika.api.dependencies import Caller, Services, Sika
 from sika.api.routing import new_router
 from sika.api.schemas.common import Patch
-from sika.api.services import Caller, Services, Sika
 from sika.errors import ConflictError, ForbiddenError, NotFoundError
 from sika.storage import assistants
 from sika.storage.records import SYSTEM_OWNER, Assistant, Json, User

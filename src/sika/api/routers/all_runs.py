@@ -5,12 +5,12 @@ from typing import Annotated
 
 from fastapi import Query, Response
 
+from sika.api.dependencies import LONG_LIVED, Caller, Sika
 from sika.api.responses import JsonResponse
 from sika.api.routers.runs import CancelAction, Joining, LastEventId, RunListing, join_stream
 from sika.api.routing import new_router
 from sika.api.schemas.common import selected
 from sika.api.schemas.runs import RunOut, RunsToCancel, shown_run
-from sika.api.services import LONG_LIVED, Caller, Sika
 from sika.errors import InvalidInputError, NotFoundError
 from sika.storage import runs, threads
 from sika.storage.records import Json, StopReason

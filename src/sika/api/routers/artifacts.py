@@ -9,9 +9,9 @@ from fastapi import Response
 from starlette.responses import FileResponse
 from starlette.types import Receive, Scope, Send
 
+from sika.api.dependencies import Caller, Sika, ThreadId
 from sika.api.routers.uploads import files_of
 from sika.api.routing import new_router
-from sika.api.services import Caller, Sika, ThreadId
 from sika.errors import InvalidInputError
 from sika.workspace import paths, text
 from sika.workspace.files import ThreadFiles

@@ -9,7 +9,8 @@ from fastapi import Query, Response
 from pydantic import Field
 from sqlalchemy import Connection
 
-from sika.agent.options import RunOptions
+from sika.agent.context import RunOptions
+from sika.api.dependencies import Caller, Services, Sika
 from sika.api.responses import JsonResponse
 from sika.api.routing import new_router
 from sika.api.schemas.assistants import (
@@ -22,12 +23,11 @@ from sika.api.schemas.assistants import (
     VersionSearch,
 )
 from sika.api.schemas.common import MAX_INT, selected, shown
-from sika.api.services import Caller, Services, Sika
 from sika.api.vetting import vetted_assistant
 from sika.errors import InvalidInputError, NotFoundError
-from sika.hosting.policy import as_owner
+from sika.hosting.auth import as_owner
 from sika.runtime import drawing
-from sika.storage import assistants, rows, threads
+from sika.storage import assistants, sql, threads
 from sika.storage.records import Assistant, Json, Thread, User
 
 router = new_router("assistants", "/assistants")
@@ -48,7 +48,7 @@ def _changed(sika: Services, assistant: Assistant, value: Json) -> Assistant:
     return assistant
 
 
-async def _matching(sika: Services, user: User, body: AssistantFilter) -> rows.Query:
+async def _matching(sika: Services, user: User, body: AssistantFilter) -> sql.Query:
     value = body.model_dump() | {"metadata": body.metadata or {}}
     reach = await sika.policy.ask(user, "assistants", "search", value)
     return assistants.matching(
@@ -85,7 +85,7 @@ async def create_assistant(body: AssistantCreate, user: Caller, sika: Sika) -> R
 @router.post("/search", response_model=list[AssistantOut])
 async def search_assistants(body: AssistantSearch, user: Caller, sika: Sika) -> Response:
     found = await sika.database.read(
-        rows.page_as, Assistant, await _matching(sika, user, body), body.page(more=1)
+        sql.page_as, Assistant, await _matching(sika, user, body), body.page(more=1)
     )
     more = {"X-Pagination-Next": str(body.offset + body.limit)} if len(found) > body.limit else None
     return JsonResponse(
@@ -95,7 +95,7 @@ async def search_assistants(body: AssistantSearch, user: Caller, sika: Sika) -> 
 
 @router.post("/count")
 async def count_assistants(body: AssistantFilter, user: Caller, sika: Sika) -> int:
-    return await sika.database.read(rows.count, await _matching(sika, user, body))
+    return await sika.database.read(sql.count, await _matching(sika, user, body))
 
 
 @router.get("/{assistant_id}", response_model=AssistantOut)
@@ -127,7 +127,7 @@ async def delete_assistant(assistant_id: str, user: Caller, sika: Sika, delete_t
     if reach:
         query = threads.matching(reach, metadata={"assistant_id": found.assistant_id})
         for thread in await sika.database.read(
-            rows.page_as, Thread, query, rows.Page("thread_id", False, MAX_INT, 0)
+            sql.page_as, Thread, query, sql.Page("thread_id", False, MAX_INT, 0)
         ):
             await sika.remover.delete(as_owner(user, thread.owner_id), thread.thread_id)
 

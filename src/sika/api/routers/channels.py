@@ -7,9 +7,9 @@ from typing import Annotated, Any, Literal
 from pydantic import AfterValidator, BaseModel, Field
 
 from sika.api.config_edits import Text, save_config
+from sika.api.dependencies import Admin, Caller, Services, Sika
 from sika.api.routing import new_router
 from sika.api.schemas.common import Body
-from sika.api.services import Admin, Caller, Services, Sika
 from sika.auth.audit import audit
 from sika.channels import access
 from sika.config.channels import CHANNEL_NAMES, FEISHU_DOMAINS, ChannelName, FeishuSettings

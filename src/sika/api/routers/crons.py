@@ -6,16 +6,16 @@ from uuid import uuid4
 from fastapi import Response
 from sqlalchemy import Connection
 
+from sika.api.dependencies import Caller, Services, Sika, ThreadId, Unvetted
 from sika.api.responses import JsonResponse
 from sika.api.routing import new_router
 from sika.api.schemas.common import selected, shown
 from sika.api.schemas.crons import CronCreate, CronFilter, CronOut, CronPatch, CronSearch
-from sika.api.services import Caller, Services, Sika, ThreadId, Unvetted
 from sika.api.vetting import vetted_run
 from sika.errors import InvalidInputError
 from sika.runtime.graph_user import remembered
-from sika.runtime.request import RunOrder
-from sika.storage import assistants, crons, rows
+from sika.runtime.runs.request import RunSpec
+from sika.storage import assistants, crons, sql
 from sika.storage.records import Cron, Json, User, now
 
 router = new_router("crons")
@@ -44,7 +44,7 @@ async def _made(
         raise InvalidInputError("on_run_completed", "only a cron without a thread deletes its threads")
     if body.input is None and thread_id is None:
         raise InvalidInputError("input", "each run starts on a new thread, and needs an input")
-    order = RunOrder(
+    order = RunSpec(
         thread_id=thread_id or str(uuid4()),
         assistant_id=body.assistant,
         request=body.request(),
@@ -88,7 +88,7 @@ async def _create(sika: Services, user: User, thread_id: str | None, body: CronC
     )
 
 
-async def _matching(sika: Services, user: User, body: CronFilter) -> rows.Query:
+async def _matching(sika: Services, user: User, body: CronFilter) -> sql.Query:
     reach = await sika.policy.ask(
         user, "crons", "search", body.model_dump() | {"metadata": body.metadata or {}}
     )
@@ -112,13 +112,13 @@ async def create_thread_cron(thread_id: ThreadId, body: CronCreate, user: Unvett
 
 @router.post("/runs/crons/search", response_model=list[CronOut])
 async def search_crons(body: CronSearch, user: Caller, sika: Sika) -> Response:
-    found = await sika.database.read(rows.page_as, Cron, await _matching(sika, user, body), body.page())
+    found = await sika.database.read(sql.page_as, Cron, await _matching(sika, user, body), body.page())
     return JsonResponse([selected(_shown(cron), body.select) for cron in found])
 
 
 @router.post("/runs/crons/count")
 async def count_crons(body: CronFilter, user: Caller, sika: Sika) -> int:
-    return await sika.database.read(rows.count, await _matching(sika, user, body))
+    return await sika.database.read(sql.count, await _matching(sika, user, body))
 
 
 @router.get("/runs/crons/{cron_id}", response_model=CronOut)
@@ -147,7 +147,7 @@ async def update_cron(cron_id: str, body: CronPatch, user: Caller, sika: Sika) -
         changed = sika.crons.checked(
             db, owner, replace(new, owner_id=old.owner_id, created_at=old.created_at)
         )
-        return crons.update(db, current, **rows.columns_of(changed))
+        return crons.update(db, current, **sql.columns_of(changed))
 
     return JsonResponse(_shown(await sika.database.write(update)))
 

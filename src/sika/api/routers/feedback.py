@@ -5,9 +5,9 @@ from typing import Literal
 
 from pydantic import BaseModel, Field
 
+from sika.api.dependencies import Caller, Sika, ThreadId
 from sika.api.routing import new_router
 from sika.api.schemas.common import Body, shown
-from sika.api.services import Caller, Sika, ThreadId
 from sika.storage import feedback
 from sika.storage.records import Feedback
 

@@ -6,13 +6,19 @@ import orjson
 from fastapi import Form, Request, Response
 from pydantic import BaseModel, Field
 
-from sika.api.credentials import AUTH_ROUTES, LOGIN_COOKIE, clear_login_cookies, set_login_cookies, token_of
+from sika.api.authentication import (
+    AUTH_ROUTES,
+    LOGIN_COOKIE,
+    clear_login_cookies,
+    set_login_cookies,
+    token_of,
+)
+from sika.api.dependencies import Address, Caller, Sika
 from sika.api.errors import response_to
 from sika.api.responses import JsonResponse
 from sika.api.routing import new_router
 from sika.api.schemas.common import Body
 from sika.api.schemas.users import NewPassword, UserOut
-from sika.api.services import Address, Caller, Sika
 from sika.errors import AuthError, LimitError
 
 router = new_router("auth", AUTH_ROUTES)

@@ -4,12 +4,12 @@ from functools import partial
 
 from pydantic import AliasChoices, BaseModel, Field
 
+from sika.api.dependencies import Admin, Fresh, Sika
 from sika.api.routing import new_router
 from sika.api.schemas.common import Body
-from sika.api.services import Admin, Fresh, Sika
 from sika.auth.audit import audit
-from sika.extensions.mcp.editing import replacing_servers, shown_servers, switching_server
-from sika.extensions.mcp.server import Status
+from sika.extensions.mcp.config import replacing_servers, shown_servers, switching_server
+from sika.extensions.mcp.servers import Status
 from sika.storage.records import Json
 
 router = new_router("mcp", "/mcp")

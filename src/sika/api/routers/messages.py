@@ -5,11 +5,11 @@ from typing import Annotated
 from fastapi import Query, Response
 from pydantic import BaseModel, Field
 
+from sika.api.dependencies import Caller, Services, Sika, ThreadId
 from sika.api.responses import JsonResponse
 from sika.api.routing import new_router
 from sika.api.schemas.common import MAX_INT, shown
 from sika.api.schemas.threads import MessageOut, MessagePageOut
-from sika.api.services import Caller, Services, Sika, ThreadId
 from sika.storage.records import Feedback, Json, MessageRow, User
 
 router = new_router("messages")

@@ -7,20 +7,19 @@ from typing import Annotated
 from pydantic import AfterValidator, AnyHttpUrl, BaseModel, Field
 
 from sika.api.config_edits import Text, save_config
+from sika.api.dependencies import Admin, Services, Sika
 from sika.api.routers.models import model_named
 from sika.api.routing import new_router
 from sika.api.schemas.common import Body, shown, without_nulls
-from sika.api.services import Admin, Services, Sika
 from sika.config import model_list
 from sika.config.editing import Change
 from sika.config.settings import ModelSettings
 from sika.errors import InvalidInputError
 from sika.models import connections
-from sika.models.connections import NO_KEY, PRESETS, ProviderId
+from sika.models.connections import NO_KEY, PRESETS, ProviderId, try_out
 from sika.models.failures import ModelCallError
+from sika.models.merged_stream import HttpPool
 from sika.models.providers import base_url_of
-from sika.models.transport import Transport
-from sika.models.trial import try_out
 from sika.storage.records import Json, User
 
 router = new_router("models", "/config/models")
@@ -168,8 +167,8 @@ async def try_model(body: Trial, sika: Sika, _: Admin) -> TrialResult:
     stored = model_named(sika, body.name) if body.name else None
     model = _changed(stored, _changes(stored, body)) if stored else await _new(sika, body)
     try:
-        async with Transport.open() as transport:
-            warnings = await try_out(await connections.check(model, transport), model.name)
+        async with HttpPool.open() as http_pool:
+            warnings = await try_out(await connections.check(model, http_pool), model.name)
     except ModelCallError as error:
         return TrialResult(ok=False, error=str(error), code=error.code, details=error.details)
     return TrialResult(ok=True, warnings=warnings)
@@ -178,7 +177,7 @@ async def try_model(body: Trial, sika: Sika, _: Admin) -> TrialResult:
 @router.post("", status_code=201)
 async def add_model(body: ModelIn, sika: Sika, admin: Admin) -> ConnectedModel:
     model = await _new(sika, body)
-    await connections.check(model, Transport())
+    await connections.check(model, HttpPool())
     await _save(sika, admin, model.name, partial(model_list.add, model.model_dump(exclude_defaults=True)))
     return _shown(model)
 
@@ -191,7 +190,7 @@ async def make_default(name: str, sika: Sika, admin: Admin) -> None:
 @router.put("/{name:path}")
 async def change_model(name: str, body: ModelIn, sika: Sika, admin: Admin) -> ConnectedModel:
     changes = _changes(stored := model_named(sika, name), body)
-    await connections.check(model := _changed(stored, changes), Transport())
+    await connections.check(model := _changed(stored, changes), HttpPool())
     await _save(sika, admin, name, partial(model_list.update, name, changes))
     return _shown(model)
 

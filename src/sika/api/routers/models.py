@@ -2,9 +2,9 @@
 
 from pydantic import BaseModel
 
+from sika.api.dependencies import Services, Sika
 from sika.api.routing import new_router
 from sika.api.schemas.common import shown
-from sika.api.services import Services, Sika
 from sika.config.defaults import HOW_TO_ADD_A_MODEL
 from sika.config.settings import ModelSettings
 from sika.errors import NotFoundError

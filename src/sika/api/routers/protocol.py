@@ -7,16 +7,15 @@ from pydantic import BaseModel, Field, ValidationError
 from pydantic.alias_generators import to_snake
 
 from sika import errors
-from sika.api.responses import JsonResponse
+from sika.api.dependencies import LONG_LIVED, Services, Sika, ThreadId, Unvetted
+from sika.api.responses import JsonResponse, open_ended_response
 from sika.api.routing import new_router
-from sika.api.run_responses import open_ended_response
 from sika.api.schemas.common import Body, without_nulls
 from sika.api.schemas.runs import RunCreate
-from sika.api.services import LONG_LIVED, Services, Sika, ThreadId, Unvetted
 from sika.api.vetting import vetted_run
-from sika.runtime.bridge import id_before
-from sika.runtime.protocol.stream import Subscription
-from sika.runtime.request import without_reserved
+from sika.runtime.runs.request import without_reserved
+from sika.runtime.streaming.log import id_before
+from sika.runtime.streaming.protocol import Subscription
 from sika.storage import runs, threads
 from sika.storage.records import Json, ThreadStatus, User
 
@@ -26,7 +25,7 @@ _MODES = ["values", "updates", "messages-tuple", "custom", "tasks", "tools", "li
 _SPECIFIED = ("input.inject", "agent.getTree", "state.", "subscription.")
 _CODES: dict[type[Exception], str] = {
     errors.ForbiddenError: "permission_denied",
-    errors.RefusedError: "permission_denied",
+    errors.AuthHandlerError: "permission_denied",
     errors.LimitError: "permission_denied",
     errors.UnavailableError: "unknown_error",
 }

@@ -4,11 +4,10 @@ from typing import Annotated
 
 from fastapi import Body, Response
 
-from sika.api.responses import JsonResponse
+from sika.api.dependencies import LONG_LIVED, Services, Sika, ThreadId, Unvetted
+from sika.api.responses import JsonResponse, events_response, result_response, run_headers
 from sika.api.routing import new_router
-from sika.api.run_responses import events_response, result_response, run_headers
 from sika.api.schemas.runs import BatchedRun, RunCreate, RunOut, shown_run
-from sika.api.services import LONG_LIVED, Services, Sika, ThreadId, Unvetted
 from sika.api.vetting import vetted_run
 from sika.storage.records import Run, User
 

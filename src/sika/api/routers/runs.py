@@ -5,12 +5,11 @@ from typing import Annotated, Literal
 from fastapi import Header, Query, Response
 from pydantic import BaseModel
 
-from sika.api.responses import EVENT_STREAM, JsonResponse
+from sika.api.dependencies import LONG_LIVED, Caller, Sika, ThreadId
+from sika.api.responses import EVENT_STREAM, JsonResponse, events_response, result_response
 from sika.api.routing import new_router
-from sika.api.run_responses import events_response, result_response
 from sika.api.schemas.common import AnyListForm, Limit, Offset, selected
 from sika.api.schemas.runs import RunField, RunOut, StreamModes, shown_run
-from sika.api.services import LONG_LIVED, Caller, Sika, ThreadId
 from sika.storage.records import RunStatus, StopReason
 
 router = new_router("runs", "/threads/{thread_id}/runs")

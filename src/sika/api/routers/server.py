@@ -4,7 +4,7 @@ from fastapi import APIRouter, Request
 from langgraph.version import __version__ as langgraph_version
 from pydantic import BaseModel
 
-from sika.api.services import Admin, Sika
+from sika.api.dependencies import Admin, Sika
 from sika.errors import UnavailableError
 from sika.storage.records import Json
 

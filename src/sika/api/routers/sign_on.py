@@ -7,10 +7,9 @@ from urllib.parse import urlencode
 from fastapi import Query, Request, Response
 from fastapi.responses import RedirectResponse
 
-from sika.api.credentials import AUTH_ROUTES, set_login_cookies
-from sika.api.origins import is_https, public_origin
+from sika.api.authentication import AUTH_ROUTES, is_https, public_origin, set_login_cookies
+from sika.api.dependencies import Address, Services, Sika
 from sika.api.routing import new_router
-from sika.api.services import Address, Services, Sika
 from sika.auth.audit import audit
 from sika.auth.sign_on import FLOW_SECONDS
 from sika.errors import AuthError

@@ -6,15 +6,14 @@ from typing import BinaryIO
 from fastapi import Request
 from pydantic import BaseModel, Field
 
+from sika.api.dependencies import THREAD_ID_PATTERN, Admin, Fresh, Services, Sika
 from sika.api.multipart import MULTIPART_BODY, uploaded_file
 from sika.api.routers.uploads import files_of
 from sika.api.routing import new_router
 from sika.api.schemas.common import Body
-from sika.api.services import THREAD_ID_PATTERN, Admin, Fresh, Services, Sika
 from sika.auth.audit import audit
 from sika.extensions.skills import custom
-from sika.extensions.skills.library import Skills
-from sika.extensions.skills.search import CUSTOM, Problem
+from sika.extensions.skills.library import CUSTOM, Problem, Skills
 from sika.storage.records import User
 from sika.workspace import paths
 

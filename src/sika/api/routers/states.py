@@ -4,10 +4,10 @@ from typing import Annotated
 
 from fastapi import Query, Response
 
+from sika.api.dependencies import Caller, Sika, ThreadId
 from sika.api.responses import JsonResponse
 from sika.api.routing import new_router
 from sika.api.schemas.threads import HistoryQuery, StateFields, StateOut, StateQuery, StateUpdate
-from sika.api.services import Caller, Sika, ThreadId
 from sika.storage.records import Json
 
 router = new_router("state", "/threads/{thread_id}")

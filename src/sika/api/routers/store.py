@@ -8,12 +8,12 @@ from fastapi import Response
 from langgraph.store.base import NOT_PROVIDED
 from pydantic import Field
 
+from sika.api.dependencies import Caller, Services, Sika
 from sika.api.responses import JsonResponse
 from sika.api.routing import new_router
 from sika.api.schemas.common import Body, Limit, Minutes, Offset
-from sika.api.services import Caller, Services, Sika
 from sika.errors import InvalidInputError, NotFoundError
-from sika.hosting.policy import Action
+from sika.hosting.auth import Action
 from sika.storage.records import Json, User
 
 router = new_router("store", "/store")

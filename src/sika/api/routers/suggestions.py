@@ -2,12 +2,12 @@
 
 from pydantic import BaseModel, Field
 
+from sika.api.dependencies import Caller, Sika, ThreadId
 from sika.api.routing import new_router
 from sika.api.schemas.common import Body
-from sika.api.services import Caller, Sika, ThreadId
-from sika.runtime import transcript
-from sika.runtime.limits import require_tokens
-from sika.storage import daily_usage, threads
+from sika.runtime.runs.limits import require_tokens
+from sika.runtime.threads import transcript
+from sika.storage import threads, usage
 
 router = new_router("suggestions")
 
@@ -43,7 +43,7 @@ async def suggest(thread_id: ThreadId, body: SuggestionsIn, user: Caller, sika: 
     questions, spent = await sika.lead_agent.suggest(
         turns, min(body.n, settings.max_suggestions), body.model_name
     )
-    await sika.database.write(daily_usage.add, user.user_id, spent)
+    await sika.database.write(usage.add, user.user_id, spent)
     return {"suggestions": questions}
 
 

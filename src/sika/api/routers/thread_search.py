@@ -6,16 +6,16 @@ from typing import Any
 
 from fastapi import Response
 
+from sika.api.dependencies import Caller, Services, Sika
 from sika.api.responses import JsonResponse
 from sika.api.routing import new_router
 from sika.api.schemas.common import MAX_INT, selected, shown
 from sika.api.schemas.threads import ThreadFilter, ThreadOut, ThreadSearch
-from sika.api.services import Caller, Services, Sika
-from sika.hosting.policy import as_owner
+from sika.hosting.auth import as_owner
 from sika.runtime import wire
-from sika.storage import rows, runs, threads
+from sika.storage import runs, sql, threads
 from sika.storage.records import Json, Thread, User
-from sika.storage.sqltypes import holds
+from sika.storage.sql import holds
 
 router = new_router("threads", "/threads")
 
@@ -23,7 +23,7 @@ _CANDIDATES = 200
 _STEP = re.compile(r"\[(-?\d+)\]|([^.\[]+)")
 
 
-async def _matching(sika: Services, user: User, body: ThreadFilter) -> rows.Query:
+async def _matching(sika: Services, user: User, body: ThreadFilter) -> sql.Query:
     value = body.model_dump() | {"metadata": body.metadata or {}}
     reach = await sika.policy.ask(user, "threads", "search", value)
     return threads.matching(
@@ -36,13 +36,13 @@ async def _values(sika: Services, user: User, thread: Thread) -> Any:
 
 
 async def _with_values(
-    sika: Services, user: User, query: rows.Query, wanted: Json, page: rows.Page
+    sika: Services, user: User, query: sql.Query, wanted: Json, page: sql.Page
 ) -> list[Thread]:
     """The state is in checkpoints, where no query can look."""
     found: list[Thread] = []
     candidates = replace(page, limit=_CANDIDATES, offset=0)
     while len(found) < page.offset + page.limit and (
-        some := await sika.database.read(rows.page_as, Thread, query, candidates)
+        some := await sika.database.read(sql.page_as, Thread, query, candidates)
     ):
         found += [thread for thread in some if holds(wire.plain(await _values(sika, user, thread)), wanted)]
         candidates = replace(candidates, offset=candidates.offset + _CANDIDATES)
@@ -78,7 +78,7 @@ async def search_threads(body: ThreadSearch, user: Caller, sika: Sika) -> Respon
     if body.values:
         found = await _with_values(sika, user, query, body.values, body.page())
     else:
-        found = await sika.database.read(rows.page_as, Thread, query, body.page())
+        found = await sika.database.read(sql.page_as, Thread, query, body.page())
     return JsonResponse([await _shown(sika, user, thread, body) for thread in found])
 
 
@@ -87,6 +87,6 @@ async def count_threads(body: ThreadFilter, user: Caller, sika: Sika) -> int:
     query = await _matching(sika, user, body)
     if body.values:
         return len(
-            await _with_values(sika, user, query, body.values, rows.Page("thread_id", False, MAX_INT, 0))
+            await _with_values(sika, user, query, body.values, sql.Page("thread_id", False, MAX_INT, 0))
         )
-    return await sika.database.read(rows.count, query)
+    return await sika.database.read(sql.count, query)

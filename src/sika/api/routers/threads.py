@@ -6,17 +6,16 @@ from uuid import uuid4
 from fastapi import Header, Query, Response
 from sqlalchemy import Connection
 
-from sika.api.responses import JsonResponse
+from sika.api.dependencies import LONG_LIVED, Caller, Services, Sika, ThreadId, Unvetted
+from sika.api.responses import JsonResponse, open_ended_response
 from sika.api.routers.runs import LastEventId
 from sika.api.routing import new_router
-from sika.api.run_responses import open_ended_response
 from sika.api.schemas.common import AnyListForm, shown
 from sika.api.schemas.threads import ThreadCreate, ThreadOut, ThreadPatch, ThreadPruning
-from sika.api.services import LONG_LIVED, Caller, Services, Sika, ThreadId, Unvetted
 from sika.api.vetting import runnable_assistant
 from sika.errors import SikaError
-from sika.runtime.states import require_idle
-from sika.runtime.thread_following import ThreadStreamMode
+from sika.runtime.streaming.follower import ThreadStreamMode
+from sika.runtime.threads.state import require_idle
 from sika.storage import threads
 from sika.storage.records import Json, Thread, User
 

@@ -4,10 +4,10 @@ from datetime import datetime
 
 from pydantic import BaseModel, Field
 
-from sika.api.credentials import AUTH_ROUTES
+from sika.api.authentication import AUTH_ROUTES
+from sika.api.dependencies import Caller, Sika
 from sika.api.routing import new_router
 from sika.api.schemas.common import Body, shown
-from sika.api.services import Caller, Sika
 from sika.auth.tokens import MAX_DAYS
 
 router = new_router("tokens", f"{AUTH_ROUTES}/tokens")

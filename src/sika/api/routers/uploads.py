@@ -3,9 +3,9 @@
 from fastapi import Request
 from pydantic import BaseModel, Field
 
+from sika.api.dependencies import Caller, Services, Sika, ThreadId
 from sika.api.multipart import MULTIPART_BODY, uploaded_files
 from sika.api.routing import new_router
-from sika.api.services import Caller, Services, Sika, ThreadId
 from sika.storage import threads
 from sika.storage.records import User
 from sika.workspace.files import ThreadFiles

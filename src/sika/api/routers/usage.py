@@ -5,11 +5,11 @@ from typing import Annotated
 from fastapi import Query
 from pydantic import BaseModel
 
-from sika.api.credentials import AUTH_ROUTES
+from sika.api.authentication import AUTH_ROUTES
+from sika.api.dependencies import Admin, Caller, Services, Sika, ThreadId
 from sika.api.routing import new_router
 from sika.api.schemas.runs import token_totals, tokens_by_caller
-from sika.api.services import Admin, Caller, Services, Sika, ThreadId
-from sika.storage import daily_usage, usage
+from sika.storage import usage
 
 router = new_router("usage")
 
@@ -52,7 +52,7 @@ Days = Annotated[int, Query(ge=1, le=366)]
 
 
 async def _by_day(sika: Services, owner_id: str | None, days: int) -> UsageByDay:
-    rows = await sika.database.read(daily_usage.of_last_days, owner_id, days)
+    rows = await sika.database.read(usage.of_last_days, owner_id, days)
     return UsageByDay(
         usage=[DayUsage(user_id=row["owner_id"], **row) for row in rows],
         daily_limit=sika.config.settings.limits.daily_tokens,

@@ -2,11 +2,11 @@
 
 from pydantic import Field
 
-from sika.api.credentials import AUTH_ROUTES
+from sika.api.authentication import AUTH_ROUTES
+from sika.api.dependencies import Admin, Sika
 from sika.api.routing import new_router
 from sika.api.schemas.common import Body, without_nulls
 from sika.api.schemas.users import NewPassword, Role, UserOut
-from sika.api.services import Admin, Sika
 from sika.auth.accounts import new_user
 from sika.errors import InvalidInputError
 

@@ -5,8 +5,8 @@ from typing import Literal
 
 from pydantic import BaseModel, Field
 
+from sika.api.dependencies import THREAD_ID_PATTERN
 from sika.api.schemas.common import MAX_INT, Body, Config, Limit, Offset, Options, Paging
-from sika.api.services import THREAD_ID_PATTERN
 from sika.storage.records import Json
 
 SortField = Literal["assistant_id", "graph_id", "name", "created_at", "updated_at"]

@@ -5,9 +5,9 @@ from typing import Annotated, Any, Literal
 import orjson
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, model_validator
 
-from sika.runtime.request import RunConfig
+from sika.runtime.runs.request import RunConfig
 from sika.storage.records import Json
-from sika.storage.rows import Page
+from sika.storage.sql import Page
 
 MAX_PAGE = 1000
 MAX_INT = 2**31 - 1

@@ -8,6 +8,7 @@ from langgraph.types import Durability
 from pydantic import BaseModel, BeforeValidator, Field, model_validator
 from pydantic.alias_generators import to_snake
 
+from sika.api.dependencies import THREAD_ID_PATTERN
 from sika.api.schemas.common import (
     MAX_PAGE,
     AnyListForm,
@@ -18,10 +19,9 @@ from sika.api.schemas.common import (
     shown,
     without_nulls,
 )
-from sika.api.services import THREAD_ID_PATTERN
 from sika.config.settings import MultitaskStrategy
 from sika.errors import InvalidInputError
-from sika.runtime.request import Breakpoints, RunCommand, RunConfig, RunOrder, RunRequest, StreamMode
+from sika.runtime.runs.request import Breakpoints, RunCommand, RunConfig, RunRequest, RunSpec, StreamMode
 from sika.storage import usage
 from sika.storage.records import Json, Run, RunStatus, StopReason, Visibility
 
@@ -89,7 +89,7 @@ class RunCreate(RunSettings):
     feedback_keys: list[str] = Field(default=[], description="A hint for tracers.")
     langsmith_tracer: Json = Field(default={}, description="A hint for tracers.")
 
-    def order(self, thread_id: str | None, **more: Any) -> RunOrder:
+    def order(self, thread_id: str | None, **more: Any) -> RunSpec:
         """With no thread, on one of its own."""
         create_as: Visibility | None
         if thread_id is None:
@@ -100,7 +100,7 @@ class RunCreate(RunSettings):
             create_as = Visibility.LISTED if self.if_not_exists == "create" else None
         if more.get("background") and self.on_disconnect == "cancel":
             raise InvalidInputError("on_disconnect", "a background run has no connection to lose")
-        return RunOrder(
+        return RunSpec(
             thread_id=thread_id or str(uuid4()),
             assistant_id=self.assistant,
             request=self.request(command=self.command, checkpoint_id=self._start(), **more),

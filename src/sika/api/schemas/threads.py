@@ -6,9 +6,9 @@ from typing import Annotated, Any, Literal
 from langgraph.types import StateUpdate as GraphUpdate
 from pydantic import BaseModel, Field, StringConstraints
 
+from sika.api.dependencies import THREAD_ID_PATTERN
 from sika.api.schemas.common import MAX_PAGE, AnyListForm, Body, CheckpointAddress, Limit, Minutes, Paging
-from sika.api.services import THREAD_ID_PATTERN
-from sika.runtime.request import RunCommand
+from sika.runtime.runs.request import RunCommand
 from sika.storage.records import MAX_TITLE_CHARS, Json, ThreadStatus
 
 ThreadField = Literal[

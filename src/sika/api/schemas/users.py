@@ -5,11 +5,11 @@ from typing import Annotated, Literal, Self
 
 from pydantic import BaseModel, Field
 
-from sika.auth import passwords
+from sika.auth import accounts
 from sika.storage.records import User
 
 Role = Literal["admin", "user"]
-NewPassword = Annotated[str, Field(min_length=passwords.MIN_LENGTH, max_length=passwords.MAX_LENGTH)]
+NewPassword = Annotated[str, Field(min_length=accounts.MIN_LENGTH, max_length=accounts.MAX_LENGTH)]
 
 
 class UserOut(BaseModel):

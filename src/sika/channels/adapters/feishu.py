@@ -15,7 +15,7 @@ from lark_oapi.core.cache import LocalCache
 from lark_oapi.core.exception import ObtainAccessTokenException
 
 from sika.channels.adapters import feishu_socket
-from sika.channels.pages import JOINER, Dialect
+from sika.channels.markdown import JOINER, Dialect
 from sika.channels.platform import (
     Action,
     Attachment,

@@ -16,7 +16,7 @@ from slack_sdk.socket_mode.request import SocketModeRequest
 from slack_sdk.web.async_client import AsyncWebClient
 from slack_sdk.web.async_slack_response import AsyncSlackResponse
 
-from sika.channels.pages import JOINER, Dialect
+from sika.channels.markdown import JOINER, Dialect
 from sika.channels.platform import (
     Action,
     Attachment,

@@ -12,7 +12,7 @@ from telegram import Bot, LinkPreviewOptions, Message, MessageEntity, ReplyParam
 from telegram.constants import ChatType, FileSizeLimit, MessageLimit, ParseMode
 from telegram.request import HTTPXRequest
 
-from sika.channels.pages import Dialect
+from sika.channels.markdown import Dialect
 from sika.channels.platform import (
     Action,
     Attachment,

@@ -1,17 +1,115 @@
-"""Adds, changes and removes the skills under `custom`. Every function blocks."""
+"""Unpacks one skill from a zip archive. It blocks. Nothing is written until every entry has passed.
+
+Adds, changes and removes the skills under `custom`. Every function blocks.
+"""
 
 import shutil
-from pathlib import Path
+import stat
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path, PurePosixPath, PureWindowsPath
 from typing import BinaryIO
+from zipfile import ZIP_DEFLATED, ZIP_STORED, BadZipFile, ZipFile, ZipInfo
 
 from sika.config.settings import SkillSettings
-from sika.errors import ConflictError, InvalidInputError, NotFoundError
-from sika.extensions.saving import changing, draft_beside, save
-from sika.extensions.skills.archive import Archive
-from sika.extensions.skills.library import Skills
-from sika.extensions.skills.manifest import FILE_NAME, MAX_BYTES, BadSkillError, parse, parse_new
-from sika.extensions.skills.search import CUSTOM
+from sika.errors import ConflictError, InvalidInputError, NotFoundError, TooLargeError
+from sika.extensions.file import changing, draft_beside, save
+from sika.extensions.skills.library import CUSTOM, Skills
+from sika.extensions.skills.manifest import FILE_NAME, MAX_BYTES, BadSkillError, is_manifest, parse, parse_new
 from sika.workspace import text
+
+_MAX_DEPTH = 32
+_MAX_NAME_BYTES = 255
+_MAX_PATH_BYTES = 1024
+_ENCRYPTED, _UTF8_NAME = 0x1, 0x800
+_LITTER = {"__MACOSX", ".DS_Store", ".git"}
+
+
+class Archive:
+    def __init__(self, file: BinaryIO, limits: SkillSettings) -> None:
+        if file.seek(0, 2) > limits.max_archive_bytes:
+            raise TooLargeError(
+                f"The archive is larger than {limits.max_archive_bytes} bytes (skills.max_archive_bytes)."
+            )
+        with _as_damage():
+            self._zip = ZipFile(file)
+        entries = self._zip.infolist()
+        if len(entries) > limits.max_files:
+            raise TooLargeError(f"The archive has more than {limits.max_files} entries (skills.max_files).")
+        # `zipfile` reads no more of an entry than its stated size.
+        if sum(entry.file_size for entry in entries) > limits.max_unpacked_bytes:
+            raise TooLargeError(
+                f"The archive unpacks to more than {limits.max_unpacked_bytes} bytes "
+                "(skills.max_unpacked_bytes)."
+            )
+        self._files = _of_one_skill(_checked(entries))
+
+    def manifest(self) -> bytes:
+        with _as_damage(), self._zip.open(self._files[PurePosixPath(FILE_NAME)]) as content:
+            return content.read(MAX_BYTES + 1)
+
+    def unpack(self, folder: Path) -> None:
+        for path, entry in self._files.items():
+            (target := folder / path).parent.mkdir(parents=True, exist_ok=True)
+            with _as_damage(), self._zip.open(entry) as source, target.open("xb") as copy:
+                shutil.copyfileobj(source, copy)
+            target.chmod(0o755 if entry.external_attr >> 16 & stat.S_IXUSR else 0o644)
+
+
+@contextmanager
+def _as_damage() -> Iterator[None]:
+    try:
+        yield
+    except (BadZipFile, zlib.error, EOFError, NotImplementedError, ValueError) as error:
+        raise BadSkillError(f"not a zip archive, or a damaged one ({error})") from None
+
+
+def _checked(entries: list[ZipInfo]) -> dict[PurePosixPath, ZipInfo]:
+    files: dict[PurePosixPath, ZipInfo] = {}
+    for entry in entries:
+        name = entry.filename
+        if not (entry.flag_bits & _UTF8_NAME or name.isascii()):
+            name = text.decode(name.encode("cp437", errors="replace"))
+        path = PurePosixPath(name.replace("\\", "/"))
+        if problem := _problem(entry, path):
+            raise BadSkillError(f"{name[:200]!r} {problem}")
+        if not name.endswith(("/", "\\")) and _LITTER.isdisjoint(path.parts):
+            if path in files:
+                raise BadSkillError(f"{name!r} is in the archive twice")
+            files[path] = entry
+    if both := files.keys() & {folder for path in files for folder in path.parents}:
+        raise BadSkillError(f"{str(min(both))!r} is both a file and a folder")
+    return files
+
+
+def _problem(entry: ZipInfo, path: PurePosixPath) -> str | None:
+    if path.is_absolute() or ".." in path.parts or PureWindowsPath(path).drive:
+        return "leads out of the skill's folder"
+    sizes = [len(part.encode()) for part in path.parts]
+    if len(sizes) > _MAX_DEPTH or sum(sizes) > _MAX_PATH_BYTES or max(sizes, default=0) > _MAX_NAME_BYTES:
+        return "is too long a path"
+    if stat.S_IFMT(entry.external_attr >> 16) not in (0, stat.S_IFREG, stat.S_IFDIR):
+        return "is a link or a special file"
+    if entry.flag_bits & _ENCRYPTED:
+        return "has a password"
+    # The other methods can expand without limit inside one read.
+    if entry.compress_type not in (ZIP_STORED, ZIP_DEFLATED):
+        return "is not compressed with Deflate; make an ordinary zip"
+    return None
+
+
+def _of_one_skill(files: dict[PurePosixPath, ZipInfo]) -> dict[PurePosixPath, ZipInfo]:
+    """The folder that holds SKILL.md, however deep it was packed."""
+    manifests = [path for path in files if is_manifest(path.name)]
+    if len(manifests) != 1:
+        raise BadSkillError(f"expected one {FILE_NAME} in the archive, and found {len(manifests)}")
+    root = manifests[0].parent
+    return {
+        PurePosixPath(FILE_NAME) if path in manifests else path.relative_to(root): entry
+        for path, entry in files.items()
+        if root in path.parents
+    }
 
 
 def install(skills: Skills, file: BinaryIO, limits: SkillSettings) -> str:

@@ -8,7 +8,7 @@ from typing import Any
 from ruamel.yaml.error import MarkedYAMLError
 from ruamel.yaml.reader import ReaderError
 
-from sika.config.nesting import shallow_yaml
+from sika.config.parsing import shallow_yaml
 from sika.errors import SikaError
 from sika.workspace import text
 

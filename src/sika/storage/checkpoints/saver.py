@@ -1,4 +1,7 @@
-"""The saver that graphs are given. On each thread, calls take effect in the order they were made."""
+"""Gathers the checkpoint writes that a graph makes in a burst, so that they share one sync to disk.
+
+The saver that graphs are given. On each thread, calls take effect in the order they were made.
+"""
 
 import asyncio
 import copy
@@ -18,10 +21,70 @@ from langgraph.checkpoint.base import (
     DeltaChannelHistory,
 )
 
-from sika.lanes import Lane, wait_on
-from sika.storage.checkpoints.backlog import Backlog
-from sika.storage.checkpoints.tables import CheckpointTables, Heads, RestorePoint, Statements
+from sika.concurrency import BatchingExecutor, run_on_loop
+from sika.storage.checkpoints.tables import CheckpointTables, Heads, RestorePoint, Statements, Write
 from sika.storage.records import Fence
+
+_GATHER_SECONDS = 0.02
+
+
+@dataclass(frozen=True)
+class _Batch:
+    writes: list[Write]
+    fences: set[Fence]
+    timer: asyncio.TimerHandle
+    stored: asyncio.Future[Exception | None]
+
+
+class WriteBatcher:
+    """Each thread has a batch of its own, which is one transaction, so a failure touches no other thread."""
+
+    def __init__(self, tables: CheckpointTables, executor: BatchingExecutor) -> None:
+        self.tables = tables
+        self.executor = executor
+        self._batches: dict[str, _Batch] = {}
+
+    def add(self, thread_id: str, write: Write, fence: Fence | None) -> asyncio.Future[Exception | None]:
+        """The future is done once the write is on disk, or holds what went wrong."""
+        if thread_id not in self._batches:
+            loop = asyncio.get_running_loop()
+            timer = loop.call_later(_GATHER_SECONDS, self.send, thread_id)
+            self._batches[thread_id] = _Batch([], set(), timer, loop.create_future())
+        batch = self._batches[thread_id]
+        batch.writes.append(write)
+        if fence:
+            batch.fences.add(fence)
+        return batch.stored
+
+    def is_gathering(self, thread_id: str) -> bool:
+        return thread_id in self._batches
+
+    def send(self, thread_id: str) -> None:
+        """Whatever is handed to the executor after this sees the thread's writes."""
+        if batch := self._batches.pop(thread_id, None):
+            batch.timer.cancel()
+            committing = self.executor.call(partial(self._commit, batch))
+            committing.add_done_callback(lambda done: batch.stored.set_result(done.result()))
+
+    async def close(self) -> None:
+        for thread_id in [*self._batches]:
+            self.send(thread_id)
+        await self.executor.call(self.tables.close)
+
+    def _commit(self, batch: _Batch) -> Exception | None:
+        def write_all() -> None:
+            with self.tables.transaction():
+                for fence in batch.fences:
+                    self.tables.require(fence)
+                for write in batch.writes:
+                    write()
+
+        try:
+            self.tables.attempt(write_all)
+        except Exception as error:
+            return error
+        return None
+
 
 T = TypeVar("T")
 
@@ -42,9 +105,9 @@ class _Lease:
 
 
 class Checkpointer(BaseCheckpointSaver[str]):
-    def __init__(self, backlogs: Sequence[Backlog]) -> None:
-        super().__init__(serde=backlogs[0].tables.saver.serde)
-        self._backlogs = backlogs
+    def __init__(self, batchers: Sequence[WriteBatcher]) -> None:
+        super().__init__(serde=batchers[0].tables.saver.serde)
+        self._batchers = batchers
         self._loop = asyncio.get_running_loop()
         self._lease: _Lease | None = None
         self.fence: Fence | None = None
@@ -54,18 +117,18 @@ class Checkpointer(BaseCheckpointSaver[str]):
     @asynccontextmanager
     async def open(cls, connect: Callable[[], CheckpointTables], connections: int = 1) -> AsyncIterator[Self]:
         async with AsyncExitStack() as resources:
-            backlogs = []
+            batchers = []
             for _ in range(connections):
-                lane = Lane("sika-checkpoints")
-                resources.push_async_callback(asyncio.to_thread, lane.close)
-                backlogs.append(backlog := Backlog(await lane.call(connect), lane))
-                resources.push_async_callback(backlog.close)
-            yield cls(backlogs)
+                executor = BatchingExecutor("sika-checkpoints")
+                resources.push_async_callback(asyncio.to_thread, executor.close)
+                batchers.append(batcher := WriteBatcher(await executor.call(connect), executor))
+                resources.push_async_callback(batcher.close)
+            yield cls(batchers)
 
     def allow(self, types: Collection[tuple[str, ...]]) -> None:
         """Let loading build these classes too. Each is a module's name and a class's name."""
-        for backlog in self._backlogs:
-            backlog.tables.saver.serde = backlog.tables.saver.with_allowlist(types).serde
+        for batcher in self._batchers:
+            batcher.tables.saver.serde = batcher.tables.saver.with_allowlist(types).serde
 
     def with_allowlist(self, extra_allowlist: Collection[tuple[str, ...]]) -> Self:
         self.allow(extra_allowlist)
@@ -93,13 +156,13 @@ class Checkpointer(BaseCheckpointSaver[str]):
     async def synced(self, thread_id: str) -> None:
         lease = self._lease or _Lease(write_behind=False)
         async with lease.turn:
-            self._backlog(thread_id).send(thread_id)
+            self._batcher(thread_id).send(thread_id)
         if lease.batches:
             await asyncio.shield(lease.batches[-1])
             lease.raise_failure()
 
     def get_next_version(self, current: str | None, channel: None) -> str:
-        return self._backlogs[0].tables.saver.get_next_version(current, channel)
+        return self._batchers[0].tables.saver.get_next_version(current, channel)
 
     async def aget_tuple(self, config: RunnableConfig) -> CheckpointTuple | None:
         return await self._read(_thread_of(config), lambda tables: tables.saver.get_tuple(config))
@@ -140,19 +203,19 @@ class Checkpointer(BaseCheckpointSaver[str]):
     # A node that is a plain function runs in a thread, and calls these if it invokes a subgraph.
 
     def get_tuple(self, config: RunnableConfig) -> CheckpointTuple | None:
-        return wait_on(self._loop, self.aget_tuple(config))
+        return run_on_loop(self._loop, self.aget_tuple(config))
 
     def list(self, config: RunnableConfig | None, **options: Any) -> Iterator[CheckpointTuple]:
-        yield from wait_on(self._loop, self._listed(config, options))
+        yield from run_on_loop(self._loop, self._listed(config, options))
 
     def get_delta_channel_history(self, **options: Any) -> Mapping[str, DeltaChannelHistory]:
-        return wait_on(self._loop, self.aget_delta_channel_history(**options))
+        return run_on_loop(self._loop, self.aget_delta_channel_history(**options))
 
     def put(self, *arguments: Any, **options: Any) -> RunnableConfig:
-        return wait_on(self._loop, self.aput(*arguments, **options))
+        return run_on_loop(self._loop, self.aput(*arguments, **options))
 
     def put_writes(self, *arguments: Any, **options: Any) -> None:
-        wait_on(self._loop, self.aput_writes(*arguments, **options))
+        run_on_loop(self._loop, self.aput_writes(*arguments, **options))
 
     async def adelete_thread(self, thread_id: str) -> None:
         await self._write(thread_id, lambda tables: tables.delete(thread_id))
@@ -188,9 +251,9 @@ class Checkpointer(BaseCheckpointSaver[str]):
             noted = tables.noted_point(thread_id, run_id) if is_retry else None
             return noted or tables.as_it_is(thread_id, forked_from)
 
-        point, backlog = await self._read(thread_id, read), self._backlog(thread_id)
+        point, batcher = await self._read(thread_id, read), self._batcher(thread_id)
         # It reaches the disk no later than the run's first write, and until then there is nothing to undo.
-        backlog.add(thread_id, partial(backlog.tables.note_point, thread_id, run_id, point), self.fence)
+        batcher.add(thread_id, partial(batcher.tables.note_point, thread_id, run_id, point), self.fence)
         return point
 
     async def restore(self, thread_id: str, point: RestorePoint) -> None:
@@ -200,13 +263,13 @@ class Checkpointer(BaseCheckpointSaver[str]):
         """Undo the answers to interrupts that were given since `point`, and nothing else."""
         await self._write(thread_id, lambda tables: tables.forget_answers(thread_id, point))
 
-    def _backlog(self, thread_id: str) -> Backlog:
-        return self._backlogs[hash(thread_id) % len(self._backlogs)]
+    def _batcher(self, thread_id: str) -> WriteBatcher:
+        return self._batchers[hash(thread_id) % len(self._batchers)]
 
     def _noting(self, config: RunnableConfig) -> tuple[BaseCheckpointSaver[str], Statements]:
         """A write is serialized at once, since a node may change the values before they are stored."""
         statements = Statements()
-        return self._backlog(_thread_of(config)).tables.saver_onto(statements), statements
+        return self._batcher(_thread_of(config)).tables.saver_onto(statements), statements
 
     async def _listed(
         self, config: RunnableConfig | None, options: Mapping[str, Any]
@@ -214,25 +277,25 @@ class Checkpointer(BaseCheckpointSaver[str]):
         return await self._read(_thread_of(config), lambda tables: [*tables.saver.list(config, **options)])
 
     async def _read(self, thread_id: str, read: Callable[[CheckpointTables], T]) -> T:
-        backlog = self._backlog(thread_id)
+        batcher = self._batcher(thread_id)
         if self._lease is None or self._lease.batches:
-            backlog.send(thread_id)
-        return await backlog.lane.call(partial(backlog.tables.attempt, partial(read, backlog.tables)))
+            batcher.send(thread_id)
+        return await batcher.executor.call(partial(batcher.tables.attempt, partial(read, batcher.tables)))
 
     async def _write(self, thread_id: str, write: Callable[[CheckpointTables], None]) -> None:
-        lease, backlog = self._lease or _Lease(write_behind=False), self._backlog(thread_id)
+        lease, batcher = self._lease or _Lease(write_behind=False), self._batcher(thread_id)
         async with lease.turn:
-            if lease.batches and not backlog.is_gathering(thread_id):
+            if lease.batches and not batcher.is_gathering(thread_id):
                 # A batch must not follow one that failed, which would leave a hole in the thread.
                 await asyncio.shield(lease.batches[-1])
             lease.raise_failure()
             if lease.revoked:
                 return
-            stored = backlog.add(thread_id, partial(write, backlog.tables), self.fence)
+            stored = batcher.add(thread_id, partial(write, batcher.tables), self.fence)
             if stored not in lease.batches:
                 lease.batches.append(stored)
         if not lease.write_behind:
-            backlog.send(thread_id)
+            batcher.send(thread_id)
             await asyncio.shield(stored)
             lease.raise_failure()
 

@@ -10,11 +10,11 @@ from sika.config.locations import Locations
 from sika.config.middleware import SandboxSettings
 from sika.workspace import paths
 from sika.workspace.files import ThreadFiles
-from sika.workspace.host_paths import hide_host_paths, own_folders
 from sika.workspace.sandbox.bubblewrap import Bubblewrap
 from sika.workspace.sandbox.host_shell import HostShell
 from sika.workspace.sandbox.process import Finished, run_to_end
 from sika.workspace.sandbox.python import describe_python
+from sika.workspace.workspaces import hide_host_paths, own_folders
 
 logger = logging.getLogger(__name__)
 

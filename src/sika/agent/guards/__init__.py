@@ -1,1 +1,0 @@
-"""Middleware that keeps a run going when a model or a tool misbehaves."""

@@ -1,0 +1,150 @@
+"""Hands a tool's failure to the model, which can often put it right.
+
+Moves a tool result that would crowd the context into a file, and leaves the model its start and end.
+
+Keeps a tool that was in flight at a crash from running again unseen.
+
+A recovered run repeats the step that was cut short. So each call is marked on disk before it starts.
+
+A tool that is a plain function runs in a thread, where a cancel cannot reach it.
+"""
+
+import asyncio
+import hashlib
+import logging
+import uuid
+from dataclasses import replace
+
+from langchain.tools.tool_node import ToolCallRequest
+from langchain_core.messages import ToolMessage
+from langchain_core.tools import BaseTool
+from langgraph.errors import GraphBubbleUp
+from langgraph.types import Command
+
+from sika.agent.context import run_checkpointer, run_fence, run_options, thread_files
+from sika.agent.dependencies import AgentDependencies
+from sika.agent.messages import shortened, tool_error, with_content
+from sika.agent.middleware.base import Middleware, ToolHandler, ToolResult
+from sika.agent.middleware.loops import signature
+from sika.config.middleware import ToolOutputSettings
+from sika.errors import LostOwnershipError, OutageError, SikaError
+from sika.storage import tool_calls
+from sika.storage.database import Database
+from sika.workspace import paths
+from sika.workspace.workspaces import Workspaces, hide_host_paths, own_folders
+
+logger = logging.getLogger(__name__)
+
+
+class ToolErrors(Middleware):
+    def __init__(self, deps: AgentDependencies) -> None:
+        self._workspaces = deps.workspaces
+        self._private = own_folders(deps.locations)
+
+    async def awrap_tool_call(self, request: ToolCallRequest, handler: ToolHandler) -> ToolResult:
+        try:
+            result = await handler(request)
+            if isinstance(result, ToolMessage) and isinstance(result.content, str):
+                # Half a surrogate pair, as from a badly encoded file name, could be neither stored nor sent.
+                result.content = result.content.encode(errors="replace").decode()
+            return result
+        except (GraphBubbleUp, OutageError, LostOwnershipError):
+            raise  # None is the tool's failure: the run pauses, or goes on in another attempt.
+        except SikaError as error:
+            problem = str(error)
+        except Exception as error:
+            logger.warning("The tool %s failed.", request.tool_call["name"], exc_info=True)
+            problem = hide_host_paths(
+                f"{type(error).__name__}: {error}", thread_files(self._workspaces), self._private
+            )
+        return tool_error(request.tool_call, f"Error: {problem}")
+
+
+_FOLDER = paths.parse(f"{paths.OUTPUTS}/.tool-results")
+# read_file has its own limit, and is how the model reads what was moved.
+_EXEMPT = ("read_file", "ask_clarification")
+
+
+class ToolOutputBudget(Middleware):
+    def __init__(self, settings: ToolOutputSettings, workspaces: Workspaces) -> None:
+        self._limit = settings.max_chars
+        self._workspaces = workspaces
+
+    async def awrap_tool_call(self, request: ToolCallRequest, handler: ToolHandler) -> ToolResult:
+        result = await handler(request)
+        if request.tool_call["name"] in _EXEMPT:
+            return result
+        if isinstance(result, ToolMessage):
+            return await self._within_budget(result)
+        if isinstance(result, Command) and isinstance(result.update, dict) and "messages" in result.update:
+            messages = [
+                await self._within_budget(m) if isinstance(m, ToolMessage) else m
+                for m in result.update["messages"]
+            ]
+            return replace(result, update=result.update | {"messages": messages})
+        return result
+
+    async def _within_budget(self, result: ToolMessage) -> ToolMessage:
+        if len(text := result.text) <= self._limit:
+            return result
+        files, path = thread_files(self._workspaces), _FOLDER / f"{uuid.uuid4().hex[:12]}.txt"
+        try:
+            await asyncio.to_thread(files.create)
+            await asyncio.to_thread(files.write, path, text.encode(errors="replace"))
+            note = f"[The whole output, {len(text)} characters, is in {path}. Use read_file or grep on it.]"
+        except (SikaError, OSError):
+            note = "[The whole output could not be saved to a file.]"
+        return with_content(result, f"{shortened(text, self._limit // 2)}\n\n{note}")
+
+
+_SAFE_TO_REPEAT = ("ask_clarification", "write_todos", "task")
+_UNKNOWN = (
+    "The server restarted while this call was running, so its outcome is unknown: it may have done all, "
+    "part or none of its work. Check before you make it again."
+)
+
+
+class StartedCalls(Middleware):
+    def __init__(self, database: Database) -> None:
+        self._database = database
+
+    async def awrap_tool_call(self, request: ToolCallRequest, handler: ToolHandler) -> ToolResult:
+        call, options = request.tool_call, run_options()
+        if call["name"] in _SAFE_TO_REPEAT or request.tool is None:
+            return await handler(request)
+        # The request for the call goes to disk before its mark.
+        await run_checkpointer().synced(options["thread_id"])
+        answered = {m.tool_call_id for m in request.state["messages"] if isinstance(m, ToolMessage)}
+        agent = options["checkpoint_ns"].rpartition("|")[0]  # empty for the lead agent
+        digest = hashlib.sha256(agent.encode() + signature(call)).hexdigest()[:32]
+        mark = await self._database.write(tool_calls.start, run_fence(), call["id"] or "", digest, answered)
+        if mark is None:
+            return tool_error(call, _UNKNOWN)
+        try:
+            return await handler(request)
+        except GraphBubbleUp:
+            # It paused to ask something, and is meant to run again.
+            await self._database.write(tool_calls.forget, run_fence(), mark)
+            raise
+
+
+_PATIENCE_SECONDS = 30
+
+
+class BlockingTools(Middleware):
+    """Holds a cancelled run until such a tool returns, so that it does not act after the run has ended."""
+
+    async def awrap_tool_call(self, request: ToolCallRequest, handler: ToolHandler) -> ToolResult:
+        if request.tool is None or not _blocks(request.tool):
+            return await handler(request)
+        working = asyncio.ensure_future(handler(request))
+        try:
+            return await asyncio.shield(working)
+        except asyncio.CancelledError:
+            await asyncio.wait([working], timeout=_PATIENCE_SECONDS)
+            working.cancel()
+            raise
+
+
+def _blocks(tool: BaseTool) -> bool:
+    return not getattr(tool, "coroutine", type(tool)._arun is not BaseTool._arun)

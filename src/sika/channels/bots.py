@@ -1,0 +1,195 @@
+"""One running bot: it keeps its connection up, and sees each message through to its reply.
+
+Keeps a bot running for each enabled channel, in step with the config and with requests to restart.
+"""
+
+import asyncio
+import logging
+import time
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import asynccontextmanager, suppress
+from datetime import timedelta
+from functools import partial
+from typing import TypeVar
+from weakref import WeakValueDictionary
+
+from sika.channels import adapters
+from sika.channels.delivery import Answers, Delivery
+from sika.channels.intake import Intake
+from sika.channels.platform import CredentialsError, Incoming, Platform, RejectedError, UnreachableError
+from sika.channels.rate_limits import RateLimiter, backoff
+from sika.concurrency import AdvisoryLock, every
+from sika.config.channels import CHANNEL_NAMES, BotSettings, ChannelName
+from sika.errors import SetupError, UnavailableError
+from sika.storage import channels
+from sika.storage.channels import BotState, Exchange, Status
+from sika.storage.records import now
+
+T = TypeVar("T")
+
+logger = logging.getLogger(__name__)
+
+# A connection that is lost sooner than this does not start the back-off afresh.
+_STEADY_SECONDS = 60
+_GIVE_UP_AFTER = timedelta(days=1)
+
+
+class Bot:
+    def __init__(self, name: ChannelName, platform: Platform, intake: Intake, answers: Answers) -> None:
+        self._name: ChannelName = name
+        self._platform = platform
+        self._intake = intake
+        self._answers = answers
+        self._database = intake.database
+        self._limiter = RateLimiter()
+        self._tasks = asyncio.TaskGroup()
+        self._queues: WeakValueDictionary[tuple[str, str], asyncio.Lock] = WeakValueDictionary()
+
+    async def run(self) -> None:
+        async with self._platform.opened(), self._tasks:
+            for exchange in await self._database.read(channels.open_exchanges, self._name):
+                self._tasks.create_task(self._see_through(exchange))
+            delays = backoff()
+            while True:
+                began, wait = time.monotonic(), 0.0
+                try:
+                    await self._platform.listen(self)
+                    problem = "The connection was closed."
+                except (UnreachableError, RejectedError) as error:
+                    problem, wait = str(error), getattr(error, "retry_after", 0)
+                logger.warning("The %s channel will connect again. %s", self._name, problem)
+                await self._database.write(channels.report, self._name, BotState.FAILED, problem)
+                delays = backoff() if time.monotonic() - began > _STEADY_SECONDS else delays
+                await asyncio.sleep(max(wait, next(delays)))
+
+    async def connected(self, bot_name: str) -> None:
+        logger.info("The %s channel is connected as %s.", self._name, bot_name)
+        await self._database.write(channels.report, self._name, BotState.RUNNING, bot_name=bot_name)
+
+    async def receive(self, message: Incoming) -> None:
+        address = message.address(self._name)
+        if message.is_follow_up and not await self._database.read(channels.conversation_at, address):
+            return
+        exchange = Exchange(self._name, message.event_id, message.model_dump())
+        if await self._database.write(channels.begin_exchange, exchange):
+            self._tasks.create_task(self._see_through(exchange))
+
+    async def _see_through(self, exchange: Exchange) -> None:
+        """Messages are accepted in their order, and so are answers sent. A notice does not wait for them."""
+        address = Incoming.model_validate(exchange.message).address(self._name)
+        try:
+            async with self._queue("intake", address):
+                exchange = exchange if exchange.is_accepted else await self._accept(exchange)
+            delivery = Delivery(self._database, self._platform, self._limiter, exchange)
+            async with self._queue("answers" if exchange.run_id else "notices", address):
+                await _patiently(exchange, partial(delivery.complete, self._answers))
+        except (RejectedError, UnavailableError) as error:
+            if isinstance(error, CredentialsError) and not _is_overdue(exchange):
+                # An open connection can outlive them. This ends the bot, and the next one sends the reply.
+                raise
+            logger.warning("Gave up on a reply in %s: %s", address, error)
+        except Exception:
+            logger.exception("A reply in %s failed.", address)
+        await _patiently(exchange, partial(self._database.write, channels.close_exchange, exchange))
+
+    async def _accept(self, exchange: Exchange) -> Exchange:
+        try:
+            return await _patiently(
+                exchange, partial(self._intake.accept, self._name, self._platform, exchange)
+            )
+        except Exception:
+            logger.exception("A message from %s could not be accepted.", self._name)
+            notice = "Something went wrong on the server, so I did nothing. Please send that again."
+            return await self._database.write(channels.update_exchange, exchange, notice=notice)
+
+    def _queue(self, kind: str, address: str) -> asyncio.Lock:
+        return self._queues.setdefault((kind, address), asyncio.Lock())
+
+
+def _is_overdue(exchange: Exchange) -> bool:
+    return now() - exchange.created_at > _GIVE_UP_AFTER
+
+
+async def _patiently(exchange: Exchange, step: Callable[[], Awaitable[T]]) -> T:
+    delays = backoff()
+    while True:
+        try:
+            return await step()
+        except UnavailableError as error:
+            if isinstance(error, CredentialsError) or _is_overdue(exchange):
+                raise
+            logger.warning("A reply in %s has to wait. %s", exchange.channel, error)
+            await asyncio.sleep(next(delays))
+
+
+_TICK_SECONDS = 0.5
+
+
+class Channels:
+    def __init__(self, intake: Intake, answers: Answers, alone: AdvisoryLock) -> None:
+        self._intake = intake
+        self._answers = answers
+        self._alone = alone
+        self._config = intake.config
+        self._database = intake.database
+        # Each with what it was started for.
+        self._bots: dict[ChannelName, tuple[asyncio.Task[None], object]] = {}
+
+    @asynccontextmanager
+    async def running(self) -> AsyncIterator[None]:
+        try:
+            async with every(lambda: _TICK_SECONDS, [self._reconcile]):
+                yield
+        finally:
+            tasks = [task for task, _ in self._bots.values()]
+            for task in tasks:
+                _stop(task)
+            await asyncio.gather(*tasks, return_exceptions=True)
+
+    async def _reconcile(self) -> None:
+        if self._bots:
+            # Otherwise only a request would, and a server that just runs bots gets none.
+            await self._config.refresh()
+        settings = self._config.settings.channels
+        enabled = [name for name in CHANNEL_NAMES if settings.of(name).enabled]
+        statuses = await self._database.read(channels.all_statuses) if enabled else {}
+        for name in CHANNEL_NAMES:
+            wanted = settings.of(name).connection, statuses.get(name, Status(name)).restart_asked_at
+            task, started_for = self._bots.get(name, (None, None))
+            if task and not task.done():
+                if started_for != wanted:
+                    _stop(task)
+            elif name in enabled:
+                self._bots[name] = asyncio.create_task(self._keep(name, settings.of(name))), wanted
+            else:
+                self._bots.pop(name, None)
+
+    async def _keep(self, name: ChannelName, settings: BotSettings) -> None:
+        """When the turn or the database is lost it ends, and the next tick starts it again."""
+        with suppress(UnavailableError):
+            for attempt, seconds in enumerate(backoff()):
+                async with self._alone(f"channel:{name}"):
+                    # A problem stays on show while it is tried again.
+                    if not attempt:
+                        await self._database.write(channels.report, name, BotState.STARTING)
+                    problem = await self._run_until_broken(name, settings)
+                    await self._database.write(channels.report, name, BotState.FAILED, problem)
+                await asyncio.sleep(seconds)
+
+    async def _run_until_broken(self, name: ChannelName, settings: BotSettings) -> str:
+        problem = "The bot broke down. The server's log says why."
+        try:
+            platform = await asyncio.to_thread(adapters.load, name, settings)
+            await Bot(name, platform, self._intake, self._answers).run()
+        except* (SetupError, UnavailableError) as errors:
+            problem = str(errors.exceptions[0])
+            logger.warning("The %s channel is not running. %s", name, problem)
+        except* Exception:
+            logger.exception("The %s channel broke down.", name)
+        return problem
+
+
+def _stop(task: asyncio.Task[None]) -> None:
+    """Once only, or its clean-up would be cut short."""
+    if not task.cancelling():
+        task.cancel()

@@ -1,0 +1,49 @@
+"""Keeps a bot's calls within its platform's rate limits."""
+
+import asyncio
+import random
+import time
+from collections.abc import Awaitable, Callable, Iterator
+from typing import TypeVar
+
+from sika.channels.platform import Gaps, SlowDownError
+
+T = TypeVar("T")
+
+_LONGEST_BACKOFF_SECONDS = 60
+
+
+def backoff() -> Iterator[float]:
+    seconds = 1
+    while True:
+        yield seconds * random.uniform(0.75, 1)
+        seconds = min(seconds * 2, _LONGEST_BACKOFF_SECONDS)
+
+
+class RateLimiter:
+    def __init__(self) -> None:
+        self._closed_until: dict[str, float] = {}
+
+    def wait_for(self, gaps: Gaps) -> float:
+        return max(0, max(self._closed_until.get(limit, 0) for limit in gaps) - time.monotonic())
+
+    async def call(self, gaps: Gaps, request: Callable[[], Awaitable[T]]) -> T:
+        """Makes the request when it is its turn, and again after each wait that the platform asks for."""
+        while True:
+            if seconds := self.wait_for(gaps):
+                await asyncio.sleep(seconds)
+                continue
+            self._close(gaps)
+            try:
+                return await request()
+            except SlowDownError as error:
+                self._close({next(iter(gaps)): error.retry_after})
+            finally:
+                # The platform may have counted it at any moment up to now.
+                self._close(gaps)
+
+    def _close(self, gaps: Gaps) -> None:
+        now = time.monotonic()
+        self._closed_until = {limit: end for limit, end in self._closed_until.items() if end > now}
+        for limit, seconds in gaps.items():
+            self._closed_until[limit] = max(self._closed_until.get(limit, 0), now + seconds)

@@ -1,1 +1,0 @@
-"""Outgoing requests to addresses that a user or a model chose."""

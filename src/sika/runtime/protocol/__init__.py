@@ -1,1 +1,0 @@
-"""The thread-scoped protocol, as a view of the runs' event logs."""

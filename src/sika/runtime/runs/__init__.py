@@ -1,0 +1,1 @@
+"""Runs, from admission to their final status."""

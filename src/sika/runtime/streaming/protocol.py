@@ -1,0 +1,356 @@
+"""Turns the pieces of a message into the protocol's content blocks.
+
+Turns one run's events into the protocol's. The same events give the same ids, whoever reads them.
+
+A reader's subscription to a thread's events.
+"""
+
+import time
+from collections import defaultdict
+from collections.abc import AsyncIterator, Callable, Collection, Iterator
+from dataclasses import dataclass
+from typing import Annotated, Any
+
+import orjson
+from langchain_core.messages import AIMessage, AIMessageChunk, ToolCallChunk
+from langchain_core.messages.ai import add_ai_message_chunks
+from pydantic import BaseModel, Field, StringConstraints
+
+from sika.config.settings import MAX_ATTEMPTS
+from sika.runtime.runs.request import RunRequest
+from sika.runtime.streaming.follower import RunFollower, ThreadFollower
+from sika.runtime.streaming.log import Event, Namespace, id_before, position_of
+from sika.runtime.streaming.recorder import INTERRUPT, STEP, TOOL_EVENTS
+from sika.storage import runs
+from sika.storage.database import Database
+from sika.storage.records import Json, Run, User
+
+
+class MessageBlocks:
+    """One message of a model, from its start to its finish."""
+
+    def __init__(self, message_id: str) -> None:
+        self.message_id = message_id
+        self._chunks: list[AIMessageChunk] = []
+        self._indexes: dict[object, int] = {}
+        self._calls: dict[object, tuple[Json, int]] = {}
+        self._texts: dict[str, list[str]] = {}
+
+    def start(self) -> Json:
+        return {"event": "message-start", "role": "ai", "id": self.message_id}
+
+    def add(self, chunk: AIMessageChunk) -> Iterator[Json]:
+        self._chunks.append(chunk)
+        for kind, text in (("reasoning", _reasoning(chunk)), ("text", str(chunk.text))):
+            if text:
+                self._texts.setdefault(kind, []).append(text)
+                yield from self._delta(kind, {"type": kind, kind: ""}, {"type": f"{kind}-delta", kind: text})
+        for call in chunk.tool_call_chunks:
+            yield from self._add_call(call)
+
+    def finish(self) -> Iterator[Json]:
+        whole = add_ai_message_chunks(*self._chunks)
+        blocks: dict[object, Json] = {
+            kind: {"type": kind, kind: "".join(parts)} for kind, parts in self._texts.items()
+        }
+        blocks |= {call["id"]: {**call} for call in (*whole.tool_calls, *whole.invalid_tool_calls)}
+        for key, index in self._indexes.items():
+            if key in blocks:
+                yield {"event": "content-block-finish", "index": index, "content": blocks[key]}
+        yield {"event": "message-finish", **({"usage": whole.usage_metadata} if whole.usage_metadata else {})}
+
+    def _add_call(self, piece: ToolCallChunk) -> Iterator[Json]:
+        slot = piece["id"] if piece["index"] is None else piece["index"]
+        if piece["id"] or slot not in self._calls:
+            self._calls[slot] = (
+                {"type": "tool_call_chunk", "id": piece["id"], "name": piece["name"], "args": ""},
+                0,
+            )
+            yield from self._open(piece["id"], {**self._calls[slot][0]})
+        call, sent = self._calls[slot]
+        call["args"] += piece["args"] or ""
+        # Each delta repeats the arguments so far, so they are sent ever more rarely as they grow.
+        if len(call["args"]) > sent * 1.25:
+            self._calls[slot] = call, len(call["args"])
+            yield from self._delta(call["id"], call, {"type": "block-delta", "fields": {**call}})
+
+    def _open(self, key: object, content: Json) -> Iterator[Json]:
+        if key not in self._indexes:
+            self._indexes[key] = len(self._indexes)
+            yield {"event": "content-block-start", "index": self._indexes[key], "content": content}
+
+    def _delta(self, key: object, opening: Json, delta: Json) -> Iterator[Json]:
+        yield from self._open(key, opening)
+        yield {"event": "content-block-delta", "index": self._indexes[key], "delta": delta}
+
+
+class Speaker:
+    """A node. Clients follow one message of it at a time, and keep what was streamed over what is stored.
+
+    So a message that it makes meanwhile waits for its turn, and if it ends first it comes with the values.
+    """
+
+    def __init__(self) -> None:
+        self._current: MessageBlocks | None = None
+        self._waiting: dict[str, list[AIMessageChunk]] = {}
+
+    def add(self, message_id: str, chunk: AIMessageChunk) -> Iterator[Json]:
+        is_last = chunk.chunk_position == "last"
+        if self._current is None:
+            self._current = MessageBlocks(message_id)
+            yield self._current.start()
+            if earlier := self._waiting.pop(message_id, None):
+                chunk = add_ai_message_chunks(*earlier, chunk)
+        if self._current.message_id == message_id:
+            yield from self._current.add(chunk)
+            yield from self.finish() if is_last else ()
+        elif is_last:
+            self._waiting.pop(message_id, None)
+        else:
+            self._waiting.setdefault(message_id, []).append(chunk)
+
+    def finish(self, error: str | None = None) -> Iterator[Json]:
+        current, self._current = self._current, None
+        if current:
+            yield from current.finish() if error is None else [{"event": "error", "message": error}]
+
+
+def as_chunk(message: Json) -> AIMessageChunk | None:
+    """A whole reply is its own last chunk. Messages of other kinds reach clients with the values."""
+    if message["type"] == "ai":
+        message = message | {"type": "AIMessageChunk", "chunk_position": "last"}
+    return AIMessageChunk(**message) if message["type"] == "AIMessageChunk" else None
+
+
+def _reasoning(chunk: AIMessage) -> str:
+    return chunk.additional_kwargs.get("reasoning_content") or "".join(
+        block.get("reasoning", "") for block in chunk.content_blocks if block["type"] == "reasoning"
+    )
+
+
+_ENDINGS = {"success": "completed", "error": "failed", "timeout": "failed"}
+_INTERRUPT_KEY = f'"{INTERRUPT}":'.encode()
+_REMOVAL = b'"remove"'
+
+
+@dataclass(frozen=True)
+class Told:
+    method: str
+    namespace: Namespace
+    data: Any
+    node: str | None = None
+
+
+class Translator:
+    def __init__(self, run: Run, channels: Collection[str]) -> None:
+        self._run = run
+        self._wants_messages = "messages" in channels
+        self._speakers: defaultdict[tuple[Namespace, str], Speaker] = defaultdict(Speaker)
+        self._latest: dict[str, Event] = {}  # the root's, by mode
+        # After a gap a message may lack its beginning, until the state and then the end of a step have come.
+        self._values_awaited = 0
+        self._paused: dict[str, Namespace] = {}  # where each interrupt was first seen
+        self._asked: set[str] = set()
+        self._is_paused = False
+        self._error: str | None = None
+
+    def tell(self, event: Event) -> Iterator[Told]:
+        """What a reader may skip comes last, so that it shifts no other event's number."""
+        namespace = event.namespace
+        match event.mode:
+            case "metadata" | "gap":
+                self._values_awaited = 2 if event.mode == "gap" else 0
+                yield from self._begin()
+            case "messages" if _REMOVAL in event.frame and event.data[0]["type"] == "remove":
+                yield from self._withdraw(namespace, *event.data)
+            case "messages" if self._wants_messages and not self._values_awaited:
+                yield from self._message(namespace, *event.data)
+            case "values":
+                yield from self._state(event, namespace)
+            case "updates":
+                yield from self._updates(namespace, event.data or {})
+            case "error":
+                self._error = event.data["message"]
+                yield from self._silence((), self._error)
+            case "end":
+                yield from self._end(event.data["status"])
+            case mode if mode in _PLAIN:
+                method, convert = _PLAIN[mode]
+                yield Told(method, namespace, convert(event.data))
+        if not namespace:
+            self._latest[event.mode] = event
+
+    def _begin(self) -> Iterator[Told]:
+        self._speakers.clear()
+        yield Told("lifecycle", (), {"event": "running", "graph_name": self._run.graph_id})
+        if answered := RunRequest.of(self._run).answered_ids:
+            yield Told("input.answered", (), {"interrupt_ids": answered})
+
+    def _end(self, status: str) -> Iterator[Told]:
+        ending = "interrupted" if self._is_paused else _ENDINGS.get(status, "interrupted")
+        failure = {"error": self._error} if self._error else {}
+        yield Told("lifecycle", (), {"event": ending, "graph_name": self._run.graph_id, **failure})
+
+    def _message(self, namespace: Namespace, message: Json, metadata: Json) -> Iterator[Told]:
+        if (chunk := as_chunk(message)) is not None:
+            node = metadata.get("langgraph_node", "")
+            for data in self._speakers[namespace, node].add(message["id"], chunk):
+                yield Told("messages", namespace, data, node)
+
+    def _withdraw(self, namespace: Namespace, message: Json, metadata: Json) -> Iterator[Told]:
+        """@langchain/react lets go of a streamed message only once values have had it and then lack it."""
+        match self._latest.get("values"), self._latest.get("messages"):
+            case Event(data={"messages": [*stored]} as values), Event(data=[piece, _]) if (
+                piece["id"] == message["id"]
+            ):
+                blank = {"type": "ai", "id": message["id"], "content": ""}
+                yield Told("values", namespace, values | {"messages": [*stored, blank]})
+                node = metadata.get("langgraph_node", "")
+                for data in self._speakers[namespace, node].finish():
+                    yield Told("messages", namespace, data, node)
+
+    def _state(self, event: Event, namespace: Namespace) -> Iterator[Told]:
+        encoded = event.encoded_data
+        if _INTERRUPT_KEY in encoded and isinstance(data := event.data, dict) and INTERRUPT in data:
+            interrupts = data.pop(INTERRUPT)
+            if self._values_awaited:
+                yield Told("values", namespace, data)
+            yield from self._pause(namespace, interrupts)
+        else:
+            yield Told("values", namespace, orjson.Fragment(encoded))
+        if not namespace:
+            self._values_awaited = max(0, self._values_awaited - 1)
+        yield from self._silence(namespace)
+
+    def _updates(self, namespace: Namespace, data: Json) -> Iterator[Told]:
+        if INTERRUPT in data:
+            yield from self._pause(namespace, data[INTERRUPT])
+        else:
+            for node, values in data.items():
+                yield Told("updates", namespace, {"node": node, "values": {} if values is None else values})
+
+    def _silence(self, under: Namespace, error: str | None = None) -> Iterator[Told]:
+        for namespace, node in [key for key in self._speakers if key[0][: len(under)] == under]:
+            for data in self._speakers.pop((namespace, node)).finish(error):
+                yield Told("messages", namespace, data, node)
+
+    def _pause(self, namespace: Namespace, interrupts: list[Json]) -> Iterator[Told]:
+        """The root tells of a pause last, once it is stored and may be answered."""
+        self._is_paused = self._is_paused or not namespace
+        for found in interrupts:
+            place = self._paused.setdefault(found["id"], namespace)
+            if not namespace and found["id"] not in self._asked:
+                self._asked.add(found["id"])
+                question = {"interrupt_id": found["id"], "payload": found["value"], "value": found["value"]}
+                yield Told("input.requested", place, question)
+
+
+def _tool(data: Json) -> Json:
+    (event, field), payload = next(
+        (old, data.get(new[1])) for old, new in TOOL_EVENTS.items() if new[0] == data["event"]
+    )
+    return {"event": event, "tool_call_id": data["toolCallId"], "tool_name": data["name"], field: payload}
+
+
+def _subgraph(data: Json) -> Json:
+    told: Json = {"event": data["event"], "graph_name": data["namespace"][-1].partition(":")[0]}
+    if call_id := data.get("tool_call_id"):
+        told["cause"] = {"type": "toolCall", "tool_call_id": call_id}
+    return told | ({"error": data["error"]["message"]} if "error" in data else {})
+
+
+def _custom(data: Any) -> Json:
+    is_named = isinstance(data, dict) and data.keys() == {"name", "payload"} and isinstance(data["name"], str)
+    return data if is_named else {"payload": data}
+
+
+_PLAIN: dict[str, tuple[str, Callable[[Any], Json]]] = {
+    "tools": ("tools", _tool),
+    "lifecycle": ("lifecycle", _subgraph),
+    "custom": ("custom", _custom),
+    "tasks": ("tasks", dict),
+    STEP: ("checkpoints", dict),
+}
+
+
+_CHANNELS = r"^(values|updates|messages|tools|lifecycle|input|checkpoints|tasks|custom(:.+)?)$"
+# One event of the log may become many, and each needs a number of its own.
+_SEQS_PER_EVENT = 1000
+
+
+class Subscription(BaseModel):
+    channels: list[Annotated[str, StringConstraints(pattern=_CHANNELS)]] = Field(min_length=1, max_length=100)
+    namespaces: list[list[str]] | None = Field(default=None, max_length=1000)
+    depth: int | None = Field(default=None, ge=0)
+    since: int | None = Field(default=None, ge=0, lt=2**53)
+
+    def takes(self, told: Told) -> bool:
+        channel = told.method.partition(".")[0]
+        named = f"custom:{told.data.get('name')}" if channel == "custom" else channel
+        return (channel in self.channels or named in self.channels) and any(
+            self._is_under(prefix, told) for prefix in self.namespaces or [[]]
+        )
+
+    def _is_under(self, prefix: list[str], told: Told) -> bool:
+        below = len(told.namespace) - len(prefix)
+        return 0 <= below <= (below if self.depth is None else self.depth) and all(
+            wanted in (segment, segment.partition(":")[0])
+            for wanted, segment in zip(prefix, told.namespace, strict=False)
+        )
+
+
+class ProtocolStreams:
+    def __init__(self, database: Database, follower: RunFollower, thread_follower: ThreadFollower) -> None:
+        self._database = database
+        self._follower = follower
+        self._thread_follower = thread_follower
+
+    async def open(
+        self, user: User, thread_id: str, subscription: Subscription
+    ) -> AsyncIterator[list[Event]]:
+        """With no `since` it replays the latest run alone: an earlier one's end would settle a submit."""
+        latest = await self._database.read(runs.newest_in_line, thread_id)
+        since = subscription.since
+        position = position_of(since) if since is not None else latest.position if latest else 0
+
+        async def batches() -> AsyncIterator[list[Event]]:
+            async for run in self._thread_follower.runs(user, thread_id, position, is_owed=bool(since)):
+                if run:
+                    numbering = _Numbering(run, subscription)
+                    async for batch in self._follower.all_events(run):
+                        yield [told for event in batch for told in numbering.envelopes(event)]
+
+        return batches()
+
+
+class _Numbering:
+    def __init__(self, run: Run, subscription: Subscription) -> None:
+        self._subscription = subscription
+        self._translator = Translator(run, subscription.channels)
+        self._start = self._seq = id_before(run, max(1, run.attempt))
+        self._closing = id_before(run, MAX_ATTEMPTS + 1) - _SEQS_PER_EVENT
+
+    def envelopes(self, event: Event) -> Iterator[Event]:
+        if event.mode == "metadata":
+            self._start = event.event_id - 1
+        if event.event_id:
+            self._seq = max(self._seq + 1, self._start + (event.event_id - self._start) * _SEQS_PER_EVENT) - 1
+        elif event.mode != "gap":
+            # It stands in for the run's lost end, so it must come after all that a reader may have had.
+            self._seq = max(self._seq, self._closing)
+        for told in self._translator.tell(event):
+            self._seq += 1
+            if self._seq > (self._subscription.since or 0) and self._subscription.takes(told):
+                params = {
+                    "namespace": told.namespace,
+                    "timestamp": time.time_ns() // 10**6,
+                    "data": told.data,
+                }
+                envelope = {
+                    "type": "event",
+                    "event_id": str(self._seq),
+                    "seq": self._seq,
+                    "method": told.method,
+                    "params": params | ({"node": told.node} if told.node else {}),
+                }
+                yield Event.of(told.method, envelope, self._seq)

@@ -1,0 +1,1 @@
+"""Threads: their state, their transcript, and copying, pruning and deleting them."""
