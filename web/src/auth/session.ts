@@ -1,23 +1,12 @@
 import { queryOptions, useQuery } from "@tanstack/react-query";
 import { ApiError, AUTH, api } from "~/lib/api";
 import { refresh } from "~/lib/cache";
+import type { SetupStatus, UserOut } from "~/lib/schemas";
 import { stored } from "~/lib/stored";
-
-export interface User {
-  id: string;
-  email: string;
-  system_role: "admin" | "user";
-  disabled: boolean;
-  oauth_provider: string | null;
-  created_at: string;
-}
 
 export const setupStatusQuery = queryOptions({
   queryKey: ["setup-status"],
-  queryFn: () =>
-    api.get<{ needs_setup: boolean; registration_enabled: boolean; auth_enabled: boolean }>(
-      `${AUTH}/setup-status`,
-    ),
+  queryFn: () => api.get<SetupStatus>(`${AUTH}/setup-status`),
   staleTime: 60_000,
 });
 
@@ -32,7 +21,7 @@ export const meQuery = queryOptions({
   staleTime: 60_000,
   async queryFn() {
     try {
-      return keepApart(await api.get<User>(`${AUTH}/me`));
+      return keepApart(await api.get<UserOut>(`${AUTH}/me`));
     } catch (error) {
       if (error instanceof ApiError && error.status === 401) return null;
       throw error;
@@ -43,7 +32,7 @@ export const meQuery = queryOptions({
 const lastUser = stored("sessionStorage", "user", "");
 
 /** A draft outlives a login that expires, but the next person in this tab must not find it. */
-function keepApart(user: User) {
+function keepApart(user: UserOut) {
   if (lastUser.get() && lastUser.get() !== user.id) startOver(location.href);
   else lastUser.set(user.id);
   return user;

@@ -2,9 +2,10 @@ import { keepPreviousData, useQuery } from "@tanstack/react-query";
 import clsx from "clsx";
 import { FolderOpen } from "lucide-react";
 import { Popover } from "radix-ui";
-import { api } from "~/lib/api";
+import { api, type Refined } from "~/lib/api";
 import { formatNumber, formatShort } from "~/lib/format";
 import { t } from "~/lib/i18n";
+import type { ThreadUsage } from "~/lib/schemas";
 import { Header } from "~/shell/header";
 import { IconButton } from "~/ui/button";
 import { FLOATING } from "~/ui/menu";
@@ -40,15 +41,7 @@ export function ChatHeader({ conversation: { snapshot }, version, onFiles }: Cha
   );
 }
 
-interface Usage {
-  total_tokens: number;
-  total_input_tokens: number;
-  total_output_tokens: number;
-  total_cached_tokens: number;
-  total_reasoning_tokens: number;
-  estimated_call_count: number;
-  by_model: Record<string, { total_tokens: number }>;
-}
+type Usage = Refined<ThreadUsage, { by_model: Record<string, { total_tokens: number }> }>;
 
 function TokenUsage({ threadId, version }: { threadId: string; version: string }) {
   const usage = useQuery({

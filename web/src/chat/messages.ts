@@ -1,15 +1,14 @@
 // Messages as they come over the wire, and what a reader wants from them.
 
+import type { FeedbackOut, FileOut, MessageOut } from "~/lib/schemas";
+
 export interface ToolCall {
   id: string;
   name: string;
   args: Record<string, unknown>;
 }
 
-export interface Attachment {
-  filename: string;
-  size: number;
-}
+export type Attachment = Pick<FileOut, "filename" | "size">;
 
 interface Block {
   type?: string;
@@ -37,11 +36,9 @@ export interface Todo {
 }
 
 /** A message with its place in the stored transcript. One that is still streaming has no `seq`. */
-export interface Entry {
+export interface Entry extends Partial<Pick<MessageOut, "seq" | "run_id">> {
   content: Message;
-  seq?: number;
-  run_id?: string | null;
-  feedback?: { rating: 1 | -1 } | null;
+  feedback?: Pick<FeedbackOut, "rating"> | null;
 }
 
 function blocksOf({ content }: Message): Block[] {

@@ -1,7 +1,8 @@
 // What the server has stored of a thread. Nothing here reads more of the transcript than is new or on show.
 
-import { api } from "~/lib/api";
+import { api, type Refined } from "~/lib/api";
 import { client, type Run } from "~/lib/langgraph";
+import type { MessagePageOut } from "~/lib/schemas";
 import { type Entry, isQuestion, type Todo } from "./messages";
 import { searchThreads, type Thread } from "./threads";
 
@@ -30,7 +31,7 @@ function readPage(threadId: string, window: Record<string, number | undefined>) 
   const query = Object.entries(window).flatMap(([name, value]) =>
     value === undefined ? [] : `${name}=${value}`,
   );
-  return api.get<{ data: Entry[]; has_more: boolean }>(
+  return api.get<Refined<MessagePageOut, { data: Entry[] }>>(
     `/threads/${threadId}/messages/page?${query.join("&")}`,
   );
 }

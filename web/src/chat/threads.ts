@@ -1,6 +1,7 @@
 import type { Interrupt } from "@langchain/langgraph-sdk";
-import { api, request } from "~/lib/api";
+import { api, type Refined, request } from "~/lib/api";
 import { t } from "~/lib/i18n";
+import type { ThreadOut } from "~/lib/schemas";
 import { stored } from "~/lib/stored";
 
 /** One way in which a conversation went on from some message, and the checkpoint where it was left. */
@@ -9,20 +10,19 @@ export interface Branch {
   checkpoint_id?: string;
 }
 
-export interface Thread {
-  thread_id: string;
-  title: string | null;
-  status: "idle" | "busy" | "interrupted" | "error";
-  metadata: { graph_id?: string; branches?: Record<string, Branch[]> };
-  interrupts: Record<string, Interrupt[]>;
-  updated_at: string;
-}
+// Not `values`, which is the whole transcript.
+const FIELDS = ["thread_id", "title", "status", "metadata", "interrupts", "updated_at"] as const;
+
+export type Thread = Refined<
+  Pick<ThreadOut, (typeof FIELDS)[number]>,
+  {
+    metadata: { graph_id?: string; branches?: Record<string, Branch[]> };
+    interrupts: Record<string, Interrupt[]>;
+  }
+>;
 
 /** The key of every query that shows a thread's title or status. */
 export const THREADS = ["threads"];
-
-// Not `values`, which is the whole transcript.
-const FIELDS = ["thread_id", "title", "status", "metadata", "interrupts", "updated_at"];
 
 export function searchThreads(filter: { query?: string; ids?: string[]; limit?: number; offset?: number }) {
   return api.post<Thread[]>("/threads/search", { ...filter, select: FIELDS });

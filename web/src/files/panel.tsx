@@ -4,6 +4,7 @@ import { lazy, Suspense, use, useEffect, useRef, useState } from "react";
 import { api } from "~/lib/api";
 import { useMedia } from "~/lib/browser";
 import { t } from "~/lib/i18n";
+import type { UploadList } from "~/lib/schemas";
 import { Boundary } from "~/ui/boundary";
 import { Hint, ICON_BUTTON, IconButton } from "~/ui/button";
 import { Drawer } from "~/ui/dialog";
@@ -86,7 +87,7 @@ function FileList({ artifacts }: { artifacts: string[] }) {
   const { threadId } = use(FilesContext);
   const uploads = useQuery({
     queryKey: uploadsKey(threadId),
-    queryFn: () => api.get<{ files: Listed[] }>(`/threads/${threadId}/uploads/list`),
+    queryFn: () => api.get<UploadList>(`/threads/${threadId}/uploads/list`),
   });
   return (
     <div className="flex flex-col gap-6 overflow-y-auto p-4">

@@ -2,6 +2,12 @@ import { type Phrase, t } from "./i18n";
 
 export const AUTH = "/v1/auth";
 
+/** A generated type, with the shapes of the fields that the OpenAPI document leaves open. */
+export type Refined<
+  Schema,
+  Fields extends { [Name in keyof Fields]: Name extends keyof Schema ? unknown : never },
+> = Omit<Schema, keyof Fields> & Fields;
+
 const REFUSALS: Record<string, Phrase> = {
   invalid_credentials: "The email or the password is wrong.",
   account_disabled: "This account is disabled. Ask an admin.",

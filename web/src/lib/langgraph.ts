@@ -1,5 +1,6 @@
 import { Client } from "@langchain/langgraph-sdk/client";
-import { request } from "./api";
+import { type Refined, request } from "./api";
+import type { RunOut } from "./schemas";
 
 export const LEAD_AGENT = "lead_agent";
 
@@ -10,20 +11,17 @@ export const client = new Client({
   callerOptions: { fetch: request, maxRetries: 0 },
 });
 
-export type RunStatus = "pending" | "running" | "success" | "error" | "interrupted" | "timeout";
-
-/** The SDK's run, with what Sika adds to it. */
-export interface Run {
-  run_id: string;
-  thread_id: string;
-  assistant_id: string;
-  status: RunStatus;
-  stop_reason: string | null;
-  error: { name: string; message: string; code?: string; details?: string | null } | null;
-  kwargs: { input?: { messages?: unknown } | null; context?: Record<string, unknown>; background?: boolean };
-  created_at: string;
-  total_tokens: number;
-}
+export type Run = Refined<
+  RunOut,
+  {
+    error: { name: string; message: string; code?: string; details?: string | null } | null;
+    kwargs: {
+      input?: { messages?: unknown } | null;
+      context?: Record<string, unknown>;
+      background?: boolean;
+    };
+  }
+>;
 
 export function isActive(run: Run | undefined): boolean {
   return run?.status === "pending" || run?.status === "running";

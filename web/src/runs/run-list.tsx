@@ -2,19 +2,16 @@ import { keepPreviousData, useInfiniteQuery } from "@tanstack/react-query";
 import { Activity } from "lucide-react";
 import { useState } from "react";
 import { Link } from "wouter";
-import { api } from "~/lib/api";
+import { api, type Refined } from "~/lib/api";
 import { formatMoment, formatNumber, formatSeconds } from "~/lib/format";
 import { t } from "~/lib/i18n";
-import { isActive, type Run, type RunStatus } from "~/lib/langgraph";
+import { isActive, type Run } from "~/lib/langgraph";
+import type { ListedRun as Listed, RunStatus } from "~/lib/schemas";
 import { Button } from "~/ui/button";
 import { Badge, Empty, Loaded, type Tone } from "~/ui/notice";
 import { Section } from "~/ui/section";
 
-interface ListedRun extends Run {
-  thread_title: string | null;
-  started_at: string | null;
-  ended_at: string | null;
-}
+type ListedRun = Refined<Listed, Pick<Run, "error" | "kwargs">>;
 
 const PAGE = 30;
 const STATUSES: Record<RunStatus, [string, Tone]> = {

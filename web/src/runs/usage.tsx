@@ -4,22 +4,11 @@ import { useMe } from "~/auth/session";
 import { AUTH, api } from "~/lib/api";
 import { formatNumber, formatShort } from "~/lib/format";
 import { type Phrase, t } from "~/lib/i18n";
+import type { DayUsage, UsageByDay } from "~/lib/schemas";
 import { Segments } from "~/ui/form";
 import { Loaded } from "~/ui/notice";
 import { Section } from "~/ui/section";
 import { Chart } from "./chart";
-
-interface DayUsage {
-  day: string;
-  email: string;
-  model: string;
-  calls: number;
-  input_tokens: number;
-  output_tokens: number;
-  cached_tokens: number;
-  reasoning_tokens: number;
-  estimated_calls: number;
-}
 
 const PERIODS = Object.fromEntries([7, 30, 90].map((days) => [days, t("{days} days", { days })]));
 
@@ -29,10 +18,7 @@ export function Usage() {
   const [whose, setWhose] = useState<"own" | "all">("own");
   const query = useQuery({
     queryKey: ["usage", whose, days],
-    queryFn: () =>
-      api.get<{ usage: DayUsage[]; daily_limit: number | null }>(
-        `${AUTH}${whose === "own" ? "/me" : ""}/usage?days=${days}`,
-      ),
+    queryFn: () => api.get<UsageByDay>(`${AUTH}${whose === "own" ? "/me" : ""}/usage?days=${days}`),
     placeholderData: keepPreviousData,
   });
   const limit = query.data?.daily_limit;
@@ -95,7 +81,7 @@ export function Usage() {
   );
 }
 
-type Count = Exclude<keyof DayUsage, "day" | "email" | "model">;
+type Count = Exclude<keyof DayUsage, "day" | "user_id" | "email" | "model">;
 
 /** `part` is a count within the total, which is named if there is any. */
 function Total({

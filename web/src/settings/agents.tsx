@@ -4,8 +4,9 @@ import { useState } from "react";
 import { useMe } from "~/auth/session";
 import { api } from "~/lib/api";
 import { refresh } from "~/lib/cache";
-import { type Agent, agentsQuery, modelsQuery, skillsQuery } from "~/lib/catalog";
+import { agentsQuery, modelsQuery, skillsQuery } from "~/lib/catalog";
 import { t } from "~/lib/i18n";
+import type { AgentOut } from "~/lib/schemas";
 import { FormDialog } from "~/ui/dialog";
 import { Checkbox, Field, type Values } from "~/ui/form";
 import { Badge, Empty, Loaded } from "~/ui/notice";
@@ -20,7 +21,7 @@ const TOOL_GROUPS = {
   mcp: t("MCP servers"),
 };
 
-const pathOf = (agent: Agent) => `/agents/${encodeURIComponent(agent.name)}`;
+const pathOf = (agent: AgentOut) => `/agents/${encodeURIComponent(agent.name)}`;
 
 export function AgentSettings() {
   return (
@@ -64,7 +65,7 @@ export function AgentSettings() {
   );
 }
 
-function AgentDialog({ agent, onClose }: { agent?: Agent; onClose: () => void }) {
+function AgentDialog({ agent, onClose }: { agent?: AgentOut; onClose: () => void }) {
   const { isAdmin } = useMe();
   const models = useQuery(modelsQuery).data ?? [];
   const skills = useQuery(skillsQuery).data?.skills ?? [];

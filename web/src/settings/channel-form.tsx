@@ -1,24 +1,16 @@
-import { api } from "~/lib/api";
+import { api, type Refined } from "~/lib/api";
 import { refresh } from "~/lib/cache";
 import { t } from "~/lib/i18n";
+import type { ChannelOut } from "~/lib/schemas";
 import { FormDialog } from "~/ui/dialog";
 import { Field, type Values } from "~/ui/form";
 
 export const CHANNELS = ["channels"];
 export const PLATFORMS = { feishu: t("Feishu / Lark"), slack: "Slack", telegram: "Telegram" };
 
-export type Platform = keyof typeof PLATFORMS;
+export type Platform = ChannelOut["provider"];
 
-export interface Channel {
-  provider: Platform;
-  enabled: boolean;
-  configured: boolean;
-  state: "disabled" | "starting" | "running" | "failed";
-  bot_name: string | null;
-  error: string | null;
-  credential_fields: (keyof typeof LABELS)[];
-  domain: string | null;
-}
+export type Channel = Refined<ChannelOut, { credential_fields: (keyof typeof LABELS)[] }>;
 
 // As the platforms' own consoles name them.
 const LABELS = { app_id: "App ID", app_secret: "App Secret", bot_token: "Bot Token", app_token: "App Token" };

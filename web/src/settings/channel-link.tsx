@@ -1,27 +1,15 @@
 import { queryOptions, useQuery } from "@tanstack/react-query";
 import { useEffect, useState } from "react";
-import { api } from "~/lib/api";
+import { api, type Refined } from "~/lib/api";
 import { t } from "~/lib/i18n";
+import type { ConnectCode, ConnectionOut } from "~/lib/schemas";
 import { Button, buttonStyle } from "~/ui/button";
 import { Dialog } from "~/ui/dialog";
 import { Notice } from "~/ui/notice";
 import { PLATFORMS, type Platform } from "./channel-form";
 import { Secret } from "./parts";
 
-interface Link {
-  id: string;
-  provider: Platform;
-  external_account_id: string;
-  external_account_name: string;
-  created_at: string;
-}
-
-export interface Code {
-  provider: Platform;
-  code: string;
-  url: string | null;
-  expires_in: number;
-}
+type Link = Refined<ConnectionOut, { provider: Platform }>;
 
 export const LINKS = "/channels/connections";
 export const linksQuery = queryOptions({
@@ -29,7 +17,7 @@ export const linksQuery = queryOptions({
   queryFn: () => api.get<{ connections: Link[] }>(LINKS),
 });
 
-export function LinkDialog({ code, onClose }: { code: Code; onClose: () => void }) {
+export function LinkDialog({ code, onClose }: { code: ConnectCode; onClose: () => void }) {
   const name = PLATFORMS[code.provider];
   const [isExpired, setExpired] = useState(false);
   useEffect(() => {

@@ -2,16 +2,17 @@ import { useQuery } from "@tanstack/react-query";
 import { Link2, RefreshCw } from "lucide-react";
 import { useState } from "react";
 import { useMe } from "~/auth/session";
-import { api } from "~/lib/api";
+import { api, type Refined } from "~/lib/api";
 import { refresh, useAction } from "~/lib/cache";
 import { formatDate } from "~/lib/format";
 import { t } from "~/lib/i18n";
+import type { ConnectCode, Providers } from "~/lib/schemas";
 import { Button } from "~/ui/button";
 import { MenuItem } from "~/ui/menu";
 import { Badge, Empty, Loaded } from "~/ui/notice";
 import { Row, Rows, Section } from "~/ui/section";
 import { CHANNELS, type Channel, CredentialsDialog, PLATFORMS } from "./channel-form";
-import { type Code, LINKS, LinkDialog, linksQuery } from "./channel-link";
+import { LINKS, LinkDialog, linksQuery } from "./channel-link";
 import { RowMenu } from "./parts";
 
 const STATES = {
@@ -25,7 +26,7 @@ export function ChannelSettings() {
   const { isAdmin } = useMe();
   const channels = useQuery({
     queryKey: CHANNELS,
-    queryFn: () => api.get<{ providers: Channel[] }>("/channels/providers"),
+    queryFn: () => api.get<Refined<Providers, { providers: Channel[] }>>("/channels/providers"),
     // A bot fails and recovers by itself.
     refetchInterval: ({ state }) =>
       state.data?.providers.some((channel) => channel.state === "starting") ? 500 : 3000,
@@ -89,8 +90,8 @@ function ChannelRow({ channel, isAdmin }: { channel: Channel; isAdmin: boolean }
   const name = PLATFORMS[channel.provider];
   const path = `/channels/${channel.provider}`;
   const [isSettingUp, setSettingUp] = useState(false);
-  const [code, setCode] = useState<Code>();
-  const linking = useAction(() => api.post<Code>(`${path}/connect`).then(setCode));
+  const [code, setCode] = useState<ConnectCode>();
+  const linking = useAction(() => api.post<ConnectCode>(`${path}/connect`).then(setCode));
   const restarting = useAction(() => api.post(`${path}/restart`), CHANNELS);
   const editor = (close: () => void) => <CredentialsDialog channel={channel} onClose={close} />;
   return (

@@ -1,7 +1,8 @@
 import { useState } from "react";
-import { api } from "~/lib/api";
+import { api, type Refined } from "~/lib/api";
 import { refresh } from "~/lib/cache";
 import { t } from "~/lib/i18n";
+import type { McpConfig } from "~/lib/schemas";
 import { FormDialog } from "~/ui/dialog";
 import { Field, Segments, type Values } from "~/ui/form";
 
@@ -21,7 +22,7 @@ export const MCP = ["mcp"];
 const EXAMPLE = JSON.stringify({ mcpServers: { name: { url: "https://example.com/mcp" } } }, null, 2);
 
 export async function readServers() {
-  return (await api.get<{ mcp_servers: Servers }>("/mcp/config")).mcp_servers;
+  return (await api.get<Refined<McpConfig, { mcp_servers: Servers }>>("/mcp/config")).mcp_servers;
 }
 
 /** The API replaces all the servers at once, so they are read again just before. */

@@ -3,6 +3,7 @@ import { Plug, RefreshCw } from "lucide-react";
 import { api } from "~/lib/api";
 import { useAction } from "~/lib/cache";
 import { t } from "~/lib/i18n";
+import type { McpStatus, ServerStatus } from "~/lib/schemas";
 import { Button } from "~/ui/button";
 import { Disclosure } from "~/ui/disclosure";
 import { Switch } from "~/ui/form";
@@ -18,21 +19,11 @@ const STATUSES = {
   disabled: <Badge>{t("Off")}</Badge>,
 };
 
-interface Status {
-  status: keyof typeof STATUSES;
-  error: string | null;
-  warnings: string[];
-  tools: { name: string; description: string }[];
-}
-
 export function McpSettings() {
   const query = useQuery({
     queryKey: MCP,
     async queryFn() {
-      const [entries, status] = await Promise.all([
-        readServers(),
-        api.get<{ servers: Record<string, Status>; error: string | null }>("/mcp/status"),
-      ]);
+      const [entries, status] = await Promise.all([readServers(), api.get<McpStatus>("/mcp/status")]);
       return { entries, ...status };
     },
     refetchInterval: ({ state }) =>
@@ -110,7 +101,7 @@ export function McpSettings() {
   );
 }
 
-function Details({ server }: { server?: Status }) {
+function Details({ server }: { server?: ServerStatus }) {
   if (server?.error) return <p className="text-danger wrap-anywhere">{server.error}</p>;
   return (
     <>
@@ -124,7 +115,7 @@ function Details({ server }: { server?: Status }) {
   );
 }
 
-function Tools({ server }: { server: Status }) {
+function Tools({ server }: { server: ServerStatus }) {
   if (!server.tools.length) return null;
   return (
     <Disclosure summary={t("Tools: {count}", { count: server.tools.length })} className="-my-1.5">

@@ -4,6 +4,7 @@ import { api } from "~/lib/api";
 import { refresh } from "~/lib/cache";
 import { modelsQuery } from "~/lib/catalog";
 import { t } from "~/lib/i18n";
+import type { ConnectedModel, Connections, ProviderOut, TrialResult } from "~/lib/schemas";
 import { Button } from "~/ui/button";
 import { Checkbox, Field, Form, type Values, valuesOf } from "~/ui/form";
 import { Failure, FailureDetails, Loaded, Notice } from "~/ui/notice";
@@ -16,36 +17,18 @@ export const PROVIDER_NAMES = {
   compatible: t("OpenAI-compatible"),
 };
 
-interface Provider {
-  id: keyof typeof PROVIDER_NAMES;
-  base_url: string | null;
-  needs_key: boolean;
-  model: string | null;
-}
-
-export interface Connection {
-  name: string;
-  provider: Provider["id"];
-  model: string;
-  display_name: string | null;
-  base_url: string | null;
-  has_key: boolean;
-  supports_tools: boolean;
-  supports_vision: boolean;
-}
-
 export const MODELS = "/config/models";
 
 // Its key begins with that of `modelsQuery`, so one refresh covers both.
 export const connectionsQuery = queryOptions({
   queryKey: [...modelsQuery.queryKey, "connections"],
-  queryFn: () => api.get<{ models: Connection[]; providers: Provider[] }>(MODELS),
+  queryFn: () => api.get<Connections>(MODELS),
 });
 
-export const pathOf = (model: Connection) => `${MODELS}/${encodeURIComponent(model.name)}`;
+export const pathOf = (model: ConnectedModel) => `${MODELS}/${encodeURIComponent(model.name)}`;
 
 interface ModelFormProps {
-  stored?: Connection;
+  stored?: ConnectedModel;
   submit: string;
   onSaved?: () => void;
 }
@@ -79,7 +62,7 @@ export function ModelForm(props: ModelFormProps) {
   );
 }
 
-function ProviderForm({ provider, stored, submit, onSaved }: ModelFormProps & { provider: Provider }) {
+function ProviderForm({ provider, stored, submit, onSaved }: ModelFormProps & { provider: ProviderOut }) {
   const listId = useId();
   const endpointIn = (values: Values) => ({
     provider: provider.id,
@@ -99,7 +82,7 @@ function ProviderForm({ provider, stored, submit, onSaved }: ModelFormProps & { 
   });
   const testing = useMutation({
     mutationFn: (values: Values) =>
-      api.post<Trial>(`${MODELS}/test`, { ...modelIn(values), name: stored?.name }),
+      api.post<TrialResult>(`${MODELS}/test`, { ...modelIn(values), name: stored?.name }),
   });
 
   function suggestModels({ target: { form } }: FocusEvent<HTMLInputElement>) {
@@ -186,18 +169,12 @@ function ProviderForm({ provider, stored, submit, onSaved }: ModelFormProps & { 
         />
       </div>
       <Failure error={testing.error} />
-      {testing.data && <TrialResult {...testing.data} />}
+      {testing.data && <TrialNotice {...testing.data} />}
     </Form>
   );
 }
 
-interface Trial {
-  error: string | null;
-  details: string | null;
-  warnings: string[];
-}
-
-function TrialResult({ error, details, warnings }: Trial) {
+function TrialNotice({ error, details, warnings }: TrialResult) {
   return (
     <Notice tone={error ? "danger" : warnings.length ? "warning" : "good"}>
       <p>{error ?? t("The model answered.")}</p>

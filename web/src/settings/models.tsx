@@ -4,14 +4,15 @@ import { api } from "~/lib/api";
 import { refresh, useAction } from "~/lib/cache";
 import { modelsQuery } from "~/lib/catalog";
 import { t } from "~/lib/i18n";
+import type { ConfigStatus, ConnectedModel } from "~/lib/schemas";
 import { Dialog } from "~/ui/dialog";
 import { MenuItem } from "~/ui/menu";
 import { Badge, Empty, Loaded, Notice } from "~/ui/notice";
 import { Row, Rows, Section } from "~/ui/section";
-import { type Connection, connectionsQuery, ModelForm, PROVIDER_NAMES, pathOf } from "./model-form";
+import { connectionsQuery, ModelForm, PROVIDER_NAMES, pathOf } from "./model-form";
 import { AddButton, RowMenu } from "./parts";
 
-function editor(stored?: Connection) {
+function editor(stored?: ConnectedModel) {
   return (close: () => void) => (
     <Dialog title={stored?.name ?? t("Connect a model")} onClose={close}>
       <ModelForm stored={stored} submit={t("Save")} onSaved={close} />
@@ -21,12 +22,12 @@ function editor(stored?: Connection) {
 
 export function ModelSettings() {
   const promoting = useAction(
-    (model: Connection) => api.post(`${pathOf(model)}/default`),
+    (model: ConnectedModel) => api.post(`${pathOf(model)}/default`),
     modelsQuery.queryKey,
   );
   const fault = useQuery({
     queryKey: ["config-status"],
-    queryFn: () => api.get<{ error: string | null }>("/config/status"),
+    queryFn: () => api.get<ConfigStatus>("/config/status"),
   }).data?.error;
   return (
     <Section

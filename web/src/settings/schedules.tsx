@@ -1,6 +1,7 @@
 import type { Cron } from "@langchain/langgraph-sdk";
 import { useQuery } from "@tanstack/react-query";
 import cronstrue from "cronstrue";
+import type { CronOut } from "~/lib/schemas";
 import "cronstrue/locales/zh_CN";
 import { CalendarClock } from "lucide-react";
 import { useState } from "react";
@@ -15,7 +16,7 @@ import { Badge, Empty, Loaded } from "~/ui/notice";
 import { Row, Rows, Section } from "~/ui/section";
 import { AddButton, RowMenu } from "./parts";
 
-type Schedule = Cron & { last_error?: string | null };
+type Schedule = Cron & Partial<Pick<CronOut, "last_error">>;
 
 const CRONS = ["crons"];
 const OWN_ZONE = Intl.DateTimeFormat().resolvedOptions().timeZone;

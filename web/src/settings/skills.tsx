@@ -4,8 +4,9 @@ import { useRef } from "react";
 import { useMe } from "~/auth/session";
 import { api } from "~/lib/api";
 import { refresh, useAction } from "~/lib/cache";
-import { type Skill, skillsQuery } from "~/lib/catalog";
+import { skillsQuery } from "~/lib/catalog";
 import { t } from "~/lib/i18n";
+import type { CustomSkillOut, SkillOut } from "~/lib/schemas";
 import { Button } from "~/ui/button";
 import { CancelButton, Dialog } from "~/ui/dialog";
 import { Field, Form, Switch, type Values } from "~/ui/form";
@@ -21,7 +22,7 @@ export function SkillSettings() {
   const { isAdmin } = useMe();
   const picker = useRef<HTMLInputElement>(null);
   const switching = useAction(
-    ({ name, enabled }: Skill) => api.put(`/skills/${encodeURIComponent(name)}`, { enabled }),
+    ({ name, enabled }: SkillOut) => api.put(`/skills/${encodeURIComponent(name)}`, { enabled }),
     skillsQuery.queryKey,
   );
   const installing = useMutation({
@@ -110,7 +111,7 @@ function SkillDialog({ name, onClose }: { name?: string; onClose: () => void }) 
   const taken = useQuery(skillsQuery).data?.skills.map((skill) => skill.name);
   const source = useQuery({
     queryKey: ["skill", name],
-    queryFn: async () => (name ? (await api.get<{ content: string }>(customPath(name))).content : TEMPLATE),
+    queryFn: async () => (name ? (await api.get<CustomSkillOut>(customPath(name))).content : TEMPLATE),
     gcTime: 0,
   });
 

@@ -6,6 +6,7 @@ import { refresh } from "~/lib/cache";
 import { formatDate } from "~/lib/format";
 import { t } from "~/lib/i18n";
 import { LEAD_AGENT } from "~/lib/langgraph";
+import type { NewToken, TokenOut } from "~/lib/schemas";
 import { CodeBlock } from "~/markdown/code";
 import { Button } from "~/ui/button";
 import { CancelButton, Dialog } from "~/ui/dialog";
@@ -13,13 +14,6 @@ import { Field, Form, type Values } from "~/ui/form";
 import { Badge, Empty, Loaded } from "~/ui/notice";
 import { Row, Rows, Section } from "~/ui/section";
 import { AddButton, RowMenu, Secret } from "./parts";
-
-interface Token {
-  id: string;
-  name: string;
-  created_at: string;
-  expires_at: string | null;
-}
 
 const PATH = `${AUTH}/tokens`;
 const EXAMPLE = `from langgraph_sdk import get_sync_client
@@ -34,7 +28,7 @@ export function TokenSettings() {
       about={t("With one, a program or any LangGraph client acts as you.")}
       action={<AddButton label={t("New token")} editor={(close) => <TokenDialog onClose={close} />} />}
     >
-      <Loaded query={useQuery({ queryKey: [PATH], queryFn: () => api.get<{ tokens: Token[] }>(PATH) })}>
+      <Loaded query={useQuery({ queryKey: [PATH], queryFn: () => api.get<{ tokens: TokenOut[] }>(PATH) })}>
         {({ tokens }) => (
           <Rows empty={<Empty icon={KeyRound} title={t("No tokens yet")} />}>
             {tokens.map(({ id, name, created_at, expires_at }) => (
@@ -72,7 +66,7 @@ function TokenDialog({ onClose }: { onClose: () => void }) {
 
   async function create(values: Values) {
     const asked = { name: values.text("name"), expires_in_days: Number(values.raw("days")) || null };
-    setSecret((await api.post<{ token: string }>(PATH, asked)).token);
+    setSecret((await api.post<NewToken>(PATH, asked)).token);
     await refresh([PATH]);
   }
 

@@ -1,11 +1,12 @@
 import { useQuery } from "@tanstack/react-query";
 import { useState } from "react";
 import { EmailField, NewPasswordField } from "~/auth/fields";
-import { meQuery, signOnQuery, type User, useMe } from "~/auth/session";
+import { meQuery, signOnQuery, useMe } from "~/auth/session";
 import { AUTH, api } from "~/lib/api";
 import { refresh } from "~/lib/cache";
 import { formatDate } from "~/lib/format";
 import { t } from "~/lib/i18n";
+import type { UserOut } from "~/lib/schemas";
 import { FormDialog } from "~/ui/dialog";
 import { Checkbox, Field, type Values } from "~/ui/form";
 import { Badge, Loaded } from "~/ui/notice";
@@ -25,7 +26,7 @@ export function UserSettings() {
       about={t("Each has their own chats and files, which not even an admin can open here.")}
       action={<AddButton label={t("Add a user")} editor={(close) => <NewUserDialog onClose={close} />} />}
     >
-      <Loaded query={useQuery({ queryKey: [PATH], queryFn: () => api.get<{ users: User[] }>(PATH) })}>
+      <Loaded query={useQuery({ queryKey: [PATH], queryFn: () => api.get<{ users: UserOut[] }>(PATH) })}>
         {({ users }) => (
           <Rows>
             {users.map((user) => (
@@ -91,7 +92,7 @@ function NewUserDialog({ onClose }: { onClose: () => void }) {
   );
 }
 
-function UserDialog({ user, onClose }: { user: User; onClose: () => void }) {
+function UserDialog({ user, onClose }: { user: UserOut; onClose: () => void }) {
   async function save(values: Values) {
     const changes = {
       system_role: roleIn(values),

@@ -1,0 +1,555 @@
+// Generated from the server's OpenAPI document by `make api-types`. Do not edit.
+
+export type AnyResponse =
+  | AgentOut
+  | AssistantOut
+  | BearerToken
+  | BotState
+  | ChannelOut
+  | ConfigStatus
+  | ConnectCode
+  | ConnectedModel
+  | ConnectionOut
+  | Connections
+  | CronOut
+  | CustomSkillOut
+  | DayUsage
+  | FeedbackOut
+  | FeedbackStats
+  | FileOut
+  | HTTPValidationError
+  | Installed
+  | ListedRun
+  | LoggedIn
+  | McpConfig
+  | McpStatus
+  | MessageOut
+  | MessagePageOut
+  | ModelList
+  | ModelOut
+  | NewToken
+  | Overview
+  | Problem
+  | ProviderOut
+  | Providers
+  | Restarted
+  | RunOut
+  | RunStatus
+  | Sampling
+  | ServerStatus
+  | SetupStatus
+  | SkillList
+  | SkillOut
+  | StateOut
+  | StopReason
+  | ThreadOut
+  | ThreadStatus
+  | ThreadUsage
+  | TokenOut
+  | ToolOut
+  | TrialResult
+  | UploadList
+  | Uploaded
+  | UsageByDay
+  | UserOut;
+export type BotState = "disabled" | "starting" | "running" | "failed";
+export type RunStatus = "pending" | "running" | "success" | "error" | "interrupted" | "timeout";
+export type StopReason = "interrupt" | "rollback" | "shutdown" | "timeout" | "lost_ownership";
+export type ThreadStatus = "idle" | "busy" | "interrupted" | "error";
+
+export interface AgentOut {
+  description?: string | null;
+  /**
+   * The agent's own instructions.
+   */
+  soul?: string | null;
+  model?: string | null;
+  /**
+   * Null for all.
+   */
+  tool_groups?: string[] | null;
+  /**
+   * Null for all.
+   */
+  skills?: string[] | null;
+  model_settings?: Sampling | null;
+  thinking_enabled?: boolean | null;
+  reasoning_effort?: string | null;
+  /**
+   * Only an admin can share an agent.
+   */
+  shared: boolean;
+  name: string;
+  assistant_id: string;
+  editable: boolean;
+}
+export interface Sampling {
+  temperature?: number | null;
+  max_tokens?: number | null;
+}
+export interface AssistantOut {
+  assistant_id: string;
+  graph_id: string;
+  name: string;
+  description: string | null;
+  config: {
+    [k: string]: unknown;
+  };
+  context: {
+    [k: string]: unknown;
+  };
+  metadata: {
+    [k: string]: unknown;
+  };
+  version: number;
+  created_at: string;
+  updated_at: string;
+}
+export interface BearerToken {
+  access_token: string;
+  token_type: "bearer";
+  expires_in: number;
+}
+export interface ChannelOut {
+  provider: "feishu" | "slack" | "telegram";
+  enabled: boolean;
+  /**
+   * Whether it has all its credentials.
+   */
+  configured: boolean;
+  running: boolean;
+  state: BotState;
+  bot_name: string | null;
+  /**
+   * For admins.
+   */
+  error: string | null;
+  credential_fields: string[];
+  /**
+   * Feishu's, for admins.
+   */
+  domain: string | null;
+}
+export interface ConfigStatus {
+  file: string | null;
+  error: string | null;
+  restart_required: string[];
+  unknown_keys: string[];
+  notices: string[];
+}
+export interface ConnectCode {
+  provider: "feishu" | "slack" | "telegram";
+  mode: "deep_link" | "binding_code";
+  url: string | null;
+  code: string;
+  instruction: string;
+  expires_in: number;
+}
+export interface ConnectedModel {
+  name: string;
+  provider: "openai" | "anthropic" | "deepseek" | "ollama" | "compatible";
+  model: string;
+  display_name: string | null;
+  base_url: string | null;
+  has_key: boolean;
+  supports_tools: boolean;
+  supports_vision: boolean;
+}
+export interface ConnectionOut {
+  id: string;
+  provider: string;
+  external_account_id: string;
+  external_account_name: string;
+  created_at: string;
+}
+export interface Connections {
+  models: ConnectedModel[];
+  providers: ProviderOut[];
+}
+export interface ProviderOut {
+  id: "openai" | "anthropic" | "deepseek" | "ollama" | "compatible";
+  base_url: string | null;
+  needs_key: boolean;
+  model: string | null;
+}
+export interface CronOut {
+  cron_id: string;
+  assistant_id: string;
+  thread_id: string | null;
+  user_id: string;
+  schedule: string;
+  timezone: string;
+  payload: {
+    [k: string]: unknown;
+  };
+  metadata: {
+    [k: string]: unknown;
+  };
+  enabled: boolean;
+  on_run_completed: string | null;
+  next_run_date: string | null;
+  end_time: string | null;
+  /**
+   * Why the last tick started no run.
+   */
+  last_error: string | null;
+  now: string;
+  created_at: string;
+  updated_at: string;
+}
+export interface CustomSkillOut {
+  name: string;
+  description: string;
+  license: string | null;
+  category: string;
+  enabled: boolean;
+  editable: boolean;
+  content: string;
+}
+export interface DayUsage {
+  day: string;
+  user_id: string;
+  email: string;
+  model: string;
+  calls: number;
+  input_tokens: number;
+  output_tokens: number;
+  cached_tokens: number;
+  cache_write_tokens: number;
+  reasoning_tokens: number;
+  estimated_calls: number;
+}
+export interface FeedbackOut {
+  feedback_id: string;
+  run_id: string;
+  thread_id: string;
+  user_id: string;
+  message_id: string | null;
+  rating: number;
+  comment: string | null;
+  created_at: string;
+}
+export interface FeedbackStats {
+  run_id: string;
+  total: number;
+  positive: number;
+  negative: number;
+}
+export interface FileOut {
+  filename: string;
+  original_filename?: string | null;
+  size: number;
+  extension: string;
+  modified: number;
+  path: string;
+  virtual_path: string;
+  artifact_url: string;
+  /**
+   * Null for a file that is not converted to Markdown.
+   */
+  conversion: ("pending" | "done" | "failed") | null;
+  conversion_error: string | null;
+  markdown_file: string | null;
+  markdown_path: string | null;
+  markdown_virtual_path: string | null;
+  /**
+   * Reading it waits for a pending conversion.
+   */
+  markdown_artifact_url: string | null;
+}
+export interface HTTPValidationError {
+  /**
+   * The fields at fault, each with its problem.
+   */
+  detail: string;
+}
+export interface Installed {
+  success: boolean;
+  skill_name: string;
+  message: string;
+}
+export interface ListedRun {
+  run_id: string;
+  thread_id: string;
+  assistant_id: string;
+  status: RunStatus;
+  stop_reason: StopReason | null;
+  cancel_reason: string | null;
+  error: {
+    [k: string]: unknown;
+  } | null;
+  attempt: number;
+  multitask_strategy: "reject" | "interrupt" | "rollback" | "enqueue";
+  metadata: {
+    [k: string]: unknown;
+  };
+  kwargs: {
+    [k: string]: unknown;
+  };
+  created_at: string;
+  updated_at: string;
+  started_at: string | null;
+  ended_at: string | null;
+  llm_call_count: number;
+  total_tokens: number;
+  total_input_tokens: number;
+  total_output_tokens: number;
+  total_cached_tokens: number;
+  total_cache_write_tokens: number;
+  total_reasoning_tokens: number;
+  estimated_call_count: number;
+  lead_agent_tokens: number;
+  subagent_tokens: number;
+  middleware_tokens: number;
+  thread_title: string | null;
+}
+export interface LoggedIn {
+  expires_in: number;
+  needs_setup: false;
+}
+export interface McpConfig {
+  /**
+   * Every server, by name. A secret reads back as `***`, and that keeps it when sent again.
+   */
+  mcp_servers: {
+    [k: string]: {
+      [k: string]: unknown;
+    };
+  };
+}
+export interface McpStatus {
+  servers: {
+    [k: string]: ServerStatus;
+  };
+  /**
+   * Why the last edit of extensions_config.json did not take effect.
+   */
+  error: string | null;
+}
+export interface ServerStatus {
+  status: "connected" | "connecting" | "error" | "disabled";
+  error: string | null;
+  /**
+   * Which tools are left out, and why.
+   */
+  warnings: string[];
+  tools: ToolOut[];
+}
+export interface ToolOut {
+  name: string;
+  description: string;
+}
+export interface MessageOut {
+  thread_id: string;
+  run_id: string | null;
+  seq: number;
+  event_type: string;
+  category: "message";
+  content: {
+    [k: string]: unknown;
+  };
+  metadata: {
+    [k: string]: unknown;
+  };
+  feedback: {
+    [k: string]: unknown;
+  } | null;
+  created_at: string;
+}
+export interface MessagePageOut {
+  data: MessageOut[];
+  has_more: boolean;
+  next_before_seq: number | null;
+}
+export interface ModelList {
+  models: ModelOut[];
+  token_usage: {
+    [k: string]: boolean;
+  };
+  notice: string | null;
+}
+export interface ModelOut {
+  name: string;
+  model: string;
+  display_name: string | null;
+  description: string | null;
+  supports_tools: boolean;
+  supports_vision: boolean;
+  supports_thinking: boolean;
+  supports_reasoning_effort: boolean;
+}
+export interface NewToken {
+  id: string;
+  name: string;
+  created_at: string;
+  expires_at: string | null;
+  /**
+   * Shown this once.
+   */
+  token: string;
+}
+export interface Overview {
+  service_running: boolean;
+  channels: {
+    [k: string]: ChannelOut;
+  };
+}
+export interface Problem {
+  path: string;
+  error: string;
+}
+export interface Providers {
+  enabled: boolean;
+  providers: ChannelOut[];
+}
+export interface Restarted {
+  success: boolean;
+  message: string;
+}
+export interface RunOut {
+  run_id: string;
+  thread_id: string;
+  assistant_id: string;
+  status: RunStatus;
+  stop_reason: StopReason | null;
+  cancel_reason: string | null;
+  error: {
+    [k: string]: unknown;
+  } | null;
+  attempt: number;
+  multitask_strategy: "reject" | "interrupt" | "rollback" | "enqueue";
+  metadata: {
+    [k: string]: unknown;
+  };
+  kwargs: {
+    [k: string]: unknown;
+  };
+  created_at: string;
+  updated_at: string;
+  started_at: string | null;
+  ended_at: string | null;
+  llm_call_count: number;
+  total_tokens: number;
+  total_input_tokens: number;
+  total_output_tokens: number;
+  total_cached_tokens: number;
+  total_cache_write_tokens: number;
+  total_reasoning_tokens: number;
+  estimated_call_count: number;
+  lead_agent_tokens: number;
+  subagent_tokens: number;
+  middleware_tokens: number;
+}
+export interface SetupStatus {
+  needs_setup: boolean;
+  registration_enabled: boolean;
+  auth_enabled: boolean;
+}
+export interface SkillList {
+  skills: SkillOut[];
+  /**
+   * The skills that could not be loaded.
+   */
+  problems: Problem[];
+}
+export interface SkillOut {
+  name: string;
+  description: string;
+  license: string | null;
+  category: string;
+  enabled: boolean;
+  editable: boolean;
+}
+export interface StateOut {
+  values: unknown;
+  next: string[];
+  tasks: {
+    [k: string]: unknown;
+  }[];
+  interrupts: {
+    [k: string]: unknown;
+  }[];
+  metadata: {
+    [k: string]: unknown;
+  };
+  created_at: string | null;
+  checkpoint: {
+    [k: string]: unknown;
+  };
+  parent_checkpoint: {
+    [k: string]: unknown;
+  } | null;
+  checkpoint_id: string | null;
+  parent_checkpoint_id: string | null;
+}
+export interface ThreadOut {
+  thread_id: string;
+  title: string | null;
+  status: ThreadStatus;
+  metadata: {
+    [k: string]: unknown;
+  };
+  values: unknown;
+  interrupts: {
+    [k: string]: unknown;
+  };
+  created_at: string;
+  updated_at: string;
+  state_updated_at: string;
+}
+export interface ThreadUsage {
+  thread_id: string;
+  total_runs: number;
+  llm_call_count: number;
+  total_tokens: number;
+  total_input_tokens: number;
+  total_output_tokens: number;
+  total_cached_tokens: number;
+  total_cache_write_tokens: number;
+  total_reasoning_tokens: number;
+  estimated_call_count: number;
+  by_model: {
+    [k: string]: {
+      [k: string]: number;
+    };
+  };
+  by_caller: {
+    [k: string]: number;
+  };
+}
+export interface TokenOut {
+  id: string;
+  name: string;
+  created_at: string;
+  expires_at: string | null;
+}
+export interface TrialResult {
+  ok: boolean;
+  error?: string | null;
+  code?: string | null;
+  details?: string | null;
+  warnings: string[];
+}
+export interface UploadList {
+  files: FileOut[];
+  count: number;
+}
+export interface Uploaded {
+  success: boolean;
+  files: FileOut[];
+  skipped_files: string[];
+  message: string;
+}
+export interface UsageByDay {
+  usage: DayUsage[];
+  daily_limit: number | null;
+}
+export interface UserOut {
+  id: string;
+  email: string;
+  system_role: "admin" | "user";
+  disabled: boolean;
+  oauth_provider: string | null;
+  created_at: string;
+  needs_setup: false;
+}
