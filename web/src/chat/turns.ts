@@ -47,7 +47,6 @@ export function extended(turns: Turn[], more: Entry[]): Turn[] {
 
 export function partsOf(turn: Turn): Part[] {
   const messages = turn.replies.map((entry) => entry.content);
-  const results = new Map(messages.map((message) => [message.tool_call_id, message]));
   const parts: Part[] = [];
 
   function addStep(step: Step) {
@@ -56,18 +55,25 @@ export function partsOf(turn: Turn): Part[] {
     else parts.push({ kind: "steps", id: step.id, steps: [step] });
   }
 
-  for (const message of messages.filter(({ type }) => type === "ai")) {
+  for (const [place, message] of messages.entries()) {
+    if (message.type !== "ai") continue;
     const [reasoning, text] = [reasoningOf(message), textOf(message)];
     if (reasoning.trim()) addStep({ kind: "reasoning", id: `${message.id}:reasoning`, text: reasoning });
     if (text.trim()) parts.push({ kind: "text", id: message.id, text });
     message.tool_calls?.forEach((call, index) => {
-      const [id, result] = [`${message.id}:${index}`, call.id ? results.get(call.id) : undefined];
+      const id = `${message.id}:${index}`;
+      const result = call.id ? resultOf(call, messages, place) : undefined;
       const part = result && result.status !== "error" && ownPart(id, call, result);
       if (part) parts.push(part);
       else addStep({ kind: "call", id, call, result });
     });
   }
   return parts;
+}
+
+/** The first one after the call, since some models use the same ids in every reply. */
+function resultOf(call: ToolCall, messages: Message[], place: number) {
+  return messages.slice(place).find((message) => message.tool_call_id === call.id);
 }
 
 /** Some calls are meant for the user, and must not be folded away with the rest. */

@@ -65,7 +65,7 @@ export async function request(url: string, init: RequestInit = {}) {
   const response = await fetch(url, { ...init, headers }).catch((error) => {
     throw init.signal?.aborted ? error : unreachable();
   });
-  if (!response.ok) throw refusal(response.status, await response.text());
+  if (!response.ok) throw refusal(response.status, await response.text().catch(() => ""));
   return response;
 }
 

@@ -17,9 +17,8 @@ export const formatMoment = (iso: string) => moments.format(new Date(iso));
 
 export function formatBytes(bytes: number) {
   if (bytes < 1024) return `${bytes} B`;
-  return bytes < 1024 ** 2
-    ? `${Math.round(bytes / 1024)} KB`
-    : `${Number((bytes / 1024 ** 2).toFixed(1))} MB`;
+  const kilobytes = Math.round(bytes / 1024);
+  return kilobytes < 1024 ? `${kilobytes} KB` : `${Number((bytes / 1024 ** 2).toFixed(1))} MB`;
 }
 
 export function formatSeconds(seconds: number) {

@@ -1,6 +1,6 @@
 const CODE = /(?<fence>`{3,}|~{3,})[\s\S]*?(?:\k<fence>|(?![\s\S]))|(?<ticks>`{1,2})[^\n]*?\k<ticks>/;
 const OWN_LINE =
-  /^(?<indent>[ \t]*)(?:\\\[(?<bracketed>(?:(?!\\[[\]])[\s\S])+)\\\]|\$\$(?<doubled>[^$\n]+)\$\$)[ \t]*$/;
+  /^(?<indent>[ \t]*)(?:\\\[(?<bracketed>(?:[^\\]|\\[^[\]])+)\\\]|\$\$(?<doubled>[^$\n]+)\$\$)[ \t]*$/;
 const KEPT = /\\[\\$]|\$\$[^$]*\$\$/;
 // As in Pandoc, "$5 or $10" is money: a formula hugs its dollars, and no digit or letter follows it.
 const IN_LINE =
