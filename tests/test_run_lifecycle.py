@@ -16,6 +16,7 @@ from hypothesis.stateful import (
 from sqlalchemy import create_engine
 
 from sika.auth.accounts import new_user
+from sika.auth.principal import Principal
 from sika.config.settings import LimitSettings
 from sika.errors import ConflictError
 from sika.runtime import wire
@@ -78,8 +79,9 @@ class Lifecycle(RuleBasedStateMachine):
 
     @rule(strategy=st.sampled_from(["reject", "enqueue", "interrupt", "rollback"]), later=st.booleans())
     def admit(self, strategy, later):
-        run = Run(str(uuid4()), self.thread_id, self.user.user_id, "a", "g", strategy, {}, {}, now(), now())
-        arguments = self.db, self.user, replace(run, due_at=now() if later else None), REQUEST, None, LIMITS
+        me, kwargs = self.user.user_id, REQUEST.model_dump()
+        run = Run(str(uuid4()), self.thread_id, me, me, "a", "g", strategy, {}, kwargs, now(), now())
+        arguments = self.db, Principal(self.user), replace(run, due_at=now() if later else None), None, LIMITS
         if strategy == "reject" and self.queue:
             with pytest.raises(ConflictError):
                 lifecycle.admit(*arguments)

@@ -7,7 +7,7 @@ import httpx
 from fastapi import FastAPI
 from support.web import require_built_app
 
-from sika.api.routers import web
+from sika.api import web_app
 
 OWN_APP = """
 from fastapi import FastAPI
@@ -32,7 +32,7 @@ async def test_pages_and_their_assets_are_public(server):
 async def test_without_a_build_the_page_says_what_is_missing(monkeypatch, tmp_path):
     monkeypatch.setattr(web, "BUILT", tmp_path)
     app = FastAPI()
-    app.include_router(web.router)
+    app.include_router(web_app.router)
     async with httpx.AsyncClient(transport=httpx.ASGITransport(app), base_url="http://sika") as http:
         page = await http.get("/")
     assert page.status_code == 503

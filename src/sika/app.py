@@ -19,13 +19,14 @@ from starlette.middleware import Middleware
 
 from sika.agent.dependencies import AgentDependencies
 from sika.agent.lead import GRAPH_ID, LeadAgent
+from sika.api import web_app
 from sika.api.authentication import DOCS_ASSETS, AuthMiddleware, CsrfMiddleware
 from sika.api.custom_app import CustomRoutes
 from sika.api.dependencies import Services
 from sika.api.errors import install_error_handlers
 from sika.api.middleware import (
     CorsMiddleware,
-    EntryMiddleware,
+    PreparationMiddleware,
     ProxyMiddleware,
     RequestIdMiddleware,
     SecurityHeadersMiddleware,
@@ -34,7 +35,6 @@ from sika.api.middleware import (
 from sika.api.openapi import document_bearer_auth
 from sika.api.routers import (
     agents,
-    all_runs,
     artifacts,
     assistants,
     channels,
@@ -43,57 +43,58 @@ from sika.api.routers import (
     logins,
     mcp,
     messages,
-    metrics,
-    model_setup,
     models,
     protocol,
-    run_starts,
     runs,
     server,
     sign_on,
     skills,
     states,
     store,
-    suggestions,
-    thread_search,
     threads,
-    tokens,
     uploads,
     usage,
     users,
-    web,
 )
 from sika.auth.service import Auth
-from sika.channels.bots import Channels
+from sika.channels.access import ChannelService
+from sika.channels.bots import BotSupervisor
 from sika.channels.delivery import Answers
 from sika.channels.intake import Intake
-from sika.concurrency import PeriodicTask, every
+from sika.concurrency import every
 from sika.config.defaults import HOW_TO_ADD_A_MODEL
 from sika.config.live import LiveConfig
 from sika.config.locations import Locations
 from sika.config.settings import ModelSettings
 from sika.errors import SetupError, needing_extra
-from sika.hosting.auth import Policy
+from sika.hosting.auth import GuestAuthenticator
 from sika.hosting.project import Project
 from sika.models.merged_stream import HttpPool
-from sika.runtime.crons import Crons
 from sika.runtime.graphs import GraphRegistry
-from sika.runtime.paging import MessagePager
+from sika.runtime.jobs import JobRunner
 from sika.runtime.runs.dispatch import Coordination
+from sika.runtime.runs.lifecycle import WEBHOOK_JOB
 from sika.runtime.runs.limits import OpenStreams
-from sika.runtime.runs.manager import RunManager
-from sika.runtime.runs.webhooks import Webhooks
+from sika.runtime.runs.webhooks import webhook_job
 from sika.runtime.runs.worker import Worker
 from sika.runtime.streaming.follower import RunFollower, ThreadFollower
 from sika.runtime.streaming.protocol import ProtocolStreams
-from sika.runtime.threads.maintenance import Retention, ThreadEditor, ThreadRemover
+from sika.runtime.threads.maintenance import ThreadMaintenance
 from sika.runtime.threads.state import ThreadStates
+from sika.services.assistants import AssistantService
+from sika.services.authorization import Authorizer
+from sika.services.files import FileService
+from sika.services.runs import RunService
+from sika.services.schedules import ScheduleService
+from sika.services.store import StoreService
+from sika.services.suggestions import SuggestionService
+from sika.services.threads import ThreadService
+from sika.services.users import UserService
 from sika.storage.assistants import seed as seed_assistants
 from sika.storage.checkpoints import Checkpointer
 from sika.storage.database import Database
 from sika.storage.home import require_paired, sole_server
 from sika.storage.store import Stores
-from sika.storage.users import sole_user
 from sika.telemetry import logs
 from sika.telemetry.service import Telemetry
 
@@ -101,42 +102,15 @@ __all__ = ["create_app"]
 
 logger = logging.getLogger(__name__)
 
-# Tools that are plain functions wait in these, so there are many more than cores.
-_THREADS = 128
-# How often crons and webhooks are looked at.
+# Tools that are plain functions wait in these OS threads, so there are many more than cores.
+_OS_THREADS = 128
+# How often schedules and durable jobs are looked at.
 _TICK_SECONDS = 0.5
 # Routes are tried in order, so the busiest come first.
 _ROUTERS = (
-    run_starts,
-    thread_search,
-    threads,
-    protocol,
-    crons,
-    runs,
-    all_runs,
-    states,
-    messages,
-    store,
-    uploads,
-    artifacts,
-    feedback,
-    usage,
-    suggestions,
-    assistants,
-    agents,
-    models,
-    skills,
-    mcp,
-    model_setup,
-    channels,
-    logins,
-    sign_on,
-    tokens,
-    users,
-    metrics,
-    server,
-    web,
-)
+    runs, threads, protocol, crons, states, messages, store, uploads, artifacts, feedback, usage, assistants,
+    agents, models, skills, mcp, channels, logins, sign_on, users, server, web_app,
+)  # fmt: skip
 
 
 @dataclass(frozen=True)
@@ -185,7 +159,7 @@ def build_app(locations: Locations, serving: ServeOptions) -> FastAPI:
         "telemetry": request_spans(telemetry),
         "middleware": [
             Middleware(RequestIdMiddleware, telemetry),
-            Middleware(EntryMiddleware, config),
+            Middleware(PreparationMiddleware, config),
             Middleware(ProxyMiddleware, config),
             Middleware(SecurityHeadersMiddleware, config),
             Middleware(CorsMiddleware, config),
@@ -220,7 +194,7 @@ async def _open_services(
     resources: AsyncExitStack,
 ) -> Services:
     home, settings = config.locations.home, config.settings
-    asyncio.get_running_loop().set_default_executor(ThreadPoolExecutor(_THREADS, "sika"))
+    asyncio.get_running_loop().set_default_executor(ThreadPoolExecutor(_OS_THREADS, "sika"))
     await asyncio.to_thread(config.locations.create_home)
     await asyncio.to_thread(mimetypes.init)
     await asyncio.to_thread(resources.enter_context, sole_server(home, or_cluster=settings.is_cluster))
@@ -247,40 +221,52 @@ async def _open_services(
         seed_assistants, {name: source.description for name, source in graphs.sources.items()}
     )
 
-    coordination = await _coordinate(
-        config, database, Worker(config, database, checkpointer, graphs, telemetry), resources
-    )
+    worker = Worker(config, database, checkpointer, graphs, telemetry)
+    coordination = await _coordinate(config, database, worker, resources)
     bridge, dispatcher = coordination.bridge, coordination.dispatcher
     thread_states = ThreadStates(config, database, checkpointer, graphs, dispatcher, bridge)
-    run_manager = RunManager(config, database, graphs, thread_states, dispatcher, bridge)
+    maintenance = ThreadMaintenance(
+        config, database, checkpointer, graphs, thread_states, dispatcher, deps.workspaces
+    )
     follower = RunFollower(database, thread_states, dispatcher, bridge)
     thread_follower = ThreadFollower(database, thread_states, follower, dispatcher, bridge)
-    remover = ThreadRemover(deps.workspaces, database, checkpointer, dispatcher)
+    protocol_streams = ProtocolStreams(database, follower, thread_follower)
+
+    auth = await asyncio.to_thread(Auth, config, database, is_off=serving.no_auth)
+    authorizer = Authorizer(config, database, project.auth if project else None)
+    assistant_service = AssistantService(authorizer, database, graphs, maintenance)
+    thread_service = ThreadService(
+        authorizer, database, assistant_service, thread_states, maintenance, thread_follower, protocol_streams
+    )
+    run_service = RunService(
+        config, authorizer, database, assistant_service, graphs, thread_states, dispatcher, bridge
+    )
     services = Services(
         config=config,
-        database=database,
-        coordination=coordination,
         telemetry=telemetry,
-        auth=await asyncio.to_thread(Auth, config, database, is_off=serving.no_auth),
-        policy=Policy(project.auth if project else None, database),
-        streams=OpenStreams(config),
-        runs=run_manager,
-        follower=follower,
-        thread_follower=thread_follower,
-        protocol=ProtocolStreams(database, follower, thread_follower),
-        graphs=graphs,
-        stores=stores,
-        crons=Crons(database, run_manager),
-        editor=ThreadEditor(database, checkpointer, graphs, thread_states, remover, deps.workspaces),
-        states=thread_states,
-        pager=MessagePager(database, thread_states),
-        remover=remover,
-        lead_agent=lead_agent,
-        workspaces=deps.workspaces,
-        uploads=deps.uploads,
+        auth=auth,
+        guests=GuestAuthenticator.of(project.auth if project else None, database),
+        authorizer=authorizer,
+        assistants=assistant_service,
+        threads=thread_service,
+        runs=run_service,
+        schedules=ScheduleService(authorizer, database, run_service),
+        files=FileService(database, thread_service, deps.workspaces, deps.uploads),
+        store=StoreService(authorizer, stores),
+        suggestions=SuggestionService(config, database, thread_service, lead_agent),
+        users=UserService(authorizer, database, auth.accounts, run_service, maintenance),
+        channels=ChannelService(database),
         extensions=deps.extensions,
+        follower=follower,
+        streams=OpenStreams(config),
     )
-    await _start_work(services, resources)
+    jobs = JobRunner(
+        database, {WEBHOOK_JOB: webhook_job(config, database, thread_states), **lead_agent.job_kinds()}
+    )
+    intake = Intake(config, database, thread_service, run_service, services.files)
+    answers = Answers(database, follower, thread_states, deps.workspaces)
+    await _start_work(services, coordination, maintenance, jobs, resources)
+    await resources.enter_async_context(BotSupervisor(intake, answers, coordination.advisory_lock).running())
     return services
 
 
@@ -288,7 +274,7 @@ async def _coordinate(
     config: LiveConfig, database: Database, worker: Worker, resources: AsyncExitStack
 ) -> Coordination:
     if not config.settings.is_cluster:
-        return Coordination.for_one_process(config.settings, database, worker)
+        return Coordination.for_one_process(config, database, worker)
     with needing_extra("cluster", "Redis"):
         await asyncio.to_thread(import_module, "sika.cluster.node")
     from sika.cluster.node import join
@@ -296,28 +282,32 @@ async def _coordinate(
     return await join(config, database, worker, resources)
 
 
-async def _start_work(sika: Services, resources: AsyncExitStack) -> None:
-    dispatcher, alone = sika.coordination.dispatcher, sika.coordination.alone
-    config, webhooks = sika.config, Webhooks(sika.config, sika.database, sika.states)
-    resources.callback(webhooks.close)
-    await resources.enter_async_context(sika.coordination.working())
-    resources.push_async_callback(sika.runs.drain)
+async def _start_work(
+    sika: Services,
+    coordination: Coordination,
+    maintenance: ThreadMaintenance,
+    jobs: JobRunner,
+    resources: AsyncExitStack,
+) -> None:
+    """Takes on runs, and starts the periodic tasks. In a cluster, one node does each locked group."""
+    config, dispatcher, lock = sika.config, coordination.dispatcher, coordination.advisory_lock
+    resources.push_async_callback(jobs.close)
+    await resources.enter_async_context(coordination.working())
+    resources.push_async_callback(dispatcher.drain)
     await dispatcher.recover()
-    sweeps: list[PeriodicTask] = [
+    sweeps = [
         dispatcher.recover,
-        lambda: sika.remover.sweep(config.settings.stream_bridge.stream_ttl_seconds),
-        sika.editor.expire,
-        Retention(config, sika.database, sika.editor).sweep,
+        maintenance.remove_leftovers,
+        maintenance.expire,
+        maintenance.apply_retention,
     ]
-    intake = Intake(config, sika.database, sika.runs, sika.workspaces, sika.uploads)
-    answers = Answers(sika.database, sika.follower, sika.states, sika.workspaces)
-    for routine in (
-        every(lambda: config.settings.runs.sweep_seconds, [sika.coordination.bridge.expire, config.refresh]),
-        every(lambda: config.settings.runs.sweep_seconds, sweeps, partial(alone, "sweeps")),
-        every(lambda: _TICK_SECONDS, [sika.crons.fire_due, webhooks.send_due], partial(alone, "crons")),
-        Channels(intake, answers, alone).running(),
+    for periodic in (
+        every(lambda: config.settings.runs.sweep_seconds, [coordination.bridge.expire, config.refresh]),
+        every(lambda: config.settings.runs.sweep_seconds, sweeps, partial(lock, "sweeps")),
+        every(lambda: _TICK_SECONDS, [sika.schedules.fire_due], partial(lock, "crons")),
+        every(lambda: _TICK_SECONDS, [jobs.start_due], partial(lock, "jobs")),
     ):
-        await resources.enter_async_context(routine)
+        await resources.enter_async_context(periodic)
 
 
 async def _say_what_is_missing(services: Services, serving: ServeOptions) -> None:
@@ -325,7 +315,7 @@ async def _say_what_is_missing(services: Services, serving: ServeOptions) -> Non
     if not settings.models:
         logger.warning(HOW_TO_ADD_A_MODEL)
     if serving.no_auth:
-        user = await services.database.write(sole_user)
+        user = await services.auth.accounts.sole_user(create=True)
         logger.warning("Authentication is off: every program on this machine can act as %s.", user.email)
     elif serving.cluster_for != "sika worker" and (token := await services.auth.local.setup_token()):
         # Printed, because logs are kept and sent elsewhere.

@@ -1,37 +1,86 @@
-"""Threads that short blocking calls are handed to.
-
-A turn makes a dozen such calls. A thread and a busy event loop take the GIL from each other at every system
-call, which costs more than the calls do. So while more calls wait, a lane keeps its results back: the loop
-runs out of work, the lane has the interpreter to itself, and then the loop has.
-
-Ends asyncio tasks.
-
-Work that is done again and again, for as long as the server runs.
-"""
+"""Helpers for asyncio: blocking calls in OS threads, periodic tasks, and ending tasks."""
 
 import asyncio
 import logging
 import threading
 from collections import deque
 from collections.abc import AsyncIterator, Awaitable, Callable, Collection, Coroutine, Sequence
+from concurrent.futures import Future
 from contextlib import AbstractAsyncContextManager, asynccontextmanager, nullcontext, suppress
+from contextvars import Context, ContextVar
+from functools import partial
 from queue import SimpleQueue
 from typing import Any, TypeVar
 from weakref import WeakKeyDictionary
 
 from sika.errors import UnavailableError
 
+logger = logging.getLogger(__name__)
+
 T = TypeVar("T")
+PeriodicTask = Callable[[], Awaitable[object]]
+# Takes a name, and gives a block that one node is in at a time. Losing the lock raises UnavailableError.
+AdvisoryLock = Callable[[str], AbstractAsyncContextManager[None]]
 
 # The longest that a result waits for the calls behind it.
 HOLD_SECONDS = 0.02
+# How long a cancelled task has before it is cancelled again.
+RECANCEL_SECONDS = 0.5
+
+_contains_exits = ContextVar("sika_contains_exits", default=False)
+
+
+class BatchingExecutor:
+    """Runs short blocking calls in OS threads, and hands their results to the event loop in batches.
+
+    An OS thread and a busy event loop take the GIL from each other at every system call, which costs more
+    than the calls do. So while more calls wait, results are held back: the loop runs out of work, and the OS
+    thread has the interpreter to itself. With one worker, calls run in order, even if a caller is cancelled.
+    """
+
+    def __init__(self, name: str, workers: int = 1) -> None:
+        self._jobs: SimpleQueue[Callable[[], None] | None] = SimpleQueue()
+        self._results: WeakKeyDictionary[asyncio.AbstractEventLoop, _Results] = WeakKeyDictionary()
+        self._workers = [threading.Thread(target=self._work, name=name, daemon=True) for _ in range(workers)]
+        for worker in self._workers:
+            worker.start()
+
+    def call(self, function: Callable[[], T]) -> asyncio.Future[T]:
+        loop = asyncio.get_running_loop()
+        future: asyncio.Future[T] = loop.create_future()
+        results = self._results.get(loop) or self._results.setdefault(loop, _Results())
+        results.expect_one()
+        self._jobs.put(partial(self._run, function, future, results))
+        return future
+
+    def call_blocking(self, function: Callable[[], T]) -> T:
+        """Like `call`, for a caller that cannot await."""
+        future: Future[T] = Future()
+        self._jobs.put(lambda: _outcome(future, function)())
+        return future.result()
+
+    def close(self) -> None:
+        """Blocks until the calls already made are done, and ends the OS threads."""
+        for _ in self._workers:
+            self._jobs.put(None)
+        for worker in self._workers:
+            worker.join()
+
+    def _work(self) -> None:
+        for job in iter(self._jobs.get, None):
+            job()
+
+    def _run(self, function: Callable[[], T], future: asyncio.Future[T], results: "_Results") -> None:
+        results.ready.append((future, _outcome(future, function)))
+        if self._jobs.empty():
+            future.get_loop().call_soon_threadsafe(results.deliver)
 
 
 class _Results:
-    """Those of one event loop's calls. Only `run` is called from a thread."""
+    """The results that one event loop has yet to be given. OS threads only append to `ready`."""
 
     def __init__(self) -> None:
-        self._ready: deque[tuple[asyncio.Future[Any], Callable[[Any], None], Any]] = deque()
+        self.ready: deque[tuple[asyncio.Future[Any], Callable[[], None]]] = deque()
         self._expected = 0
         self._timer: asyncio.TimerHandle | None = None
 
@@ -39,63 +88,38 @@ class _Results:
         self._expected += 1
         self._timer = self._timer or self._start_timer()
 
-    def run(self, future: asyncio.Future[T], function: Callable[[], T]) -> None:
-        try:
-            self._ready.append((future, future.set_result, function()))
-        except Exception as error:
-            self._ready.append((future, future.set_exception, error))
-
-    def hand_out(self) -> None:
-        while self._ready:
-            future, settle, value = self._ready.popleft()
+    def deliver(self) -> None:
+        while self.ready:
+            future, settle = self.ready.popleft()
             self._expected -= 1
             if not future.cancelled():
-                settle(value)
+                settle()
         if self._timer:
             self._timer.cancel()
         self._timer = self._start_timer() if self._expected else None
 
     def _start_timer(self) -> asyncio.TimerHandle:
-        return asyncio.get_running_loop().call_later(HOLD_SECONDS, self.hand_out)
+        return asyncio.get_running_loop().call_later(HOLD_SECONDS, self.deliver)
 
 
-class BatchingExecutor:
-    """With one thread, calls run in the order in which they were made, even if the caller is cancelled."""
+def _outcome(future: asyncio.Future[T] | Future[T], function: Callable[[], T]) -> Callable[[], None]:
+    """Calls `function`, and returns the call that settles `future` with its result or its error."""
+    try:
+        return partial(future.set_result, function())
+    except Exception as error:
+        return partial(future.set_exception, error)
 
-    def __init__(self, name: str, threads: int = 1) -> None:
-        self._jobs: SimpleQueue[tuple[Callable[[], Any], asyncio.Future[Any], _Results] | None] = (
-            SimpleQueue()
-        )
-        self._results: WeakKeyDictionary[asyncio.AbstractEventLoop, _Results] = WeakKeyDictionary()
-        self._threads = [threading.Thread(target=self._work, name=name, daemon=True) for _ in range(threads)]
-        for thread in self._threads:
-            thread.start()
 
-    def call(self, function: Callable[[], T]) -> asyncio.Future[T]:
-        loop = asyncio.get_running_loop()
-        future: asyncio.Future[T] = loop.create_future()
-        results = self._results.get(loop) or self._results.setdefault(loop, _Results())
-        results.expect_one()
-        self._jobs.put((function, future, results))
-        return future
-
-    def close(self) -> None:
-        """Blocks until the calls already made are done."""
-        for _ in self._threads:
-            self._jobs.put(None)
-        for thread in self._threads:
-            thread.join()
-
-    def _work(self) -> None:
-        for function, future, results in iter(self._jobs.get, None):
-            results.run(future, function)
-            if self._jobs.empty():
-                future.get_loop().call_soon_threadsafe(results.hand_out)
+def is_running_on(loop: asyncio.AbstractEventLoop) -> bool:
+    """Whether the caller is in `loop`'s own OS thread."""
+    with suppress(RuntimeError):
+        return asyncio.get_running_loop() is loop
+    return False
 
 
 def run_on_loop(loop: asyncio.AbstractEventLoop, call: Coroutine[Any, Any, T]) -> T:
-    """The other way round: lets a thread make an async call."""
-    if asyncio._get_running_loop() is loop:
+    """Runs a coroutine on `loop` from another OS thread, and blocks until it is done."""
+    if is_running_on(loop):
         call.close()
         raise RuntimeError(
             "A blocking call was made in an async function. Await its twin, such as `aput` for `put`."
@@ -103,37 +127,29 @@ def run_on_loop(loop: asyncio.AbstractEventLoop, call: Coroutine[Any, Any, T]) -
     return asyncio.run_coroutine_threadsafe(call, loop).result()
 
 
-RECANCEL_SECONDS = 0.5
-
-
 async def cancel_all(tasks: Collection[asyncio.Task[None]]) -> None:
-    """Insists, since network clients can swallow a cancellation, as Python 3.11's `wait_for` does."""
+    """Cancels tasks until they have ended. A network client may swallow the first cancellation."""
     while tasks := [task for task in tasks if not task.done()]:
         for task in tasks:
             task.cancel()
         await asyncio.wait(tasks, timeout=RECANCEL_SECONDS)
 
 
-logger = logging.getLogger(__name__)
-
-PeriodicTask = Callable[[], Awaitable[object]]
-# A block that one node is in at a time. It raises UnavailableError if the node loses its turn.
-AdvisoryLock = Callable[[str], AbstractAsyncContextManager[None]]
-
-
 @asynccontextmanager
 async def every(
     seconds: Callable[[], float],
-    chores: Sequence[PeriodicTask],
-    within: Callable[[], AbstractAsyncContextManager[None]] = nullcontext,
+    tasks: Sequence[PeriodicTask],
+    lock: Callable[[], AbstractAsyncContextManager[None]] = nullcontext,
 ) -> AsyncIterator[None]:
+    """Within the block, runs `tasks` in turn at an interval, for as long as it holds `lock`."""
+
     async def repeat() -> None:
         while True:
             with suppress(UnavailableError):
-                async with within():
+                async with lock():
                     while True:
                         await asyncio.sleep(seconds())
-                        await _do(chores)
+                        await _run_each(tasks)
             await asyncio.sleep(seconds())
 
     repeating = asyncio.create_task(repeat())
@@ -143,11 +159,43 @@ async def every(
         await cancel_all([repeating])
 
 
-async def _do(chores: Sequence[PeriodicTask]) -> None:
-    for chore in chores:
+async def _run_each(tasks: Sequence[PeriodicTask]) -> None:
+    for task in tasks:
         try:
-            await chore()
+            await task()
         except UnavailableError as error:
-            logger.debug("A chore has to wait: %s", error)
+            logger.debug("A periodic task has to wait: %s", error)
         except Exception:
-            logger.exception("A chore failed, and will be tried again.")
+            logger.exception("A periodic task failed, and will be tried again.")
+
+
+def contain_exits() -> None:
+    """Makes `sys.exit()` an ordinary error in every task that the current task starts from here on.
+
+    asyncio ends the event loop when a task raises SystemExit or KeyboardInterrupt, whoever awaits that task.
+    So one node or tool could stop the server, and only a wrapper inside each task can prevent it.
+    """
+    _contains_exits.set(True)
+    loop = asyncio.get_running_loop()
+    if not isinstance(factory := loop.get_task_factory(), _ContainingTaskFactory):
+        loop.set_task_factory(_ContainingTaskFactory(factory))
+
+
+class _ContainingTaskFactory:
+    def __init__(self, inner: Callable[..., Any] | None) -> None:
+        self._inner = inner or (lambda loop, call, **options: asyncio.Task(call, loop=loop, **options))
+
+    def __call__(self, loop: asyncio.AbstractEventLoop, call: Any, /, **options: Any) -> Any:
+        context: Context | None = options.get("context")
+        if not (_contains_exits.get() or (context and context.get(_contains_exits))):
+            return self._inner(loop, call, **options)
+        task = self._inner(loop, _without_exit(call), **options)
+        task.add_done_callback(lambda _: call.close())  # A task that is cancelled at once never starts it.
+        return task
+
+
+async def _without_exit(call: Awaitable[T]) -> T:
+    try:
+        return await call
+    except (SystemExit, KeyboardInterrupt) as error:
+        raise RuntimeError(f"The code tried to end the server's process, with {error!r}.") from error

@@ -19,13 +19,13 @@ from itertools import chain
 from pathlib import Path
 
 import zstandard
-from sika.backup.layout import DATABASES
 from support.chat import AGENT, Chat
 from support.homes import ADA, BOB, HOMES, LONG_TURNS, REPORT, SALES
 from support.scripted_model import Reply, ScriptedModel, in_turn
 from support.server import TESTS, Server, run_cli
 
 from sika.auth.tokens import digest
+from sika.backup.archive import DATABASES
 from sika.storage.checkpoints.serializer import decompressed
 
 

@@ -8,7 +8,7 @@ import pytest
 import pytest_asyncio
 from playwright.async_api import async_playwright, expect
 
-from sika.api.routers.web import BUILT
+from sika.api.web_app import BUILT
 from support.server import PASSWORD, TESTS
 
 AXE = TESTS.parent / "web/node_modules/axe-core/axe.min.js"

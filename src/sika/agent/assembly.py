@@ -5,7 +5,7 @@ from functools import partial
 
 from sika.agent.compaction import Compactor, TokenCounter
 from sika.agent.dependencies import AgentDependencies
-from sika.agent.loop import AgentLoop, Graph
+from sika.agent.loop import AgentLoop
 from sika.agent.middleware.approval import Approval
 from sika.agent.middleware.base import ContextSource, Middleware
 from sika.agent.middleware.clarification import Clarification
@@ -29,6 +29,7 @@ from sika.agent.tools.toolbox import load_tools, tool_groups, wants_shell, wants
 from sika.config.settings import Settings
 from sika.errors import SettingError
 from sika.models.catalog import ModelCatalog
+from sika.runtime.graphs import Graph
 from sika.workspace.sandbox.shell import Shell
 
 _FACING_THE_USER = (Title, TodoList, Clarification)
@@ -85,7 +86,7 @@ def _chain(
     if shell:
         yield Sandbox(shell)
     if chosen.title.enabled:
-        yield Title(chosen.title, models, deps)
+        yield Title(chosen.title, models, deps.database)
     if chosen.todo_list.enabled:
         yield TodoList()
     if has_files and chosen.view_image.enabled:

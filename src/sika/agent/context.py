@@ -1,21 +1,26 @@
-"""What a run may ask of the lead agent, in `context` or `config.configurable`. Assistants store the same.
+"""The run context: whose run this is and what it asked for, as seen from a node, a middleware or a tool."""
 
-Whose run this is and what it asked for, from inside a node, a middleware or a tool.
-"""
-
-from collections import ChainMap
 from collections.abc import Mapping
+from dataclasses import dataclass
 from typing import Any
 
 from langgraph.config import get_config
 from langgraph.runtime import get_runtime
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
+from sika.compat.langgraph import CHECKPOINTER_KEY
 from sika.errors import InvalidInputError, spell_key
+from sika.models.catalog import ModelCatalog, ModelChoice
+from sika.runtime.graphs import RUN_KEY
 from sika.storage.checkpoints import Checkpointer
-from sika.storage.records import STEP_UPDATE_KEY, Fence
+from sika.storage.records import Fence, Json, Run
 from sika.workspace.files import ThreadFiles
 from sika.workspace.workspaces import Workspaces
+
+# In a run's `configurable`: the update that is to be stored even if the current step is cut short.
+STEP_UPDATE_KEY = "__sika_step_update"
+# Stands in for the user and the thread when the graph runs with no server.
+_NOBODY = "default"
 
 
 class Sampling(BaseModel):
@@ -40,53 +45,62 @@ class RunOptions(BaseModel):
     max_concurrent_subagents: int | None = Field(default=None, ge=1)
     max_total_subagents: int | None = Field(default=None, ge=1)
 
-
-def check_types(options: Mapping[str, Any]) -> None:
-    try:
-        RunOptions.model_validate(options)
-    except ValidationError as error:
-        first = error.errors()[0]
-        raise InvalidInputError(spell_key(first["loc"]), first["msg"]) from None
+    def choose(self, models: ModelCatalog) -> ModelChoice:
+        return models.choose(vars(self))
 
 
-# Stands in for the user and the thread when the graph runs with no server.
-_NOBODY = "default"
+@dataclass(frozen=True)
+class RunContext:
+    options: RunOptions  # from `context` or `config.configurable`, which is what assistants store too
+    thread_id: str
+    owner_id: str  # Files are the thread's, and lie under its owner.
+    actor_id: str  # Budgets and credentials are those of who started the run.
+    namespace: str  # of the sub-agent, and empty for the lead agent
+    # With no server, these are None.
+    run: Run | None
+    checkpointer: Checkpointer | None
+    step_update: Json | None
+
+    @property
+    def fence(self) -> Fence:
+        assert self.run
+        return Fence(self.run.run_id, self.run.attempt)
+
+    def keep_if_cut_short(self, update: Json) -> None:
+        """Has the server store `update` if this step is stopped, or fails after text has streamed.
+
+        LangGraph drops all that such a step wrote, though the model has been sent its request by then.
+        """
+        if self.step_update is not None and not self.namespace:
+            self.step_update.clear()
+            self.step_update.update(update)
 
 
-def run_options() -> Mapping[str, Any]:
-    """A client may put options in `context` or in `config.configurable`."""
-    return ChainMap(get_runtime().context or {}, get_config().get("configurable", {}))
-
-
-def run_owner() -> tuple[str, str]:
-    """The ids of the user and the thread."""
-    options = run_options()
-    return str(options.get("user_id") or _NOBODY), str(options.get("thread_id") or _NOBODY)
-
-
-def run_checkpointer() -> Checkpointer:
-    """The saver of this attempt at the run. Only a run on a server has one."""
-    checkpointer: Checkpointer = get_config()["configurable"]["__pregel_checkpointer"]
-    return checkpointer
-
-
-def run_fence() -> Fence:
-    fence = run_checkpointer().fence
-    assert fence
-    return fence
-
-
-def keep_if_cut_short(update: Mapping[str, Any]) -> None:
-    """Have the server store `update` if this step is stopped, or fails after text has streamed.
-
-    LangGraph drops all that such a step wrote, though the model has been sent its request by then.
-    """
-    configurable = get_config()["configurable"]
-    is_subagent = "|" in configurable.get("checkpoint_ns", "")
-    if (kept := configurable.get(STEP_UPDATE_KEY)) is not None and not is_subagent:
-        kept.clear()
-        kept.update(update)
+def run_context() -> RunContext:
+    """Reads the context of the run that the caller is part of."""
+    configurable = get_config().get("configurable", {})
+    given, run = configurable | dict(get_runtime().context or {}), configurable.get(RUN_KEY)
+    actor_id = str(given.get("user_id") or _NOBODY)
+    return RunContext(
+        options=parse_options(given, strict=False),
+        thread_id=str(given.get("thread_id") or _NOBODY),
+        owner_id=run.owner_id if run else actor_id,
+        actor_id=actor_id,
+        namespace=configurable.get("checkpoint_ns", "").rpartition("|")[0],
+        run=run,
+        checkpointer=configurable[CHECKPOINTER_KEY] if run else None,
+        step_update=configurable.get(STEP_UPDATE_KEY),
+    )
 
 
 def thread_files(workspaces: Workspaces) -> ThreadFiles:
-    return workspaces.of(*run_owner())
+    context = run_context()
+    return workspaces.of(context.owner_id, context.thread_id)
+
+
+def parse_options(options: Mapping[str, Any], *, strict: bool = True) -> RunOptions:
+    try:
+        return RunOptions.model_validate(options, strict=strict)
+    except ValidationError as error:
+        first = error.errors()[0]
+        raise InvalidInputError(spell_key(first["loc"]), first["msg"]) from None

@@ -1,14 +1,10 @@
 """What the agent needs from the process that it runs in. It outlives every version of the config."""
 
 import asyncio
-import logging
-from collections.abc import Coroutine
-from contextvars import Context
 from dataclasses import dataclass, field
-from typing import Any, Self
+from typing import Self
 from weakref import WeakValueDictionary
 
-from sika.concurrency import cancel_all
 from sika.config.live import LiveConfig
 from sika.config.locations import Locations
 from sika.extensions.service import Extensions
@@ -17,8 +13,6 @@ from sika.storage.database import Database
 from sika.workspace.conversion import Converter
 from sika.workspace.uploads import Uploads
 from sika.workspace.workspaces import Workspaces
-
-logger = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -30,7 +24,6 @@ class AgentDependencies:
     uploads: Uploads
     extensions: Extensions
     database: Database | None  # None with no server
-    _errands: set[asyncio.Task[None]] = field(default_factory=set)
     _edits: WeakValueDictionary[str, asyncio.Lock] = field(default_factory=WeakValueDictionary)
 
     @classmethod
@@ -41,21 +34,10 @@ class AgentDependencies:
         return cls(config.locations, http_pool, workspaces, converter, uploads, extensions, database)
 
     def editing(self, thread_id: str) -> asyncio.Lock:
-        """The tools of one step run together, and two edits of a file must not undo each other."""
+        """Gives the lock for editing a thread's files. A step's tools run together, and must not undo each
+        other.
+        """
         return self._edits.setdefault(thread_id, asyncio.Lock())
 
-    def in_background(self, errand: Coroutine[Any, Any, None]) -> None:
-        """With an empty context, nothing that it does shows in the run's stream."""
-        task = asyncio.create_task(errand, context=Context())
-        self._errands.add(task)
-        task.add_done_callback(self._finished)
-
     async def close(self) -> None:
-        await asyncio.gather(
-            cancel_all(self._errands), self.uploads.close(), self.extensions.close(), return_exceptions=True
-        )
-
-    def _finished(self, task: asyncio.Task[None]) -> None:
-        self._errands.discard(task)
-        if not task.cancelled() and (error := task.exception()):
-            logger.warning("Work in the background failed: %s", error)
+        await asyncio.gather(self.uploads.close(), self.extensions.close(), return_exceptions=True)

@@ -13,20 +13,18 @@ from langchain_core.messages import AIMessage, ToolMessage
 from langchain_core.tools import BaseTool
 from langgraph.graph import END, START, StateGraph
 from langgraph.prebuilt import ToolNode
-from langgraph.pregel import Pregel
 from langgraph.runtime import Runtime
 from langgraph.types import Send
 from typing_extensions import TypedDict
 
 from sika.agent import model_call
-from sika.agent.context import run_options
+from sika.agent.context import run_context
 from sika.agent.middleware.base import Chain, Middleware, Request, Update
 from sika.agent.model_call import call_model
 from sika.agent.state import ThreadState
 from sika.agent.tools.definitions import ToolDefinitions
 from sika.models.catalog import ModelCatalog
-
-Graph = Pregel[Any, Any, Any, Any]
+from sika.runtime.graphs import Graph
 
 
 class AgentLoop:
@@ -56,10 +54,11 @@ class AgentLoop:
         return graph.compile(name=name)
 
     async def _model_node(self, state: Any, runtime: Runtime[Any]) -> Update:
-        options = run_options()
-        model = await self._models.prepared(self._models.choose(options), model_call.report_wait)
+        options = run_context().options
+        model = await self._models.prepared(options.choose(self._models), model_call.report_wait)
+        sampling = options.model_settings and options.model_settings.model_dump(exclude_none=True)
         request: Request = ModelRequest(
-            model=model.sampling(sampling) if (sampling := options.get("model_settings")) else model.chat,
+            model=model.sampling(sampling) if sampling else model.chat,
             messages=state["messages"],
             tools=[*self._tools] if model.settings.supports_tools else [],
             state=state,

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from typing import Any, TypeVar
+from uuid import UUID, uuid5
 
 from langchain_core.messages import (
     AnyMessage,
@@ -9,13 +10,14 @@ from langchain_core.messages import (
     HumanMessage,
     ToolCall,
     ToolMessage,
+    convert_to_messages,
 )
 
 M = TypeVar("M", bound=BaseMessage)
 
 
 def last_human(messages: Sequence[AnyMessage]) -> int | None:
-    """Where the current turn begins."""
+    """Finds where the current turn begins."""
     return next((i for i in range(len(messages) - 1, -1, -1) if isinstance(messages[i], HumanMessage)), None)
 
 
@@ -29,12 +31,30 @@ def with_content(message: M, content: str | list[Any]) -> M:
     return message.model_copy(update={"content": content})
 
 
+def as_messages(given: Any) -> list[BaseMessage]:
+    """Reads the `messages` of an update, which may be one message or a list, in any of LangChain's forms."""
+    return convert_to_messages(given if isinstance(given, list) else [given])
+
+
+def with_ids(update: Any, run_id: str) -> Any:
+    """Gives an input's messages the same ids each time, so that a second write of them adds nothing.
+
+    An answer to a question may be stored by a task, in a step that then gets no checkpoint.
+    """
+    if not (isinstance(update, dict) and (given := update.get("messages"))):
+        return update
+    messages = as_messages(given)
+    for place, message in enumerate(messages):
+        message.id = message.id or str(uuid5(UUID(run_id), str(place)))
+    return update | {"messages": messages}
+
+
 def tool_error(call: ToolCall, text: str) -> ToolMessage:
     return ToolMessage(text, tool_call_id=call["id"], name=call["name"], status="error")
 
 
 def shortened(text: str, limit: int) -> str:
-    """The start and the end, which is where output tends to say what matters."""
+    """Cuts the middle out of a long text. Output tends to say what matters at its start and its end."""
     if len(text) <= limit:
         return text
     head, tail = limit * 2 // 3, max(1, limit // 3)

@@ -13,7 +13,7 @@ from langchain_core.messages import AIMessage, AnyMessage, RemoveMessage, System
 
 from sika.agent import prompt
 from sika.agent.compaction import Compactor, View, start_after
-from sika.agent.context import keep_if_cut_short, run_options
+from sika.agent.context import run_context
 from sika.agent.messages import last_human
 from sika.agent.middleware.base import (
     Attachment,
@@ -49,7 +49,8 @@ class RequestBuilder(Middleware):
         self._compactor_for = compactor_for
 
     async def awrap_model_call(self, request: Request, handler: ModelHandler) -> ModelResult:
-        model = await self._models.get(self._models.choose(run_options()))
+        run = run_context()
+        model = await self._models.get(run.options.choose(self._models))
         state, today = cast(ThreadState, request.state), prompt.today()
         context = state.get("request_context") or RequestContext(first_day=today, day=today)
 
@@ -67,7 +68,7 @@ class RequestBuilder(Middleware):
         async def send(view: View, context: RequestContext) -> ModelResult:
             update = {**told, **await self._to_store(view, stored, cast(ThreadState, state | told), context)}
             update = {key: value for key, value in update.items() if value != state.get(key)}
-            keep_if_cut_short(update | {"messages": removals})
+            run.keep_if_cut_short(update | {"messages": removals})
             messages = replace(view, summary=update.get("summary", view.summary)).messages()
             messages = await self._with_media(messages, model, context.get("media_from"))
             response = await handler(request.override(system_message=system, tools=tools, messages=messages))

@@ -8,12 +8,10 @@ from typing import Annotated, Any, Literal, NotRequired, Required, TypeVar
 
 from langchain_core.messages import AnyMessage, convert_to_messages
 from langgraph.channels.delta import DeltaChannel
-
-# LangGraph gives messages stable ids before it stores them only for this very reducer.
-from langgraph.pregel._messages import _messages_delta_reducer
 from pydantic import StringConstraints, TypeAdapter, ValidationError
 from typing_extensions import TypedDict
 
+from sika.compat.langgraph import messages_reducer
 from sika.errors import InvalidInputError, spell_key
 from sika.storage.records import MAX_TITLE_CHARS
 
@@ -47,7 +45,7 @@ class RequestContext(TypedDict):
 
 
 def add_messages(messages: list[AnyMessage], more: Any) -> list[AnyMessage]:
-    return _messages_delta_reducer(messages, [more])
+    return messages_reducer(messages, [more])
 
 
 def _latest(old: T, new: T | None) -> T:
@@ -65,9 +63,7 @@ def _merge(old: dict[str, T], new: dict[str, T]) -> dict[str, T]:
 
 class ThreadState(TypedDict):
     messages: Required[
-        Annotated[
-            list[AnyMessage], DeltaChannel(_messages_delta_reducer, snapshot_frequency=_WRITES_PER_SNAPSHOT)
-        ]
+        Annotated[list[AnyMessage], DeltaChannel(messages_reducer, snapshot_frequency=_WRITES_PER_SNAPSHOT)]
     ]
     title: NotRequired[str]
     thread_data: NotRequired[dict[str, str]]

@@ -8,10 +8,10 @@ from langchain_core.runnables import RunnableConfig
 
 from sika.agent.dependencies import AgentDependencies
 from sika.agent.lead import LeadAgent
-from sika.agent.loop import Graph
 from sika.config.live import LiveConfig
 from sika.config.locations import Locations
 from sika.models.merged_stream import HttpPool
+from sika.runtime.graphs import Graph
 
 __all__ = ["make_lead_agent"]
 

@@ -9,7 +9,6 @@ from starlette.routing import BaseRoute, Match, NoMatchFound
 from starlette.types import Receive, Scope, Send
 
 from sika.errors import AuthError
-from sika.runtime.graph_user import GraphUser
 
 # What ASGI defines. The rest of our scope is our router's own.
 _PASSED_ON = (
@@ -19,7 +18,7 @@ _PASSED_ON = (
 
 
 class CustomRoutes(BaseRoute):
-    """They answer at their own paths, and under /api, where the clients' base URL puts them."""
+    """Matches the application's routes at their own paths, and under /api, where the clients' base URL is."""
 
     def __init__(self, app: Starlette) -> None:
         self._app = app
@@ -42,7 +41,7 @@ class CustomRoutes(BaseRoute):
         own = {key: scope[key] for key in _PASSED_ON if key in scope}
         state = {**scope.get("state", {}), **self._state}
         await self._app(
-            own | {"path": self.path_for(scope), "user": GraphUser.of(scope["user"]), "state": state},
+            own | {"path": self.path_for(scope), "user": scope["user"].for_graph(), "state": state},
             receive,
             send,
         )

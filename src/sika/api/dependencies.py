@@ -1,65 +1,56 @@
-"""What the lifespan builds and the routes use, and how a route asks for it."""
+"""What a route can ask for in its signature: the services, and who is calling."""
 
 from collections.abc import AsyncIterator
 from dataclasses import dataclass
 from typing import Annotated
 
-from fastapi import Depends, Path
+from fastapi import Depends, Header, Path
 from starlette.requests import HTTPConnection
 from starlette.types import Scope
 
-from sika.agent.lead import LeadAgent
+from sika.auth.principal import Principal
 from sika.auth.service import Auth
+from sika.channels.access import ChannelService
 from sika.config.live import LiveConfig
-from sika.errors import ForbiddenError
 from sika.extensions.service import Extensions
-from sika.hosting.auth import Action, Policy
-from sika.runtime.crons import Crons
-from sika.runtime.graphs import GraphRegistry
-from sika.runtime.paging import MessagePager
-from sika.runtime.runs.dispatch import Coordination
+from sika.hosting.auth import GuestAuthenticator
 from sika.runtime.runs.limits import OpenStreams
-from sika.runtime.runs.manager import RunManager
-from sika.runtime.streaming.follower import RunFollower, ThreadFollower
-from sika.runtime.streaming.protocol import ProtocolStreams
-from sika.runtime.threads.maintenance import ThreadEditor, ThreadRemover
-from sika.runtime.threads.state import ThreadStates
-from sika.storage import runs
-from sika.storage.database import Database
-from sika.storage.records import User
-from sika.storage.store import Stores
+from sika.runtime.streaming.follower import RunFollower
+from sika.services.assistants import AssistantService
+from sika.services.authorization import Authorizer
+from sika.services.files import FileService
+from sika.services.runs import RunService
+from sika.services.schedules import ScheduleService
+from sika.services.store import StoreService
+from sika.services.suggestions import SuggestionService
+from sika.services.threads import ThreadService
+from sika.services.users import UserService
 from sika.telemetry.service import Telemetry
-from sika.workspace.uploads import Uploads
-from sika.workspace.workspaces import Workspaces
 
 THREAD_ID_PATTERN = r"^[A-Za-z0-9_-]{1,64}$"
-_READS_BY_POST = ("/history", "/state/checkpoint", "/suggestions")
 
 
 @dataclass(frozen=True)
 class Services:
+    """What the lifespan builds for the routes. The database is not among them."""
+
     config: LiveConfig
-    database: Database
-    coordination: Coordination
-    auth: Auth
     telemetry: Telemetry
-    streams: OpenStreams
-    runs: RunManager
-    follower: RunFollower
-    thread_follower: ThreadFollower
-    protocol: ProtocolStreams
-    graphs: GraphRegistry
-    stores: Stores
-    crons: Crons
-    policy: Policy
-    editor: ThreadEditor
-    states: ThreadStates
-    pager: MessagePager
-    remover: ThreadRemover
-    lead_agent: LeadAgent
-    workspaces: Workspaces
-    uploads: Uploads
+    auth: Auth
+    guests: GuestAuthenticator | None
+    authorizer: Authorizer
+    assistants: AssistantService
+    threads: ThreadService
+    runs: RunService
+    schedules: ScheduleService
+    files: FileService
+    store: StoreService
+    suggestions: SuggestionService
+    users: UserService
+    channels: ChannelService
     extensions: Extensions
+    follower: RunFollower
+    streams: OpenStreams
 
 
 def services_of(scope: Scope) -> Services:
@@ -71,62 +62,38 @@ async def _services(connection: HTTPConnection) -> Services:
     return services_of(connection.scope)
 
 
-async def _user(connection: HTTPConnection) -> User:
-    user: User = connection.user
-    return user
+async def _caller(connection: HTTPConnection) -> Principal:
+    principal: Principal = connection.user
+    return principal
 
 
-def _action_of(method: str, route: str) -> Action:
-    """By the route and not by the request's path, whose end may be a name that the caller chose."""
-    if method == "GET" or route.endswith(_READS_BY_POST):
-        return "read"
-    return "delete" if method == "DELETE" and route.endswith(("{thread_id}", "{run_id}")) else "update"
+async def _admin(connection: HTTPConnection) -> Principal:
+    await services_of(connection.scope).authorizer.authorize(connection.user, "server", "administer")
+    return await _caller(connection)
 
 
-async def _caller(connection: HTTPConnection) -> User:
-    """Puts any route that names a thread or a run to the `Auth` handlers, so that none can forget to."""
-    sika, user, named = services_of(connection.scope), await _user(connection), connection.path_params
-    if not (sika.policy.has_handlers and named.keys() & {"thread_id", "run_id"}):
-        return user
-    thread_id = named.get("thread_id") or await sika.database.read(runs.thread_of, named["run_id"])
-    action = _action_of(connection.scope["method"], connection.scope["route"].path)
-    value = {"thread_id": thread_id, "run_id": named.get("run_id")}
-    if action == "update":
-        value |= {"metadata": {}, "action": connection.query_params.get("action")}
-    return await sika.policy.acting_on(user, "threads", action, thread_id, value)
-
-
-Sika = Annotated[Services, Depends(_services)]
-Caller = Annotated[User, Depends(_caller)]
-# For a route that asks the policy itself, because the handler is to see its body.
-Unvetted = Annotated[User, Depends(_user)]
-
-
-async def _admin(user: Caller) -> User:
-    if not user.is_admin:
-        raise ForbiddenError("Only an admin may do this.")
-    return user
-
-
-async def _hold_stream(connection: HTTPConnection) -> AsyncIterator[None]:
+async def _count_stream(connection: HTTPConnection) -> AsyncIterator[None]:
     sika = services_of(connection.scope)
-    sika.coordination.bridge.require_up()
+    sika.follower.require_up()
     with sika.streams.one_more(connection.user.user_id):
         yield
 
 
-async def _fresh_extensions(sika: Sika) -> Extensions:
-    await sika.extensions.refresh()
-    return sika.extensions
+async def _fresh_extensions(connection: HTTPConnection) -> Extensions:
+    await (extensions := services_of(connection.scope).extensions).refresh()
+    return extensions
 
 
 async def _address(connection: HTTPConnection) -> str:
     return connection.client.host if connection.client else "unknown"
 
 
-# For a route whose response stays open. It is refused before it has started anything.
-LONG_LIVED = [Depends(_hold_stream)]
+Sika = Annotated[Services, Depends(_services)]
+Caller = Annotated[Principal, Depends(_caller)]
+Admin = Annotated[Principal, Depends(_admin)]
 Address = Annotated[str, Depends(_address)]
-Admin = Annotated[User, Depends(_admin)]
-Fresh = Annotated[Extensions, Depends(_fresh_extensions)]
+FreshExtensions = Annotated[Extensions, Depends(_fresh_extensions)]
 ThreadId = Annotated[str, Path(pattern=THREAD_ID_PATTERN)]
+LastEventId = Annotated[str | None, Header()]
+# For a route whose response stays open. It is refused before it has started anything.
+LONG_LIVED = [Depends(_count_stream)]

@@ -1,13 +1,4 @@
-"""Gives each request an id, for its response, its log lines and its span. Counts and logs the response.
-
-What happens to every request first: its path is made canonical, and the config is brought up to date.
-
-Takes the client's address and scheme from forwarded headers, if a trusted proxy sent them.
-
-The security headers of every response that does not set its own.
-
-Starlette's CORS middleware, with the origins of the config in force.
-"""
+"""The ASGI middleware that comes before authentication."""
 
 import re
 import time
@@ -31,10 +22,19 @@ _HEADER = "x-request-id"
 _USABLE_ID = re.compile(r"[A-Za-z0-9_.:-]{1,128}")
 _PROBES = ("/health", "/ready", "/ok", "/metrics")
 _MAX_LOGGED_PATH = 500
+_ALIAS = "/api/langgraph/"
+_ALWAYS = {
+    b"x-content-type-options": b"nosniff",
+    b"x-frame-options": b"SAMEORIGIN",
+    b"referrer-policy": b"same-origin",
+    b"cross-origin-opener-policy": b"same-origin",
+    b"cache-control": b"no-store",
+}
+_OVER_HTTPS = _ALWAYS | {b"strict-transport-security": b"max-age=15552000"}
 
 
 def request_spans(telemetry: Telemetry) -> TelemetryConfig:
-    """FastAPI makes them itself."""
+    """Configures the spans that FastAPI makes for requests."""
     if telemetry.traces is None:
         return {}
     return {"tracer_provider": telemetry.traces, "operation_spans": False, "exclude": _is_probe}
@@ -45,6 +45,8 @@ def _is_probe(scope: Scope) -> bool:
 
 
 class RequestIdMiddleware:
+    """Gives each request an id, for its response, log lines and span. Counts and logs the response."""
+
     def __init__(self, app: ASGIApp, telemetry: Telemetry) -> None:
         self._app = app
         self._responses = telemetry.metrics.requests
@@ -80,10 +82,9 @@ class RequestIdMiddleware:
                 logs.note("request", method=scope["method"], path=path, status=status, seconds=seconds)
 
 
-_ALIAS = "/api/langgraph/"
+class PreparationMiddleware:
+    """Makes a request's path canonical, and brings the config up to date."""
 
-
-class EntryMiddleware:
     def __init__(self, app: ASGIApp, config: LiveConfig) -> None:
         self._app = app
         self._config = config
@@ -97,6 +98,8 @@ class EntryMiddleware:
 
 
 class ProxyMiddleware:
+    """Takes the client's address and scheme from forwarded headers, if a trusted proxy sent them."""
+
     def __init__(self, app: ASGIApp, config: LiveConfig) -> None:
         self._app: Any = app
         self._config = config
@@ -110,17 +113,9 @@ class ProxyMiddleware:
         await self._behind_proxies(scope, receive, send)
 
 
-_ALWAYS = {
-    b"x-content-type-options": b"nosniff",
-    b"x-frame-options": b"SAMEORIGIN",
-    b"referrer-policy": b"same-origin",
-    b"cross-origin-opener-policy": b"same-origin",
-    b"cache-control": b"no-store",
-}
-_OVER_HTTPS = _ALWAYS | {b"strict-transport-security": b"max-age=15552000"}
-
-
 class SecurityHeadersMiddleware:
+    """Adds the security headers that a response has not set itself."""
+
     def __init__(self, app: ASGIApp, config: LiveConfig) -> None:
         self._app = app
         self._config = config
@@ -141,6 +136,8 @@ class SecurityHeadersMiddleware:
 
 
 class CorsMiddleware(CORSMiddleware):
+    """Starlette's CORS middleware, with the origins of the config in force."""
+
     def __init__(self, app: ASGIApp, config: LiveConfig) -> None:
         super().__init__(
             app,

@@ -44,7 +44,8 @@ class _LimitedParser(MultiPartParser):
         self._part_size += end - start
         self._total_size += end - start
         if self._part_size > self._each.most:
-            name = getattr(self._current_part.file, "filename", "")
+            self.on_part_end()  # Only a part that has ended is among the items.
+            name = getattr(self.items[-1][1], "filename", "")
             raise TooLargeError(
                 f"files: {name!r} is larger than {self._each.most} bytes ({self._each.source})"
             )

@@ -1,7 +1,4 @@
-"""JSON responses, and long responses that proxies must not take for dead.
-
-The ways to follow runs over HTTP: as events, or by waiting for a result.
-"""
+"""JSON responses, and the long ones that follow a run: as events, or by waiting for its result."""
 
 import asyncio
 import time
@@ -13,11 +10,12 @@ from starlette.responses import JSONResponse, Response
 from starlette.types import Receive, Scope, Send
 
 from sika.api.dependencies import Services
+from sika.auth.principal import Principal
 from sika.errors import UnavailableError
 from sika.runtime import wire
 from sika.runtime.runs.request import StreamMode
 from sika.runtime.streaming.log import Event
-from sika.storage.records import Run, User
+from sika.storage.records import Run
 
 EVENT_STREAM = "text/event-stream"
 
@@ -34,7 +32,7 @@ class JsonResponse(JSONResponse):
 
 
 class LongResponse(Response):
-    """Sends its headers at once, then `content`, with a heartbeat whenever it has been silent."""
+    """Sends its headers at once and then `content`, with heartbeats, so that no proxy takes it for dead."""
 
     def __init__(
         self,
@@ -101,7 +99,7 @@ def run_headers(run: Run, rejoin_at: str) -> dict[str, str]:
 
 def events_response(
     sika: Services,
-    user: User,
+    caller: Principal,
     run: Run,
     *,
     cancel_on_disconnect: bool,
@@ -112,15 +110,17 @@ def events_response(
     if modes:
         headers["Location"] += "?" + "&".join(f"stream_mode={mode}" for mode in dict.fromkeys(modes))
     events = _frames(sika.follower.events(run, modes, last_event_id))
-    return _follow(sika, user, run, events, EVENT_STREAM, headers, cancel_on_disconnect)
+    return _follow(sika, caller, run, events, EVENT_STREAM, headers, cancel_on_disconnect)
 
 
-def result_response(sika: Services, user: User, run: Run, *, cancel_on_disconnect: bool) -> LongResponse:
+def result_response(
+    sika: Services, caller: Principal, run: Run, *, cancel_on_disconnect: bool
+) -> LongResponse:
     async def result() -> AsyncIterator[bytes]:
         yield wire.encode(await sika.follower.result(run))
 
     return _follow(
-        sika, user, run, result(), "application/json", run_headers(run, "join"), cancel_on_disconnect
+        sika, caller, run, result(), "application/json", run_headers(run, "join"), cancel_on_disconnect
     )
 
 
@@ -139,7 +139,7 @@ async def _frames(batches: AsyncIterator[list[Event]]) -> AsyncIterator[bytes]:
 
 def _follow(
     sika: Services,
-    user: User,
+    caller: Principal,
     run: Run,
     content: AsyncIterator[bytes],
     media_type: str,
@@ -151,5 +151,5 @@ def _follow(
         media_type,
         headers=headers,
         heartbeat_seconds=sika.config.settings.server.heartbeat_seconds,
-        on_disconnect=partial(sika.runs.cancel_if_active, user, run) if cancel_on_disconnect else None,
+        on_disconnect=partial(sika.runs.abandon, caller, run) if cancel_on_disconnect else None,
     )

@@ -72,6 +72,10 @@ class Accounts:
         audit("user_added", user=user.email, admin=user.is_admin, by=by)
         return user
 
+    async def sole_user(self, *, create: bool = False) -> User:
+        """Finds the user who acts when authentication is off. At start-up, it may have to be created."""
+        return await (self._database.write if create else self._database.read)(users.sole_user)
+
     async def everyone(self) -> list[User]:
         return await self._database.read(users.everyone)
 

@@ -1,17 +1,20 @@
 """Who may talk to a bot, and as which user."""
 
 import secrets
+from dataclasses import dataclass
 from datetime import timedelta
 
 from sqlalchemy import Connection
 
 from sika.auth.audit import audit
+from sika.auth.principal import Principal
 from sika.auth.tokens import digest
 from sika.channels.platform import Incoming
 from sika.config.channels import BotSettings
 from sika.errors import ForbiddenError, NotFoundError
 from sika.storage import channels, users
-from sika.storage.records import User, now
+from sika.storage.database import Database
+from sika.storage.records import BotState, BotStatus, User, now
 
 CODE_SECONDS = 600
 
@@ -20,14 +23,37 @@ _HOW_TO_LINK = (
 )
 
 
-def new_code(db: Connection, channel: str, user: User) -> str:
-    """Too long to be guessed, so attempts need not be counted. It replaces the user's last one."""
-    code = secrets.token_hex(12)
-    channels.replace_code(db, channel, user.user_id, digest(code), now() + timedelta(seconds=CODE_SECONDS))
-    return code
+@dataclass(frozen=True)
+class ChannelService:
+    """What the API offers of the channels: their status, and each user's links to them."""
+
+    _database: Database
+
+    async def statuses(self) -> dict[str, BotStatus]:
+        return await self._database.read(channels.all_statuses)
+
+    async def restart(self, channel: str) -> None:
+        """Asks for a restart through the database, where whichever server runs the bot sees it."""
+        await self._database.write(channels.report, channel, BotState.STARTING, restart_asked_at=now())
+
+    async def links(self, principal: Principal) -> list[channels.Link]:
+        return await self._database.read(channels.links_of, principal.user_id)
+
+    async def unlink(self, principal: Principal, link_id: str) -> None:
+        await self._database.write(channels.unlink, principal.user_id, link_id)
+        audit("chat_unlinked", user=principal.email, connection_id=link_id)
+
+    async def new_code(self, principal: Principal, channel: str) -> str:
+        """Replaces the user's code for /connect. It is too long to guess, so tries are not counted."""
+        code, expires_at = secrets.token_hex(12), now() + timedelta(seconds=CODE_SECONDS)
+        await self._database.write(
+            channels.replace_code, channel, principal.user_id, digest(code), expires_at
+        )
+        return code
 
 
 def redeem(db: Connection, channel: str, message: Incoming, code: str) -> User:
+    """Links a sender to the user whose code they sent."""
     owner_id = channels.use_code(db, channel, digest(code.lower()))
     if owner_id is None:
         raise ForbiddenError(f"That code is wrong, used or expired. For a new one, {_HOW_TO_LINK}.")
@@ -38,6 +64,9 @@ def redeem(db: Connection, channel: str, message: Incoming, code: str) -> User:
 
 
 def user_for(db: Connection, channel: str, settings: BotSettings, sender_id: str) -> User:
+    """Finds the user that a sender acts as: a linked one, or an account of their own if the config allows
+    them.
+    """
     if linked := channels.linked_user(db, channel, sender_id):
         return _enabled(linked)
     if sender_id not in settings.allowed_users:
@@ -49,7 +78,7 @@ def user_for(db: Connection, channel: str, settings: BotSettings, sender_id: str
 
 
 def _chat_account(db: Connection, name: str) -> User:
-    """Its name is no email address, so nobody can log in to it or register it first."""
+    """Finds or adds a sender's account. Its name is no email address, so nobody can log in or claim it."""
     user_id = f"chat-{digest(name)[:32]}"
     try:
         return users.get(db, user_id)

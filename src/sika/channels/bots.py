@@ -1,7 +1,4 @@
-"""One running bot: it keeps its connection up, and sees each message through to its reply.
-
-Keeps a bot running for each enabled channel, in step with the config and with requests to restart.
-"""
+"""Running bots, one for each enabled channel."""
 
 import asyncio
 import logging
@@ -13,17 +10,19 @@ from functools import partial
 from typing import TypeVar
 from weakref import WeakValueDictionary
 
+from tenacity import AsyncRetrying, RetryCallState, retry_if_exception
+
 from sika.channels import adapters
 from sika.channels.delivery import Answers, Delivery
 from sika.channels.intake import Intake
 from sika.channels.platform import CredentialsError, Incoming, Platform, RejectedError, UnreachableError
-from sika.channels.rate_limits import RateLimiter, backoff
+from sika.channels.rate_limits import RateLimiter, backoff, wait_as_asked
 from sika.concurrency import AdvisoryLock, every
 from sika.config.channels import CHANNEL_NAMES, BotSettings, ChannelName
 from sika.errors import SetupError, UnavailableError
 from sika.storage import channels
-from sika.storage.channels import BotState, Exchange, Status
-from sika.storage.records import now
+from sika.storage.channels import Exchange
+from sika.storage.records import BotState, BotStatus, now
 
 T = TypeVar("T")
 
@@ -31,10 +30,13 @@ logger = logging.getLogger(__name__)
 
 # A connection that is lost sooner than this does not start the back-off afresh.
 _STEADY_SECONDS = 60
+_TICK_SECONDS = 0.5
 _GIVE_UP_AFTER = timedelta(days=1)
 
 
 class Bot:
+    """Keeps a platform's connection up, and takes each message through to its reply."""
+
     def __init__(self, name: ChannelName, platform: Platform, intake: Intake, answers: Answers) -> None:
         self._name: ChannelName = name
         self._platform = platform
@@ -48,7 +50,7 @@ class Bot:
     async def run(self) -> None:
         async with self._platform.opened(), self._tasks:
             for exchange in await self._database.read(channels.open_exchanges, self._name):
-                self._tasks.create_task(self._see_through(exchange))
+                self._tasks.create_task(self._handle(exchange))
             delays = backoff()
             while True:
                 began, wait = time.monotonic(), 0.0
@@ -72,17 +74,19 @@ class Bot:
             return
         exchange = Exchange(self._name, message.event_id, message.model_dump())
         if await self._database.write(channels.begin_exchange, exchange):
-            self._tasks.create_task(self._see_through(exchange))
+            self._tasks.create_task(self._handle(exchange))
 
-    async def _see_through(self, exchange: Exchange) -> None:
-        """Messages are accepted in their order, and so are answers sent. A notice does not wait for them."""
+    async def _handle(self, exchange: Exchange) -> None:
+        """Accepts a message and sends its reply. Both keep the messages' order, but a notice waits for no
+        answer.
+        """
         address = Incoming.model_validate(exchange.message).address(self._name)
         try:
             async with self._queue("intake", address):
                 exchange = exchange if exchange.is_accepted else await self._accept(exchange)
             delivery = Delivery(self._database, self._platform, self._limiter, exchange)
             async with self._queue("answers" if exchange.run_id else "notices", address):
-                await _patiently(exchange, partial(delivery.complete, self._answers))
+                await _retrying(exchange, partial(delivery.complete, self._answers))
         except (RejectedError, UnavailableError) as error:
             if isinstance(error, CredentialsError) and not _is_overdue(exchange):
                 # An open connection can outlive them. This ends the bot, and the next one sends the reply.
@@ -90,11 +94,11 @@ class Bot:
             logger.warning("Gave up on a reply in %s: %s", address, error)
         except Exception:
             logger.exception("A reply in %s failed.", address)
-        await _patiently(exchange, partial(self._database.write, channels.close_exchange, exchange))
+        await _retrying(exchange, partial(self._database.write, channels.close_exchange, exchange))
 
     async def _accept(self, exchange: Exchange) -> Exchange:
         try:
-            return await _patiently(
+            return await _retrying(
                 exchange, partial(self._intake.accept, self._name, self._platform, exchange)
             )
         except Exception:
@@ -110,26 +114,30 @@ def _is_overdue(exchange: Exchange) -> bool:
     return now() - exchange.created_at > _GIVE_UP_AFTER
 
 
-async def _patiently(exchange: Exchange, step: Callable[[], Awaitable[T]]) -> T:
-    delays = backoff()
-    while True:
-        try:
-            return await step()
-        except UnavailableError as error:
-            if isinstance(error, CredentialsError) or _is_overdue(exchange):
-                raise
-            logger.warning("A reply in %s has to wait. %s", exchange.channel, error)
-            await asyncio.sleep(next(delays))
+async def _retrying(exchange: Exchange, step: Callable[[], Awaitable[T]]) -> T:
+    """Repeats a step while the platform or the database is away, until the reply is overdue."""
+
+    def may_pass(error: BaseException) -> bool:
+        is_outage = isinstance(error, UnavailableError) and not isinstance(error, CredentialsError)
+        return is_outage and not _is_overdue(exchange)
+
+    def warn(state: RetryCallState) -> None:
+        logger.warning(
+            "A reply in %s has to wait. %s", exchange.channel, state.outcome and state.outcome.exception()
+        )
+
+    return await AsyncRetrying(retry=retry_if_exception(may_pass), wait=wait_as_asked, before_sleep=warn)(
+        step
+    )
 
 
-_TICK_SECONDS = 0.5
+class BotSupervisor:
+    """Starts and stops the bots, in step with the config and with requests to restart."""
 
-
-class Channels:
-    def __init__(self, intake: Intake, answers: Answers, alone: AdvisoryLock) -> None:
+    def __init__(self, intake: Intake, answers: Answers, advisory_lock: AdvisoryLock) -> None:
         self._intake = intake
         self._answers = answers
-        self._alone = alone
+        self._advisory_lock = advisory_lock
         self._config = intake.config
         self._database = intake.database
         # Each with what it was started for.
@@ -154,21 +162,23 @@ class Channels:
         enabled = [name for name in CHANNEL_NAMES if settings.of(name).enabled]
         statuses = await self._database.read(channels.all_statuses) if enabled else {}
         for name in CHANNEL_NAMES:
-            wanted = settings.of(name).connection, statuses.get(name, Status(name)).restart_asked_at
+            wanted = settings.of(name).connection, statuses.get(name, BotStatus(name)).restart_asked_at
             task, started_for = self._bots.get(name, (None, None))
             if task and not task.done():
                 if started_for != wanted:
                     _stop(task)
             elif name in enabled:
-                self._bots[name] = asyncio.create_task(self._keep(name, settings.of(name))), wanted
+                self._bots[name] = asyncio.create_task(self._supervise(name, settings.of(name))), wanted
             else:
                 self._bots.pop(name, None)
 
-    async def _keep(self, name: ChannelName, settings: BotSettings) -> None:
-        """When the turn or the database is lost it ends, and the next tick starts it again."""
+    async def _supervise(self, name: ChannelName, settings: BotSettings) -> None:
+        """Runs a bot under its lock, and again when it breaks. If the lock is lost, the next tick starts
+        over.
+        """
         with suppress(UnavailableError):
             for attempt, seconds in enumerate(backoff()):
-                async with self._alone(f"channel:{name}"):
+                async with self._advisory_lock(f"channel:{name}"):
                     # A problem stays on show while it is tried again.
                     if not attempt:
                         await self._database.write(channels.report, name, BotState.STARTING)
@@ -190,6 +200,6 @@ class Channels:
 
 
 def _stop(task: asyncio.Task[None]) -> None:
-    """Once only, or its clean-up would be cut short."""
+    """Cancels a task, but only once, or its clean-up would be cut short."""
     if not task.cancelling():
         task.cancel()

@@ -1,4 +1,4 @@
-"""What a sender's message asks for: a notice, a run, or that runs stop."""
+"""What a sender's message asks for: a notice, or a run."""
 
 import re
 from dataclasses import dataclass, replace
@@ -9,9 +9,9 @@ from sqlalchemy import Connection
 from sika.channels import questions
 from sika.channels.markdown import literal
 from sika.config.settings import Settings
-from sika.storage import channels, runs, threads
+from sika.storage import channels, runs
 from sika.storage.channels import Conversation
-from sika.storage.records import Json, User
+from sika.storage.records import Json, Thread
 
 HELP = """Send me a message or a file. In a group, mention me or reply to me.
 
@@ -37,7 +37,7 @@ _VERDICTS = {
 
 
 def command_in(text: str) -> tuple[str, str]:
-    """Its name and what follows. Any other text is for the agent, and has no name."""
+    """Splits a command into its name and what follows. Any other text is for the agent, and has no name."""
     found = _COMMAND.fullmatch(text.strip())
     return (found[1].lower(), found[2] or "") if found else ("", "")
 
@@ -50,16 +50,21 @@ class Turn:
 
 
 class Commands:
-    """The commands of one conversation, inside one transaction. A string is a notice in Markdown."""
+    """Answers one conversation's commands, inside one transaction. A string is a notice in Markdown."""
 
     def __init__(
-        self, db: Connection, settings: Settings, channel: str, user: User, conversation: Conversation
+        self,
+        db: Connection,
+        settings: Settings,
+        channel: str,
+        conversation: Conversation,
+        thread: Thread | None,
     ) -> None:
         self._db = db
         self._help = HELP + _SLACK_HELP * (channel == "slack")
         self._models = [model.name for model in settings.models]
         self._conversation = conversation
-        self._thread = threads.find(db, user.user_id, conversation.thread_id)
+        self._thread = thread
         self._interrupts = questions.waiting_in(self._thread)
 
     def answer(self, text: str, default_model: str | None) -> str | Turn:
@@ -78,18 +83,15 @@ class Commands:
                 channels.save_conversation(self._db, replace(self._conversation, thread_id=str(uuid4())))
                 return "This is a new conversation."
             case "stop":
-                return "Stopping." if self._active_runs() else "Nothing is running."
+                return "Nothing is running."
             case "status":
                 return self._status(model)
             case "models":
                 return self._choose(argument) if argument else self._list(model)
         return self._help
 
-    def _active_runs(self) -> int:
-        return len(runs.active(self._db, self._conversation.thread_id)) if self._thread else 0
-
     def _status(self, model: str) -> str:
-        if count := self._active_runs():
+        if count := len(runs.active(self._db, self._thread.thread_id)) if self._thread else 0:
             doing = f"Working, with {count - 1} more in the queue." if count > 1 else "Working."
         else:
             doing = "Waiting for your answer." if self._interrupts else "Idle."

@@ -1,7 +1,4 @@
-"""What a run has to say in a chat: its text so far, and in the end its whole answer.
-
-Sends one reply. Each part is noted in the database as it goes, so that a later attempt sends the rest.
-"""
+"""Turns a run into a chat reply, and sends it: as a draft while the run goes on, and then part by part."""
 
 import asyncio
 import logging
@@ -13,6 +10,7 @@ from functools import partial
 from typing import Any
 
 from langchain_core.messages import AIMessage
+from langgraph.checkpoint.serde.types import INTERRUPT
 
 from sika.channels import questions
 from sika.channels.markdown import Page, literal, paginate
@@ -31,6 +29,10 @@ from sika.workspace.files import ThreadFiles
 from sika.workspace.paths import VirtualPath
 from sika.workspace.workspaces import Workspaces
 
+logger = logging.getLogger(__name__)
+
+_DRAFT_SECONDS = 0.7
+_WORKING = "…"
 _MAX_MESSAGES = 10_000
 
 Draft = dict[str, str]
@@ -45,13 +47,17 @@ class Answer:
 
 @dataclass(frozen=True)
 class Answers:
+    """Reads what the run that a message started has to say."""
+
     database: Database
     follower: RunFollower
     states: ThreadStates
     workspaces: Workspaces
 
     async def of(self, owner_id: str, run_id: str, draft: Draft) -> Answer:
-        """Keeps `draft` up to date until the run ends. The answer itself is read from what was stored."""
+        """Waits for a run's answer, and keeps `draft` up to date meanwhile. The answer is read from what was
+        stored.
+        """
         try:
             run = await self.database.read(runs.get, owner_id, None, run_id)
             if run.status.is_active:
@@ -90,7 +96,7 @@ class Answers:
         values = await self.states.values_after(run) if run.checkpoint_id else None
         if not isinstance(values, dict):
             return Answer(texts)
-        if run.status is RunStatus.SUCCESS and (interrupts := values.get("__interrupt__")):
+        if run.status is RunStatus.SUCCESS and (interrupts := values.get(INTERRUPT)):
             thread = await self.database.read(threads.get, run.owner_id, run.thread_id)
             texts += questions.worded(interrupts, thread)
         files = self.workspaces.of(run.owner_id, run.thread_id)
@@ -103,7 +109,7 @@ def _text_of(message: Json) -> str:
 
 
 def _artifacts(run: Run, files: ThreadFiles, values: Json, added: list[Json]) -> list[VirtualPath]:
-    """Those that the run presented or changed. The state lists all of the thread's."""
+    """Finds the files that the run presented or changed. The state lists all of the thread's."""
     done = {m["tool_call_id"] for m in added if m["type"] == "tool" and m.get("status") != "error"}
     calls = [call for m in messages_in(values) if isinstance(m, AIMessage) for call in m.tool_calls]
     presented = {
@@ -122,13 +128,9 @@ def _artifacts(run: Run, files: ThreadFiles, values: Json, added: list[Json]) ->
     return found
 
 
-logger = logging.getLogger(__name__)
-
-_DRAFT_SECONDS = 0.7
-_WORKING = "…"
-
-
 class Delivery:
+    """Sends one reply. Each part is noted in the database as it goes, so a later attempt sends the rest."""
+
     def __init__(
         self, database: Database, platform: Platform, limiter: RateLimiter, exchange: Exchange
     ) -> None:
@@ -140,7 +142,7 @@ class Delivery:
         self._shown: Page | None = None
 
     async def complete(self, answers: Answers) -> None:
-        """May be called again after an UnavailableError."""
+        """Sends what is left of the reply. It may be called again after an UnavailableError."""
         exchange = self._exchange
         if exchange.owner_id and exchange.run_id:
             answer = await self._streamed(partial(answers.of, exchange.owner_id, exchange.run_id))
@@ -166,7 +168,9 @@ class Delivery:
             answer.cancel()
 
     async def _show_draft(self, draft: Draft) -> None:
-        """A draft never waits for its turn, which leaves the rate limit to finished answers."""
+        """Shows the draft if the rate limit allows it just now. It never waits, so finished answers come
+        first.
+        """
         action: Action = "edit" if self._exchange.reply_id else "send"
         if self._limiter.wait_for(self._platform.gaps(self._to, action)):
             return
@@ -225,7 +229,7 @@ class Delivery:
                 self._exchange = replace(self._exchange, **changes)
                 await self._database.write(channels.update_exchange, self._exchange, **changes)
 
-        await self._limiter.call(self._platform.gaps(self._to, action), lambda: _uncut(call_and_note()))
+        await self._limiter.call(self._platform.gaps(self._to, action), lambda: _shielded(call_and_note()))
 
     @property
     def _part(self) -> int:
@@ -235,8 +239,10 @@ class Delivery:
         return await asyncio.to_thread(paginate, texts, self._platform.dialect)
 
 
-async def _uncut(step: Coroutine[Any, Any, None]) -> None:
-    """A restart between sending and noting would send the part twice, so a cancellation waits for both."""
+async def _shielded(step: Coroutine[Any, Any, None]) -> None:
+    """Lets a step finish before a cancellation takes effect. A part that is sent but not noted would go
+    twice.
+    """
     task = asyncio.create_task(step)
     try:
         await asyncio.shield(task)

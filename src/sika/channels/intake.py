@@ -1,89 +1,119 @@
-"""Accepts a message. One transaction marks it and stores its run or notice, so it takes effect once."""
+"""Accepts a message through the services. It is marked with its run or notice, and so takes effect once."""
 
-import asyncio
 import io
 from dataclasses import dataclass, replace
-from itertools import islice
+from typing import BinaryIO
 from uuid import uuid4
 
 from pydantic import ValidationError
 from sqlalchemy import Connection
+from tenacity import AsyncRetrying, retry_if_exception_type, stop_after_attempt
 
 from sika.agent.lead import GRAPH_ID
+from sika.auth.principal import Principal
 from sika.channels import access
-from sika.channels.commands import Commands, command_in
+from sika.channels.commands import Commands, Turn, command_in
 from sika.channels.markdown import literal
 from sika.channels.platform import Attachment, Incoming, Platform, RejectedError, UnreachableError
-from sika.channels.rate_limits import backoff
+from sika.channels.rate_limits import wait_as_asked
 from sika.config.channels import ChannelName, RunDefaults
 from sika.config.live import LiveConfig
-from sika.errors import SettingError, SikaError, TooLargeError, UnavailableError
-from sika.runtime.runs.lifecycle import Admission
-from sika.runtime.runs.manager import RunManager
+from sika.errors import NotFoundError, SettingError, SikaError, TooLargeError, UnavailableError
 from sika.runtime.runs.request import RunCommand, RunConfig, RunRequest, RunSpec
-from sika.storage import channels, runs, threads
+from sika.services.files import FileService
+from sika.services.runs import RunService
+from sika.services.threads import ThreadService
+from sika.storage import channels
 from sika.storage.channels import Conversation, Exchange
 from sika.storage.database import Database
-from sika.storage.records import Json, User, Visibility
-from sika.workspace.uploads import Uploads, stored_names
-from sika.workspace.workspaces import Workspaces
+from sika.storage.records import Json, Run, StopReason, Thread, Visibility
 
-_DOWNLOAD_RETRIES = 3
+_DOWNLOAD_ATTEMPTS = 4
+
+
+class _AlreadyAcceptedError(SikaError):
+    """An earlier try got as far as starting the message's run."""
 
 
 @dataclass(frozen=True)
 class Intake:
     config: LiveConfig
     database: Database
-    runs: RunManager
-    workspaces: Workspaces
-    uploads: Uploads
+    threads: ThreadService
+    runs: RunService
+    files: FileService
 
     async def accept(self, channel: ChannelName, platform: Platform, exchange: Exchange) -> Exchange:
-        """A refusal becomes the notice. Raises UnavailableError if it has to be tried again."""
-        message = Incoming.model_validate(exchange.message)
-        name, argument = command_in(message.text)
+        """Gives a message its run, or a notice such as a refusal. UnavailableError means: try again."""
         await self.config.refresh()
         try:
-            # Telegram's links to a bot send their code with /start.
-            if name == "connect" or (name == "start" and argument):
-                return await self.database.write(_connect, exchange, message, argument)
-            user, conversation = await self.database.write(self._enter, channel, message)
-            files = [] if name else await self._store_files(platform, message, conversation)
-            exchange, admission = await self.database.write(
-                self._decide, channel, exchange, user, conversation, files
-            )
+            notice = await self._act(channel, platform, exchange)
         except UnavailableError:
             raise
         except SikaError as error:
-            return await self.database.write(channels.update_exchange, exchange, notice=literal(str(error)))
-        if admission:
-            self.runs.launch(admission)
-        elif name in ("stop", "new"):
-            # After /new no command could reach these runs, and later answers would wait behind theirs.
-            # From the back of the queue, so that no waiting run gets its turn.
-            for run in reversed(await self.database.read(runs.active, conversation.thread_id)):
-                await self.runs.cancel_if_active(user, run)
-        return exchange
+            notice = literal(str(error))
+        return await self.database.write(_settle, exchange, notice)
 
-    def _enter(self, db: Connection, channel: ChannelName, message: Incoming) -> tuple[User, Conversation]:
-        user = access.user_for(db, channel, self.config.settings.channels.of(channel), message.sender_id)
-        fresh = Conversation(message.address(channel), user.user_id, str(uuid4()))
-        known = channels.conversation_at(db, fresh.address)
-        if known is None or known.owner_id != user.user_id:
-            known = fresh
-        if known.model_name not in [model.name for model in self.config.settings.models]:
+    async def _act(self, channel: ChannelName, platform: Platform, exchange: Exchange) -> str | None:
+        """Does what the message asks. Returns the notice, or None if it started a run."""
+        message, settings = Incoming.model_validate(exchange.message), self.config.settings
+        name, argument = command_in(message.text)
+        # Telegram's links to a bot send their code with /start.
+        if name == "connect" or (name == "start" and argument):
+            return await self.database.write(_connect, exchange, message, argument)
+        sender, conversation, thread = await self._enter(channel, message)
+        files = [] if name else await self._store_files(sender, channel, platform, message, conversation)
+        if thread and name in ("stop", "new"):
+            # After /new no command could reach these runs, and later answers would wait behind theirs.
+            stopped = await self.runs.cancel_matching(sender, StopReason.INTERRUPT, thread.thread_id)
+            if stopped and name == "stop":
+                return "Stopping."
+        defaults = settings.channels.run_defaults(channel, message.sender_id)
+        text = message.text.strip() or ", ".join(file["filename"] for file in files) or "/help"
+        asked = await self.database.write(
+            lambda db: Commands(db, settings, channel, conversation, thread).answer(
+                text, defaults.context.get("model_name")
+            )
+        )
+        if isinstance(asked, str):
+            return asked
+
+        def mark(db: Connection, run: Run) -> None:
+            if channels.lock_exchange(db, exchange).is_accepted:
+                raise _AlreadyAcceptedError
+            channels.update_exchange(db, exchange, owner_id=run.owner_id, run_id=run.run_id)
+
+        await self.runs.start(sender, _spec(channel, conversation, defaults, asked, text, files), mark)
+        return None
+
+    async def _enter(
+        self, channel: ChannelName, message: Incoming
+    ) -> tuple[Principal, Conversation, Thread | None]:
+        """Finds the sender's principal and conversation, and the thread if there is one yet."""
+        settings, address = self.config.settings, message.address(channel)
+        user = await self.database.write(
+            access.user_for, channel, settings.channels.of(channel), message.sender_id
+        )
+        sender, stored = Principal(user), await self.database.read(channels.conversation_at, address)
+        fresh = Conversation(address, user.user_id, str(uuid4()))
+        known, thread = stored if stored and stored.owner_id == user.user_id else fresh, None
+        if known.model_name not in [model.name for model in settings.models]:
             known = replace(known, model_name=None)
-        # Its id stays taken for a while after the thread is deleted.
-        if threads.is_taken(db, known.thread_id) and not threads.find(db, user.user_id, known.thread_id):
+        try:
+            thread = await self.threads.find(sender, known.thread_id)
+        except NotFoundError:  # It is being deleted, or an `Auth` handler hides it.
             known = replace(known, thread_id=fresh.thread_id)
-        if message.attachments:
-            # Files need a thread, with which they are deleted.
-            threads.create(db, user.user_id, known.thread_id, {"channel": channel}, reuse=True)
-        return user, channels.save_conversation(db, known)
+        if known != stored:
+            await self.database.write(channels.save_conversation, known)
+        return sender, known, thread
 
     async def _store_files(
-        self, platform: Platform, message: Incoming, conversation: Conversation
+        self,
+        sender: Principal,
+        channel: str,
+        platform: Platform,
+        message: Incoming,
+        conversation: Conversation,
     ) -> list[Json]:
         if not message.attachments:
             return []
@@ -92,67 +122,57 @@ class Intake:
             raise RejectedError("This server does not take files.")
         if len(message.attachments) > limits.max_files:
             raise TooLargeError(f"Send at most {limits.max_files} files at once (uploads.max_files).")
-        files = self.workspaces.of(conversation.owner_id, conversation.thread_id)
-        # Chat apps give every pasted picture the same name, so a name that is taken gets a number.
-        taken = [upload.name for upload in await self.uploads.of(files)]
-        names = stored_names([*taken, *(each.name for each in message.attachments)])[len(taken) :]
-        contents: list[bytes] = []
-        for attachment in message.attachments:
-            room = min(limits.max_file_size, limits.max_total_size - sum(map(len, contents)))
-            contents.append(await _download(platform, message, attachment, room))
-        for name, content in zip(names, contents, strict=True):
-            await self.uploads.save(files, name, io.BytesIO(content))
-        return [
-            {"filename": name, "size": len(content)} for name, content in zip(names, contents, strict=True)
-        ]
 
-    def _decide(
-        self,
-        db: Connection,
-        channel: ChannelName,
-        exchange: Exchange,
-        user: User,
-        conversation: Conversation,
-        files: list[Json],
-    ) -> tuple[Exchange, Admission | None]:
-        message = Incoming.model_validate(exchange.message)
-        if (stored := channels.lock_exchange(db, exchange)).is_accepted:
-            return stored, None
-        settings = self.config.settings
-        defaults = settings.channels.run_defaults(channel, message.sender_id)
-        text = message.text.strip() or ", ".join(file["filename"] for file in files) or "/help"
-        commands = Commands(db, settings, channel, user, conversation)
-        asked = commands.answer(text, defaults.context.get("model_name"))
-        if isinstance(asked, str):
-            return channels.update_exchange(db, exchange, notice=asked), None
-        human = {"type": "human", "content": text, "additional_kwargs": {"files": files} if files else {}}
-        chosen = {"model_name": conversation.model_name} if conversation.model_name else {}
-        order = RunSpec(
-            thread_id=conversation.thread_id,
-            assistant_id=defaults.assistant_id or GRAPH_ID,
-            request=RunRequest(
-                input=None if asked.resume else {"messages": [human]},
-                command=RunCommand(resume=asked.resume) if asked.resume else None,
-                config=_run_config(defaults),
-                context=defaults.context | chosen,
-                stream_mode=["messages-tuple"],
-                background=True,
-            ),
-            metadata={"channel": channel},
-            strategy="enqueue",
-            create_as=Visibility.LISTED,
+        async def download() -> list[tuple[str, BinaryIO]]:
+            received: list[tuple[str, BinaryIO]] = []
+            room = limits.max_total_size
+            for attachment in message.attachments:
+                content = await _download(platform, message, attachment, min(limits.max_file_size, room))
+                received.append((attachment.name, io.BytesIO(content)))
+                room -= len(content)
+            return received
+
+        # Chat apps give every pasted picture the same name.
+        stored = await self.files.upload(
+            sender, conversation.thread_id, download, metadata={"channel": channel}, overwrite=False
         )
-        admission = self.runs.admit(db, user, order)
-        return channels.update_exchange(
-            db, exchange, owner_id=user.user_id, run_id=admission.run.run_id
-        ), admission
+        return [{"filename": upload.name, "size": upload.size} for upload, _ in stored]
 
 
-def _connect(db: Connection, exchange: Exchange, message: Incoming, code: str) -> Exchange:
+def _settle(db: Connection, exchange: Exchange, notice: str | None) -> Exchange:
+    """Stores the notice, unless the message already has one or has a run."""
+    stored = channels.lock_exchange(db, exchange)
+    return stored if stored.is_accepted else channels.update_exchange(db, stored, notice=notice)
+
+
+def _spec(
+    channel: str, conversation: Conversation, defaults: RunDefaults, turn: Turn, text: str, files: list[Json]
+) -> RunSpec:
+    human = {"type": "human", "content": text, "additional_kwargs": {"files": files} if files else {}}
+    chosen = {"model_name": conversation.model_name} if conversation.model_name else {}
+    return RunSpec(
+        thread_id=conversation.thread_id,
+        assistant_id=defaults.assistant_id or GRAPH_ID,
+        request=RunRequest(
+            input=None if turn.resume else {"messages": [human]},
+            command=RunCommand(resume=turn.resume) if turn.resume else None,
+            config=_run_config(defaults),
+            context=defaults.context | chosen,
+            stream_mode=["messages-tuple"],
+            background=True,
+        ),
+        metadata={"channel": channel},
+        strategy="enqueue",
+        create_as=Visibility.LISTED,
+    )
+
+
+def _connect(db: Connection, exchange: Exchange, message: Incoming, code: str) -> str:
     user = access.redeem(db, exchange.channel, message, code)
     whose = "your account" if message.is_group else literal(user.email)
     notice = f"You are linked to {whose}. From now on our conversations also show in the web app."
-    return channels.update_exchange(db, exchange, notice=notice)
+    channels.update_exchange(db, exchange, notice=notice)  # in the transaction that uses the code up
+    return notice
 
 
 def _run_config(defaults: RunDefaults) -> RunConfig:
@@ -168,18 +188,14 @@ async def _download(platform: Platform, message: Incoming, attachment: Attachmen
     if (attachment.size or 0) > limit:
         raise too_large
     try:
-        content = await _fetch(platform, message, attachment)
+        content: bytes = await AsyncRetrying(
+            retry=retry_if_exception_type(UnreachableError),
+            wait=wait_as_asked,
+            stop=stop_after_attempt(_DOWNLOAD_ATTEMPTS),
+            reraise=True,
+        )(platform.download, message, attachment)
     except (UnreachableError, RejectedError) as error:
         raise RejectedError(f"I could not download {attachment.name}, so I did nothing. {error}") from error
     if len(content) > limit:
         raise too_large
     return content
-
-
-async def _fetch(platform: Platform, message: Incoming, attachment: Attachment) -> bytes:
-    for seconds in islice(backoff(), _DOWNLOAD_RETRIES):
-        try:
-            return await platform.download(message, attachment)
-        except UnreachableError as error:
-            await asyncio.sleep(max(seconds, error.retry_after))
-    return await platform.download(message, attachment)

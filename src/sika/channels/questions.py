@@ -31,7 +31,7 @@ def worded(interrupts: Sequence[Interrupt], thread: Thread) -> list[str]:
 
 
 def decisions(interrupts: Sequence[Json], decision: Json) -> Json:
-    """The same decision for every call that waits."""
+    """Gives the same decision for every call that waits."""
     return {
         found["id"]: {"decisions": [decision] * len(found["value"]["action_requests"])}
         for found in interrupts
@@ -40,7 +40,7 @@ def decisions(interrupts: Sequence[Json], decision: Json) -> Json:
 
 
 def answers(interrupts: Sequence[Json], text: str) -> Json:
-    """Empty for the lead agent's own questions, since it knows what a plain message means for them."""
+    """Makes text the answer to a hosted graph's interrupts. The lead agent reads a plain message itself."""
     questions = [found["value"] for found in interrupts]
     is_own = any(is_approval(question) or is_clarification(question) for question in questions)
     return {} if is_own else {found["id"]: text for found in interrupts}

@@ -4,7 +4,10 @@ import asyncio
 import random
 import time
 from collections.abc import Awaitable, Callable, Iterator
+from itertools import islice
 from typing import TypeVar
+
+from tenacity import RetryCallState
 
 from sika.channels.platform import Gaps, SlowDownError
 
@@ -18,6 +21,12 @@ def backoff() -> Iterator[float]:
     while True:
         yield seconds * random.uniform(0.75, 1)
         seconds = min(seconds * 2, _LONGEST_BACKOFF_SECONDS)
+
+
+def wait_as_asked(state: RetryCallState) -> float:
+    """A wait for tenacity: the back-off, or longer if the platform asked for that."""
+    asked = getattr(state.outcome and state.outcome.exception(), "retry_after", 0)
+    return max(asked, next(islice(backoff(), state.attempt_number - 1, None)))
 
 
 class RateLimiter:

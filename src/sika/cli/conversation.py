@@ -18,11 +18,11 @@ from langgraph.errors import GraphRecursionError
 from sika.agent.assembly import assemble
 from sika.agent.auxiliary import auxiliary_call
 from sika.agent.dependencies import AgentDependencies
-from sika.agent.loop import Graph
 from sika.config.middleware import Amount, MiddlewareSettings, SummarizationSettings, Switch
 from sika.config.settings import ModelSettings, Settings, ToolSettings
 from sika.models.catalog import ModelCatalog
 from sika.models.failures import ModelCallError
+from sika.runtime.graphs import Graph
 from sika.storage.records import Json
 from sika.workspace import paths
 from sika.workspace.workspaces import Workspaces

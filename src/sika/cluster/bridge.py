@@ -1,7 +1,7 @@
 """The StreamBridge of a cluster.
 
-The node that plays a run copies its log to a Redis stream, and a node with a reader copies it from there. So
-readers only ever see logs in memory, and a run never waits for Redis.
+The node that executes a run copies its log to a Redis stream, and a node with a reader copies it from there.
+So readers only ever see logs in memory, and a run never waits for Redis.
 """
 
 import asyncio
@@ -22,7 +22,7 @@ from redis.exceptions import RedisError
 from sika.concurrency import cancel_all, every
 from sika.config.settings import StreamBridgeSettings
 from sika.errors import OutageError, SetupError
-from sika.runtime.streaming.log import Event, RunLog, StreamBridge
+from sika.runtime.streaming.log import Event, MemoryBridge, RunLog, StreamBridge
 from sika.storage import runs
 from sika.storage.database import Database
 from sika.storage.records import Run
@@ -43,9 +43,11 @@ def _key(run_id: str) -> str:
 
 
 class RedisBridge(StreamBridge):
+    """Relays the logs of a `MemoryBridge` to and from Redis. Making one blocks."""
+
     def __init__(self, settings: StreamBridgeSettings, database: Database) -> None:
-        """Blocks."""
-        super().__init__(settings)
+        self._settings = settings
+        self._local = MemoryBridge(settings, self._appended, self._forgotten)
         assert settings.redis_url
         try:
             self._redis = Redis.from_url(
@@ -91,60 +93,70 @@ class RedisBridge(StreamBridge):
         if not self._is_up:
             raise OutageError("Streams are unavailable, because Redis is. Try again shortly.")
 
+    def open(self, run_id: str) -> RunLog:
+        (log := self._local.open(run_id)).is_copy = False
+        return log
+
+    def get(self, run_id: str) -> RunLog | None:
+        return self._local.get(run_id)
+
     async def find(self, run: Run) -> RunLog | None:
         if (log := self.get(run.run_id)) and not log.is_copy:
             return log
         if self._is_closed or (log and log.closed):
             return log
-        log = self._live.setdefault(run.run_id, RunLog(self, run.run_id, is_copy=True))
+        log = self._local.open(run.run_id, is_copy=True)
         self._stale.add(run.run_id)
         self._has_input.set()
         await self._next_copy.wait()
         if log.is_copy and not (run.status.is_active or log.closed):
             if not log.start:
-                super().close(run.run_id)
+                self._local.close(run.run_id)
                 return None
             self._overdue.add(run.run_id)
         return log
 
-    def open(self, run_id: str) -> RunLog:
-        (log := super().open(run_id)).is_copy = False
-        return log
-
-    def let_go(self, run_id: str) -> None:
-        """Without an end the run goes on elsewhere, and its readers go with it."""
-        if (log := self._live.get(run_id)) and not (log.has_ended or self._is_closed):
+    def release(self, run_id: str) -> None:
+        """Closes a log that has ended. Any other becomes a copy, since its run goes on elsewhere."""
+        if (log := self._local.live.get(run_id)) and not (log.has_ended or self._is_closed):
             log.is_copy = True
         else:
-            super().close(run_id)
+            self._local.close(run_id)
 
     def close(self, run_id: str) -> None:
-        super().close(run_id)
+        self._local.close(run_id)
         self._announce("closed", run_id)
 
     def close_all(self) -> None:
         self._is_closed = True
-        for run_id in [*self._live]:
-            super().close(run_id)
-
-    def thread_changed(self, thread_id: str) -> None:
-        super().thread_changed(thread_id)
-        self._announce("thread", thread_id)
+        for run_id in [*self._local.live]:
+            self._local.close(run_id)
 
     def forget(self, run_id: str) -> None:
-        """So Redis holds no more than the nodes that wrote to it do."""
-        if run_id in self._finished and run_id not in self._live and self._sent.pop(run_id, None) is not None:
-            self._unsent.pop(run_id, None)
-            if self._finished[run_id][1].has_ended:
-                self._announce("forgotten", run_id)
-        super().forget(run_id)
+        self._local.forget(run_id)
 
-    def grew(self, log: RunLog, size: int) -> None:
-        if not log.is_copy and size > 0:
+    async def expire(self) -> None:
+        await self._local.expire()
+
+    def next_change(self, thread_id: str) -> asyncio.Event:
+        return self._local.next_change(thread_id)
+
+    def thread_changed(self, thread_id: str) -> None:
+        self._local.thread_changed(thread_id)
+        self._announce("thread", thread_id)
+
+    def _appended(self, log: RunLog) -> None:
+        if not log.is_copy:
             self._sent.setdefault(log.run_id, 0)
             self._unsent[log.run_id] = log
             self._has_output.set()
-        super().grew(log, size)
+
+    def _forgotten(self, log: RunLog) -> None:
+        """Drops a log's stream too, so that Redis holds no more than the nodes that wrote to it do."""
+        if log.run_id not in self._local.live and self._sent.pop(log.run_id, None) is not None:
+            self._unsent.pop(log.run_id, None)
+            if log.has_ended:
+                self._announce("forgotten", log.run_id)
 
     def _announce(self, kind: str, name: str) -> None:
         self._news.append((kind, name))
@@ -173,7 +185,7 @@ class RedisBridge(StreamBridge):
             self._sent |= {run_id: last_id for run_id, last_id in reached.items() if run_id in self._sent}
 
     def _add_entries(self, batch: Pipeline, log: RunLog) -> None:
-        """An entry has its last event's id. Redis refuses a lower one, as from a replaced node."""
+        """Adds a log's unsent events. Entry ids are event ids, so Redis refuses those of a replaced node."""
         key, sent = _key(log.run_id), self._sent.get(log.run_id, 0)
         while events := log.after(sent):
             sent = events[-1].event_id
@@ -196,10 +208,10 @@ class RedisBridge(StreamBridge):
     def _hear(self, node: str, news: list[tuple[str, str]]) -> None:
         for kind, name in news if node != self._node else ():
             if kind == "thread":
-                super().thread_changed(name)
+                self._local.thread_changed(name)
             elif kind == "closed":
-                super().close(name)
-            elif kind == "grew" and name in self._live:
+                self._local.close(name)
+            elif kind == "grew" and name in self._local.live:
                 self._stale.add(name)
                 self._has_input.set()
 
@@ -208,7 +220,7 @@ class RedisBridge(StreamBridge):
             await self._has_input.wait()
             self._has_input.clear()
             stale, copied, self._stale, self._next_copy = self._stale, self._next_copy, set(), asyncio.Event()
-            await self._copy([log for log in map(self._live.get, stale) if log and log.is_copy])
+            await self._copy([log for log in map(self._local.live.get, stale) if log and log.is_copy])
             copied.set()
 
     async def _copy(self, logs: list[RunLog]) -> None:
@@ -218,18 +230,18 @@ class RedisBridge(StreamBridge):
         for log, entries in zip(logs, await self._execute(batch) or (), strict=False):
             for _, fields in entries if isinstance(entries, list) and log.is_copy and not log.closed else ():
                 start, events = ormsgpack.unpackb(fields[b"events"])
-                log.take(start, [Event(*event) for event in events])
+                log.merge(start, [Event(*event) for event in events])
             if log.has_ended and log.is_copy:
-                super().close(log.run_id)
+                self._local.close(log.run_id)
 
     async def _poll(self) -> None:
         """Makes up for missed news, and closes the copies of runs whose end never came through Redis."""
         (probe := self._redis.pipeline(transaction=False)).ping()
         await self._execute(probe)
-        copies = [log for log in self._live.values() if log.is_copy]
+        copies = [log for log in self._local.live.values() if log.is_copy]
         await self._copy(copies)
         for run_id in self._overdue & {log.run_id for log in copies if log.is_copy}:
-            super().close(run_id)
+            self._local.close(run_id)
         watched = {log.run_id for log in copies if not log.closed}
         # The end is stored a moment before it is sent, so it gets until the next poll.
         self._overdue = watched and watched - await self._database.read(runs.active_among, [*watched])

@@ -1,4 +1,4 @@
-"""Runs as Procrastinate jobs, which any node may take."""
+"""Gets runs to the workers of a cluster."""
 
 import asyncio
 import logging
@@ -6,6 +6,7 @@ from collections.abc import AsyncIterator, Awaitable
 from contextlib import asynccontextmanager, suppress
 from contextvars import Context
 from functools import partial
+from typing import Literal
 
 from procrastinate import App, JobContext
 from sqlalchemy import Connection
@@ -37,6 +38,8 @@ class _UnfinishedError(SikaError):
 
 
 class JobDispatcher(Dispatcher):
+    """The dispatcher of a cluster: each run is a Procrastinate job, which any node may take."""
+
     _bridge: RedisBridge
 
     def __init__(
@@ -48,35 +51,36 @@ class JobDispatcher(Dispatcher):
         connector: Connector,
         heartbeat: Heartbeat,
     ) -> None:
-        super().__init__(worker, database, bridge)
-        self._config = config
+        super().__init__(config, worker, database, bridge)
         self._heartbeat = heartbeat
         self._stall_seconds = config.settings.database.stall_seconds
         self._app = App(connector=connector)
         self._app.job_manager = self._jobs = Jobs(
-            connector, database, heartbeat, on_abort=lambda: self._in_background(self._heed_runs())
+            connector, database, heartbeat, on_abort=lambda: self._in_background(self._apply_stops())
         )
         self._app.task(name=EXECUTE, pass_context=True, retry=True)(self._execute)
         self._app.task(name=TIMER, retry=True)(self._release)
-        self._attempts: dict[str, int] = {}  # of the runs that are being played here
-        self._errands: set[asyncio.Task[None]] = set()
+        self._attempts: dict[str, int] = {}  # of the runs that are executing here
+        self._background: set[asyncio.Task[None]] = set()
         self._fetching: asyncio.Task[None] | None = None
 
     @asynccontextmanager
     async def working(self) -> AsyncIterator[None]:
         self._fetching = asyncio.create_task(self._fetch_jobs())
-        chores: list[PeriodicTask] = [
-            self._heed_runs,
+        periodic: list[PeriodicTask] = [
+            self._apply_stops,
             partial(self._jobs.put_back_stalled, self._stall_seconds),
         ]
-        async with every(lambda: self._stall_seconds / BEATS_PER_STALL, chores):
+        async with every(lambda: self._stall_seconds / BEATS_PER_STALL, periodic):
             yield
 
     @asynccontextmanager
     async def hold(self, thread_id: str) -> AsyncIterator[None]:
-        """A run that is admitted after the check finds the lock taken, and waits."""
+        """Takes the thread's advisory lock once it has no queue. A run that is admitted later waits for the
+        lock.
+        """
         while True:
-            async with self._heartbeat.alone(_lock_of(thread_id), poll_seconds=_WAIT_SECONDS):
+            async with self._heartbeat.advisory_lock(_lock_of(thread_id), poll_seconds=_WAIT_SECONDS):
                 if not await self._database.read(runs.has_queue, thread_id):
                     yield
                     return
@@ -98,10 +102,10 @@ class JobDispatcher(Dispatcher):
     async def recover(self) -> None:
         await self._database.write(self._jobs.defer_missing)
 
-    async def _drain(self, seconds: float) -> None:
+    async def _drain(self) -> None:
         if self._fetching:
             self._fetching.cancel()  # The worker takes no more jobs, and waits for those that it has.
-        await super()._drain(seconds)
+        await super()._drain()
         self._bridge.close_all()
         if self._fetching:
             await asyncio.wait([self._fetching], timeout=_POLL_SECONDS)
@@ -114,7 +118,7 @@ class JobDispatcher(Dispatcher):
                     concurrency=self._config.settings.runs.per_process,
                     fetch_job_polling_interval=_POLL_SECONDS,
                     install_signal_handlers=False,
-                    # `Heartbeat` sends the heartbeats, and `_heed_runs` polls for stops.
+                    # `Heartbeat` sends the heartbeats, and `_apply_stops` polls for stops.
                     update_heartbeat_interval=_DAY,
                     abort_job_polling_interval=float("inf"),
                     stalled_worker_timeout=_DAY,  # Only when the rows of dead workers are cleared away.
@@ -126,47 +130,53 @@ class JobDispatcher(Dispatcher):
             await asyncio.sleep(_POLL_SECONDS)
 
     async def _execute(self, context: JobContext, run_id: str, is_claimed: bool) -> None:
+        is_claimed = is_claimed and not context.job.attempts
         if earlier := self._handles.get(run_id):
             # This node was taken for dead, and has been given its own run again.
             self._abort(run_id, StopReason.LOST_OWNERSHIP)
             await asyncio.wait([earlier.task])
         is_over = False
 
-        async def play(log: RunLog, abort: Abort) -> None:
+        async def execute(log: RunLog, abort: Abort) -> None:
             nonlocal is_over
-            claim = await self._claim(run_id, is_claimed=is_claimed and not context.job.attempts)
+            claim = await self._claim(run_id, abort, is_claimed=is_claimed)
             if claim:
                 self._attempts[run_id] = claim.run.attempt
                 try:
-                    await self._worker.execute(claim.run, claim, log, abort)
+                    await self._worker.execute(claim, log, abort)
                 finally:
                     del self._attempts[run_id]
+            else:
+                self._bridge.close(run_id)  # It has ended unstarted.
             is_over = claim is None or log.has_ended
 
         if not self.is_draining:
-            await asyncio.wait([self._begin(run_id, play)])
+            await asyncio.wait([self._begin(run_id, execute)])
         if not is_over:
             await asyncio.sleep(0 if self.is_draining else _POLL_SECONDS)  # A fault may last.
             raise _UnfinishedError
 
-    async def _claim(self, run_id: str, *, is_claimed: bool) -> Claim | None:
+    async def _claim(self, run_id: str, abort: Abort, *, is_claimed: bool) -> Claim | None:
+        if (run := await self._database.read(runs.by_id, run_id)) is None:
+            return None
         await self._config.refresh()
-        limits = self._config.settings.limits
 
-        def find(db: Connection) -> Claim | Run | None:
-            """The run alone, while its thread is held."""
-            run = runs.by_id(db, run_id)
-            if run is None or not is_free(db, _lock_of(run.thread_id)):
-                return run
+        def claim_unless_held(db: Connection) -> Claim | Literal["held"] | None:
+            if not is_free(db, _lock_of(run.thread_id)):
+                return "held"
             if not is_claimed:
-                return lifecycle.claim(db, run, limits)
-            return lifecycle.claim_of(db, run, limits) if run.attempt == 1 and run.status.is_active else None
+                return lifecycle.claim(db, run, self._config.settings.limits)
+            current = runs.by_id(db, run_id)
+            is_current = current and current.attempt == 1 and current.status.is_active
+            return lifecycle.claim_of(db, current) if current and is_current else None
 
-        while isinstance(
-            found := await (self._database.read if is_claimed else self._database.write)(find), Run
-        ):
-            await asyncio.sleep(_WAIT_SECONDS)
-        return found
+        async def claim() -> Claim | None:
+            query = self._database.read if is_claimed else self._database.write
+            while (found := await query(claim_unless_held)) == "held":
+                await asyncio.sleep(_WAIT_SECONDS)
+            return found
+
+        return await self._claim_within_limit(run.actor_id, abort, claim)
 
     async def _release(self, run_id: str, is_claimed: bool) -> None:
         def release(db: Connection) -> Run | None:
@@ -178,7 +188,7 @@ class JobDispatcher(Dispatcher):
         if run := await self._database.write(release):
             self.dispatch(run)
 
-    async def _heed_runs(self) -> None:
+    async def _apply_stops(self) -> None:
         """Stops the runs here that were cancelled, or that another node has taken over."""
         if not (attempts := self._attempts.copy()):
             return
@@ -189,15 +199,15 @@ class JobDispatcher(Dispatcher):
                 elif reason:
                     self._abort(run_id, reason)
 
-    def _in_background(self, errand: Awaitable[None]) -> None:
-        """If it fails, polling does its job."""
+    def _in_background(self, work: Awaitable[None]) -> None:
+        """Does work without waiting for it. If an outage fails it, polling makes up for that."""
 
         async def do() -> None:
             with suppress(OutageError):
-                await errand
+                await work
 
-        self._errands.add(task := asyncio.create_task(do(), context=Context()))
-        task.add_done_callback(self._errands.discard)
+        self._background.add(task := asyncio.create_task(do(), context=Context()))
+        task.add_done_callback(self._background.discard)
 
 
 def _lock_of(thread_id: str) -> str:

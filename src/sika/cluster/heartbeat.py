@@ -1,12 +1,11 @@
-"""This process's sign of life, and the locks that last only as long as it does."""
+"""This node's heartbeat, and the advisory locks that last only as long as it does."""
 
 import asyncio
 import threading
 import time
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager, suppress
 from functools import partial
-from typing import Any
 from weakref import WeakValueDictionary
 
 import psycopg
@@ -24,17 +23,18 @@ _PASS = text("SELECT pg_try_advisory_xact_lock_shared(hashtextextended(current_s
 
 
 def is_free(db: Connection, name: str) -> bool:
+    """Whether no node holds the advisory lock of this name. None can take it until the transaction ends."""
     return bool(db.scalar(_PASS, {"name": name}))
 
 
 class Heartbeat:
-    """One session, which PostgreSQL ends when this process has been silent for `stall_seconds`.
+    """Keeps one session alive, which PostgreSQL ends when this process has been silent for `stall_seconds`.
 
-    It beats from a thread of its own, so a tool that blocks the event loop does not cost the node its runs.
+    It beats from an OS thread, so a tool that blocks the event loop does not cost the node its runs.
     """
 
     def __init__(self, postgres: Postgres, stall_seconds: float) -> None:
-        self.worker_id: int | None = None  # Procrastinate's
+        self.on_beat: Callable[[Session], object] = lambda session: session.execute("SELECT 1")
         self._postgres = postgres
         self._stall_seconds = stall_seconds
         self._loop = asyncio.get_running_loop()
@@ -59,14 +59,16 @@ class Heartbeat:
 
     @property
     def is_settled(self) -> bool:
-        """After an outage or a freeze every heartbeat is old, and the others need time to send a new one."""
+        """Whether this node may judge others. After an outage every heartbeat is old, and they need time to
+        send one.
+        """
         return self._is_in_touch() and time.monotonic() > self._since + self._stall_seconds / 2
 
     def _is_in_touch(self) -> bool:
         return time.monotonic() < self._answered + self._stall_seconds / 2
 
     @asynccontextmanager
-    async def alone(self, name: str, *, poll_seconds: float = 0.5) -> AsyncIterator[None]:
+    async def advisory_lock(self, name: str, *, poll_seconds: float = 0.5) -> AsyncIterator[None]:
         """Waits until no other node is in a block of this name. Raises OutageError if the lock is lost."""
         async with self._turns.setdefault(name, asyncio.Lock()):
             try:
@@ -98,28 +100,28 @@ class Heartbeat:
             holder.reschedule(0)
 
     def _lock(self, name: str) -> Session | None:
-        session, is_won = self._ask(_LOCK, name)
+        session, is_won = self._use(lambda session: session.execute(_LOCK, (name,)).fetchone() == (True,))
         return session if is_won else None
 
     def _unlock(self, name: str) -> None:
         with suppress(OutageError):
-            self._ask(_UNLOCK, name)
+            self._use(lambda session: session.execute(_UNLOCK, (name,)))
 
     def _beat(self) -> None:
         while not self._stopping.wait(self._stall_seconds / BEATS_PER_STALL):
             with suppress(OutageError):
-                self._ask("SELECT procrastinate_update_heartbeat_v1(%s)", self.worker_id)
+                self._use(self.on_beat)
         with self._mutex:
             if self._session:
                 self._session.close()
 
-    def _ask(self, sql: str, value: Any) -> tuple[Session, Any]:
+    def _use(self, work: Callable[[Session], object]) -> tuple[Session, object]:
         with self._mutex:
             try:
                 if self._session is None:
                     self._session = self._postgres.connect()
                     self._postgres.limit(self._session, "idle_session_timeout")
-                ((answer,),) = self._session.execute(sql, (value,)).fetchall()
+                answer = work(self._session)
             except psycopg.Error as error:
                 self._answered = 0
                 if lost := self._session:

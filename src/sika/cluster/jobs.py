@@ -1,12 +1,13 @@
-"""Lets Procrastinate use our connections, so that it has no pool of its own to lose in an outage.
+"""Procrastinate's jobs, with the fencing that it lacks. Each job stands for one run, and locks its thread.
 
-Procrastinate's jobs, with the fencing that it lacks. Each job stands for one run, and locks its thread.
+This is the one module that reads Procrastinate's table, which the fence needs. A contract test covers that.
 """
 
 import asyncio
 import time
 from collections.abc import Callable, Iterable
 from contextlib import suppress
+from datetime import UTC, datetime
 from functools import partial
 from typing import Any
 
@@ -23,17 +24,35 @@ from sika.storage import runs, threads
 from sika.storage.database import Database
 from sika.storage.records import Json, Run, RunStatus
 
-_RECONNECT_SECONDS = 0.5
+QUEUE = "sika"
+# A delayed job would block every later one with its lock. So a delayed run has a timer, which has none.
+EXECUTE, TIMER = "execute", "timer"
+
+_RETRY_SECONDS = 0.5
+_RECOUNT_SECONDS = 1
+# When a job that is put back is due. The present by this node's clock may be the future by the database's.
+_LONG_AGO = datetime(2000, 1, 1, tzinfo=UTC)
+# `attempts` rises when a job is put back, so a worker that has been replaced matches nothing.
+_OWN = "id = :id AND attempts = :attempts AND status = 'doing'"
+# Procrastinate would fail a job that was asked to abort. Ours still has to end its run.
+_LOCK_OWN = text(f"UPDATE procrastinate_jobs SET abort_requested = false WHERE {_OWN}")
+_OF_RUN = text("SELECT id, status FROM procrastinate_jobs WHERE args ->> 'run_id' = :run FOR UPDATE")
+_WITHOUT_JOB = text(
+    "SELECT run_id, thread_id FROM runs WHERE status IN ('pending', 'running') AND NOT EXISTS "
+    "(SELECT FROM procrastinate_jobs WHERE args ->> 'run_id' = run_id) ORDER BY thread_id, position"
+)
 
 
 class Connector(BaseAsyncConnector):
+    """Lets Procrastinate use our connections, so that it has no pool of its own to lose in an outage."""
+
     def __init__(self, database: Database, conninfo: str) -> None:
         self._database = database
         self._conninfo = conninfo
         self._blocking = SyncPsycopgConnector()
 
     def get_sync_connector(self) -> SyncPsycopgConnector:
-        """It is never opened: each call brings its connection."""
+        """Gives a connector that is never opened, since each call brings its connection."""
         return self._blocking
 
     async def execute_query_all_async(self, query: Any, **arguments: Any) -> list[Json]:
@@ -49,7 +68,7 @@ class Connector(BaseAsyncConnector):
         await self.execute_query_all_async(query, **arguments)
 
     async def listen_notify(self, on_notification: Notify, channels: Iterable[str]) -> None:
-        """What is sent while the connection is down is made up for by polling."""
+        """Listens, and connects again after an outage. Polling makes up for what is missed meanwhile."""
         while True:
             with suppress(psycopg.OperationalError):
                 async with await psycopg.AsyncConnection.connect(self._conninfo, autocommit=True) as session:
@@ -59,30 +78,12 @@ class Connector(BaseAsyncConnector):
                         )
                     async for notice in session.notifies():
                         await on_notification(channel=notice.channel, payload=notice.payload)
-            await asyncio.sleep(_RECONNECT_SECONDS)
+            await asyncio.sleep(_RETRY_SECONDS)
 
 
 def driver_of(db: Any) -> psycopg.Connection[Any]:
     session: psycopg.Connection[Any] = db.connection.driver_connection
     return session
-
-
-QUEUE = "sika"
-# A delayed job would block every later one with its lock. So a delayed run has a timer, which has none.
-EXECUTE, TIMER = "execute", "timer"
-
-_RETRY_SECONDS = 0.5
-_RECOUNT_SECONDS = 1
-# `attempts` rises when a job is put back, so a worker that has been replaced matches nothing.
-_OWN = "FROM procrastinate_jobs WHERE id = :id AND attempts = :attempts AND status = 'doing' FOR UPDATE"
-_FINISH = text(f"SELECT procrastinate_finish_job_v1(id, 'succeeded', true) FROM (SELECT id {_OWN}) AS own")
-_CLEAR_ABORT = text(f"UPDATE procrastinate_jobs SET abort_requested = false WHERE id = (SELECT id {_OWN})")
-_PUT_BACK = text("SELECT procrastinate_retry_job_v2(:id, NULL, NULL, NULL, NULL)")
-_OF_RUN = text("SELECT id, status FROM procrastinate_jobs WHERE args ->> 'run_id' = :run FOR UPDATE")
-_WITHOUT_JOB = text(
-    "SELECT run_id, thread_id FROM runs WHERE status IN ('pending', 'running') AND NOT EXISTS "
-    "(SELECT FROM procrastinate_jobs WHERE args ->> 'run_id' = run_id) ORDER BY thread_id, position"
-)
 
 
 class Jobs(JobManager):
@@ -99,7 +100,7 @@ class Jobs(JobManager):
         self._wake_worker: NotificationCallback | None = None
 
     def defer(self, db: Connection, run: Run, *, is_admitting: bool = False) -> None:
-        """A run that is admitted as running has its first attempt, which the job's first delivery plays."""
+        """Adds a run's job. For a run that was admitted as running, its first delivery makes that attempt."""
         job = Job(
             id=None,
             queue=QUEUE,
@@ -115,7 +116,7 @@ class Jobs(JobManager):
         self.defer_job(job, driver_of(db))
 
     def defer_missing(self, db: Connection) -> None:
-        """For runs that were admitted by a server that was alone."""
+        """Adds jobs for the runs that a single server admitted, before it became a cluster."""
         for run_id, thread_id in db.execute(_WITHOUT_JOB).all():
             threads.lock(db, thread_id)
             run = runs.by_id(db, run_id)
@@ -123,7 +124,7 @@ class Jobs(JobManager):
                 self.defer(db, run)
 
     def pass_on_stop(self, db: Connection, run: Run) -> None:
-        """A job that has not begun finds the stop on its run, and has to end the run properly."""
+        """Tells a job's worker to stop. One that has not begun stays, to end its run properly."""
         for job_id, status in db.execute(_OF_RUN, {"run": run.run_id}).all():
             if status == Status.DOING.value or not run.status.is_active:
                 self.cancel_job_by_id(job_id, abort=True, delete_job=True, connection=driver_of(db))
@@ -154,11 +155,14 @@ class Jobs(JobManager):
         await super().listen_for_jobs(on_notification=take, queues=queues)
 
     async def register_worker(self) -> int:
-        self._heartbeat.worker_id = await super().register_worker()
-        return self._heartbeat.worker_id
+        worker_id = await super().register_worker()
+        self._heartbeat.on_beat = lambda session: asyncio.run(
+            _manager_on(session).update_heartbeat(worker_id)
+        )
+        return worker_id
 
     async def fetch_job(self, queues: Iterable[str] | None, worker_id: int) -> Job | None:
-        """The worker forgets a notification that comes during a fetch, so that one is repeated."""
+        """Fetches a job, and again if a notification came meanwhile, which the worker would forget."""
         job, seen = None, None
         with suppress(OutageError):
             await self._put_back_unreceived(worker_id)
@@ -170,7 +174,7 @@ class Jobs(JobManager):
 
     async def finish_job(self, job: Job, status: Status, delete_job: bool) -> None:
         try:
-            await self._settle(lambda db: db.execute(_FINISH, _delivery(job)).close())
+            await self._settle(partial(_finish, job=job))
         finally:
             self._taken.discard((job.id, job.attempts))
 
@@ -181,10 +185,7 @@ class Jobs(JobManager):
             self._taken.discard((job.id, job.attempts))
 
     async def _put_back_unreceived(self, worker_id: int) -> None:
-        """A fetch whose answer was lost leaves a job with a live worker that does not know of it.
-
-        Is called between fetches, when no job is on its way.
-        """
+        """Puts back the jobs that were fetched but never received. No fetch may be under way."""
         if time.monotonic() < self._next_recount:
             return
         self._next_recount, taken = time.monotonic() + _RECOUNT_SECONDS, self._taken.copy()
@@ -193,7 +194,7 @@ class Jobs(JobManager):
                 await self._settle(partial(_put_back, job=job))
 
     async def _settle(self, change: Callable[[Connection], None]) -> None:
-        """Through an outage, since nobody else looks at the jobs of a worker that is alive."""
+        """Makes a change, through any outage, since nobody else looks at the jobs of a live worker."""
         while True:
             with suppress(OutageError):
                 await self._database.write(change)
@@ -201,11 +202,30 @@ class Jobs(JobManager):
             await asyncio.sleep(_RETRY_SECONDS)
 
 
+def _finish(db: Connection, job: Job) -> None:
+    if job.id and _lock_own(db, job):
+        asyncio.run(
+            _manager_on(driver_of(db)).finish_job_by_id_async(job.id, Status.SUCCEEDED, delete_job=True)
+        )
+
+
 def _put_back(db: Connection, job: Job) -> None:
-    # Procrastinate would fail a job that was asked to abort. Ours still has to end its run.
-    if db.execute(_CLEAR_ABORT, _delivery(job)).rowcount:
-        db.execute(_PUT_BACK, {"id": job.id})
+    if job.id and _lock_own(db, job):
+        asyncio.run(_manager_on(driver_of(db)).retry_job_by_id_async(job.id, _LONG_AGO))
 
 
-def _delivery(job: Job) -> dict[str, int | None]:
-    return {"id": job.id, "attempts": job.attempts}
+def _lock_own(db: Connection, job: Job) -> bool:
+    return bool(db.execute(_LOCK_OWN, {"id": job.id, "attempts": job.attempts}).rowcount)
+
+
+def _manager_on(session: psycopg.Connection[Any]) -> JobManager:
+    """Gives a manager whose queries block on `session`, and so are part of its transaction."""
+    return JobManager(_SessionConnector(session))
+
+
+class _SessionConnector(BaseAsyncConnector):
+    def __init__(self, session: psycopg.Connection[Any]) -> None:
+        self._session = session
+
+    async def execute_query_async(self, query: Any, **arguments: Any) -> None:
+        self._session.execute(query, arguments)

@@ -28,4 +28,4 @@ async def join(
     await resources.enter_async_context(bridge.relaying())
     connector = Connector(database, postgres.conninfo)
     dispatcher = JobDispatcher(worker, database, bridge, config, connector, heartbeat)
-    return Coordination(bridge, dispatcher, heartbeat.alone, dispatcher.working)
+    return Coordination(bridge, dispatcher, heartbeat.advisory_lock, dispatcher.working)

@@ -1,11 +1,8 @@
-"""Makes a graph from any of the forms that langgraph.json may name.
-
-A graph of the operator's own, as the runtime hosts it.
-"""
+"""Makes a graph from any of the forms that a langgraph.json may name."""
 
 import asyncio
 import inspect
-from collections.abc import AsyncIterator, Callable, Mapping, Sequence
+from collections.abc import AsyncIterator, Callable
 from contextlib import (
     AbstractAsyncContextManager,
     AbstractContextManager,
@@ -20,13 +17,27 @@ from typing import Any, get_args, get_type_hints
 from langchain_core.runnables import RunnableConfig
 from langgraph.graph import StateGraph
 from langgraph.pregel import Pregel
-from langgraph.types import Command, Interrupt
-from langgraph_sdk.runtime import _ExecutionRuntime, _ReadRuntime
 
+from sika.compat.langgraph import CHECKPOINTER_KEY, RUNTIME_KEY
+from sika.compat.langgraph_sdk import ExecutionRuntime, ReadRuntime
 from sika.errors import InvalidInputError
-from sika.runtime.graphs import CHECKPOINTER_KEY, RUNTIME_KEY, Access, Graph, GraphFactory
+from sika.runtime.graphs import Access, Graph, GraphFactory, GraphSource
 from sika.runtime.runs.request import fitted_context
 from sika.storage.records import Json
+
+
+@dataclass
+class HostedGraph(GraphSource):
+    """A graph of the operator's own. If it could not be loaded, `problem` says why."""
+
+    loaded: Graph | GraphFactory | None
+    description: str = ""
+    problem: str = ""
+
+    def graph(self) -> Graph | GraphFactory:
+        if self.loaded is None:
+            raise InvalidInputError("assistant_id", self.problem)
+        return self.loaded
 
 
 def compiled(found: Any) -> Graph:
@@ -40,10 +51,12 @@ def compiled(found: Any) -> Graph:
 
 
 class Factory:
-    def __init__(self, name: str, function: Callable[..., Any], admit: Callable[[Graph], None]) -> None:
+    """Calls an operator's function that makes a graph, with the arguments that its signature asks for."""
+
+    def __init__(self, name: str, function: Callable[..., Any], on_graph: Callable[[Graph], None]) -> None:
         self._name = name
         self._function = function
-        self._admit = admit
+        self._on_graph = on_graph
         self._runtime: inspect.Parameter | None = None
         self._config: inspect.Parameter | None = None
         self._context_schema: Any = None
@@ -57,13 +70,13 @@ class Factory:
                 graph = await asyncio.to_thread(
                     compiled, await self._make(access, config, context, resources)
                 )
-            except Exception as error:
+            except (Exception, SystemExit) as error:
                 if access == "threads.create_run":
                     raise
                 raise InvalidInputError(
                     self._name, f"its factory failed: {type(error).__name__}: {error}"
                 ) from error
-            self._admit(graph)
+            self._on_graph(graph)
             yield graph
 
     async def _make(
@@ -97,19 +110,18 @@ class Factory:
             "store": options[RUNTIME_KEY].store,
         }
         if access != "threads.create_run":
-            return _ReadRuntime(**shared)
+            return ReadRuntime(**shared)
         schema = self._context_schema
         fields = fitted_context(schema, config, context)
-        return _ExecutionRuntime(**shared, context=schema(**fields) if isinstance(schema, type) else fields)
+        return ExecutionRuntime(**shared, context=schema(**fields) if isinstance(schema, type) else fields)
 
     def _recognise(self, parameter: inspect.Parameter) -> None:
         if parameter.kind in (parameter.VAR_POSITIONAL, parameter.VAR_KEYWORD):
             return
         if "Runtime" in str(parameter.annotation) and not self._runtime:
             self._runtime = parameter
-            with suppress(
-                NameError, TypeError, KeyError
-            ):  # as when it is imported for the type checker alone
+            # The hint may be imported for the type checker alone.
+            with suppress(NameError, TypeError, KeyError):
                 hint = get_type_hints(self._function)[parameter.name]
                 self._context_schema = (
                     next(iter(get_args(hint)), None) if "ServerRuntime" in str(hint) else None
@@ -122,30 +134,3 @@ class Factory:
             raise TypeError(
                 f"a factory takes a config, a ServerRuntime or both, but this one wants `{parameter.name}`"
             )
-
-
-@dataclass
-class HostedGraph:
-    """Only the graph knows what it takes, so nothing is checked ahead of it."""
-
-    description: str
-    loaded: Graph | GraphFactory | None
-    problem: str = ""
-    is_built_in: bool = False
-
-    def graph(self) -> Graph | GraphFactory:
-        if self.loaded is None:
-            raise InvalidInputError("assistant_id", self.problem)
-        return self.loaded
-
-    def check_options(self, options: Mapping[str, Any]) -> None:
-        self.graph()
-
-    def check_update(self, update: Any, field: str) -> None:
-        self.graph()
-
-    def check_resume(self, resume: Any, interrupts: Sequence[Json]) -> Any:
-        return resume
-
-    def as_resume(self, graph_input: Any, interrupts: Sequence[Interrupt]) -> Command[Any] | None:
-        return None

@@ -26,7 +26,7 @@ def import_entry(folder: Path, entry: str) -> Any:
 
 
 def _import_file(file: Path) -> ModuleType:
-    """Under its ordinary name where it has one, so that relative imports work and it is loaded once."""
+    """Imports a file, by its ordinary name if it has one, so that relative imports work and it loads once."""
     if not file.is_file():
         raise FileNotFoundError(f"there is no file {file}")
     top = file.parent
@@ -64,7 +64,7 @@ def _origin(name: str) -> Path | None:
 
 
 def data_classes_in(folder: Path) -> Iterator[tuple[str, str]]:
-    """The project's own classes that hold data. A checkpoint may have them where a schema says `Any`."""
+    """Finds the project's own data classes. A checkpoint may have them where a schema says `Any`."""
     for module in [*sys.modules.values()]:
         file = Path(vars(module).get("__file__") or "/") if isinstance(module, ModuleType) else Path("/")
         if folder in file.parents and "site-packages" not in file.parts:

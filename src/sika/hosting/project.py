@@ -1,7 +1,4 @@
-"""Reads langgraph.json.
-
-Loads what a langgraph.json names. A graph that fails leaves the others up; anything else is fatal.
-"""
+"""Reads a langgraph.json, and loads what it names."""
 
 import io
 import json
@@ -14,13 +11,13 @@ from pathlib import Path
 from typing import Annotated, Any
 
 from dotenv import dotenv_values
-from langgraph._internal._serde import build_serde_allowlist
 from langgraph.graph import StateGraph
 from langgraph.pregel import Pregel
 from langgraph.store.base import TTLConfig, ensure_embeddings
 from langgraph_sdk import Auth
 from pydantic import BeforeValidator, Field, ValidationError
 
+from sika.compat.langgraph import state_classes
 from sika.config.section import MIB, Count, Name, Section
 from sika.errors import SetupError, spell_key
 from sika.hosting.graphs import Factory, HostedGraph, compiled
@@ -28,6 +25,10 @@ from sika.hosting.imports import data_classes_in, import_entry
 from sika.runtime.graphs import Graph
 from sika.storage.store import SearchIndex
 from sika.workspace import text
+
+logger = logging.getLogger(__name__)
+
+Types = set[tuple[str, ...]]
 
 # These say how to build an image, and mean nothing to a running server.
 _BUILD_KEYS = ("$schema", "base_image", "image_distro", "source", "dockerfile_lines", "keep_pkg_tools")
@@ -105,14 +106,12 @@ def unused_keys(section: Section, key: tuple[str, ...] = ()) -> Iterator[str]:
         yield from unused_keys(entry, ("graphs", name))
 
 
-logger = logging.getLogger(__name__)
-
-Types = set[tuple[str, ...]]
-
-
 class Project:
+    """What a langgraph.json names. Loading blocks. A graph that fails leaves the others up; all else is
+    fatal.
+    """
+
     def __init__(self, path: Path, taken_names: Collection[str]) -> None:
-        """Blocks."""
         self._path, self._folder = path, path.resolve().parent
         self._types: Types = set()
         self._allow: Callable[[Types], None] | None = None
@@ -143,12 +142,12 @@ class Project:
         self._types |= set(data_classes_in(self._folder))
 
     def share_types_with(self, allow: Callable[[Types], None]) -> None:
-        """`allow` is told the classes that the graphs keep in their state, now and as factories make more."""
+        """Tells `allow` the classes that the graphs keep in their state, now and as factories make more."""
         self._allow = allow
         allow(self._types)
 
     def _export(self, env: str | dict[str, str]) -> None:
-        """Real variables win."""
+        """Sets the project's environment variables. Those that are already set win."""
         values: Mapping[str, str | None] = {} if isinstance(env, str) else env
         if isinstance(env, str):
             try:
@@ -171,26 +170,19 @@ class Project:
         try:
             found = import_entry(self._folder, entry.path)
             if callable(found) and not isinstance(found, Pregel | StateGraph):
-                return HostedGraph(description, Factory(name, found, self._note_types))
+                return HostedGraph(Factory(name, found, self._note_types), description)
             self._note_types(graph := compiled(found))
         except (Exception, SystemExit) as error:
             problem = (
                 f"the graph '{name}' ({entry.path}) could not be loaded: {type(error).__name__}: {error}"
             )
             logger.exception("%s: %s", self._path, problem)
-            return HostedGraph(description, None, problem.replace(f"{self._folder}/", ""))
-        return HostedGraph(description, graph)
+            return HostedGraph(None, description, problem.replace(f"{self._folder}/", ""))
+        return HostedGraph(graph, description)
 
     def _note_types(self, graph: Graph) -> None:
-        found: Types = set()
-        for each in (
-            graph,
-            *(inner for _, inner in graph.get_subgraphs(recurse=True) if isinstance(inner, Pregel)),
-        ):
-            builder = getattr(each, "builder", None)
-            found |= build_serde_allowlist(
-                schemas=[*builder.schemas] if builder else [], channels=each.channels
-            )
+        inner = (each for _, each in graph.get_subgraphs(recurse=True) if isinstance(each, Pregel))
+        found = state_classes(graph).union(*map(state_classes, inner))
         if not found <= self._types:
             self._types |= found
             if self._allow:

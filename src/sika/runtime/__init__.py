@@ -1,1 +1,1 @@
-"""Threads and runs, for any graph."""
+"""Executes any graph: threads, runs and their streams. It trusts its caller to have authorized."""

@@ -1,50 +1,112 @@
-"""The graphs that this server hosts."""
+"""The graphs that this server hosts, and the hooks by which a graph takes part in its runs."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager, nullcontext
-from typing import Any, Literal, Protocol
+from typing import TYPE_CHECKING, Any, Literal
 
 from langchain_core.runnables import RunnableConfig
 from langgraph.pregel import Pregel
 from langgraph.runtime import Runtime
-from langgraph.types import Command, Interrupt
+from langgraph.types import Command, Interrupt, StateSnapshot
 
+from sika.auth.principal import Principal
+from sika.compat.langgraph import CHECKPOINTER_KEY, RUNTIME_KEY, state_schema
 from sika.errors import NotFoundError
-from sika.runtime.graph_user import GraphUser, own_id
 from sika.storage.checkpoints import Checkpointer
-from sika.storage.records import Fence, Json, User
+from sika.storage.records import Fence, Json, Run
 from sika.storage.store import Stores
+
+if TYPE_CHECKING:
+    from sika.runtime.runs.checkpoints import RunCheckpoints
 
 Graph = Pregel[Any, Any, Any, Any]
 # Why a graph is wanted, in the SDK's words.
 Access = Literal["threads.create_run", "threads.update", "threads.read", "assistants.read"]
 GraphFactory = Callable[[Access, RunnableConfig, Json], AbstractAsyncContextManager[Graph]]
 
-CHECKPOINTER_KEY = "__pregel_checkpointer"
-RUNTIME_KEY = "__pregel_runtime"
+# In the `configurable` of a running graph: its `Run`.
+RUN_KEY = "__sika_run"
 
 
-class GraphSource(Protocol):
-    description: str
-    # Then we know its state: `title` names the thread, and a stopped answer belongs in `messages`.
-    is_built_in: bool
+class AttemptHooks:
+    """What a graph adds to one attempt at a run. By default it adds nothing."""
 
+    # The stream modes that `on_event` needs beyond `values` and `updates`.
+    stream_modes: Collection[str] = ()
+
+    def __init__(self, configurable: Json | None = None) -> None:
+        self.configurable = configurable or {}  # added to the config of the running graph
+
+    def on_event(self, mode: str, data: Any) -> None:
+        """Is called with each event of the root graph."""
+
+    async def on_stop(self, checkpoints: "RunCheckpoints") -> None:
+        """Is called once the run has been stopped, before its final state is read."""
+
+    async def on_failure(self, checkpoints: "RunCheckpoints", snapshot: StateSnapshot) -> bool:
+        """Is called once the run has failed. Returns whether it changed the state."""
+        return False
+
+
+class GraphSource(ABC):
+    """A graph as the runtime hosts it. The defaults suit a graph of which nothing is known."""
+
+    description = ""
+    # The state's field that mirrors the thread's title. A write to it renames the thread.
+    title_key: str | None = None
+    # Whether `as_resume` decides what new input means on a paused thread. If not, front ends do.
+    takes_input_as_answer = False
+
+    @abstractmethod
     def graph(self) -> Graph | GraphFactory: ...
 
     def check_options(self, options: Mapping[str, Any]) -> None:
-        """Raise InvalidInputError for a run's `context` or `configurable` that cannot be honoured."""
+        """Raises InvalidInputError for a run's `context` or `configurable` that cannot be honoured."""
+        self.graph()
 
     def check_update(self, update: Any, field: str) -> None:
-        """Raise InvalidInputError for an input or a state update that the graph cannot take."""
+        """Raises InvalidInputError for an input or a state update that the graph cannot take."""
+        self.graph()
 
     def check_resume(self, resume: Any, interrupts: Sequence[Json]) -> Any:
-        """The answer as the graph is to get it. Raises InvalidInputError for one that does not fit."""
+        """Returns an answer as the graph is to get it. Raises InvalidInputError if it does not fit."""
+        return resume
 
-    def as_resume(self, graph_input: Any, interrupts: Sequence[Interrupt]) -> Command[Any] | None:
-        """The command that new input amounts to on a paused thread, if it is an answer."""
+    def as_resume(self, run: Run, graph_input: Any, interrupts: Sequence[Interrupt]) -> Command[Any] | None:
+        """Returns the command that new input amounts to on a paused thread, if it is an answer."""
+        return None
+
+    def attempt_hooks(self, context: Json) -> AttemptHooks:
+        """Makes the hooks for an attempt. Older graphs look for a run's `context` in `configurable`."""
+        return AttemptHooks(context)
+
+    def context_schema(self, graph: Graph) -> Json | None:
+        return graph.get_context_jsonschema()
+
+    def with_title(self, values: Any, title: str | None) -> Any:
+        """Puts the thread's title into state values.
+
+        A rename is kept on the thread's row, since a write to the state would race a run and erase a pause.
+        """
+        if self.title_key and title and isinstance(values, dict):
+            return values | {self.title_key: title}
+        return values
+
+
+class _MissingGraph(GraphSource):
+    """Stands in for a graph that a stored run or thread names, and that is no longer hosted."""
+
+    def __init__(self, graph_id: str) -> None:
+        self._graph_id = graph_id
+
+    def graph(self) -> Graph:
+        raise NotFoundError("Graph", self._graph_id)
 
 
 class GraphRegistry:
+    """The hosted graphs by their ids. The first is the default, for a thread that has not named one."""
+
     def __init__(
         self,
         sources: Mapping[str, GraphSource],
@@ -52,7 +114,6 @@ class GraphRegistry:
         stores: Stores,
         broken: Collection[str] = (),
     ) -> None:
-        """The first is the default, for a thread that has not named a graph."""
         self.sources = sources
         self.usable = sources.keys() - broken
         self.default_id = next(iter(sources))
@@ -60,12 +121,7 @@ class GraphRegistry:
         self._stores = stores
 
     def __getitem__(self, graph_id: str) -> GraphSource:
-        if graph_id not in self.sources:
-            raise NotFoundError("Graph", graph_id)
-        return self.sources[graph_id]
-
-    def is_built_in(self, graph_id: str) -> bool:
-        return graph_id in self.sources and self.sources[graph_id].is_built_in
+        return self.sources.get(graph_id) or _MissingGraph(graph_id)
 
     def is_factory(self, graph_id: str) -> bool:
         return not isinstance(self[graph_id].graph(), Pregel)
@@ -77,17 +133,37 @@ class GraphRegistry:
         return nullcontext(graph) if isinstance(graph, Pregel) else graph(access, config, context)
 
     def config_for(
-        self, user: User, thread_id: str, fence: Fence | None = None, **address: Any
+        self, principal: Principal, thread_id: str, fence: Fence | None = None, **address: Any
     ) -> RunnableConfig:
-        """Graphs are shared, so each call brings its own checkpointer, store and user."""
+        """Builds the config for a call on a thread. Graphs are shared, so it brings saver, store and user."""
         return {
             "configurable": {
                 "checkpoint_ns": "",
                 **address,
                 "thread_id": thread_id,
-                "user_id": user.user_id,
-                "langgraph_auth_user": GraphUser.of(user),
+                "user_id": principal.user_id,
+                "langgraph_auth_user": principal.for_graph(),
                 CHECKPOINTER_KEY: self._checkpointer.behind(fence) if fence else self._checkpointer,
-                RUNTIME_KEY: Runtime(store=self._stores.of(own_id(user), fence)),
+                RUNTIME_KEY: Runtime(store=self._stores.of(principal.user_id, fence)),
             }
         }
+
+
+def schemas_of(graph: Graph, graph_id: str, context_schema: Callable[[Graph], Json | None]) -> Json:
+    """Works out a graph's JSON Schemas, which blocks. One that JSON cannot express is null."""
+
+    def or_none(make: Callable[[], Any]) -> Any:
+        try:
+            return make()
+        except Exception:
+            return None
+
+    context = or_none(lambda: context_schema(graph))
+    return {
+        "graph_id": graph_id,
+        "input_schema": or_none(graph.get_input_jsonschema),
+        "output_schema": or_none(graph.get_output_jsonschema),
+        "state_schema": or_none(lambda: state_schema(graph)),
+        "config_schema": context,
+        "context_schema": context,
+    }

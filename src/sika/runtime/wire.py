@@ -12,6 +12,7 @@ from typing import Any
 
 import orjson
 from langchain_core.messages import BaseMessage
+from langgraph.checkpoint.serde.types import INTERRUPT
 from langgraph.errors import GraphRecursionError
 from langgraph.prebuilt import ToolRuntime
 from langgraph.runtime import Runtime
@@ -40,6 +41,7 @@ def encode(value: Any) -> bytes:
 
 
 def plain(value: Any) -> Any:
+    """Converts a value to what JSON can hold."""
     return orjson.loads(encode(value))
 
 
@@ -85,9 +87,9 @@ def _simplify(value: Any) -> Any:
 
 
 def as_output(values: Any, channels: Any) -> Any:
-    """What a graph's output schema lets out. `channels` is a list, unless the output is one bare value."""
+    """Cuts values down to a graph's output channels, which are a list unless the output is one bare value."""
     if isinstance(channels, list) and isinstance(values, dict):
-        return {key: value for key, value in values.items() if key in channels or key == "__interrupt__"}
+        return {key: value for key, value in values.items() if key in channels or key == INTERRUPT}
     return values
 
 
@@ -96,7 +98,7 @@ def error(name: str, message: str, code: str, details: str | None = None) -> Jso
 
 
 def failure(cause: BaseException) -> Json:
-    """An exception as clients get it. `name` is its class, as LangGraph's clients expect."""
+    """Describes an exception for clients. `name` is its class, as LangGraph's clients expect."""
     name = type(cause).__name__
     if isinstance(cause, RunError):
         return error(name, str(cause), cause.code, cause.details)
@@ -149,7 +151,7 @@ def _task(task: PregelTask) -> Json:
 
 
 def checkpoint_event(payload: Json) -> Json:
-    """The library's payload holds the run's whole config. A client needs only the addresses."""
+    """Cuts the library's payload, which holds the run's whole config, down to the addresses."""
     here, parent = checkpoint(payload["config"]), checkpoint(payload["parent_config"])
     return payload | {
         "config": {"configurable": here},

@@ -1,4 +1,4 @@
-"""Whose rows a search may see."""
+"""Which rows a principal may reach, as a condition for queries."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -7,6 +7,7 @@ from sqlalchemy import ColumnElement, Connection, Table, and_, false, or_, selec
 
 from sika.storage.records import GUEST_PREFIX, Json
 from sika.storage.sql import contains
+from sika.storage.tables import schema
 
 
 @dataclass(frozen=True)
@@ -19,20 +20,27 @@ Rule = Json | AnyOf
 
 @dataclass(frozen=True)
 class AccessFilter:
-    """A user's own rows. `rules` come from an `Auth` handler, and are what a row's metadata must contain.
+    """Selects a user's own rows. `rules` come from an `Auth` handler: what a row's metadata must contain.
 
-    They take the place of ownership among guests, which is how a handler shares a thread within a team.
+    Among guests the rules take the place of ownership, which is how a handler shares a thread within a team.
     """
 
-    owner_id: str
+    user_id: str
     rules: Sequence[Rule] | None = None
 
     def over(self, table: Table) -> ColumnElement[bool]:
-        if self.rules is not None and self.owner_id.startswith(GUEST_PREFIX):
+        if self.rules is not None and self.user_id.startswith(GUEST_PREFIX):
             owned = table.c.owner_id.startswith(GUEST_PREFIX)
         else:
-            owned = table.c.owner_id == self.owner_id
+            owned = table.c.owner_id == self.user_id
         return and_(owned, _meets(table, self.rules or ()))
+
+
+def owner_within(db: Connection, access: AccessFilter, table_name: str, row_id: str) -> str | None:
+    """Finds the owner of a row. None if there is no such row that the filter lets through."""
+    (key,) = (table := schema.tables[table_name]).primary_key
+    owner_id: str | None = db.scalar(select(table.c.owner_id).where(key == row_id, access.over(table)))
+    return owner_id
 
 
 def _meets(table: Table, rules: Sequence[Rule]) -> ColumnElement[bool]:
@@ -43,9 +51,3 @@ def _meets(table: Table, rules: Sequence[Rule]) -> ColumnElement[bool]:
         for rule in rules
     )
     return and_(true(), *conditions)
-
-
-def owner_within(db: Connection, reach: AccessFilter, table: Table, row_id: str) -> str | None:
-    (key,) = table.primary_key
-    owner_id: str | None = db.scalar(select(table.c.owner_id).where(key == row_id, reach.over(table)))
-    return owner_id

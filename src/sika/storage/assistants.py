@@ -11,7 +11,7 @@ from sqlalchemy.exc import IntegrityError
 from sika.errors import ConflictError, ForbiddenError, NotFoundError
 from sika.storage.access import AccessFilter
 from sika.storage.records import SYSTEM_OWNER, Assistant, Json, now
-from sika.storage.sql import Query, all_as, columns_of, contains, first_as, lock_name, select_as
+from sika.storage.sql import Query, columns_of, contains, first_as, lock_name, select_as
 from sika.storage.tables import assistant_versions as versions
 from sika.storage.tables import assistants
 
@@ -138,19 +138,14 @@ def delete(db: Connection, assistant: Assistant) -> None:
 
 
 def matching(
-    reach: AccessFilter, *, graph_id: str | None, name: str | None = None, metadata: Json | None = None
+    access: AccessFilter, *, graph_id: str | None, name: str | None = None, metadata: Json | None = None
 ) -> Query:
-    query = select_as(Assistant, assistants).where(or_(reach.over(assistants), assistants.c.is_shared))
+    query = select_as(Assistant, assistants).where(or_(access.over(assistants), assistants.c.is_shared))
     if graph_id:
         query = query.where(assistants.c.graph_id == graph_id)
     if name:
         query = query.where(assistants.c.name.icontains(name, autoescape=True))
     return query.where(contains(assistants.c.metadata, metadata)) if metadata else query
-
-
-def made_by_users(db: Connection, owner_id: str, graph_id: str) -> list[Assistant]:
-    query = matching(AccessFilter(owner_id), graph_id=graph_id).where(assistants.c.owner_id != SYSTEM_OWNER)
-    return all_as(Assistant, db.execute(query.order_by(assistants.c.name)))
 
 
 def _store(db: Connection, assistant: Assistant) -> Assistant:

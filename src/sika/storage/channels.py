@@ -2,14 +2,13 @@
 
 from dataclasses import dataclass, field, replace
 from datetime import datetime, timedelta
-from enum import StrEnum
 from typing import Any
 from uuid import uuid4
 
 from sqlalchemy import ColumnElement, Connection, and_, select
 
 from sika.errors import NotFoundError
-from sika.storage.records import Json, User, now
+from sika.storage.records import BotState, BotStatus, Json, User, now
 from sika.storage.sql import all_as, columns_of, first_as, select_as, upsert
 from sika.storage.tables import channel_codes as codes
 from sika.storage.tables import channel_conversations as conversations
@@ -20,22 +19,6 @@ from sika.storage.tables import users
 
 # Well beyond the day for which a platform may deliver an event again.
 _REMEMBERED = timedelta(days=7)
-
-
-class BotState(StrEnum):
-    DISABLED = "disabled"
-    STARTING = "starting"
-    RUNNING = "running"
-    FAILED = "failed"
-
-
-@dataclass(frozen=True, slots=True)
-class Status:
-    channel: str
-    state: str = BotState.STARTING
-    error: str | None = None
-    bot_name: str | None = None
-    restart_asked_at: datetime | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -75,8 +58,10 @@ class Exchange:
         return bool(self.notice or self.run_id)
 
 
-def all_statuses(db: Connection) -> dict[str, Status]:
-    return {status.channel: status for status in all_as(Status, db.execute(select_as(Status, statuses)))}
+def all_statuses(db: Connection) -> dict[str, BotStatus]:
+    return {
+        status.channel: status for status in all_as(BotStatus, db.execute(select_as(BotStatus, statuses)))
+    }
 
 
 def report(db: Connection, /, channel: str, state: BotState, error: str | None = None, **more: Any) -> None:

@@ -29,7 +29,7 @@ def get(db: Connection, owner_id: str, cron_id: str, *, lock: bool = False) -> C
 
 
 def matching(
-    reach: AccessFilter,
+    access: AccessFilter,
     *,
     assistant_id: str | None = None,
     thread_id: str | None = None,
@@ -38,7 +38,7 @@ def matching(
 ) -> Query:
     given = {"assistant_id": assistant_id, "thread_id": thread_id, "enabled": enabled}
     query = select_as(Cron, crons).where(
-        reach.over(crons), *(crons.c[name] == value for name, value in given.items() if value is not None)
+        access.over(crons), *(crons.c[name] == value for name, value in given.items() if value is not None)
     )
     return query.where(contains(crons.c.metadata, metadata)) if metadata else query
 

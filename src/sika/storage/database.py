@@ -94,6 +94,12 @@ class Database:
         """Run `query` as one transaction. It may be run again if it was cut off before its commit."""
         return await self._writers.call(partial(self._transact, lambda db: query(db, *args, **kwargs)))
 
+    def write_blocking(
+        self, query: Callable[Concatenate[Connection, P], T], *args: P.args, **kwargs: P.kwargs
+    ) -> T:
+        """Like `write`, for a caller that cannot await."""
+        return self._writers.call_blocking(partial(self._transact, lambda db: query(db, *args, **kwargs)))
+
     def _transact(self, query: Callable[[Connection], T]) -> T:
         def begin_and_run(db: Connection) -> T:
             transaction = db.begin()

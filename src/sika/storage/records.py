@@ -1,5 +1,6 @@
 """Rows as the rest of Sika sees them, and the states that they can be in."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from enum import IntEnum, StrEnum
@@ -13,8 +14,12 @@ SOLE_USER = "default"
 # Begins the id of everyone who is let in by the authenticator of a langgraph.json.
 GUEST_PREFIX = "guest-"
 MAX_TITLE_CHARS = 500
-# In a run's `configurable`: the update that the agent wants stored even if its current step is cut short.
-STEP_UPDATE_KEY = "__sika_step_update"
+# A run's `usage` has an entry for each model and caller, with these counts.
+CALLERS = ("lead_agent", "subagent", "middleware")
+COUNTS = (
+    "calls", "input_tokens", "output_tokens", "cached_tokens", "cache_write_tokens", "reasoning_tokens",
+    "estimated_calls",
+)  # fmt: skip
 
 
 def now() -> datetime:
@@ -91,12 +96,14 @@ class User:
     created_at: datetime = field(default_factory=now)
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
-class Visitor(User):
-    """A user as the `Auth` of a langgraph.json sees them. Its handlers may let them act as another owner."""
+@dataclass(frozen=True, slots=True)
+class Page:
+    """Which rows of a search to give. By default, all."""
 
-    own_id: str
-    claims: Json
+    sort_by: str
+    descending: bool = False
+    limit: int = 2**31 - 1
+    offset: int = 0
 
 
 class TokenKind(StrEnum):
@@ -153,12 +160,17 @@ class Thread:
     def open_interrupts(self) -> list[Json]:
         return [found for of_task in self.interrupts.values() for found in of_task]
 
+    @property
+    def open_interrupt_ids(self) -> list[str]:
+        return [found["id"] for found in self.open_interrupts]
+
 
 @dataclass(frozen=True, slots=True)
 class Run:
     run_id: str
     thread_id: str
-    owner_id: str
+    owner_id: str  # whose thread it is on
+    actor_id: str  # who started it
     assistant_id: str
     graph_id: str
     multitask_strategy: str
@@ -177,9 +189,14 @@ class Run:
     started_at: datetime | None = None
     ended_at: datetime | None = None
     cancel_reason: str | None = None
-    visitor: Json | None = None
-    webhook_due_at: datetime | None = None
-    webhook_attempts: int = 0
+    actor_claims: Json | None = None  # of a guest
+    is_unattended: bool = False  # Nobody is there to answer a question.
+    # For input that had to wait for its turn: the ids of the interrupts that were open when it was sent.
+    seen_interrupts: list[str] | None = None
+
+    def was_sent_before(self, interrupt_ids: Iterable[str]) -> bool:
+        """Whether one of these questions was asked only after the run's input had been sent."""
+        return self.seen_interrupts is not None and not set(interrupt_ids) <= set(self.seen_interrupts)
 
 
 @dataclass(frozen=True, slots=True)
@@ -194,6 +211,7 @@ class Fence:
 class Cron:
     cron_id: str
     owner_id: str
+    actor_id: str  # who saved it last, and so starts its runs
     assistant_id: str
     thread_id: str | None
     schedule: str
@@ -204,10 +222,24 @@ class Cron:
     on_run_completed: str | None
     end_time: datetime | None
     next_run_date: datetime | None
-    visitor: Json | None
+    actor_claims: Json | None
     created_at: datetime
     updated_at: datetime
     last_error: str | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Job:
+    """Work that follows a commit. It is deleted once it is done, or with its thread or its run."""
+
+    job_id: str
+    kind: str
+    user_id: str  # whose turn it takes
+    thread_id: str | None
+    run_id: str | None
+    payload: Json
+    due_at: datetime = field(default_factory=now)
+    attempts: int = 0
 
 
 @dataclass(frozen=True, slots=True)
@@ -232,3 +264,35 @@ class Feedback:
     rating: int
     comment: str | None
     created_at: datetime
+
+
+class BotState(StrEnum):
+    DISABLED = "disabled"
+    STARTING = "starting"
+    RUNNING = "running"
+    FAILED = "failed"
+
+
+@dataclass(frozen=True, slots=True)
+class BotStatus:
+    channel: str
+    state: str = BotState.STARTING
+    error: str | None = None
+    bot_name: str | None = None
+    restart_asked_at: datetime | None = None
+
+
+def total_usage(entries: Iterable[Json]) -> dict[str, int]:
+    listed = list(entries)
+    sums = {key: sum(entry.get(key, 0) for entry in listed) for key in COUNTS}
+    return sums | {"total_tokens": sums["input_tokens"] + sums["output_tokens"]}
+
+
+def combined_usage(entries: Iterable[Json]) -> list[Json]:
+    """Sums entries into one for each model and caller."""
+    by_source: dict[tuple[str, str], Json] = {}
+    for entry in entries:
+        sums = by_source.setdefault((entry["model"], entry["caller"]), entry | dict.fromkeys(COUNTS, 0))
+        for key in COUNTS:
+            sums[key] += entry.get(key, 0)  # An entry from an earlier release has fewer.
+    return list(by_source.values())

@@ -1,8 +1,7 @@
-"""Queries on runs. `runtime.lifecycle` joins them into transactions."""
+"""Queries on runs. `runtime.runs.lifecycle` joins them into transactions."""
 
 from collections.abc import Collection, Sequence
 from dataclasses import replace
-from datetime import datetime
 from typing import Any
 
 from sqlalchemy import Connection, bindparam, func, or_, select
@@ -37,15 +36,10 @@ _OF_THREAD = select_as(Run, runs).where(runs.c.thread_id == bindparam("thread"))
 _STARTED = _OF_THREAD.where(runs.c.attempt > 0)
 # The runs that have had their turn, or are going to.
 _IN_LINE = _OF_THREAD.where(runs.c.due_at.is_(None), or_(runs.c.attempt > 0, IS_ACTIVE))
-_WEBHOOKS_DUE = select_as(Run, runs).where(
-    runs.c.webhook_due_at.is_not(None),
-    runs.c.webhook_due_at <= bindparam("now"),
-    runs.c.ended_at.is_not(None),
-)
-_COUNT = select(func.count()).where(
-    IS_ACTIVE, runs.c.owner_id == bindparam("owner"), runs.c.status == bindparam("wanted")
-)
-_LOAD = select(_COUNT.scalar_subquery()).where(users.c.user_id == bindparam("owner"), ~users.c.is_disabled)
+_OF_ACTOR = (IS_ACTIVE, runs.c.actor_id == bindparam("actor"))
+_COUNT = select(func.count()).where(*_OF_ACTOR, runs.c.status == bindparam("wanted"))
+_LOAD = select(_COUNT.scalar_subquery()).where(users.c.user_id == bindparam("actor"), ~users.c.is_disabled)
+_RESERVED = select(func.sum(runs.c.reserved_tokens)).where(*_OF_ACTOR, runs.c.run_id != bindparam("id"))
 _INSERT = runs.insert()
 _UPDATE = runs.update().where(runs.c.run_id == bindparam("id"))
 
@@ -62,18 +56,21 @@ def get(db: Connection, owner_id: str, thread_id: str | None, run_id: str) -> Ru
 
 
 def by_id(db: Connection, run_id: str) -> Run | None:
-    """Whoever owns it."""
+    """Finds a run, whoever owns it."""
     return first_as(Run, db.execute(_BY_ID, {"id": run_id}))
 
 
 def require_current(db: Connection, fence: Fence) -> None:
-    """The lock makes a node that takes the run over wait for this transaction."""
+    """Raises unless the fence names the run's latest attempt.
+
+    The row lock makes a node that takes the run over wait for this transaction.
+    """
     if db.execute(_CURRENT, {"id": fence.run_id, "number": fence.attempt}).first() is None:
         raise LostOwnershipError(fence.run_id)
 
 
 def stops_of(db: Connection, run_ids: Collection[str]) -> Sequence[tuple[str, int, StopReason | None]]:
-    """The id of each, its latest attempt, and why it is to stop."""
+    """For each run: its id, its latest attempt, and why it is to stop."""
     query = select(runs.c.run_id, runs.c.attempt, runs.c.stop_reason).where(runs.c.run_id.in_(run_ids))
     return [(run_id, attempt, reason) for run_id, attempt, reason in db.execute(query)]
 
@@ -87,7 +84,7 @@ def has_queue(db: Connection, thread_id: str) -> bool:
 
 
 def thread_of(db: Connection, run_id: str) -> str:
-    """Whoever owns it."""
+    """Finds the id of a run's thread, whoever owns it."""
     if thread_id := db.scalar(select(runs.c.thread_id).where(runs.c.run_id == run_id)):
         return str(thread_id)
     raise NotFoundError("Run", run_id)
@@ -103,15 +100,17 @@ def of_thread(
 
 
 def of_owner(
-    db: Connection, reach: AccessFilter, *, status: RunStatus | None, limit: int, offset: int
+    db: Connection, access: AccessFilter, *, status: RunStatus | None, limit: int, offset: int
 ) -> list[tuple[Run, str | None]]:
-    """Newest first, each with the title of its thread."""
+    """Lists the runs on a user's own threads, newest first, each with the title of its thread."""
     query = (
         select_as(Run, runs)
         .add_columns(threads.c.title)
         .join(threads)
         .where(
-            runs.c.owner_id == reach.owner_id, reach.over(threads), threads.c.visibility != Visibility.DELETED
+            runs.c.owner_id == access.user_id,
+            access.over(threads),
+            threads.c.visibility != Visibility.DELETED,
         )
     )
     if status:
@@ -128,30 +127,16 @@ def latest(db: Connection, thread_id: str) -> Run | None:
 
 
 def newest_in_line(db: Connection, thread_id: str) -> Run | None:
+    """The last run that has had its turn on the thread or is queued for one."""
     return first_as(
         Run, db.execute(_IN_LINE.order_by(runs.c.position.desc()).limit(1), {"thread": thread_id})
     )
 
 
 def first_from(db: Connection, thread_id: str, position: int) -> Run | None:
+    """The first run at or after `position` that has had its turn or is queued for one."""
     query = _IN_LINE.where(runs.c.position >= position)
     return first_as(Run, db.execute(query.order_by(runs.c.position).limit(1), {"thread": thread_id}))
-
-
-def has_webhooks_due(db: Connection) -> bool:
-    return db.execute(_WEBHOOKS_DUE.limit(1), {"now": now()}).first() is not None
-
-
-def claim_webhooks(db: Connection, next_try: datetime, limit: int) -> list[Run]:
-    claimed = all_as(
-        Run, db.execute(_WEBHOOKS_DUE.limit(limit).with_for_update(skip_locked=True), {"now": now()})
-    )
-    for run in claimed:
-        db.execute(
-            _UPDATE,
-            {"id": run.run_id, "webhook_attempts": run.webhook_attempts + 1, "webhook_due_at": next_try},
-        )
-    return claimed
 
 
 def graph_ids(db: Connection, thread_id: str) -> list[str]:
@@ -160,10 +145,6 @@ def graph_ids(db: Connection, thread_id: str) -> list[str]:
 
 def forget_checkpoints(db: Connection, thread_id: str) -> None:
     db.execute(runs.update().where(runs.c.thread_id == thread_id).values(checkpoint_id=None))
-
-
-def set_webhook_due(db: Connection, run_id: str, due_at: datetime | None) -> None:
-    db.execute(_UPDATE, {"id": run_id, "webhook_due_at": due_at})
 
 
 def active(db: Connection, thread_id: str) -> list[Run]:
@@ -179,14 +160,24 @@ def at_head(db: Connection, run: Run) -> tuple[Run, bool] | None:
     return replace(run, **queue[0]._asdict()), len(queue) > 1
 
 
-def active_of(db: Connection, owner_id: str) -> list[Run]:
-    return all_as(Run, db.execute(_ALL_ACTIVE.where(runs.c.owner_id == owner_id)))
+def active_of(db: Connection, *, actor_id: str, owner_id: str | None = None) -> list[Run]:
+    """The unfinished runs that a user started, and with `owner_id` also those on that user's threads."""
+    is_theirs = or_(runs.c.actor_id == actor_id, runs.c.owner_id == owner_id)
+    return all_as(Run, db.execute(_ALL_ACTIVE.where(is_theirs)))
 
 
-def load_of(db: Connection, owner_id: str, status: RunStatus) -> int | None:
-    """How many of the user's runs have an active `status`. None if the user may start no more."""
-    count: int | None = db.scalar(_LOAD, {"owner": owner_id, "wanted": status})
+def load_of(db: Connection, actor_id: str, status: RunStatus) -> int | None:
+    """Counts the runs that a user started and that have an active `status`. None for a disabled user."""
+    count: int | None = db.scalar(_LOAD, {"actor": actor_id, "wanted": status})
     return count
+
+
+def reserved_tokens(db: Connection, actor_id: str, but_run_id: str) -> int:
+    return int(db.scalar(_RESERVED, {"actor": actor_id, "id": but_run_id}) or 0)
+
+
+def set_reserved_tokens(db: Connection, run_id: str, tokens: int) -> None:
+    db.execute(_UPDATE, {"id": run_id, "reserved_tokens": tokens})
 
 
 def count_active(db: Connection) -> dict[str, int]:
@@ -203,13 +194,17 @@ def all_active(db: Connection) -> list[Run]:
 
 
 def update(db: Connection, run: Run, **changes: Any) -> Run:
-    """The one way in which a run changes. The caller holds the thread's row lock."""
+    """Changes a run, and refuses a status that cannot follow its present one. The caller has locked the
+    thread.
+    """
     if "status" in changes and changes["status"] not in TRANSITIONS.get(run.status, ()):
         raise ConflictError(f"A run cannot go from {run.status} to {changes['status']}.")
     changes["updated_at"] = now()
     if not changes.get("status", run.status).is_active:
         changes["ended_at"] = now()
-    db.execute(_UPDATE, {"id": run.run_id, **changes})
+    # Its attempt is over or starts afresh, and what it spent is in the daily usage by then.
+    released = {"reserved_tokens": 0} if "status" in changes else {}
+    db.execute(_UPDATE, {"id": run.run_id, **changes, **released})
     return replace(run, **changes)
 
 

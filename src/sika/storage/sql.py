@@ -4,7 +4,7 @@ Between result rows and records.
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass, fields
+from dataclasses import fields
 from datetime import UTC, datetime
 from enum import StrEnum
 from importlib import import_module
@@ -31,7 +31,7 @@ from sqlalchemy.ext.compiler import compiles
 from sqlalchemy.sql.compiler import SQLCompiler
 from sqlalchemy.sql.functions import FunctionElement
 
-from sika.storage.records import Json
+from sika.storage.records import Json, Page
 
 
 class Timestamp(TypeDecorator[datetime]):
@@ -131,14 +131,6 @@ def first_as(record: Callable[..., T], result: Result[*tuple[Any, ...]]) -> T | 
 
 def columns_of(record: Any) -> dict[str, Any]:
     return {name: getattr(record, name) for name in record.__slots__}
-
-
-@dataclass(frozen=True)
-class Page:
-    sort_by: str
-    descending: bool
-    limit: int
-    offset: int
 
 
 def page_as(db: Connection, record: Callable[..., T], query: Query, page: Page) -> list[T]:

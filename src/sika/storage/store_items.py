@@ -8,11 +8,10 @@ from itertools import islice
 from typing import Any
 
 from langgraph.store.base import GetOp, Item, ListNamespacesOp, PutOp, SearchItem, SearchOp
-
-# LangGraph's own rules for wildcards in namespaces.
-from langgraph.store.memory import _does_match
 from sqlalchemy import ColumnElement, Connection, Row, and_, or_, select
 
+from sika.compat.langgraph import matches_namespace
+from sika.errors import InvalidInputError
 from sika.storage.records import now
 from sika.storage.sql import upsert
 from sika.storage.tables import store_items as items
@@ -27,6 +26,10 @@ _OPERATORS = {
 _SHOWN = select(
     items.c.namespace, items.c.key, items.c.value, items.c.created_at, items.c.updated_at, items.c.ttl_minutes
 )
+
+
+class _FilterError(InvalidInputError, ValueError):
+    """A bad filter. It is a ValueError too, which is what LangGraph's own stores raise."""
 
 
 def put(db: Connection, owner_id: str, op: PutOp, vectors: bytes | None) -> None:
@@ -80,7 +83,7 @@ def namespaces(db: Connection, owner_id: str, op: ListNamespacesOp) -> list[tupl
     matching = (
         namespace[: op.max_depth]
         for namespace in map(_split, stored)
-        if all(_does_match(condition, namespace) for condition in op.match_conditions or ())
+        if all(matches_namespace(condition, namespace) for condition in op.match_conditions or ())
     )
     return sorted(set(matching))[op.offset : op.offset + op.limit]
 
@@ -105,7 +108,9 @@ def _meets(field: Any, condition: Any) -> bool:
     if not any(key.startswith("$") for key in condition):
         return isinstance(field, dict) and _passes(field, condition)
     if unknown := condition.keys() - _OPERATORS.keys():
-        raise ValueError(f"there is no operator {min(unknown)}; use one of {', '.join(_OPERATORS)}")
+        raise _FilterError(
+            "filter", f"there is no operator {min(unknown)}; use one of {', '.join(_OPERATORS)}"
+        )
     try:
         return all(_OPERATORS[name](field, operand) for name, operand in condition.items())
     except TypeError:

@@ -170,15 +170,30 @@ runs = Table(
     Column("started_at", Timestamp),
     Column("ended_at", Timestamp),
     Column("cancel_reason", String),
-    Column("visitor", JSON(none_as_null=True)),
-    Column("webhook_due_at", Timestamp),
-    _required("webhook_attempts", Integer, server_default="0"),
-    _index_where_set("runs", "webhook_due_at"),
+    Column("actor_claims", JSON(none_as_null=True)),
+    _required("actor_id", String, server_default=""),
+    _required("is_unattended", Boolean, server_default=false()),
+    Column("seen_interrupts", JSON(none_as_null=True)),
+    # While a budget is set: what the running attempt has spent or is about to, and `daily_usage` lacks.
+    _required("reserved_tokens", BigInteger, server_default="0"),
     Index("runs_by_owner", "owner_id", "created_at"),
     Index("runs_in_order", "thread_id", "position", unique=True),
     Index("runs_one_running", "thread_id", unique=True, sqlite_where=IS_RUNNING, postgresql_where=IS_RUNNING),
-    Index("runs_active_by_owner", "owner_id", "status", sqlite_where=IS_ACTIVE, postgresql_where=IS_ACTIVE),
+    Index("runs_active_by_actor", "actor_id", "status", sqlite_where=IS_ACTIVE, postgresql_where=IS_ACTIVE),
     Index("runs_active", "thread_id", "position", sqlite_where=IS_ACTIVE, postgresql_where=IS_ACTIVE),
+)
+
+jobs = Table(
+    "jobs",
+    schema,
+    Column("job_id", String, primary_key=True),
+    _required("kind", String),
+    _required("user_id", String),
+    Column("thread_id", String, ForeignKey("threads.thread_id", ondelete="CASCADE"), index=True),
+    Column("run_id", String, ForeignKey("runs.run_id", ondelete="CASCADE"), index=True),
+    _required("payload", JSON),
+    _required("due_at", Timestamp, index=True),
+    _required("attempts", Integer),
 )
 
 messages = Table(
@@ -288,10 +303,11 @@ crons = Table(
     Column("on_run_completed", String),
     Column("end_time", Timestamp),
     Column("next_run_date", Timestamp, index=True),
-    Column("visitor", JSON(none_as_null=True)),
+    Column("actor_claims", JSON(none_as_null=True)),
     _required("created_at", Timestamp),
     _required("updated_at", Timestamp),
     Column("last_error", String),
+    _required("actor_id", String, server_default=""),
 )
 
 store_items = Table(

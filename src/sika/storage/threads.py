@@ -1,7 +1,4 @@
-"""Queries on threads. Each one that a request can reach takes the owner.
-
-Queries for the threads that have not changed for a long time.
-"""
+"""Queries on threads. Each one that a request can reach takes the owner, or an access filter."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -16,17 +13,18 @@ from sika.errors import ConflictError, NotFoundError
 from sika.storage.access import AccessFilter
 from sika.storage.records import TRANSITIONS, Json, Thread, ThreadStatus, TitleSource, Visibility, now
 from sika.storage.sql import Query, all_as, columns_of, contains, first_as, lock_name, select_as
-from sika.storage.tables import crons, runs, threads
+from sika.storage.tables import crons, jobs, runs, threads
 
 _BY_ID = select_as(Thread, threads).where(threads.c.thread_id == bindparam("id"))
 _LOCK = _BY_ID.with_for_update(key_share=True)
 _OWNED = _BY_ID.where(threads.c.owner_id == bindparam("owner"), threads.c.visibility == Visibility.LISTED)
 _LOCK_OWNED = _OWNED.with_for_update(key_share=True)
 _TITLE = _BY_ID.with_only_columns(threads.c.title)
-HAS_WORK_LEFT = exists().where(
-    runs.c.thread_id == threads.c.thread_id,
-    or_(runs.c.status.in_(TRANSITIONS), runs.c.webhook_due_at.is_not(None)),
+_HAS_WORK_LEFT = or_(
+    exists().where(runs.c.thread_id == threads.c.thread_id, runs.c.status.in_(TRANSITIONS)),
+    exists().where(jobs.c.thread_id == threads.c.thread_id),
 )
+_HAS_CRON = exists().where(crons.c.thread_id == threads.c.thread_id)
 _INSERT = threads.insert()
 _UPDATE = threads.update().where(threads.c.thread_id == bindparam("id"))
 
@@ -70,13 +68,8 @@ def create(
     return thread
 
 
-def create_or_touch(db: Connection, owner_id: str, thread_id: str) -> None:
-    """So that retention does not take a thread for unused that has just been given a file."""
-    update(db, create(db, owner_id, thread_id, {}, reuse=True))
-
-
 def require_not_anothers(db: Connection, owner_id: str, thread_id: str) -> None:
-    """For requests that may name a thread that does not exist yet."""
+    """Raises if the id is that of another user's thread. The thread need not exist yet."""
     thread = first_as(Thread, db.execute(_BY_ID, {"id": thread_id}))
     if thread and thread.owner_id != owner_id:
         raise NotFoundError("Thread", thread_id)
@@ -98,7 +91,10 @@ def get(db: Connection, owner_id: str, thread_id: str, *, lock: bool = False) ->
 
 
 def lock_by_id(db: Connection, thread_id: str) -> Thread | None:
-    """Every transaction that changes a thread's runs takes this lock first, which puts them in one order."""
+    """Locks a thread's row and returns it.
+
+    Every transaction that changes a thread's runs takes this lock first, which puts them in one order.
+    """
     return first_as(Thread, db.execute(_LOCK, {"id": thread_id}))
 
 
@@ -123,6 +119,7 @@ def patch(
 
 
 def offer_title(db: Connection, thread_id: str, title: str, source: TitleSource) -> None:
+    """Sets the title, unless the present one comes from a source that ranks higher."""
     db.execute(
         _UPDATE.where(threads.c.title_source <= source),
         {"id": thread_id, "title": title, "title_source": source},
@@ -135,14 +132,14 @@ def title_of(db: Connection, thread_id: str) -> str | None:
 
 
 def matching(
-    reach: AccessFilter,
+    access: AccessFilter,
     *,
     ids: Sequence[str] | None = None,
     status: ThreadStatus | None = None,
     metadata: Json | None = None,
     in_title: str | None = None,
 ) -> Query:
-    query = select_as(Thread, threads).where(reach.over(threads), threads.c.visibility == Visibility.LISTED)
+    query = select_as(Thread, threads).where(access.over(threads), threads.c.visibility == Visibility.LISTED)
     if ids is not None:
         query = query.where(threads.c.thread_id.in_(ids))
     if status:
@@ -159,7 +156,7 @@ def expiring(ttl: Json | None) -> Json:
 
 def expired(db: Connection) -> list[Thread]:
     query = select_as(Thread, threads).where(
-        threads.c.expires_at.is_not(None), threads.c.expires_at < now(), ~HAS_WORK_LEFT
+        threads.c.expires_at.is_not(None), threads.c.expires_at < now(), ~_HAS_WORK_LEFT
     )
     return all_as(Thread, db.execute(query))
 
@@ -172,16 +169,15 @@ def disposable(db: Connection, temporary_before: datetime) -> list[Thread]:
     """Deleted threads whose removal was cut short, and temporary ones that nobody can still be reading."""
     stale = (threads.c.visibility == Visibility.TEMPORARY) & (threads.c.updated_at < temporary_before)
     query = select_as(Thread, threads).where(
-        or_(threads.c.visibility == Visibility.DELETED, stale & ~HAS_WORK_LEFT),
+        or_(threads.c.visibility == Visibility.DELETED, stale & ~_HAS_WORK_LEFT),
         threads.c.status != ThreadStatus.BUSY,
     )
     return all_as(Thread, db.execute(query))
 
 
-def mark_all_deleted(db: Connection, owner_id: str) -> list[Thread]:
-    of_owner = threads.c.owner_id == owner_id
-    db.execute(threads.update().where(of_owner).values(visibility=Visibility.DELETED))
-    return all_as(Thread, db.execute(select_as(Thread, threads).where(of_owner)))
+def of_owner(db: Connection, owner_id: str) -> list[Thread]:
+    """Lists all of a user's threads, with the temporary and the deleted ones."""
+    return all_as(Thread, db.execute(select_as(Thread, threads).where(threads.c.owner_id == owner_id)))
 
 
 def is_disposable(db: Connection, thread_id: str) -> bool:
@@ -193,11 +189,8 @@ def erase(db: Connection, thread_id: str) -> None:
     db.execute(threads.delete().where(threads.c.thread_id == thread_id))
 
 
-_HAS_CRON = exists().where(crons.c.thread_id == threads.c.thread_id)
-
-
 def _is_idle_since(cutoff: datetime) -> ColumnElement[bool]:
-    return and_(threads.c.visibility == Visibility.LISTED, threads.c.updated_at < cutoff, ~HAS_WORK_LEFT)
+    return and_(threads.c.visibility == Visibility.LISTED, threads.c.updated_at < cutoff, ~_HAS_WORK_LEFT)
 
 
 def _is_deletable(cutoff: datetime) -> ColumnElement[bool]:
@@ -205,17 +198,18 @@ def _is_deletable(cutoff: datetime) -> ColumnElement[bool]:
 
 
 def deletable(db: Connection, cutoff: datetime, limit: int) -> list[str]:
+    """Finds the threads that retention may delete: idle since `cutoff`, with no cron and no expiry."""
     return list(db.scalars(select(threads.c.thread_id).where(_is_deletable(cutoff)).limit(limit)))
 
 
-def mark_deleted(db: Connection, thread_ids: list[str], cutoff: datetime) -> int:
-    """Asks again in the same statement, since a thread may have been used after it was found."""
+def mark_old_deleted(db: Connection, thread_ids: list[str], cutoff: datetime) -> int:
+    """Marks those of the threads as deleted that are still old. One may have been used since it was found."""
     still_old = threads.update().where(threads.c.thread_id.in_(thread_ids), _is_deletable(cutoff))
     return db.execute(still_old.values(visibility=Visibility.DELETED)).rowcount
 
 
 def prunable(db: Connection, cutoff: datetime, after: Thread | None, limit: int) -> list[Thread]:
-    """The longest idle first."""
+    """Finds the threads that have been idle since `cutoff`, the longest idle first."""
     changed, thread_id = threads.c.updated_at, threads.c.thread_id
     query = select_as(Thread, threads).where(_is_idle_since(cutoff), threads.c.graph_id.is_not(None))
     if after:

@@ -8,9 +8,9 @@ from typing import Any
 
 import ormsgpack
 from langgraph.checkpoint.serde.jsonplus import EXT_DELTA_SNAPSHOT
-from langgraph.checkpoint.serde.types import _DeltaSnapshot
 from sqlalchemy import Connection, Table, func, select
 
+from sika.compat.langgraph import DeltaSnapshot
 from sika.config.settings import DatabaseSettings
 from sika.errors import SetupError
 from sika.storage import tables
@@ -35,14 +35,14 @@ class _Verbatim:
         return ormsgpack.unpackb(content, ext_hook=_unbuilt, option=ormsgpack.OPT_NON_STR_KEYS)
 
     def dumps_typed(self, obj: Any) -> tuple[str, bytes]:
-        value = obj.value if isinstance(obj, Boxed | _DeltaSnapshot) else obj
+        value = obj.value if isinstance(obj, Boxed | DeltaSnapshot) else obj
         return compressed("msgpack", ormsgpack.packb(value, option=ormsgpack.OPT_NON_STR_KEYS))
 
 
 def _unbuilt(code: int, data: bytes) -> object:
     """The PostgreSQL saver has to recognise a snapshot."""
     return (
-        _DeltaSnapshot(ormsgpack.Ext(code, data)) if code == EXT_DELTA_SNAPSHOT else ormsgpack.Ext(code, data)
+        DeltaSnapshot(ormsgpack.Ext(code, data)) if code == EXT_DELTA_SNAPSHOT else ormsgpack.Ext(code, data)
     )
 
 

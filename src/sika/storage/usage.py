@@ -1,6 +1,6 @@
-"""The tokens that each user spends on each day, in UTC. Deleting a thread takes nothing off.
+"""The tokens that are spent: by each run, for each model and caller, and by each user on each day in UTC.
 
-The tokens that runs spend. A run's `usage` has an entry for each model and caller.
+Deleting a thread takes nothing off a day's count.
 """
 
 from collections.abc import Iterable
@@ -9,15 +9,19 @@ from datetime import timedelta
 from langchain_core.messages import BaseMessage
 from sqlalchemy import Connection, func, select, text
 
-from sika.storage import threads
-from sika.storage.records import Json, now
+from sika.storage.records import CALLERS, COUNTS, Json, Run, combined_usage, now
 from sika.storage.tables import daily_usage, runs, users
 
-COUNTS = tuple(column.name for column in daily_usage.columns if not column.primary_key)
+LEAD_AGENT, SUBAGENT, MIDDLEWARE = CALLERS
+# On a model call that is not part of the conversation.
+AUXILIARY_TAG = "sika:aside"
+# In the metadata of all that a sub-agent does.
+SUBAGENT_MARK = "is_subagent"
 
 _ADD = text(
     f"INSERT INTO daily_usage (owner_id, day, model, {', '.join(COUNTS)}) "
-    f"VALUES (:owner_id, :day, :model, {', '.join(f':{name}' for name in COUNTS)}) "
+    f"SELECT user_id, :day, :model, {', '.join(f':{name}' for name in COUNTS)} "
+    "FROM users WHERE user_id = :owner_id "  # A run on another's thread may end after its actor is deleted.
     "ON CONFLICT (owner_id, day, model) DO UPDATE SET "
     + ", ".join(f"{name} = daily_usage.{name} + excluded.{name}" for name in COUNTS)
 )
@@ -27,9 +31,9 @@ def _day(ago: int = 0) -> str:
     return (now().date() - timedelta(days=ago)).isoformat()
 
 
-def add(db: Connection, owner_id: str, entries: Iterable[Json]) -> None:
+def add_to_day(db: Connection, user_id: str, entries: Iterable[Json]) -> None:
     for entry in entries:
-        db.execute(_ADD, entry | {"owner_id": owner_id, "day": _day()})
+        db.execute(_ADD, entry | {"owner_id": user_id, "day": _day()})
 
 
 def spent_today(db: Connection, owner_id: str) -> int:
@@ -47,21 +51,15 @@ def of_last_days(db: Connection, owner_id: str | None, days: int) -> list[Json]:
     return [row._asdict() for row in db.execute(query.order_by(daily_usage.c.day, users.c.email))]
 
 
-LEAD_AGENT, SUBAGENT, MIDDLEWARE = CALLERS = ("lead_agent", "subagent", "middleware")
-# On a model call that is not part of the conversation.
-AUXILIARY_TAG = "sika:aside"
-
-# In the metadata of all that a sub-agent does.
-SUBAGENT_MARK = "is_subagent"
-
-
 def model_of(metadata: Json | None) -> str:
-    """From what LangChain tells a callback of a model call."""
+    """Reads the model's name from what LangChain tells a callback of a model call."""
     return str((metadata or {}).get("ls_model_name", "unknown"))
 
 
 def of_reply(reply: BaseMessage, model: str, caller: str) -> Json:
-    """As the provider reported it. Cached tokens are part of the input, and reasoning of the output."""
+    """Reads the usage that a provider reported. Cached tokens are part of the input, and reasoning of the
+    output.
+    """
     reported = getattr(reply, "usage_metadata", None) or {}
     read, written = (reported.get(f"{side}_token_details") or {} for side in ("input", "output"))
     return {
@@ -78,37 +76,20 @@ def of_reply(reply: BaseMessage, model: str, caller: str) -> Json:
 
 
 def _detail(details: Json, *endings: str) -> int:
-    """LangChain puts a service tier or a cache's lifetime into the name of a count."""
+    """Sums the counts with one of these endings. LangChain puts a tier or a lifetime into the name."""
     return sum(int(count or 0) for name, count in details.items() if name.endswith(endings))
 
 
-def total(entries: Iterable[Json]) -> dict[str, int]:
-    listed = list(entries)
-    sums = {key: sum(entry.get(key, 0) for entry in listed) for key in COUNTS}
-    return sums | {"total_tokens": sums["input_tokens"] + sums["output_tokens"]}
-
-
-def combined(entries: Iterable[Json]) -> list[Json]:
-    by_source: dict[tuple[str, str], Json] = {}
-    for entry in entries:
-        sums = by_source.setdefault((entry["model"], entry["caller"]), entry | dict.fromkeys(COUNTS, 0))
-        for key in COUNTS:
-            sums[key] += entry.get(key, 0)  # An entry from an earlier release has fewer.
-    return list(by_source.values())
-
-
-def add_to_run(db: Connection, thread_id: str, run_id: str, entries: list[Json]) -> None:
-    threads.lock(db, thread_id)
-    if run := db.execute(select(runs.c.usage, runs.c.owner_id).where(runs.c.run_id == run_id)).first():
-        db.execute(
-            runs.update().where(runs.c.run_id == run_id).values(usage=combined([*run.usage, *entries]))
-        )
-        add(db, run.owner_id, entries)
+def add_to_run(db: Connection, run: Run, entries: list[Json]) -> None:
+    """Charges more usage to a run and its actor. The caller has locked the thread, and then read the run."""
+    db.execute(
+        runs.update().where(runs.c.run_id == run.run_id).values(usage=combined_usage([*run.usage, *entries]))
+    )
+    add_to_day(db, run.actor_id, entries)
 
 
 def of_thread(db: Connection, owner_id: str, thread_id: str) -> list[list[Json]]:
-    """The usage of each of its runs."""
-    threads.get(db, owner_id, thread_id)
+    """Lists the usage of each of a thread's runs."""
     return list(
         db.scalars(select(runs.c.usage).where(runs.c.owner_id == owner_id, runs.c.thread_id == thread_id))
     )

@@ -9,7 +9,7 @@ from sqlalchemy.exc import IntegrityError
 from sika.errors import AuthError, ConflictError, NotFoundError
 from sika.storage.records import SOLE_USER, User
 from sika.storage.sql import all_as, columns_of, first_as, lock_table, select_as
-from sika.storage.tables import assistants, users
+from sika.storage.tables import assistants, crons, users
 
 _USERS = select_as(User, users).order_by(users.c.created_at)
 _BY_ID = _USERS.where(users.c.user_id == bindparam("id"))
@@ -124,6 +124,7 @@ def update(db: Connection, user_id: str, **changes: Any) -> User:
 def delete(db: Connection, user_id: str) -> None:
     """Their threads have to go first."""
     db.execute(assistants.delete().where(assistants.c.owner_id == user_id))
+    db.execute(crons.delete().where(crons.c.actor_id == user_id))
     try:
         db.execute(users.delete().where(users.c.user_id == user_id))
     except IntegrityError:

@@ -108,7 +108,7 @@ class RunTelemetry:
                 self._metrics.queue_wait.labels(run.graph_id).observe(self._seconds_since_due())
             else:
                 self._metrics.recoveries.labels(run.graph_id).inc()
-            logs.note("run started", graph_id=run.graph_id, user_id=run.owner_id, attempt=run.attempt)
+            logs.note("run started", graph_id=run.graph_id, user_id=run.actor_id, attempt=run.attempt)
             yield self
 
     def first_token(self) -> None:

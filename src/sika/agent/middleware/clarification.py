@@ -5,9 +5,11 @@ from collections.abc import Sequence
 from typing import Any, Literal
 
 from langchain.tools import ToolRuntime, tool
-from langchain_core.messages import HumanMessage, ToolMessage, convert_to_messages
+from langchain_core.messages import HumanMessage, ToolMessage
 from langgraph.types import Command, Interrupt, interrupt
 
+from sika.agent.context import run_context
+from sika.agent.messages import as_messages
 from sika.agent.middleware.base import Offering
 from sika.agent.tools.definitions import Unlisted
 
@@ -47,6 +49,10 @@ class Clarification(Offering):
     def __init__(self) -> None:
         super().__init__(ask_clarification)
 
+    def is_offered(self) -> bool:
+        run = run_context().run
+        return not (run and run.is_unattended)
+
 
 def is_clarification(question: Any) -> bool:
     return isinstance(question, dict) and question.get("type") == "clarification"
@@ -54,8 +60,7 @@ def is_clarification(question: Any) -> bool:
 
 def as_answer(graph_input: dict[str, Any], interrupts: Sequence[Interrupt]) -> Command[Any] | None:
     """A plain message, as the answer to the open questions. As new input it would abandon the paused step."""
-    given = graph_input.get("messages") or []
-    messages = convert_to_messages(given if isinstance(given, list) else [given])
+    messages = as_messages(graph_input.get("messages") or [])
     asked = [found.id for found in interrupts if is_clarification(found.value)]
     if not (
         messages and asked and len(asked) == len(interrupts) and all(m.type == "human" for m in messages)

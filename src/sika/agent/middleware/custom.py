@@ -5,8 +5,9 @@ from collections.abc import Sequence
 from typing import Any
 
 from langchain.agents.middleware import AgentMiddleware, ModelResponse
-from langchain_core.messages import AIMessage, HumanMessage, convert_to_messages
+from langchain_core.messages import AIMessage, HumanMessage
 
+from sika.agent.messages import as_messages
 from sika.agent.middleware.base import (
     Middleware,
     ModelHandler,
@@ -18,6 +19,7 @@ from sika.agent.middleware.base import (
     updating,
 )
 from sika.agent.state import add_messages
+from sika.compat.langchain import can_jump
 from sika.config.imports import blame, import_object
 from sika.config.middleware import CustomMiddlewareSettings
 from sika.errors import KeyPath, SettingError
@@ -46,7 +48,7 @@ def _load(entry: CustomMiddlewareSettings, key: KeyPath) -> Middleware:
         if overrides(middleware, hook) and not overrides(middleware, f"a{hook}"):
             raise SettingError(key, f"the agent runs async, so `{hook}` needs its twin `a{hook}`")
     for name in (name for hook in _HOOKS for name in (hook, f"a{hook}")):
-        if getattr(getattr(middleware, name), "__can_jump_to__", None):
+        if can_jump(getattr(middleware, name)):
             raise SettingError(
                 key, f"`{name}` jumps between nodes, which this graph lacks; use `awrap_model_call`"
             )
@@ -89,8 +91,4 @@ class _Hooks(Middleware):
             update = await getattr(self._middleware, f"a{hook}")(state, runtime)
         elif overrides(self._middleware, hook):
             update = await asyncio.to_thread(getattr(self._middleware, hook), state, runtime)
-        given = (update or {}).get("messages", [])
-        return {
-            **(update or {}),
-            "messages": convert_to_messages(given if isinstance(given, list) else [given]),
-        }
+        return {**(update or {}), "messages": as_messages((update or {}).get("messages", []))}

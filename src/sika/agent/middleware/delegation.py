@@ -9,13 +9,13 @@ from langchain.tools import ToolRuntime
 from langchain_core.messages import AIMessage, AnyMessage, HumanMessage, ToolMessage
 from langgraph.types import Command
 
-from sika.agent.context import run_options
-from sika.agent.loop import Graph
+from sika.agent.context import run_context
 from sika.agent.messages import last_human, shortened
 from sika.agent.middleware.base import Offering
 from sika.agent.tools.definitions import Unlisted, as_tool
 from sika.config.middleware import DelegationSettings
 from sika.errors import SikaError
+from sika.runtime.graphs import Graph
 from sika.storage.usage import SUBAGENT_MARK
 
 _ROLE = """\
@@ -36,8 +36,8 @@ class Delegation(Offering):
         super().__init__(as_tool(self.task))
 
     def is_offered(self) -> bool:
-        asked = run_options().get("subagent_enabled")
-        return self._by_default if asked is None else bool(asked)
+        asked = run_context().options.subagent_enabled
+        return self._by_default if asked is None else asked
 
     async def task(
         self,
@@ -48,21 +48,18 @@ class Delegation(Offering):
     ) -> Command[Any]:
         """Hand a large, independent part of a job to a sub-agent. Do small things yourself. It has your \
 tools and files, but knows only `prompt`. `description` is a few words for the user."""
-        options, settings = run_options(), self._settings
-        total = min(settings.max_total, options.get("max_total_subagents") or settings.max_total)
+        run, settings = run_context(), self._settings
+        options = run.options
+        total = min(settings.max_total, options.max_total_subagents or settings.max_total)
         if runtime.tool_call_id in _task_ids(runtime.state["messages"])[total:]:
             raise SikaError(f"a turn can have {total} sub-agents. Do the rest yourself.")
-        at_once = min(
-            settings.max_concurrent, options.get("max_concurrent_subagents") or settings.max_concurrent
-        )
-        context = {**(runtime.context or {}), "soul": "\n\n".join(filter(None, [options.get("soul"), _ROLE]))}
+        at_once = min(settings.max_concurrent, options.max_concurrent_subagents or settings.max_concurrent)
+        context = {**(runtime.context or {}), "soul": "\n\n".join(filter(None, [options.soul, _ROLE]))}
         if subagent_type == "bash":
-            allowed = options.get("tool_groups")
+            allowed = options.tool_groups
             context["tool_groups"] = [group for group in _SHELL_GROUPS if allowed is None or group in allowed]
 
-        slots = self._slots.setdefault(
-            options.get("run_id") or options.get("thread_id"), asyncio.Semaphore(at_once)
-        )
+        slots = self._slots.setdefault(run.thread_id, asyncio.Semaphore(at_once))
         try:
             async with slots, asyncio.timeout(settings.timeout_seconds):
                 state = await self._subagent.ainvoke(

@@ -8,7 +8,7 @@ from collections.abc import Collection
 
 from langchain.tools.tool_node import ToolCallRequest
 
-from sika.agent.context import run_options
+from sika.agent.context import run_context
 from sika.agent.middleware.base import (
     ContextSource,
     Middleware,
@@ -115,7 +115,7 @@ class McpTools(ContextSource):
                 return None
 
     def _allowed(self) -> list[McpServer]:
-        groups = run_options().get("tool_groups")
+        groups = run_context().options.tool_groups
         return [
             server
             for name, server in self._mcp.servers.items()

@@ -4,7 +4,7 @@ from collections.abc import Collection, Mapping
 
 from langchain.tools.tool_node import ToolCallRequest
 
-from sika.agent.context import run_options
+from sika.agent.context import run_context
 from sika.agent.messages import tool_error
 from sika.agent.middleware.base import ContextSource, Tool, ToolHandler, ToolResult, name_of
 from sika.models.model import Model
@@ -16,12 +16,12 @@ class Profile(ContextSource):
         self._groups = groups
 
     async def select_tools(self, tools: list[Tool], model: Model) -> list[Tool]:
-        if run_options().get("tool_groups") is None:
+        if run_context().options.tool_groups is None:
             return tools
         return [tool for tool in tools if self._allows(name_of(tool))]
 
     def instructions(self, tools: Collection[str]) -> str | None:
-        return f"# Your role\n{soul}" if (soul := run_options().get("soul")) else None
+        return f"# Your role\n{soul}" if (soul := run_context().options.soul) else None
 
     async def awrap_tool_call(self, request: ToolCallRequest, handler: ToolHandler) -> ToolResult:
         if not self._allows(name := request.tool_call["name"]):
@@ -29,5 +29,5 @@ class Profile(ContextSource):
         return await handler(request)
 
     def _allows(self, name: str) -> bool:
-        wanted = run_options().get("tool_groups")
+        wanted = run_context().options.tool_groups
         return wanted is None or name not in self._groups or not self._groups[name].isdisjoint(wanted)

@@ -20,7 +20,7 @@ from langchain_core.messages import (
     ToolMessage,
 )
 
-from sika.agent.context import run_options
+from sika.agent.context import run_context
 from sika.agent.messages import joined, tool_error, with_content
 from sika.agent.middleware.base import Middleware, ModelHandler, ModelResult, Request
 from sika.agent.model_call import announce
@@ -43,7 +43,7 @@ class HistoryRepair(Middleware):
         for message in request.messages:
             if isinstance(message, SystemMessage) and (text := message.text).strip():
                 system = with_content(system, joined(system.content, text)) if system else SystemMessage(text)
-        model = await self._models.get(self._models.choose(run_options()))
+        model = await self._models.get(run_context().options.choose(self._models))
         messages = repaired(request.messages, model.provider, sees_images=model.settings.supports_vision)
         return await handler(request.override(system_message=system, messages=messages))
 

@@ -5,7 +5,7 @@ from collections.abc import Collection, Mapping, Sequence
 
 from langchain_core.messages import AIMessage, AnyMessage, HumanMessage
 
-from sika.agent.context import run_options
+from sika.agent.context import run_context
 from sika.agent.middleware.base import Attachment, ContextSource
 from sika.agent.state import ThreadState
 from sika.extensions.skills.library import Skill, Skills
@@ -52,7 +52,7 @@ class SkillPrompt(ContextSource):
         return "\n".join(read) or None
 
     def _offered(self) -> Mapping[str, Skill]:
-        return self._skills.offered(run_options().get("skills"))
+        return self._skills.offered(run_context().options.skills)
 
 
 def _invoked(name: str, skill: Skill) -> Attachment:

@@ -1,21 +1,24 @@
-"""Names a thread after its first message, and has a model improve on that in the background if one is set."""
+"""Names a thread after its first message. If a model is set for it, a durable job then improves on that."""
 
+import asyncio
 from contextlib import suppress
 
 from langchain_core.messages import HumanMessage
 from sqlalchemy import Connection
 
 from sika.agent.auxiliary import auxiliary_call, filled
-from sika.agent.context import run_fence, run_options
-from sika.agent.dependencies import AgentDependencies
+from sika.agent.context import run_context
 from sika.agent.middleware.base import Middleware, ModelHandler, ModelResult, Request, updating
 from sika.config.middleware import TitleSettings
-from sika.errors import LostOwnershipError
+from sika.errors import LostOwnershipError, UnavailableError
 from sika.models.catalog import ModelCatalog
-from sika.storage import runs, threads, usage
+from sika.models.failures import ModelCallError
+from sika.runtime.jobs import JobError
+from sika.storage import jobs, runs, threads, usage
 from sika.storage.database import Database
-from sika.storage.records import Fence, TitleSource
+from sika.storage.records import Fence, Job, Json, Run, StopReason, TitleSource
 
+TITLE_JOB = "title"
 _PROMPT = """\
 Write a title of at most {max_words} words for the conversation below, in the user's language. \
 Reply with the title only.
@@ -28,10 +31,10 @@ _SECONDS = 60
 
 
 class Title(Middleware):
-    def __init__(self, settings: TitleSettings, models: ModelCatalog, deps: AgentDependencies) -> None:
+    def __init__(self, settings: TitleSettings, models: ModelCatalog, database: Database | None) -> None:
         self._settings = settings
         self._models = models
-        self._deps = deps
+        self._database = database
 
     async def awrap_model_call(self, request: Request, handler: ModelHandler) -> ModelResult:
         if request.state.get("title"):
@@ -39,39 +42,46 @@ class Title(Middleware):
         question = next(
             (m.text for m in request.state["messages"] if isinstance(m, HumanMessage) and m.text.strip()), ""
         )
-        title, database, options = self._fit(question), self._deps.database, run_options()
-        if not title:
+        if not (title := self._fit(question)):
             return await handler(request)
+        context = run_context()
         try:
             response = await handler(request)
-        except BaseException:
+        except (Exception, asyncio.CancelledError):
             # A failed or stopped step changes no state, but the thread is listed all the same.
-            if database:
-                self._deps.in_background(
-                    database.write(_offer, options["thread_id"], run_fence(), title, TitleSource.STATE)
-                )
+            if self._database:
+                with suppress(LostOwnershipError, UnavailableError):
+                    await self._database.write(_set_first_title, context.fence, context.thread_id, title)
             raise
-        if database and self._settings.model_name:
-            answer = response.result[0].text
-            self._deps.in_background(
-                self._improve(database, options["thread_id"], run_fence(), question, answer)
-            )
+        if self._database and context.run and self._settings.model_name:
+            excerpts = {
+                "user_msg": question[:_EXCERPT_CHARS],
+                "assistant_msg": response.result[0].text[:_EXCERPT_CHARS],
+            }
+            await self._database.write(_add_job, context.fence, context.run, excerpts)
         return updating(response, {"title": title})
 
-    async def _improve(
-        self, database: Database, thread_id: str, fence: Fence, question: str, answer: str
-    ) -> None:
+    async def improve(self, job: Job) -> None:
+        """Does the job: has the model write a title, and charges that to the run."""
+        if not (self._database and (model_name := self._settings.model_name)):
+            return
         prompt = filled(
-            self._settings.prompt_template or _PROMPT,
-            max_words=self._settings.max_words,
-            user_msg=question[:_EXCERPT_CHARS],
-            assistant_msg=answer[:_EXCERPT_CHARS],
+            self._settings.prompt_template or _PROMPT, max_words=self._settings.max_words, **job.payload
         )
-        reply = await auxiliary_call(self._models, self._settings.model_name, prompt, _SECONDS)
-        spent = usage.of_reply(reply, self._settings.model_name or "", usage.MIDDLEWARE)
-        await database.write(usage.add_to_run, thread_id, fence.run_id, [spent])
-        if title := self._fit(reply.text.strip().splitlines()[0].strip("#*\"'“”「」 ")):
-            await database.write(_offer, thread_id, fence, title, TitleSource.MODEL)
+        try:
+            reply = await auxiliary_call(self._models, model_name, prompt, _SECONDS)
+        except ModelCallError as error:
+            raise JobError(str(error), is_final=not error.is_transient) from error
+        title = self._fit(reply.text.strip().splitlines()[0].strip("#*\"'“”「」 "))
+
+        def store(db: Connection) -> None:
+            threads.lock(db, job.thread_id or "")
+            if run := runs.by_id(db, job.run_id or ""):
+                usage.add_to_run(db, run, [usage.of_reply(reply, model_name, usage.MIDDLEWARE)])
+                if title and run.stop_reason is not StopReason.ROLLBACK:
+                    threads.offer_title(db, run.thread_id, title, TitleSource.MODEL)
+
+        await self._database.write(store)
 
     def _fit(self, text: str) -> str:
         limit = self._settings.max_chars
@@ -79,9 +89,13 @@ class Title(Middleware):
         return text if len(text) <= limit else text[: limit - 1].rstrip() + "…"
 
 
-def _offer(db: Connection, thread_id: str, fence: Fence, title: str, source: TitleSource) -> None:
-    """An attempt that has been replaced names nothing."""
+def _set_first_title(db: Connection, fence: Fence, thread_id: str, title: str) -> None:
     threads.lock(db, thread_id)
-    with suppress(LostOwnershipError):
-        runs.require_current(db, fence)
-        threads.offer_title(db, thread_id, title, source)
+    runs.require_current(db, fence)
+    threads.offer_title(db, thread_id, title, TitleSource.STATE)
+
+
+def _add_job(db: Connection, fence: Fence, run: Run, excerpts: Json) -> None:
+    threads.lock(db, run.thread_id)
+    runs.require_current(db, fence)
+    jobs.add_for_run(db, TITLE_JOB, run, excerpts)

@@ -8,7 +8,7 @@ from langchain.tools import ToolRuntime, tool
 from langchain_core.messages import AnyMessage, ToolMessage
 from langgraph.types import Command
 
-from sika.agent.context import run_options
+from sika.agent.context import run_context
 from sika.agent.middleware.base import Offering
 from sika.agent.state import ThreadState, Todo
 
@@ -33,7 +33,7 @@ class TodoList(Offering):
         super().__init__(write_todos)
 
     def is_offered(self) -> bool:
-        return run_options().get("is_plan_mode") is True
+        return run_context().options.is_plan_mode is True
 
     async def recap(self, state: ThreadState, summarized: Sequence[AnyMessage]) -> str | None:
         todos = state.get("todos")

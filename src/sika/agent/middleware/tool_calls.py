@@ -17,15 +17,15 @@ from dataclasses import replace
 
 from langchain.tools.tool_node import ToolCallRequest
 from langchain_core.messages import ToolMessage
-from langchain_core.tools import BaseTool
 from langgraph.errors import GraphBubbleUp
 from langgraph.types import Command
 
-from sika.agent.context import run_checkpointer, run_fence, run_options, thread_files
+from sika.agent.context import run_context, thread_files
 from sika.agent.dependencies import AgentDependencies
 from sika.agent.messages import shortened, tool_error, with_content
 from sika.agent.middleware.base import Middleware, ToolHandler, ToolResult
 from sika.agent.middleware.loops import signature
+from sika.compat.langchain import is_async
 from sika.config.middleware import ToolOutputSettings
 from sika.errors import LostOwnershipError, OutageError, SikaError
 from sika.storage import tool_calls
@@ -109,22 +109,21 @@ class StartedCalls(Middleware):
         self._database = database
 
     async def awrap_tool_call(self, request: ToolCallRequest, handler: ToolHandler) -> ToolResult:
-        call, options = request.tool_call, run_options()
-        if call["name"] in _SAFE_TO_REPEAT or request.tool is None:
+        call, context = request.tool_call, run_context()
+        if call["name"] in _SAFE_TO_REPEAT or request.tool is None or context.checkpointer is None:
             return await handler(request)
         # The request for the call goes to disk before its mark.
-        await run_checkpointer().synced(options["thread_id"])
+        await context.checkpointer.synced(context.thread_id)
         answered = {m.tool_call_id for m in request.state["messages"] if isinstance(m, ToolMessage)}
-        agent = options["checkpoint_ns"].rpartition("|")[0]  # empty for the lead agent
-        digest = hashlib.sha256(agent.encode() + signature(call)).hexdigest()[:32]
-        mark = await self._database.write(tool_calls.start, run_fence(), call["id"] or "", digest, answered)
+        digest = hashlib.sha256(context.namespace.encode() + signature(call)).hexdigest()[:32]
+        mark = await self._database.write(tool_calls.start, context.fence, call["id"] or "", digest, answered)
         if mark is None:
             return tool_error(call, _UNKNOWN)
         try:
             return await handler(request)
         except GraphBubbleUp:
             # It paused to ask something, and is meant to run again.
-            await self._database.write(tool_calls.forget, run_fence(), mark)
+            await self._database.write(tool_calls.forget, context.fence, mark)
             raise
 
 
@@ -135,7 +134,7 @@ class BlockingTools(Middleware):
     """Holds a cancelled run until such a tool returns, so that it does not act after the run has ended."""
 
     async def awrap_tool_call(self, request: ToolCallRequest, handler: ToolHandler) -> ToolResult:
-        if request.tool is None or not _blocks(request.tool):
+        if request.tool is None or is_async(request.tool):
             return await handler(request)
         working = asyncio.ensure_future(handler(request))
         try:
@@ -144,7 +143,3 @@ class BlockingTools(Middleware):
             await asyncio.wait([working], timeout=_PATIENCE_SECONDS)
             working.cancel()
             raise
-
-
-def _blocks(tool: BaseTool) -> bool:
-    return not getattr(tool, "coroutine", type(tool)._arun is not BaseTool._arun)

@@ -8,7 +8,7 @@ from langchain.tools import ToolRuntime
 from langchain_core.messages import AnyMessage, HumanMessage, ToolMessage
 from langgraph.types import Command
 
-from sika.agent.context import run_options, thread_files
+from sika.agent.context import run_context, thread_files
 from sika.agent.middleware.base import Offering
 from sika.agent.tools.definitions import as_tool
 from sika.config.section import MIB
@@ -41,7 +41,7 @@ class ViewImage(Offering):
         return Command(update={"viewed_images": {str(path): reference}, "messages": [shown]})
 
     def is_offered(self) -> bool:
-        return self._models.settings_of(self._models.choose(run_options())).supports_vision
+        return self._models.settings_of(run_context().options.choose(self._models)).supports_vision
 
     async def with_media(self, messages: list[AnyMessage], model: Model) -> list[AnyMessage]:
         shown = _still_shown(messages) if model.settings.supports_vision else {}

@@ -13,7 +13,7 @@ from langchain.tools.tool_node import ToolCallRequest
 from langchain_core.messages import AnyMessage, ToolMessage
 from langgraph.types import Command
 
-from sika.agent.context import run_options, thread_files
+from sika.agent.context import run_context, thread_files
 from sika.agent.dependencies import AgentDependencies
 from sika.agent.middleware.base import (
     ContextSource,
@@ -143,7 +143,7 @@ class Sandbox(ContextSource):
             result = await handler(request)
         if request.state.get("sandbox") or not isinstance(result, ToolMessage):
             return result
-        sandbox_id = f"{self._shell.kind}:{run_options().get('thread_id')}"
+        sandbox_id = f"{self._shell.kind}:{run_context().thread_id}"
         return Command(update={"messages": [result], "sandbox": {"sandbox_id": sandbox_id}})
 
 

@@ -11,7 +11,7 @@ from typing import Any, Self
 
 from langchain_core.tools import BaseTool
 
-from sika.agent.context import run_owner, thread_files
+from sika.agent.context import run_context, thread_files
 from sika.extensions.mcp.servers import McpServer, RemoteTool
 from sika.models.providers import COMPATIBLE, Provider
 from sika.storage.records import Json
@@ -51,7 +51,8 @@ class McpTool(BaseTool):
 
 
 async def _call(server: McpServer, tool: RemoteTool, workspaces: Workspaces, arguments: Json) -> str:
-    blocks, artifact = await server.call(run_owner(), tool, arguments)
+    run = run_context()
+    blocks, artifact = await server.call((run.actor_id, run.thread_id), tool, arguments)
     parts = [
         await asyncio.to_thread(_saved, thread_files(workspaces), block)
         if "base64" in block

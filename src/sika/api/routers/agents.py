@@ -1,20 +1,19 @@
 """Custom agents. Each is an assistant of the lead agent's graph, whose `context` holds its run options."""
 
-from dataclasses import replace
+from contextlib import suppress
 from typing import Annotated
 
 from fastapi import Query
 from pydantic import Field
-from sqlalchemy import Connection
 
 from sika.agent.context import Sampling
 from sika.agent.lead import GRAPH_ID
 from sika.api.dependencies import Caller, Services, Sika
 from sika.api.routing import new_router
-from sika.api.schemas.common import Patch
-from sika.errors import ConflictError, ForbiddenError, NotFoundError
-from sika.storage import assistants
-from sika.storage.records import SYSTEM_OWNER, Assistant, Json, User
+from sika.api.schemas.common import Patch, without_nulls
+from sika.auth.principal import Principal
+from sika.errors import ConflictError, NotFoundError
+from sika.storage.records import SYSTEM_OWNER, Assistant, Json, Page
 
 router = new_router("agents", "/agents")
 
@@ -48,87 +47,75 @@ class AgentOut(AgentFields):
     editable: bool
 
 
-def _shown(agent: Assistant, user: User) -> AgentOut:
+def _shown(agent: Assistant, caller: Principal) -> AgentOut:
     options = agent.config.get("configurable", {}) | agent.context
     return AgentOut(
         name=agent.name,
         assistant_id=agent.assistant_id,
         description=agent.description,
         shared=agent.is_shared,
-        editable=agent.owner_id == user.user_id,
+        editable=agent.owner_id == caller.user_id,
         **{field: options.get(option) for field, option in _OPTIONS.items()},
     )
 
 
-def _changed(agent: Assistant, body: AgentFields, user: User, sika: Services) -> Assistant:
-    given: Json = body.model_dump(exclude_unset=True)
-    if given.get("shared") and not (user.is_admin or agent.is_shared):
-        raise ForbiddenError("shared: only an admin can share an agent.")
-    options = agent.context | {option: given[field] for field, option in _OPTIONS.items() if field in given}
-    context = {option: value for option, value in options.items() if value is not None}
-    sika.lead_agent.check_options(context)
-    return replace(
-        agent,
-        context=context,
-        description=given.get("description", agent.description),
-        is_shared=given.get("shared", agent.is_shared),
-    )
+def _as_fields(body: AgentFields, context: Json) -> Json:
+    """Translates what is given into an assistant's fields, on top of its present `context`."""
+    given = body.model_dump(exclude_unset=True)
+    options = context | {option: given[field] for field, option in _OPTIONS.items() if field in given}
+    return {"context": without_nulls(options), **body.model_dump(include={"description"}, exclude_unset=True)}
 
 
-def _get(db: Connection, user: User, name: str) -> Assistant:
-    agent = assistants.find(db, user.user_id, name)
-    if agent is None or agent.graph_id != GRAPH_ID or agent.owner_id == SYSTEM_OWNER:
-        raise NotFoundError("Agent", name)
-    return agent
+def _is_agent(assistant: Assistant) -> bool:
+    return assistant.graph_id == GRAPH_ID and assistant.owner_id != SYSTEM_OWNER
 
 
-def _get_own(db: Connection, user: User, name: str) -> Assistant:
-    return assistants.get_own(db, user.user_id, _get(db, user, name).assistant_id)
-
-
-def _is_free(db: Connection, user: User, name: str) -> bool:
-    return name != "check" and assistants.find(db, user.user_id, name) is None
+async def _get(sika: Services, caller: Principal, name: str) -> Assistant:
+    with suppress(NotFoundError):
+        if _is_agent(agent := await sika.assistants.get(caller, name)):
+            return agent
+    raise NotFoundError("Agent", name)
 
 
 @router.get("")
-async def list_agents(user: Caller, sika: Sika) -> dict[str, list[AgentOut]]:
-    found = await sika.database.read(assistants.made_by_users, user.user_id, GRAPH_ID)
-    return {"agents": [_shown(agent, user) for agent in found]}
+async def list_agents(caller: Caller, sika: Sika) -> dict[str, list[AgentOut]]:
+    found = await sika.assistants.search(caller, {"graph_id": GRAPH_ID}, Page("name"))
+    return {"agents": [_shown(agent, caller) for agent in found if _is_agent(agent)]}
 
 
 @router.get("/check")
 async def check_name(
-    name: Annotated[str, Query(pattern=_NAME)], user: Caller, sika: Sika
+    name: Annotated[str, Query(pattern=_NAME)], caller: Caller, sika: Sika
 ) -> dict[str, bool | str]:
-    return {"name": name, "available": await sika.database.read(_is_free, user, name)}
+    return {"name": name, "available": name != "check" and await sika.assistants.is_name_free(caller, name)}
 
 
 @router.post("", status_code=201)
-async def create_agent(body: AgentIn, user: Caller, sika: Sika) -> AgentOut:
-    agent = _changed(assistants.new(user.user_id, GRAPH_ID, body.name), body, user, sika)
-
-    def add(db: Connection) -> Assistant:
-        if not _is_free(db, user, body.name):
-            raise ConflictError(f"name: '{body.name}' is taken.")
-        return assistants.add(db, agent)
-
-    return _shown(await sika.database.write(add), user)
+async def create_agent(body: AgentIn, caller: Caller, sika: Sika) -> AgentOut:
+    if body.name == "check":
+        raise ConflictError("name: 'check' is taken.")
+    fields = _as_fields(body, {}) | {"graph_id": GRAPH_ID, "name": body.name}
+    return _shown(await sika.assistants.create(caller, fields, shared=body.shared, unique_name=True), caller)
 
 
 @router.get("/{agent_name}")
-async def get_agent(agent_name: str, user: Caller, sika: Sika) -> AgentOut:
-    return _shown(await sika.database.read(_get, user, agent_name), user)
+async def get_agent(agent_name: str, caller: Caller, sika: Sika) -> AgentOut:
+    return _shown(await _get(sika, caller, agent_name), caller)
 
 
 @router.put("/{agent_name}")
-async def update_agent(agent_name: str, body: AgentFields, user: Caller, sika: Sika) -> AgentOut:
-    def update(db: Connection) -> Assistant:
-        return assistants.revise(db, _changed(_get_own(db, user, agent_name), body, user, sika))
-
-    return _shown(await sika.database.write(update), user)
+async def update_agent(agent_name: str, body: AgentFields, caller: Caller, sika: Sika) -> AgentOut:
+    agent, shared = (
+        await _get(sika, caller, agent_name),
+        body.shared if "shared" in body.model_fields_set else None,
+    )
+    changed = await sika.assistants.update(
+        caller, agent.assistant_id, _as_fields(body, agent.context), shared=shared
+    )
+    return _shown(changed, caller)
 
 
 @router.delete("/{agent_name}", status_code=204)
-async def delete_agent(agent_name: str, user: Caller, sika: Sika) -> None:
-    """Its threads stay."""
-    await sika.database.write(lambda db: assistants.delete(db, _get_own(db, user, agent_name)))
+async def delete_agent(agent_name: str, caller: Caller, sika: Sika) -> None:
+    """Deletes the agent. Its threads stay."""
+    await sika.assistants.delete(caller, (await _get(sika, caller, agent_name)).assistant_id)

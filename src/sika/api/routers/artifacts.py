@@ -10,12 +10,9 @@ from starlette.responses import FileResponse
 from starlette.types import Receive, Scope, Send
 
 from sika.api.dependencies import Caller, Sika, ThreadId
-from sika.api.routers.uploads import files_of
 from sika.api.routing import new_router
 from sika.errors import InvalidInputError
 from sika.workspace import paths, text
-from sika.workspace.files import ThreadFiles
-from sika.workspace.uploads import CONVERTED
 
 router = new_router("artifacts")
 
@@ -71,18 +68,12 @@ def _media_type(name: str, sample: bytes) -> str:
     return f"{known or 'text/plain'}; charset={charset}"
 
 
-def _respond(files: ThreadFiles, path: paths.VirtualPath, download: bool) -> Response:
-    return _OpenFileResponse(files.open(path), path.parts[-1], download)
-
-
 @router.get("/threads/{thread_id}/artifacts/{path:path}")
 async def get_artifact(
-    thread_id: ThreadId, path: str, user: Caller, sika: Sika, download: bool = False
+    thread_id: ThreadId, path: str, caller: Caller, sika: Sika, download: bool = False
 ) -> Response:
     """`path` is like `mnt/user-data/outputs/report.pdf`. Byte ranges work. HTML and SVG always download."""
-    files, wanted = await files_of(sika, user, thread_id), paths.parse(f"/{path}")
-    if not wanted.is_inside(paths.USER_DATA):
+    if not (wanted := paths.parse(f"/{path}")).is_inside(paths.USER_DATA):
         raise InvalidInputError("path", f"expected a file in {paths.USER_DATA}")
-    if wanted.parent == CONVERTED:
-        await sika.uploads.of(files, converted=True)
-    return await asyncio.to_thread(_respond, files, wanted, download)
+    file = await sika.files.open(caller, thread_id, wanted)
+    return await asyncio.to_thread(_OpenFileResponse, file, wanted.parts[-1], download)

@@ -10,13 +10,11 @@ from sika.api.config_edits import Text, save_config
 from sika.api.dependencies import Admin, Caller, Services, Sika
 from sika.api.routing import new_router
 from sika.api.schemas.common import Body
-from sika.auth.audit import audit
+from sika.auth.principal import Principal
 from sika.channels import access
 from sika.config.channels import CHANNEL_NAMES, FEISHU_DOMAINS, ChannelName, FeishuSettings
 from sika.errors import ConflictError, InvalidInputError
-from sika.storage import channels
-from sika.storage.channels import BotState, Status
-from sika.storage.records import User, now
+from sika.storage.records import BotState, BotStatus
 
 router = new_router("channels", "/channels")
 
@@ -83,12 +81,14 @@ class Restarted(BaseModel):
     message: str
 
 
-async def _shown(sika: Services, user: User) -> dict[ChannelName, ChannelOut]:
-    statuses = await sika.database.read(channels.all_statuses)
+async def _shown(sika: Services, caller: Principal) -> dict[ChannelName, ChannelOut]:
+    statuses = await sika.channels.statuses()
 
     def shown(name: ChannelName) -> ChannelOut:
         settings = sika.config.settings.channels.of(name)
-        status = statuses.get(name, Status(name)) if settings.enabled else Status(name, BotState.DISABLED)
+        status = (
+            statuses.get(name, BotStatus(name)) if settings.enabled else BotStatus(name, BotState.DISABLED)
+        )
         return ChannelOut(
             provider=name,
             enabled=settings.enabled,
@@ -96,9 +96,11 @@ async def _shown(sika: Services, user: User) -> dict[ChannelName, ChannelOut]:
             running=status.state == BotState.RUNNING,
             state=BotState(status.state),
             bot_name=status.bot_name,
-            error=status.error if user.is_admin else None,
+            error=status.error if caller.account.is_admin else None,
             credential_fields=[*settings.credential_keys],
-            domain=settings.domain if user.is_admin and isinstance(settings, FeishuSettings) else None,
+            domain=settings.domain
+            if caller.account.is_admin and isinstance(settings, FeishuSettings)
+            else None,
         )
 
     return {name: shown(name) for name in CHANNEL_NAMES}
@@ -109,12 +111,7 @@ def _require_enabled(sika: Services, name: ChannelName) -> None:
         raise ConflictError(f"The {name} channel is not enabled.")
 
 
-async def _restart(sika: Services, name: ChannelName) -> None:
-    """Whichever server runs the bot sees this in the database."""
-    await sika.database.write(channels.report, name, BotState.STARTING, restart_asked_at=now())
-
-
-async def _save(sika: Services, admin: User, name: ChannelName, values: dict[str, Any]) -> ChannelOut:
+async def _save(sika: Services, admin: Principal, name: ChannelName, values: dict[str, Any]) -> ChannelOut:
     """None removes a key."""
 
     def change(tree: dict[str, Any]) -> None:
@@ -126,25 +123,25 @@ async def _save(sika: Services, admin: User, name: ChannelName, values: dict[str
             del tree[key]
 
     await save_config(sika.config, change, "channel_changed", channel=name, keys=[*values], by=admin.email)
-    await _restart(sika, name)
+    await sika.channels.restart(name)
     return (await _shown(sika, admin))[name]
 
 
 @router.get("")
 @router.get("/", include_in_schema=False)
-async def channel_status(user: Caller, sika: Sika) -> Overview:
-    shown = await _shown(sika, user)
+async def channel_status(caller: Caller, sika: Sika) -> Overview:
+    shown = await _shown(sika, caller)
     return Overview(service_running=any(each.running for each in shown.values()), channels=shown)
 
 
 @router.get("/providers")
-async def list_providers(user: Caller, sika: Sika) -> Providers:
-    shown = (await _shown(sika, user)).values()
+async def list_providers(caller: Caller, sika: Sika) -> Providers:
+    shown = (await _shown(sika, caller)).values()
     return Providers(enabled=any(each.enabled for each in shown), providers=[*shown])
 
 
 @router.get("/connections")
-async def list_chat_connections(user: Caller, sika: Sika) -> dict[str, list[ConnectionOut]]:
+async def list_chat_connections(caller: Caller, sika: Sika) -> dict[str, list[ConnectionOut]]:
     return {
         "connections": [
             ConnectionOut(
@@ -154,23 +151,22 @@ async def list_chat_connections(user: Caller, sika: Sika) -> dict[str, list[Conn
                 external_account_name=link.sender_name,
                 created_at=link.created_at,
             )
-            for link in await sika.database.read(channels.links_of, user.user_id)
+            for link in await sika.channels.links(caller)
         ]
     }
 
 
 @router.delete("/connections/{connection_id}", status_code=204)
-async def disconnect(connection_id: str, user: Caller, sika: Sika) -> None:
-    await sika.database.write(channels.unlink, user.user_id, connection_id)
-    audit("chat_unlinked", user=user.email, connection_id=connection_id)
+async def disconnect(connection_id: str, caller: Caller, sika: Sika) -> None:
+    await sika.channels.unlink(caller, connection_id)
 
 
 @router.post("/{provider}/connect")
-async def connect(provider: ChannelName, user: Caller, sika: Sika) -> ConnectCode:
+async def connect(provider: ChannelName, caller: Caller, sika: Sika) -> ConnectCode:
     """A one-time code. Whoever sends it to the bot acts as the caller from then on."""
     _require_enabled(sika, provider)
-    code = await sika.database.write(access.new_code, provider, user)
-    bot_name = (await _shown(sika, user))[provider].bot_name
+    code = await sika.channels.new_code(caller, provider)
+    bot_name = (await _shown(sika, caller))[provider].bot_name
     url = f"https://t.me/{bot_name}?start={code}" if provider == "telegram" and bot_name else None
     hint = " Type a space first, or Slack takes it for one of its own." if provider == "slack" else ""
     return ConnectCode(
@@ -186,7 +182,7 @@ async def connect(provider: ChannelName, user: Caller, sika: Sika) -> ConnectCod
 @router.post("/{name}/restart")
 async def restart_channel(name: ChannelName, _: Admin, sika: Sika) -> Restarted:
     _require_enabled(sika, name)
-    await _restart(sika, name)
+    await sika.channels.restart(name)
     return Restarted(success=True, message=f"The {name} channel is restarting.")
 
 

@@ -1,5 +1,6 @@
-"""Setting up, registering, and logging in and out with a password."""
+"""Setting up, registering, logging in and out with a password, and a user's personal tokens."""
 
+from datetime import datetime
 from typing import Annotated, Literal
 
 import orjson
@@ -17,8 +18,9 @@ from sika.api.dependencies import Address, Caller, Sika
 from sika.api.errors import response_to
 from sika.api.responses import JsonResponse
 from sika.api.routing import new_router
-from sika.api.schemas.common import Body
+from sika.api.schemas.common import Body, shown
 from sika.api.schemas.users import NewPassword, UserOut
+from sika.auth.tokens import MAX_DAYS
 from sika.errors import AuthError, LimitError
 
 router = new_router("auth", AUTH_ROUTES)
@@ -62,6 +64,22 @@ class BearerToken(BaseModel):
     access_token: str
     token_type: Literal["bearer"] = "bearer"
     expires_in: int
+
+
+class TokenIn(Body):
+    name: str = Field(min_length=1, max_length=100)
+    expires_in_days: float | None = Field(default=None, gt=0, le=MAX_DAYS)
+
+
+class TokenOut(BaseModel):
+    id: str
+    name: str
+    created_at: datetime
+    expires_at: datetime | None
+
+
+class NewToken(TokenOut):
+    token: str = Field(description="Shown this once.")
 
 
 @router.get("/setup-status")
@@ -120,7 +138,7 @@ async def get_bearer_token(
 
 
 def _oauth_refusal(error: Exception) -> Response:
-    """Ours, with the two fields in which OAuth clients and Authorize in /docs look for the reason."""
+    """Adds the two fields in which OAuth clients and Authorize in /docs look for the reason."""
     ours = response_to(error)
     del ours.headers["content-length"]
     body = orjson.loads(ours.body) | {"error": "invalid_grant", "error_description": str(error)}
@@ -137,20 +155,41 @@ async def log_out(request: Request, response: Response, address: Address, sika: 
 
 
 @router.get("/me")
-async def me(user: Caller) -> UserOut:
-    return UserOut.of(user)
+async def me(caller: Caller) -> UserOut:
+    return UserOut.of(caller.account)
 
 
 @router.post("/change-password")
 async def change_password(
-    body: PasswordChange, request: Request, response: Response, address: Address, user: Caller, sika: Sika
+    body: PasswordChange, request: Request, response: Response, address: Address, caller: Caller, sika: Sika
 ) -> dict[str, str]:
     """Ends every login. A browser that asks gets a new one."""
     user = await sika.auth.local.change_password(
-        user, body.current_password, body.new_password, body.new_email, address
+        caller.account, body.current_password, body.new_password, body.new_email, address
     )
     if LOGIN_COOKIE in request.cookies:
         set_login_cookies(
             request, response, await sika.auth.logins.begin(user, address), remember=body.remember_me
         )
     return {"message": "The password is changed."}
+
+
+@router.post("/tokens", status_code=201)
+async def create_token(body: TokenIn, caller: Caller, sika: Sika) -> NewToken:
+    token, secret = await sika.auth.tokens.create(caller.account, body.name, body.expires_in_days)
+    return NewToken(**shown(token, NewToken, id=token.token_id, token=secret))
+
+
+@router.get("/tokens")
+async def list_tokens(caller: Caller, sika: Sika) -> dict[str, list[TokenOut]]:
+    return {
+        "tokens": [
+            TokenOut(**shown(token, TokenOut, id=token.token_id))
+            for token in await sika.auth.tokens.of(caller.account)
+        ]
+    }
+
+
+@router.delete("/tokens/{token_id}", status_code=204)
+async def revoke_token(token_id: str, caller: Caller, sika: Sika) -> None:
+    await sika.auth.tokens.revoke(caller.account, token_id)

@@ -4,7 +4,7 @@ from functools import partial
 
 from pydantic import AliasChoices, BaseModel, Field
 
-from sika.api.dependencies import Admin, Fresh, Sika
+from sika.api.dependencies import Admin, FreshExtensions, Sika
 from sika.api.routing import new_router
 from sika.api.schemas.common import Body
 from sika.auth.audit import audit
@@ -45,30 +45,32 @@ class McpStatus(BaseModel):
 
 
 @router.get("/config")
-async def get_mcp_config(_: Admin, extensions: Fresh) -> McpConfig:
+async def get_mcp_config(_: Admin, extensions: FreshExtensions) -> McpConfig:
     return McpConfig(mcp_servers=shown_servers(extensions.file.document))
 
 
 @router.put("/config")
-async def replace_mcp_config(body: McpConfig, admin: Admin, extensions: Fresh, sika: Sika) -> McpConfig:
+async def replace_mcp_config(
+    body: McpConfig, admin: Admin, extensions: FreshExtensions, sika: Sika
+) -> McpConfig:
     """Servers that are left out are removed. Waits for new ones to connect, up to `mcp.api_wait_seconds`."""
     allowed = sika.config.settings.mcp.allowed_commands
     async with extensions.mcp.changing():
         await extensions.edit(partial(replacing_servers, given=body.mcp_servers, allowed=allowed))
         audit("mcp_servers_replaced", by=admin.email, servers=list(body.mcp_servers))
-    return await get_mcp_config(admin, extensions)
+    return McpConfig(mcp_servers=shown_servers(extensions.file.document))
 
 
 @router.patch("/config")
-async def switch_mcp_server(body: McpSwitch, admin: Admin, extensions: Fresh) -> McpConfig:
+async def switch_mcp_server(body: McpSwitch, admin: Admin, extensions: FreshExtensions) -> McpConfig:
     async with extensions.mcp.changing():
         await extensions.edit(partial(switching_server, name=body.server_name, enabled=body.enabled))
         audit("mcp_server_switched", by=admin.email, server=body.server_name, enabled=body.enabled)
-    return await get_mcp_config(admin, extensions)
+    return McpConfig(mcp_servers=shown_servers(extensions.file.document))
 
 
 @router.get("/status")
-async def mcp_status(_: Admin, extensions: Fresh) -> McpStatus:
+async def mcp_status(_: Admin, extensions: FreshExtensions) -> McpStatus:
     servers = {
         name: ServerStatus(
             status=server.status,
@@ -82,7 +84,7 @@ async def mcp_status(_: Admin, extensions: Fresh) -> McpStatus:
 
 
 @router.post("/cache/reset")
-async def reset_mcp_cache(_: Admin, extensions: Fresh) -> dict[str, bool | str]:
+async def reset_mcp_cache(_: Admin, extensions: FreshExtensions) -> dict[str, bool | str]:
     """Close every connection once its calls are over, and list the tools again."""
     async with extensions.mcp.changing():
         extensions.mcp.reset()

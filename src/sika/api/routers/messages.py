@@ -1,4 +1,4 @@
-"""Pages of a transcript. `seq` is a message's place in its thread, from 1."""
+"""Pages of a transcript, and questions to follow it. `seq` is a message's place in its thread, from 1."""
 
 from typing import Annotated
 
@@ -8,9 +8,10 @@ from pydantic import BaseModel, Field
 from sika.api.dependencies import Caller, Services, Sika, ThreadId
 from sika.api.responses import JsonResponse
 from sika.api.routing import new_router
-from sika.api.schemas.common import MAX_INT, shown
+from sika.api.schemas.common import MAX_INT, Body, shown
 from sika.api.schemas.threads import MessageOut, MessagePageOut
-from sika.storage.records import Feedback, Json, MessageRow, User
+from sika.auth.principal import Principal
+from sika.storage.records import Feedback, Json, MessageRow
 
 router = new_router("messages")
 
@@ -26,6 +27,17 @@ class _Window(BaseModel):
 Window = Annotated[_Window, Query()]
 
 
+class Turn(BaseModel):
+    role: str = Field(max_length=50)
+    content: str
+
+
+class SuggestionsIn(Body):
+    messages: list[Turn] | None = Field(default=None, description="By default, the thread's own.")
+    n: int = Field(default=3, ge=1, le=10)
+    model_name: str | None = None
+
+
 def _shown(row: MessageRow, given: Feedback | None) -> Json:
     kind = row.content["type"]
     return shown(
@@ -39,36 +51,53 @@ def _shown(row: MessageRow, given: Feedback | None) -> Json:
     )
 
 
-async def _page(sika: Services, user: User, thread_id: str, run_id: str | None, window: _Window) -> Json:
-    page = await sika.pager.page(
-        user, thread_id, run_id=run_id, before=window.before_seq, after=window.after_seq, limit=window.limit
+async def _page(
+    sika: Services, caller: Principal, thread_id: str, run_id: str | None, window: _Window
+) -> Json:
+    page = await sika.threads.messages(
+        caller, thread_id, run_id, window.before_seq, window.after_seq, window.limit
     )
     return {
-        "data": [_shown(row, page.feedback.get(row.seq)) for row in page.rows],
+        "data": [_shown(row, page.feedback.get(row.message_id)) for row in page.rows],
         "has_more": page.has_more,
         "next_before_seq": page.rows[0].seq if page.has_more and window.after_seq is None else None,
     }
 
 
 @router.get("/threads/{thread_id}/messages", response_model=list[MessageOut])
-async def list_messages(thread_id: ThreadId, window: Window, user: Caller, sika: Sika) -> Response:
-    return JsonResponse((await _page(sika, user, thread_id, None, window))["data"])
+async def list_messages(thread_id: ThreadId, window: Window, caller: Caller, sika: Sika) -> Response:
+    return JsonResponse((await _page(sika, caller, thread_id, None, window))["data"])
 
 
 @router.get("/threads/{thread_id}/messages/page", response_model=MessagePageOut)
-async def page_messages(thread_id: ThreadId, window: Window, user: Caller, sika: Sika) -> Response:
-    return JsonResponse(await _page(sika, user, thread_id, None, window))
+async def page_messages(thread_id: ThreadId, window: Window, caller: Caller, sika: Sika) -> Response:
+    return JsonResponse(await _page(sika, caller, thread_id, None, window))
 
 
 @router.get("/threads/{thread_id}/runs/{run_id}/messages", response_model=MessagePageOut)
 async def page_run_messages(
-    thread_id: ThreadId, run_id: str, window: Window, user: Caller, sika: Sika
+    thread_id: ThreadId, run_id: str, window: Window, caller: Caller, sika: Sika
 ) -> Response:
-    await sika.runs.get(user, thread_id, run_id)
-    return JsonResponse(await _page(sika, user, thread_id, run_id, window))
+    await sika.runs.get(caller, thread_id, run_id)
+    return JsonResponse(await _page(sika, caller, thread_id, run_id, window))
 
 
 @router.get("/runs/{run_id}/messages", response_model=MessagePageOut)
-async def page_messages_by_run(run_id: str, window: Window, user: Caller, sika: Sika) -> Response:
-    run = await sika.runs.get(user, None, run_id)
-    return JsonResponse(await _page(sika, user, run.thread_id, run_id, window))
+async def page_messages_by_run(run_id: str, window: Window, caller: Caller, sika: Sika) -> Response:
+    run = await sika.runs.get(caller, None, run_id)
+    return JsonResponse(await _page(sika, caller, run.thread_id, run_id, window))
+
+
+@router.post("/threads/{thread_id}/suggestions")
+async def suggest(
+    thread_id: ThreadId, body: SuggestionsIn, caller: Caller, sika: Sika
+) -> dict[str, list[str]]:
+    """Follow-up questions. There are none if they are switched off, or if the model fails."""
+    turns = None if body.messages is None else [(turn.role, turn.content) for turn in body.messages]
+    return {"suggestions": await sika.suggestions.suggest(caller, thread_id, turns, body.n, body.model_name)}
+
+
+@router.get("/suggestions/config")
+async def suggestions_config(sika: Sika) -> dict[str, bool | int]:
+    settings = sika.config.settings.suggestions
+    return {"enabled": settings.enabled, "max_suggestions": settings.max_suggestions}

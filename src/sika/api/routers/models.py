@@ -1,15 +1,31 @@
-"""The configured models. Only the fields named here leave the server."""
+"""The configured models, and for admins connecting them in config.yaml. A key goes in and never comes out."""
 
-from pydantic import BaseModel
+import asyncio
+from functools import partial
+from typing import Annotated
 
-from sika.api.dependencies import Services, Sika
+from pydantic import AfterValidator, AnyHttpUrl, BaseModel, Field
+
+from sika.api.config_edits import Text, save_config
+from sika.api.dependencies import Admin, Services, Sika
 from sika.api.routing import new_router
-from sika.api.schemas.common import shown
+from sika.api.schemas.common import Body, shown, without_nulls
+from sika.auth.principal import Principal
+from sika.config import model_list
 from sika.config.defaults import HOW_TO_ADD_A_MODEL
+from sika.config.editing import Change
 from sika.config.settings import ModelSettings
-from sika.errors import NotFoundError
+from sika.errors import InvalidInputError, NotFoundError
+from sika.models import connections
+from sika.models.connections import NO_KEY, PRESETS, ProviderId, try_out
+from sika.models.failures import ModelCallError
+from sika.models.merged_stream import HttpPool
+from sika.models.providers import base_url_of
+from sika.storage.records import Json
 
-router = new_router("models", "/models")
+router = new_router("models")
+
+_SETUP = "/config/models"
 
 
 class ModelOut(BaseModel):
@@ -29,20 +45,195 @@ class ModelList(BaseModel):
     notice: str | None
 
 
-def model_named(sika: Services, name: str) -> ModelSettings:
+def _address(text: str) -> str:
+    AnyHttpUrl(text)
+    return text.removesuffix("/").removesuffix("/chat/completions")
+
+
+class Endpoint(Body):
+    provider: ProviderId
+    base_url: Annotated[Text, AfterValidator(_address)] | None = None
+    api_key: Text | None = Field(default=None, description="Left out of a change, the stored one stays.")
+
+
+class ModelIn(Endpoint):
+    model: Text
+    display_name: Text | None = None
+    supports_tools: bool = Field(default=True, description="Left out of a change, it stays as it is.")
+    supports_vision: bool = False
+
+    def described(self) -> Json:
+        """What it says of the model, apart from how to reach it."""
+        optional = self.model_fields_set & {"supports_tools"}
+        return self.model_dump(include={"model", "display_name", "supports_vision", *optional})
+
+
+class Trial(ModelIn):
+    name: str | None = Field(default=None, description="The stored model that this would change.")
+
+
+class TrialResult(BaseModel):
+    ok: bool
+    error: str | None = None
+    code: str | None = None
+    details: str | None = None
+    warnings: list[str] = []
+
+
+class ConnectedModel(BaseModel):
+    name: str
+    provider: ProviderId
+    model: str
+    display_name: str | None
+    base_url: str | None
+    has_key: bool
+    supports_tools: bool
+    supports_vision: bool
+
+
+class ProviderOut(BaseModel):
+    id: ProviderId
+    base_url: str | None
+    needs_key: bool
+    model: str | None
+
+
+class Connections(BaseModel):
+    models: list[ConnectedModel]
+    providers: list[ProviderOut]
+
+
+def _model_named(sika: Services, name: str) -> ModelSettings:
     for model in sika.config.settings.models:
         if model.name == name:
             return model
     raise NotFoundError("Model", name)
 
 
-@router.get("")
+def _shown(model: ModelSettings) -> ConnectedModel:
+    return ConnectedModel(
+        **shown(
+            model,
+            ConnectedModel,
+            provider=connections.preset_of(model),
+            base_url=base_url_of(model),
+            has_key=model.arguments.get("api_key") not in (None, NO_KEY),
+        )
+    )
+
+
+def _connection(body: Endpoint) -> tuple[str | None, str]:
+    provider = PRESETS[body.provider]
+    if body.provider == "compatible" and not body.base_url:
+        raise InvalidInputError("base_url", "give the address of the endpoint, which often ends in /v1")
+    if provider.key_variable and not body.api_key:
+        raise InvalidInputError("api_key", "this provider needs a key")
+    return body.base_url or provider.base_url, body.api_key or NO_KEY
+
+
+async def _new(sika: Services, body: ModelIn) -> ModelSettings:
+    provider, (base_url, api_key) = PRESETS[body.provider], _connection(body)
+    taken = {model.name for model in sika.config.settings.models}
+    names = (body.model, *(f"{body.model}-{number}" for number in range(2, len(taken) + 2)))
+    usual = await asyncio.to_thread(provider.usual_model)
+    known = usual.model_dump(exclude_defaults=True) if usual and usual.model == body.model else {}
+    name = next(name for name in names if name not in taken)
+    own = {"name": name, "use": provider.use, "base_url": base_url, "api_key": api_key}
+    return ModelSettings.model_validate(known | without_nulls(body.described() | own))
+
+
+def _changes(stored: ModelSettings, body: ModelIn) -> Json:
+    """Works out what differs, so that the rest stays as it was written, `$VARIABLES` included."""
+    was = _shown(stored)
+    if body.provider != was.provider:
+        raise InvalidInputError("provider", "it cannot be changed; add another model instead")
+    changes = {key: value for key, value in body.described().items() if value != getattr(was, key)}
+    if body.base_url and body.base_url != (was.base_url or "").removesuffix("/"):
+        if was.has_key and not body.api_key:
+            raise InvalidInputError("api_key", "the stored key is not sent to a new address; enter it again")
+        changes |= {"base_url": body.base_url, "api_base": None, "api_key": NO_KEY}
+    if body.api_key:
+        changes["api_key"] = body.api_key
+    return changes
+
+
+def _changed(stored: ModelSettings, changes: Json) -> ModelSettings:
+    return ModelSettings.model_validate(without_nulls(stored.model_dump(exclude_defaults=True) | changes))
+
+
+async def _save(sika: Services, admin: Principal, name: str, change: Change) -> None:
+    await save_config(sika.config, change, "models_changed", model=name, by=admin.email)
+
+
+@router.get("/models")
 async def list_models(sika: Sika) -> ModelList:
-    """The first is the default."""
+    """The configured models. The first is the default."""
     models = [ModelOut(**shown(model, ModelOut)) for model in sika.config.settings.models]
     return ModelList(models=models, notice=None if models else HOW_TO_ADD_A_MODEL)
 
 
-@router.get("/{name:path}")
+@router.get("/models/{name:path}")
 async def get_model(name: str, sika: Sika) -> ModelOut:
-    return ModelOut(**shown(model_named(sika, name), ModelOut))
+    return ModelOut(**shown(_model_named(sika, name), ModelOut))
+
+
+@router.get(_SETUP)
+async def list_connections(sika: Sika, _: Admin) -> Connections:
+    usual = await asyncio.to_thread(lambda: [provider.usual_model() for provider in PRESETS.values()])
+    return Connections(
+        models=[_shown(model) for model in sika.config.settings.models],
+        providers=[
+            ProviderOut(
+                id=id_,
+                base_url=p.base_url,
+                needs_key=bool(p.key_variable),
+                model=model.model if model else None,
+            )
+            for (id_, p), model in zip(PRESETS.items(), usual, strict=True)
+        ],
+    )
+
+
+@router.post(_SETUP + "/available")
+async def list_available_models(body: Endpoint, _: Admin) -> dict[str, list[str]]:
+    """The names that the endpoint lists, if it lists any."""
+    return {"models": [] if body.provider == "anthropic" else await connections.models_at(*_connection(body))}
+
+
+@router.post(_SETUP + "/test")
+async def try_model(body: Trial, sika: Sika, _: Admin) -> TrialResult:
+    """Has the model call a tool and read its result. Nothing is saved."""
+    stored = _model_named(sika, body.name) if body.name else None
+    model = _changed(stored, _changes(stored, body)) if stored else await _new(sika, body)
+    try:
+        async with HttpPool.open() as http_pool:
+            warnings = await try_out(await connections.check(model, http_pool), model.name)
+    except ModelCallError as error:
+        return TrialResult(ok=False, error=str(error), code=error.code, details=error.details)
+    return TrialResult(ok=True, warnings=warnings)
+
+
+@router.post(_SETUP, status_code=201)
+async def add_model(body: ModelIn, sika: Sika, admin: Admin) -> ConnectedModel:
+    model = await _new(sika, body)
+    await connections.check(model, HttpPool())
+    await _save(sika, admin, model.name, partial(model_list.add, model.model_dump(exclude_defaults=True)))
+    return _shown(model)
+
+
+@router.post(_SETUP + "/{name:path}/default", status_code=204)
+async def make_default(name: str, sika: Sika, admin: Admin) -> None:
+    await _save(sika, admin, name, partial(model_list.put_first, _model_named(sika, name).name))
+
+
+@router.put(_SETUP + "/{name:path}")
+async def change_model(name: str, body: ModelIn, sika: Sika, admin: Admin) -> ConnectedModel:
+    changes = _changes(stored := _model_named(sika, name), body)
+    await connections.check(model := _changed(stored, changes), HttpPool())
+    await _save(sika, admin, name, partial(model_list.update, name, changes))
+    return _shown(model)
+
+
+@router.delete(_SETUP + "/{name:path}", status_code=204)
+async def remove_model(name: str, sika: Sika, admin: Admin) -> None:
+    await _save(sika, admin, name, partial(model_list.remove, _model_named(sika, name).name))

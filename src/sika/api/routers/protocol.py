@@ -7,17 +7,15 @@ from pydantic import BaseModel, Field, ValidationError
 from pydantic.alias_generators import to_snake
 
 from sika import errors
-from sika.api.dependencies import LONG_LIVED, Services, Sika, ThreadId, Unvetted
+from sika.api.dependencies import LONG_LIVED, Caller, Services, Sika, ThreadId
 from sika.api.responses import JsonResponse, open_ended_response
 from sika.api.routing import new_router
 from sika.api.schemas.common import Body, without_nulls
 from sika.api.schemas.runs import RunCreate
-from sika.api.vetting import vetted_run
 from sika.runtime.runs.request import without_reserved
 from sika.runtime.streaming.log import id_before
 from sika.runtime.streaming.protocol import Subscription
-from sika.storage import runs, threads
-from sika.storage.records import Json, ThreadStatus, User
+from sika.storage.records import Json, Thread
 
 router = new_router("protocol", "/threads/{thread_id}")
 
@@ -52,26 +50,15 @@ class _CommandError(Exception):
         self.code = code
 
 
-async def _takes_as_answer(sika: Services, user: User, thread_id: str, start: RunCreate) -> bool:
-    """As on LangGraph's server. The lead agent decides for itself what a new message answers."""
-    thread = await sika.database.read(threads.find, user.user_id, thread_id)
-    return bool(
-        thread
-        and thread.status is not ThreadStatus.BUSY
-        and thread.open_interrupts
-        and not sika.graphs.is_built_in(thread.graph_id or "")
-        and not start.order(thread_id).request.checkpoint_id
-    )
-
-
-async def _as_run(sika: Services, owner: User, thread_id: str, command: ProtocolCommand) -> Json:
+async def _as_run(sika: Services, thread_id: str, thread: Thread | None, command: ProtocolCommand) -> Json:
+    """Translates a command into the fields of a run."""
     params = {to_snake(key): value for key, value in without_nulls(command.params).items()}
     if command.method == "run.start":
         fork = params.pop("fork_from", None)
         start = {"if_not_exists": "create", "checkpoint": fork, **params}
-        if "input" in start and await _takes_as_answer(
-            sika, owner, thread_id, RunCreate.model_validate(start)
-        ):
+        # As on LangGraph's server, input on a paused thread is the answer.
+        is_answer = "input" in start and thread and sika.threads.needs_resume(thread)
+        if is_answer and not RunCreate.model_validate(start).spec(thread_id).request.checkpoint_id:
             start["command"] = {"resume": start.pop("input")}
         return start
     if command.method != "input.respond":
@@ -82,11 +69,12 @@ async def _as_run(sika: Services, owner: User, thread_id: str, command: Protocol
         if "responses" in params
         else [_Answer.model_validate(params)]
     )
-    thread = await sika.database.read(threads.get, owner.user_id, thread_id)
-    if unknown := {a.interrupt_id for a in answers} - {found["id"] for found in thread.open_interrupts}:
+    if thread is None:
+        raise errors.NotFoundError("Thread", thread_id)
+    if unknown := {a.interrupt_id for a in answers} - {*thread.open_interrupt_ids}:
         raise _CommandError("no_such_interrupt", f"The interrupt '{unknown.pop()[:100]}' is not open.")
     # The answer goes on with the run that asked, so it has that run's options unless it brings its own.
-    last = await sika.database.read(runs.latest, thread_id)
+    last = await sika.threads.latest_run(thread)
     earlier: Json = {name: last.kwargs.get(name) for name in ("config", "context")} if last else {}
     if earlier.get("config"):
         earlier["config"] |= {"configurable": without_reserved(earlier["config"].get("configurable", {}))}
@@ -100,16 +88,14 @@ async def _as_run(sika: Services, owner: User, thread_id: str, command: Protocol
 
 
 @router.post("/commands")
-async def send_command(thread_id: ThreadId, body: ProtocolCommand, user: Unvetted, sika: Sika) -> Response:
+async def send_command(thread_id: ThreadId, body: ProtocolCommand, caller: Caller, sika: Sika) -> Response:
     """A refused command is an answer of the type `error`, with status 200."""
-    owner = await _require_reachable(sika, user, thread_id)
+    thread = await sika.threads.find(caller, thread_id)
     try:
         # A client that has just cancelled a run sends the next without waiting.
-        fields = {"multitask_strategy": "enqueue"} | await _as_run(sika, owner, thread_id, body)
+        fields = {"multitask_strategy": "enqueue"} | await _as_run(sika, thread_id, thread, body)
         create = RunCreate.model_validate(fields | {"stream_mode": _MODES, "stream_subgraphs": True})
-        run = await sika.runs.start(
-            *await vetted_run(sika, user, create.order(thread_id, thread_scoped=True))
-        )
+        run = await sika.runs.start(caller, create.spec(thread_id, thread_scoped=True))
     except ValidationError as error:
         first = error.errors()[0]
         code, message = "invalid_argument", f"{errors.spell_key(first['loc'])}: {first['msg']}"
@@ -129,15 +115,6 @@ async def send_command(thread_id: ThreadId, body: ProtocolCommand, user: Unvette
 
 
 @router.post("/stream/events", dependencies=LONG_LIVED)
-async def stream_events(thread_id: ThreadId, body: Subscription, user: Unvetted, sika: Sika) -> Response:
+async def stream_events(thread_id: ThreadId, body: Subscription, caller: Caller, sika: Sika) -> Response:
     """Stays open across runs. The thread need not exist yet."""
-    user = await _require_reachable(sika, user, thread_id)
-    return open_ended_response(sika, await sika.protocol.open(user, thread_id, body), {})
-
-
-async def _require_reachable(sika: Services, user: User, thread_id: str) -> User:
-    reach = await sika.policy.ask(user, "threads", "read", {"thread_id": thread_id})
-    if reach.rules is not None and await sika.database.read(threads.is_taken, thread_id):
-        return await sika.policy.within(user, reach, "threads", thread_id)
-    await sika.database.read(threads.require_not_anothers, user.user_id, thread_id)
-    return user
+    return open_ended_response(sika, await sika.threads.subscribe(caller, thread_id, body), {})

@@ -1,11 +1,14 @@
 """How the server itself is doing."""
 
+import asyncio
+
 from fastapi import APIRouter, Request
+from fastapi.responses import PlainTextResponse
 from langgraph.version import __version__ as langgraph_version
+from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4
 from pydantic import BaseModel
 
-from sika.api.dependencies import Admin, Sika
-from sika.errors import UnavailableError
+from sika.api.dependencies import Admin, Caller, Sika
 from sika.storage.records import Json
 
 router = APIRouter(tags=["server"])
@@ -27,11 +30,17 @@ async def health() -> dict[str, str]:
 @router.get("/ready")
 async def ready(sika: Sika) -> dict[str, str]:
     """503 while this process should be sent no requests. `/health` says only that it is alive."""
-    if sika.coordination.dispatcher.is_draining:
-        raise UnavailableError("The server is shutting down.")
-    await sika.database.read(lambda db: db.exec_driver_sql("SELECT 1").close())
-    sika.coordination.bridge.require_up()
+    await sika.runs.require_ready()
     return {"status": "ready"}
+
+
+@router.get("/metrics")
+async def metrics(sika: Sika, caller: Caller) -> PlainTextResponse:
+    """The figures of every process that shares this home, in Prometheus's text format."""
+    text = await asyncio.to_thread(
+        sika.telemetry.shared_metrics.exposition, await sika.runs.count_active(caller)
+    )
+    return PlainTextResponse(text, media_type=CONTENT_TYPE_PLAIN_0_0_4)
 
 
 @router.get("/ok")

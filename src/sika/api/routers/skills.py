@@ -6,15 +6,14 @@ from typing import BinaryIO
 from fastapi import Request
 from pydantic import BaseModel, Field
 
-from sika.api.dependencies import THREAD_ID_PATTERN, Admin, Fresh, Services, Sika
+from sika.api.dependencies import THREAD_ID_PATTERN, Admin, FreshExtensions, Services, Sika
 from sika.api.multipart import MULTIPART_BODY, uploaded_file
-from sika.api.routers.uploads import files_of
 from sika.api.routing import new_router
 from sika.api.schemas.common import Body
 from sika.auth.audit import audit
+from sika.auth.principal import Principal
 from sika.extensions.skills import custom
 from sika.extensions.skills.library import CUSTOM, Problem, Skills
-from sika.storage.records import User
 from sika.workspace import paths
 
 router = new_router("skills", "/skills")
@@ -69,7 +68,12 @@ def _shown(skills: Skills, name: str) -> SkillOut:
     )
 
 
-async def _install(archive: BinaryIO, admin: User, sika: Services) -> Installed:
+async def _with_content(skills: Skills, name: str) -> CustomSkillOut:
+    content = await asyncio.to_thread(custom.read, skills, name)
+    return CustomSkillOut(**_shown(skills, name).model_dump(), content=content)
+
+
+async def _install(archive: BinaryIO, admin: Principal, sika: Services) -> Installed:
     await sika.extensions.refresh()
     name = await asyncio.to_thread(
         custom.install, sika.extensions.skills, archive, sika.config.settings.skills
@@ -79,16 +83,15 @@ async def _install(archive: BinaryIO, admin: User, sika: Services) -> Installed:
 
 
 @router.get("")
-async def list_skills(extensions: Fresh) -> SkillList:
+async def list_skills(extensions: FreshExtensions) -> SkillList:
     skills = extensions.skills
     return SkillList(skills=[_shown(skills, name) for name in skills.by_name], problems=skills.problems)
 
 
 @router.post("/install")
 async def install_skill(body: Install, admin: Admin, sika: Sika) -> Installed:
-    files = await files_of(sika, admin, body.thread_id)
     path = paths.parse(f"/{body.path}" if body.path.startswith("mnt/") else body.path)
-    with await asyncio.to_thread(files.open, path) as archive:
+    with await sika.files.open(admin, body.thread_id, path) as archive:
         return await _install(archive, admin, sika)
 
 
@@ -109,41 +112,41 @@ async def reload_skills(_: Admin, sika: Sika) -> dict[str, bool | str]:
 
 
 @router.get("/custom")
-async def list_custom_skills(extensions: Fresh) -> dict[str, list[SkillOut]]:
-    return {"skills": [skill for skill in (await list_skills(extensions)).skills if skill.editable]}
+async def list_custom_skills(extensions: FreshExtensions) -> dict[str, list[SkillOut]]:
+    shown = (_shown(extensions.skills, name) for name in extensions.skills.by_name)
+    return {"skills": [skill for skill in shown if skill.editable]}
 
 
 @router.get("/custom/{name}")
-async def get_custom_skill(name: str, _: Admin, extensions: Fresh) -> CustomSkillOut:
-    content = await asyncio.to_thread(custom.read, extensions.skills, name)
-    return CustomSkillOut(**_shown(extensions.skills, name).model_dump(), content=content)
+async def get_custom_skill(name: str, _: Admin, extensions: FreshExtensions) -> CustomSkillOut:
+    return await _with_content(extensions.skills, name)
 
 
 @router.put("/custom/{name}")
 async def write_custom_skill(
-    name: str, body: SkillContent, admin: Admin, extensions: Fresh
+    name: str, body: SkillContent, admin: Admin, extensions: FreshExtensions
 ) -> CustomSkillOut:
     """Makes the skill if there is none."""
     await asyncio.to_thread(custom.write, extensions.skills, name, body.content)
     audit("skill_written", by=admin.email, skill=name)
     await extensions.refresh()
-    return await get_custom_skill(name, admin, extensions)
+    return await _with_content(extensions.skills, name)
 
 
 @router.delete("/custom/{name}")
-async def delete_custom_skill(name: str, admin: Admin, extensions: Fresh) -> dict[str, bool | str]:
+async def delete_custom_skill(name: str, admin: Admin, extensions: FreshExtensions) -> dict[str, bool | str]:
     await asyncio.to_thread(custom.delete, extensions.skills, name)
     audit("skill_deleted", by=admin.email, skill=name)
     return {"success": True, "message": f"Deleted {name}."}
 
 
 @router.get("/{name}")
-async def get_skill(name: str, extensions: Fresh) -> SkillOut:
+async def get_skill(name: str, extensions: FreshExtensions) -> SkillOut:
     return _shown(extensions.skills, name)
 
 
 @router.put("/{name}")
-async def switch_skill(name: str, body: SkillSwitch, _: Admin, extensions: Fresh) -> SkillOut:
+async def switch_skill(name: str, body: SkillSwitch, _: Admin, extensions: FreshExtensions) -> SkillOut:
     extensions.skills.get(name)
     await extensions.edit(lambda document: document.with_skill(name, enabled=body.enabled))
     return _shown(extensions.skills, name)

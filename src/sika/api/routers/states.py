@@ -16,7 +16,7 @@ Select = Annotated[StateFields, Query(default_factory=list)]
 
 
 def _selected(state: Json, fields: list[str]) -> Json:
-    """`values.todos` picks one key of the values."""
+    """Cuts a state down to the selected fields. `values.todos` picks one key of the values."""
     if not fields:
         return state
     picked = {field: state[field] for field in fields if field in state}
@@ -28,29 +28,36 @@ def _selected(state: Json, fields: list[str]) -> Json:
 
 @router.get("/state", response_model=StateOut)
 async def get_state(
-    thread_id: ThreadId, user: Caller, sika: Sika, select: Select, subgraphs: bool = False
+    thread_id: ThreadId, caller: Caller, sika: Sika, select: Select, subgraphs: bool = False
 ) -> Response:
-    return JsonResponse(_selected(await sika.states.get(user, thread_id, {}, subgraphs=subgraphs), select))
+    return JsonResponse(
+        _selected(await sika.threads.state(caller, thread_id, {}, subgraphs=subgraphs), select)
+    )
 
 
 @router.get("/state/{checkpoint_id}", response_model=StateOut)
 async def get_state_at(
-    thread_id: ThreadId, checkpoint_id: str, user: Caller, sika: Sika, select: Select, subgraphs: bool = False
+    thread_id: ThreadId,
+    checkpoint_id: str,
+    caller: Caller,
+    sika: Sika,
+    select: Select,
+    subgraphs: bool = False,
 ) -> Response:
-    state = await sika.states.get(user, thread_id, {"checkpoint_id": checkpoint_id}, subgraphs=subgraphs)
+    state = await sika.threads.state(caller, thread_id, {"checkpoint_id": checkpoint_id}, subgraphs=subgraphs)
     return JsonResponse(_selected(state, select))
 
 
 @router.post("/state/checkpoint", response_model=StateOut)
-async def find_state(thread_id: ThreadId, body: StateQuery, user: Caller, sika: Sika) -> Response:
-    state = await sika.states.get(user, thread_id, body.checkpoint.given(), subgraphs=body.subgraphs)
+async def find_state(thread_id: ThreadId, body: StateQuery, caller: Caller, sika: Sika) -> Response:
+    state = await sika.threads.state(caller, thread_id, body.checkpoint.given(), subgraphs=body.subgraphs)
     return JsonResponse(_selected(state, body.select))
 
 
 @router.post("/state")
-async def update_state(thread_id: ThreadId, body: StateUpdate, user: Caller, sika: Sika) -> Json:
+async def update_state(thread_id: ThreadId, body: StateUpdate, caller: Caller, sika: Sika) -> Json:
     address = body.checkpoint.given() | ({"checkpoint_id": body.checkpoint_id} if body.checkpoint_id else {})
-    checkpoint = await sika.states.update(user, thread_id, address, body.values, body.as_node)
+    checkpoint = await sika.threads.update_state(caller, thread_id, address, body.values, body.as_node)
     return {
         "checkpoint": checkpoint,
         "configurable": checkpoint,
@@ -59,14 +66,8 @@ async def update_state(thread_id: ThreadId, body: StateUpdate, user: Caller, sik
 
 
 @router.post("/history", response_model=list[StateOut])
-async def get_history(thread_id: ThreadId, body: HistoryQuery, user: Caller, sika: Sika) -> Response:
+async def get_history(thread_id: ThreadId, body: HistoryQuery, caller: Caller, sika: Sika) -> Response:
     """Newest first."""
-    states = await sika.states.history(
-        user,
-        thread_id,
-        body.checkpoint.given(),
-        before=body.before.checkpoint_id,
-        metadata=body.metadata,
-        limit=body.limit,
-    )
+    address, before = body.checkpoint.given(), body.before.checkpoint_id
+    states = await sika.threads.history(caller, thread_id, address, before, body.metadata, body.limit)
     return JsonResponse([_selected(state, body.select) for state in states])

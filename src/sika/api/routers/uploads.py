@@ -1,16 +1,16 @@
 """The files that a user gives a thread."""
 
+from contextlib import AsyncExitStack
+from typing import BinaryIO
+
 from fastapi import Request
 from pydantic import BaseModel, Field
 
-from sika.api.dependencies import Caller, Services, Sika, ThreadId
+from sika.api.dependencies import Caller, Sika, ThreadId
 from sika.api.multipart import MULTIPART_BODY, uploaded_files
 from sika.api.routing import new_router
-from sika.storage import threads
-from sika.storage.records import User
-from sika.workspace.files import ThreadFiles
 from sika.workspace.paths import artifact_url
-from sika.workspace.uploads import Conversion, Upload, stored_names
+from sika.workspace.uploads import Conversion, Upload
 
 router = new_router("uploads", "/threads/{thread_id}/uploads")
 
@@ -44,11 +44,6 @@ class UploadList(BaseModel):
     count: int
 
 
-async def files_of(sika: Services, user: User, thread_id: str) -> ThreadFiles:
-    await sika.database.read(threads.get, user.user_id, thread_id)
-    return sika.workspaces.of(user.user_id, thread_id)
-
-
 def _shown(thread_id: str, upload: Upload, original_name: str | None = None) -> FileOut:
     markdown = upload.markdown
     return FileOut(
@@ -71,35 +66,31 @@ def _shown(thread_id: str, upload: Upload, original_name: str | None = None) -> 
 
 @router.post("", openapi_extra=MULTIPART_BODY)
 async def upload(
-    thread_id: ThreadId, request: Request, user: Caller, sika: Sika, wait: bool = False
+    thread_id: ThreadId, request: Request, caller: Caller, sika: Sika, wait: bool = False
 ) -> Uploaded:
     """Answers once the files are saved, or with `wait` once they are converted. Makes a missing thread."""
-    await sika.database.read(threads.require_not_anothers, user.user_id, thread_id)
-    files = sika.workspaces.of(user.user_id, thread_id)
-    async with uploaded_files(request, sika.config.settings.middleware.uploads) as parts:
-        given = [part.filename or "" for part in parts]
-        names = stored_names(given)
-        await sika.database.write(threads.create_or_touch, user.user_id, thread_id)
-        for name, part in zip(names, parts, strict=True):
-            await sika.uploads.save(files, name, part.file)
-    stored = {upload.name: upload for upload in await sika.uploads.of(files, converted=wait)}
-    shown = [
-        _shown(thread_id, stored[name], original)
-        for name, original in zip(names, given, strict=True)
-        if name in stored
-    ]
+    async with AsyncExitStack() as held:
+
+        async def receive() -> list[tuple[str, BinaryIO]]:
+            parts = await held.enter_async_context(
+                uploaded_files(request, sika.config.settings.middleware.uploads)
+            )
+            return [(part.filename or "", part.file) for part in parts]
+
+        stored = await sika.files.upload(caller, thread_id, receive, converted=wait)
+    shown = [_shown(thread_id, upload, original) for upload, original in stored]
     return Uploaded(files=shown, message=f"Saved {len(shown)} file(s).")
 
 
 @router.get("/list")
-async def list_uploads(thread_id: ThreadId, user: Caller, sika: Sika) -> UploadList:
-    uploads = await sika.uploads.of(await files_of(sika, user, thread_id))
+async def list_uploads(thread_id: ThreadId, caller: Caller, sika: Sika) -> UploadList:
+    uploads = await sika.files.uploads(caller, thread_id)
     return UploadList(files=[_shown(thread_id, upload) for upload in uploads], count=len(uploads))
 
 
 @router.get("/limits")
-async def upload_limits(thread_id: ThreadId, user: Caller, sika: Sika) -> dict[str, int]:
-    await sika.database.read(threads.require_not_anothers, user.user_id, thread_id)
+async def upload_limits(thread_id: ThreadId, caller: Caller, sika: Sika) -> dict[str, int]:
+    await sika.threads.find(caller, thread_id)
     return sika.config.settings.middleware.uploads.model_dump(
         include={"max_files", "max_file_size", "max_total_size"}
     )
@@ -107,7 +98,7 @@ async def upload_limits(thread_id: ThreadId, user: Caller, sika: Sika) -> dict[s
 
 @router.delete("/{filename}")
 async def delete_upload(
-    thread_id: ThreadId, filename: str, user: Caller, sika: Sika
+    thread_id: ThreadId, filename: str, caller: Caller, sika: Sika
 ) -> dict[str, bool | str]:
-    await sika.uploads.delete(await files_of(sika, user, thread_id), filename)
+    await sika.files.delete_upload(caller, thread_id, filename)
     return {"success": True, "message": f"Deleted {filename}."}

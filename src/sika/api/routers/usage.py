@@ -6,10 +6,10 @@ from fastapi import Query
 from pydantic import BaseModel
 
 from sika.api.authentication import AUTH_ROUTES
-from sika.api.dependencies import Admin, Caller, Services, Sika, ThreadId
+from sika.api.dependencies import Caller, Services, Sika, ThreadId
 from sika.api.routing import new_router
 from sika.api.schemas.runs import token_totals, tokens_by_caller
-from sika.storage import usage
+from sika.storage.records import Json, combined_usage, total_usage
 
 router = new_router("usage")
 
@@ -51,8 +51,7 @@ class UsageByDay(BaseModel):
 Days = Annotated[int, Query(ge=1, le=366)]
 
 
-async def _by_day(sika: Services, owner_id: str | None, days: int) -> UsageByDay:
-    rows = await sika.database.read(usage.of_last_days, owner_id, days)
+def _by_day(sika: Services, rows: list[Json]) -> UsageByDay:
     return UsageByDay(
         usage=[DayUsage(user_id=row["owner_id"], **row) for row in rows],
         daily_limit=sika.config.settings.limits.daily_tokens,
@@ -60,25 +59,25 @@ async def _by_day(sika: Services, owner_id: str | None, days: int) -> UsageByDay
 
 
 @router.get(f"{AUTH_ROUTES}/me/usage")
-async def own_usage(user: Caller, sika: Sika, days: Days = 30) -> UsageByDay:
-    return await _by_day(sika, user.user_id, days)
+async def own_usage(caller: Caller, sika: Sika, days: Days = 30) -> UsageByDay:
+    return _by_day(sika, await sika.users.usage(caller, days))
 
 
 @router.get(f"{AUTH_ROUTES}/usage")
-async def usage_of_everyone(_: Admin, sika: Sika, days: Days = 30) -> UsageByDay:
-    return await _by_day(sika, None, days)
+async def usage_of_everyone(caller: Caller, sika: Sika, days: Days = 30) -> UsageByDay:
+    return _by_day(sika, await sika.users.usage(caller, days, of_everyone=True))
 
 
 @router.get("/threads/{thread_id}/token-usage")
-async def thread_usage(thread_id: ThreadId, user: Caller, sika: Sika) -> ThreadUsage:
-    """As the providers reported them, or estimated for a call that ended without a report."""
-    runs = await sika.database.read(usage.of_thread, user.user_id, thread_id)
-    entries = usage.combined(entry for run in runs for entry in run)
+async def thread_usage(thread_id: ThreadId, caller: Caller, sika: Sika) -> ThreadUsage:
+    """The tokens as the providers reported them, or estimated for a call that ended without a report."""
+    runs = await sika.threads.usage(caller, thread_id)
+    entries = combined_usage(entry for run in runs for entry in run)
     return ThreadUsage(
         thread_id=thread_id,
         total_runs=len(runs),
         by_model={
-            entry["model"]: usage.total(e for e in entries if e["model"] == entry["model"])
+            entry["model"]: total_usage(e for e in entries if e["model"] == entry["model"])
             for entry in entries
         },
         by_caller=tokens_by_caller(entries),

@@ -47,16 +47,10 @@ async def change_user(user_id: str, body: UserPatch, admin: Admin, sika: Sika) -
     changes = without_nulls(
         {"is_admin": body.system_role and body.system_role == "admin", "is_disabled": body.disabled}
     )
-    user = await sika.auth.accounts.change(user_id, by=admin.email, password=body.password, **changes)
-    if user.is_disabled:
-        await sika.runs.cancel_all_of(user)
-    return UserOut.of(user)
+    return UserOut.of(await sika.users.change(admin, user_id, body.password, **changes))
 
 
 @router.delete("/{user_id}", status_code=204)
 async def delete_user(user_id: str, admin: Admin, sika: Sika) -> None:
     """Removes the user with all that they own."""
-    user = await sika.auth.accounts.change(user_id, by=admin.email, is_disabled=True)
-    await sika.runs.cancel_all_of(user)
-    await sika.remover.delete_all_of(user)
-    await sika.auth.accounts.delete(user, by=admin.email)
+    await sika.users.delete(admin, user_id)

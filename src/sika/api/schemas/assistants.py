@@ -20,9 +20,6 @@ class AssistantFields(Body):
     context: Options | None = None
     metadata: Json = Field(default={}, description="A change is merged into the metadata, key by key.")
 
-    def given(self) -> Json:
-        return self.model_dump(exclude_unset=True) | {"metadata": self.metadata}
-
 
 class AssistantCreate(AssistantFields):
     graph_id: str

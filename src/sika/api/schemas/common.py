@@ -6,8 +6,7 @@ import orjson
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, model_validator
 
 from sika.runtime.runs.request import RunConfig
-from sika.storage.records import Json
-from sika.storage.sql import Page
+from sika.storage.records import Json, Page
 
 MAX_PAGE = 1000
 MAX_INT = 2**31 - 1

@@ -22,8 +22,7 @@ from sika.api.schemas.common import (
 from sika.config.settings import MultitaskStrategy
 from sika.errors import InvalidInputError
 from sika.runtime.runs.request import Breakpoints, RunCommand, RunConfig, RunRequest, RunSpec, StreamMode
-from sika.storage import usage
-from sika.storage.records import Json, Run, RunStatus, StopReason, Visibility
+from sika.storage.records import CALLERS, Json, Run, RunStatus, StopReason, Visibility, total_usage
 
 MAX_DELAY_SECONDS = 366 * 86_400
 
@@ -58,7 +57,7 @@ class RunSettings(Body):
 
     @property
     def assistant(self) -> str:
-        """DeerFlow's clients name a custom agent in the options of `lead_agent`."""
+        """The assistant to run. DeerFlow's clients name a custom agent in the options of `lead_agent`."""
         named = self.context.get("agent_name") or self.config.configurable.get("agent_name")
         return str(named) if named and self.assistant_id == "lead_agent" else self.assistant_id
 
@@ -89,8 +88,8 @@ class RunCreate(RunSettings):
     feedback_keys: list[str] = Field(default=[], description="A hint for tracers.")
     langsmith_tracer: Json = Field(default={}, description="A hint for tracers.")
 
-    def order(self, thread_id: str | None, **more: Any) -> RunSpec:
-        """With no thread, on one of its own."""
+    def spec(self, thread_id: str | None, **more: Any) -> RunSpec:
+        """Describes the run. With no thread, it gets one of its own."""
         create_as: Visibility | None
         if thread_id is None:
             create_as = Visibility.LISTED if self.on_completion == "keep" else Visibility.TEMPORARY
@@ -143,6 +142,8 @@ class RunOut(BaseModel):
     run_id: str
     thread_id: str
     assistant_id: str
+    owner_id: str = Field(description="The user whose thread it is on.")
+    actor_id: str = Field(description="The user who started it.")
     status: RunStatus
     stop_reason: StopReason | None
     cancel_reason: str | None
@@ -169,7 +170,7 @@ class RunOut(BaseModel):
 
 
 def token_totals(entries: list[Json]) -> dict[str, int]:
-    sums = usage.total(entries)
+    sums = total_usage(entries)
     return {
         "llm_call_count": sums["calls"],
         "estimated_call_count": sums["estimated_calls"],
@@ -182,9 +183,7 @@ def token_totals(entries: list[Json]) -> dict[str, int]:
 
 
 def tokens_by_caller(entries: list[Json]) -> dict[str, int]:
-    return {
-        name: usage.total(e for e in entries if e["caller"] == name)["total_tokens"] for name in usage.CALLERS
-    }
+    return {name: total_usage(e for e in entries if e["caller"] == name)["total_tokens"] for name in CALLERS}
 
 
 def shown_run(run: Run) -> Json:

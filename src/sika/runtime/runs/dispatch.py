@@ -1,12 +1,9 @@
-"""Gets each admitted run to a worker, one at a time on each thread.
-
-The parts that differ between a server that is alone and a node of a cluster.
-"""
+"""Gets each admitted run to a worker, one at a time on each thread."""
 
 import asyncio
 import logging
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Coroutine
+from collections.abc import Awaitable, Callable, Coroutine
 from contextlib import AbstractAsyncContextManager, nullcontext
 from contextvars import Context
 from dataclasses import dataclass
@@ -18,12 +15,12 @@ from weakref import WeakValueDictionary
 from sqlalchemy import Connection
 
 from sika.concurrency import AdvisoryLock
-from sika.config.settings import Settings
-from sika.errors import DiskFullError, UnavailableError
+from sika.config.live import LiveConfig
+from sika.errors import DiskFullError, LimitError, UnavailableError
 from sika.runtime.runs import lifecycle
 from sika.runtime.runs.lifecycle import Claim
 from sika.runtime.runs.worker import Abort, Worker
-from sika.runtime.streaming.log import RunLog, StreamBridge
+from sika.runtime.streaming.log import MemoryBridge, RunLog, StreamBridge
 from sika.storage import runs
 from sika.storage.database import Database
 from sika.storage.records import Run, StopReason, now
@@ -32,6 +29,8 @@ logger = logging.getLogger(__name__)
 
 # How long a shutdown waits for tools that ignore being cancelled. Their runs recover as after a crash.
 _STOP_SECONDS = 5
+# How often one of a user's runs that wait for `limits.active_runs` tries again.
+_RETRY_SECONDS = 0.05
 
 Work = Callable[[RunLog, Abort], Coroutine[Any, Any, None]]
 
@@ -43,48 +42,50 @@ class _Handle:
 
 
 class Dispatcher(ABC):
-    """Keeps the live handles of the runs in this process. A subclass decides which those are."""
+    """Keeps a task and an abort signal for each run in this process. A subclass decides which runs."""
 
-    def __init__(self, worker: Worker, database: Database, bridge: StreamBridge) -> None:
+    def __init__(self, config: LiveConfig, worker: Worker, database: Database, bridge: StreamBridge) -> None:
+        self._config = config
         self._database = database
         self._worker = worker
         self._bridge = bridge
         self._handles: dict[str, _Handle] = {}
+        self._retry_turns: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
         self._draining: asyncio.Task[None] | None = None
         self.waiting_for_space: set[str] = set()  # runs that a full disk cut short
 
     @abstractmethod
     def hold(self, thread_id: str) -> AbstractAsyncContextManager[object]:
-        """Waits for the thread's runs to end, and keeps others from writing its checkpoints."""
+        """Waits for a thread's runs to end, and keeps others from writing its checkpoints."""
 
     @abstractmethod
     def enqueue(self, db: Connection, run: Run) -> None:
-        """Is called in the transaction that admits `run`."""
+        """Records whatever gets the run executed, in the transaction that admits it."""
 
     @abstractmethod
     def dispatch(self, run: Run, claim: Claim | None = None) -> None:
-        """Is called once that transaction has committed."""
+        """Sets the run going, once that transaction has committed."""
 
     @abstractmethod
     def signal(self, run: Run) -> None:
-        """Pass on the stop that the database has recorded for `run`."""
+        """Passes on the stop that the database has recorded for a run."""
 
     @abstractmethod
     async def recover(self) -> None:
-        """Take up every unfinished run that nothing is going to work on."""
+        """Takes up every unfinished run that nothing is going to work on."""
 
     @property
     def is_draining(self) -> bool:
         return self._draining is not None
 
-    async def drain(self, seconds: float) -> None:
-        """Give runs `seconds` to finish, and set the rest aside for another start or another node."""
-        self._draining = self._draining or asyncio.create_task(self._drain(seconds))
+    async def drain(self) -> None:
+        """Gives runs `runs.drain_seconds` to finish, and suspends the rest for another start or node."""
+        self._draining = self._draining or asyncio.create_task(self._drain())
         await self._draining
 
-    async def _drain(self, seconds: float) -> None:
+    async def _drain(self) -> None:
         if tasks := [handle.task for handle in self._handles.values()]:
-            await asyncio.wait(tasks, timeout=seconds)
+            await asyncio.wait(tasks, timeout=self._config.settings.runs.drain_seconds)
             for run_id in self._handles:
                 self._abort(run_id, StopReason.SHUTDOWN)
             await asyncio.wait(tasks, timeout=_STOP_SECONDS)
@@ -96,7 +97,7 @@ class Dispatcher(ABC):
         log = self._bridge.open(run_id)
         self.waiting_for_space.discard(run_id)
 
-        async def work_and_let_go() -> None:
+        async def work_and_release() -> None:
             try:
                 await work(log, abort)
             except UnavailableError as error:
@@ -107,21 +108,43 @@ class Dispatcher(ABC):
                 logger.exception("Run %s could not be recorded, and will be taken up again.", run_id)
             finally:
                 del self._handles[run_id]
-                self._bridge.let_go(run_id)
+                self._bridge.release(run_id)
 
-        self._handles[run_id] = _Handle(asyncio.create_task(work_and_let_go(), context=Context()), abort)
+        self._handles[run_id] = _Handle(asyncio.create_task(work_and_release(), context=Context()), abort)
         return self._handles[run_id].task
 
     def _abort(self, run_id: str, reason: StopReason) -> None:
         if (handle := self._handles.get(run_id)) and not handle.abort.done():
             handle.abort.set_result(reason)
 
+    async def _claim_within_limit(
+        self, actor_id: str, abort: Abort, claim: Callable[[], Awaitable[Claim | None]]
+    ) -> Claim | None:
+        """Calls `claim` until the actor has room for one more active run.
+
+        An actor's waiting runs take turns at trying, so that a thousand load the database no more than one.
+        """
+
+        async def next_turn() -> None:
+            async with self._retry_turns.setdefault(actor_id, asyncio.Lock()):
+                await asyncio.sleep(_RETRY_SECONDS)
+
+        while True:
+            if abort.done() and not abort.result().by_user:
+                raise UnavailableError("This process is not going to run it.")
+            try:
+                return await claim()
+            except LimitError:
+                either: list[asyncio.Future[Any]] = [turn := asyncio.create_task(next_turn()), abort]
+                await asyncio.wait(either, return_when="FIRST_COMPLETED")
+                turn.cancel()
+
 
 class TaskDispatcher(Dispatcher):
-    """For a server that is alone: each run is a task in this process."""
+    """The dispatcher of a single server: each run is a task in this process."""
 
-    def __init__(self, worker: Worker, database: Database, bridge: StreamBridge) -> None:
-        super().__init__(worker, database, bridge)
+    def __init__(self, config: LiveConfig, worker: Worker, database: Database, bridge: StreamBridge) -> None:
+        super().__init__(config, worker, database, bridge)
         self._turns: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
         self._delayed: set[str] = set()
 
@@ -129,7 +152,7 @@ class TaskDispatcher(Dispatcher):
         return self._turns.setdefault(thread_id, asyncio.Lock())
 
     def enqueue(self, db: Connection, run: Run) -> None:
-        """The run's own row is all that `recover` needs."""
+        """Does nothing: the run's own row is all that `recover` needs."""
 
     def dispatch(self, run: Run, claim: Claim | None = None) -> None:
         if run.run_id not in self._handles and not self.is_draining:
@@ -148,10 +171,10 @@ class TaskDispatcher(Dispatcher):
         for run in await self._database.read(runs.all_active):
             self.dispatch(run)
 
-    async def _drain(self, seconds: float) -> None:
+    async def _drain(self) -> None:
         for run_id in self._delayed:
             self._abort(run_id, StopReason.SHUTDOWN)
-        await super()._drain(seconds)
+        await super()._drain()
 
     async def _work(self, run: Run, claim: Claim | None, log: RunLog, abort: Abort) -> None:
         if run.due_at:
@@ -159,8 +182,15 @@ class TaskDispatcher(Dispatcher):
                 return
             run = released
         async with self.hold(run.thread_id):
-            if not (abort.done() and abort.result() is StopReason.SHUTDOWN):
-                await self._worker.execute(run, claim, log, abort)
+            if abort.done() and abort.result() is StopReason.SHUTDOWN:
+                return
+            if claim := claim or await self._claim_within_limit(
+                run.actor_id, abort, partial(self._claim, run)
+            ):
+                await self._worker.execute(claim, log, abort)
+
+    async def _claim(self, run: Run) -> Claim | None:
+        return await self._database.write(lifecycle.claim, run, self._config.settings.limits)
 
     async def _once_due(self, run: Run, due_at: datetime, abort: Abort) -> Run | None:
         self._delayed.add(run.run_id)
@@ -173,12 +203,16 @@ class TaskDispatcher(Dispatcher):
 
 @dataclass(frozen=True)
 class Coordination:
+    """The parts that differ between a single server and a node of a cluster."""
+
     bridge: StreamBridge
     dispatcher: Dispatcher
-    alone: AdvisoryLock
+    advisory_lock: AdvisoryLock
     working: Callable[[], AbstractAsyncContextManager[None]]  # Within it, the process takes on runs.
 
     @classmethod
-    def for_one_process(cls, settings: Settings, database: Database, worker: Worker) -> Self:
-        bridge = StreamBridge(settings.stream_bridge)
-        return cls(bridge, TaskDispatcher(worker, database, bridge), lambda _: nullcontext(), nullcontext)
+    def for_one_process(cls, config: LiveConfig, database: Database, worker: Worker) -> Self:
+        bridge = MemoryBridge(config.settings.stream_bridge)
+        return cls(
+            bridge, TaskDispatcher(config, worker, database, bridge), lambda _: nullcontext(), nullcontext
+        )

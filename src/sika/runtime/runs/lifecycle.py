@@ -1,22 +1,23 @@
 """The transactions in the life of a run. Each changes the run and its thread together."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from datetime import datetime
-from typing import Self
+from typing import Any, Self
 
 from langchain_core.messages import BaseMessage
 from langgraph.types import StateSnapshot
 from sqlalchemy import Connection
 
+from sika.auth.principal import Principal
 from sika.config.settings import LimitSettings
-from sika.errors import ConflictError, InvalidInputError
+from sika.errors import ConflictError, ForbiddenError, InvalidInputError
 from sika.runtime import wire
-from sika.runtime.graph_user import recalled
-from sika.runtime.runs.limits import require_room_for, require_tokens, tokens_left
+from sika.runtime.runs.limits import lock_limits, require_room, require_tokens
 from sika.runtime.runs.request import RunRequest
 from sika.runtime.threads import transcript
-from sika.storage import runs, threads, usage, users
+from sika.storage import jobs, runs, threads, usage
 from sika.storage.records import (
     Json,
     Run,
@@ -25,13 +26,20 @@ from sika.storage.records import (
     Thread,
     ThreadStatus,
     TitleSource,
-    User,
     Visibility,
+    combined_usage,
     now,
 )
 
+WEBHOOK_JOB = "webhook"
 ROLLED_BACK = wire.error(
     "RunRolledBack", "The run was cancelled, and the thread is as it was before it.", "rolled_back"
+)
+_SKIPPED = wire.error(
+    "ThreadPaused",
+    "This was sent before the question that the thread now waits on, so it was not run. "
+    "Answer the question, and then send it again.",
+    "thread_paused",
 )
 
 
@@ -63,6 +71,8 @@ class StateSummary:
 
 @dataclass(frozen=True)
 class Outcome:
+    """How an attempt ended. With the status `pending` the run is suspended, and a later attempt goes on."""
+
     status: RunStatus
     stop_reason: StopReason | None = None
     error: Json | None = None
@@ -72,15 +82,18 @@ class Outcome:
 
 @dataclass(frozen=True)
 class Claim:
+    """The right to make one attempt at a run."""
+
     run: Run
-    user: User
+    actor: Principal
     title: str | None
-    tokens_left: int | None
     queued_at: datetime | None = None  # if it did not begin at its admission
 
 
 @dataclass(frozen=True)
 class Admission:
+    """What has to be passed to the dispatcher once a run's admission has committed."""
+
     run: Run
     displaced: list[Run]  # the earlier runs that its strategy asked to stop
     claim: Claim | None  # On an idle thread the run begins at once, which saves a transaction.
@@ -88,12 +101,15 @@ class Admission:
 
 def admit(
     db: Connection,
-    user: User,
+    actor: Principal,
     run: Run,
-    request: RunRequest,
     create_as: Visibility | None,
     limits: LimitSettings,
+    *,
+    input_may_answer: bool = False,
 ) -> Admission:
+    """Stores a new run, at the back of its thread's queue. Raises if the thread or a limit rules it out."""
+    lock_limits(db, run.actor_id)
     if create_as:
         thread = threads.create(
             db, run.owner_id, run.thread_id, run.metadata, reuse=True, visibility=create_as
@@ -102,22 +118,23 @@ def admit(
         thread = threads.get(db, run.owner_id, run.thread_id, lock=True)
     is_busy, stopped = thread.status is ThreadStatus.BUSY, []
     if is_busy:
-        _require_room_on(db, thread, run, request)
+        _require_room_on(db, thread, run)
     else:
-        _require_something_to_do(thread, request)
+        _require_something_to_do(thread, run)
     if run.multitask_strategy in ("interrupt", "rollback"):
         reason = StopReason(run.multitask_strategy)
         stopped = [_stop(db, earlier, reason) for earlier in runs.active(db, thread.thread_id)]
-
     run = replace(run, position=thread.run_count + 1)
     begins = not (is_busy or run.due_at)
     if begins:
         run = replace(run, status=RunStatus.RUNNING, attempt=1, started_at=run.created_at)
-    require_room_for(db, run, limits)
-    allowance = require_tokens(db, run.owner_id, limits)
+    elif input_may_answer:
+        run = replace(run, seen_interrupts=thread.open_interrupt_ids)
+    require_room(db, run.actor_id, run.status, limits)
+    require_tokens(db, run.actor_id, limits)
     runs.insert(db, run)
     _note_on_thread(db, thread, run)
-    return Admission(run, stopped, Claim(run, user, thread.title, allowance) if begins else None)
+    return Admission(run, stopped, Claim(run, actor, thread.title) if begins else None)
 
 
 def _note_on_thread(db: Connection, thread: Thread, run: Run) -> None:
@@ -126,7 +143,8 @@ def _note_on_thread(db: Connection, thread: Thread, run: Run) -> None:
     threads.update(db, thread, run_count=run.position, metadata=metadata, **queued)
 
 
-def _require_room_on(db: Connection, thread: Thread, run: Run, request: RunRequest) -> None:
+def _require_room_on(db: Connection, thread: Thread, run: Run) -> None:
+    request = RunRequest.of(run)
     if run.multitask_strategy == "reject":
         raise ConflictError(
             f"Thread '{thread.thread_id}' already has a run. Wait for it, cancel it, "
@@ -143,7 +161,7 @@ def _require_room_on(db: Connection, thread: Thread, run: Run, request: RunReque
 
 
 def release(db: Connection, run: Run) -> Run | None:
-    """A delayed run joins the back of its thread's queue, unless it has ended meanwhile."""
+    """Puts a delayed run at the back of its thread's queue, unless it has ended meanwhile."""
     thread = threads.lock_by_id(db, run.thread_id)
     waiting = next((found for found in runs.active(db, run.thread_id) if found.run_id == run.run_id), None)
     if thread and waiting and waiting.due_at:
@@ -152,14 +170,16 @@ def release(db: Connection, run: Run) -> Run | None:
     return waiting
 
 
-def _require_something_to_do(thread: Thread, request: RunRequest) -> None:
-    if request.input is None and thread.graph_id is None:
+def _require_something_to_do(thread: Thread, run: Run) -> None:
+    request, open_ids = RunRequest.of(run), thread.open_interrupt_ids
+    if run.is_unattended and open_ids:
+        raise ConflictError(f"Thread '{thread.thread_id}' is waiting for a person's answer.")
+    if thread.graph_id is None and request.input is None and (request.resumes or not request.command):
         raise InvalidInputError("input", "a thread's first run needs an input; there is nothing to resume")
     if not request.resumes or request.checkpoint_id:
         return
     if not thread.paused:
         raise ConflictError(f"command.resume: thread '{thread.thread_id}' is not waiting for an answer.")
-    open_ids = [found["id"] for found in thread.open_interrupts]
     if unknown := [id_ for id_ in request.answered_ids if id_ not in open_ids]:
         raise ConflictError(f"command.resume: the interrupt '{unknown[0]}' is not open.")
     if len(open_ids) > 1 and not request.answered_ids:
@@ -169,36 +189,68 @@ def _require_something_to_do(thread: Thread, request: RunRequest) -> None:
 
 
 def claim(db: Connection, run: Run, limits: LimitSettings) -> Claim | None:
-    """Begin an attempt, unless the run is over or it is not its turn."""
-    threads.lock(db, run.thread_id)
-    if (head := runs.at_head(db, run)) is None:
+    """Begins an attempt. None if the run is over, is skipped, or does not have the turn.
+
+    Raises LimitError while the actor has too many active runs. The caller then tries again.
+    """
+    lock_limits(db, run.actor_id)
+    thread = threads.lock_by_id(db, run.thread_id)
+    if thread is None or (head := runs.at_head(db, run)) is None:
         return None
-    run = head[0]
-    run = runs.update(
+    (run, others_wait), stop_reason = head, head[0].stop_reason
+    if stop_reason in (StopReason.SHUTDOWN, StopReason.LOST_OWNERSHIP):
+        stop_reason = None
+    if stop_reason is None and not run.attempt and _must_yield_to_question(thread, run):
+        _skip(db, thread, run, others_wait)
+        return None
+    if stop_reason is None and run.status is RunStatus.PENDING:
+        # The runs of a disabled account are being cancelled, and have to begin in order to end.
+        with suppress(ForbiddenError):
+            require_room(db, run.actor_id, RunStatus.RUNNING, limits)
+    begun = runs.update(
         db,
         run,
         status=RunStatus.RUNNING,
         attempt=run.attempt + 1,
         started_at=run.started_at or now(),
-        stop_reason=None
-        if run.stop_reason in (StopReason.SHUTDOWN, StopReason.LOST_OWNERSHIP)
-        else run.stop_reason,
+        stop_reason=stop_reason,
     )
-    return replace(claim_of(db, run, limits), queued_at=head[0].updated_at)
+    return replace(claim_of(db, begun), queued_at=run.updated_at)
 
 
-def claim_of(db: Connection, run: Run, limits: LimitSettings) -> Claim:
-    return Claim(
-        run,
-        recalled(users.get(db, run.owner_id), run.visitor),
-        threads.title_of(db, run.thread_id),
-        tokens_left(db, run.owner_id, limits),
-    )
+def claim_of(db: Connection, run: Run) -> Claim:
+    """Loads what the attempt needs that has already been begun on `run`."""
+    return Claim(run, Principal.load(db, run.actor_id, run.actor_claims), threads.title_of(db, run.thread_id))
+
+
+def _must_yield_to_question(thread: Thread, run: Run) -> bool:
+    """Whether the run would answer or drop a question that its sender has not seen."""
+    if run.is_unattended:
+        return bool(thread.open_interrupts)
+    # A sender who stops the earlier run means to drop its question too.
+    return run.multitask_strategy in ("enqueue", "reject") and run.was_sent_before(thread.open_interrupt_ids)
+
+
+def _skip(db: Connection, thread: Thread, run: Run, others_wait: bool) -> None:
+    """Ends a run unstarted, and gives the thread back to the assistant that asked the question."""
+    _end(db, run, status=RunStatus.ERROR, error=_SKIPPED)
+    if not others_wait and (asker := runs.latest(db, thread.thread_id)):
+        metadata = thread.metadata | {"graph_id": asker.graph_id, "assistant_id": asker.assistant_id}
+        thread = threads.update(db, thread, metadata=metadata, graph_id=asker.graph_id)
+    _settle(db, thread, None, run_id=None, busy=others_wait, failed=False)
+
+
+def _end(db: Connection, run: Run, **changes: Any) -> Run:
+    """Gives a run its final status, and records the job for its webhook."""
+    if run.kwargs.get("webhook"):
+        jobs.add_for_run(db, WEBHOOK_JOB, run, {})
+    return runs.update(db, run, **changes)
 
 
 def cancel(
     db: Connection, owner_id: str, thread_id: str, run_id: str, reason: StopReason, why: str | None = None
 ) -> Run:
+    """Asks a run to stop, or ends it at once if it has not had its turn."""
     threads.lock(db, thread_id)
     run = runs.get(db, owner_id, thread_id, run_id)
     if not run.status.is_active:
@@ -214,12 +266,10 @@ def _stop(db: Connection, run: Run, reason: StopReason) -> Run:
 
 
 def _end_unstarted(db: Connection, run: Run, reason: StopReason) -> Run:
-    """Delayed or behind another run, it has touched nothing, and the thread's status stays."""
+    """Ends a run that is delayed or behind another. It has touched nothing, so the thread's status stays."""
     if StopReason.ROLLBACK in (reason, run.stop_reason):
-        return runs.update(
-            db, run, status=RunStatus.ERROR, stop_reason=StopReason.ROLLBACK, error=ROLLED_BACK
-        )
-    return runs.update(db, run, status=RunStatus.INTERRUPTED, stop_reason=reason)
+        return _end(db, run, status=RunStatus.ERROR, stop_reason=StopReason.ROLLBACK, error=ROLLED_BACK)
+    return _end(db, run, status=RunStatus.INTERRUPTED, stop_reason=reason)
 
 
 def _ask_to_stop(db: Connection, run: Run, reason: StopReason) -> Run:
@@ -227,25 +277,25 @@ def _ask_to_stop(db: Connection, run: Run, reason: StopReason) -> Run:
 
 
 def finish(db: Connection, attempt: Run, outcome: Outcome) -> Run | None:
-    """Record how an attempt ended. None means that a rollback came in meanwhile, and has to be done first."""
+    """Records how an attempt ended. None means that a rollback came in meanwhile, and must be done first."""
     thread = threads.lock_by_id(db, attempt.thread_id)
     head = runs.at_head(db, attempt)
     if not thread or not head or head[0].attempt != attempt.attempt:
         return replace(attempt, stop_reason=StopReason.LOST_OWNERSHIP)
     run, others_wait = head
-    spent = usage.combined([*run.usage, *outcome.usage])
-    is_set_aside = outcome.status is RunStatus.PENDING
+    spent = combined_usage([*run.usage, *outcome.usage])
+    is_suspended = outcome.status is RunStatus.PENDING
     owes_rollback = run.stop_reason is StopReason.ROLLBACK and outcome.stop_reason is not StopReason.ROLLBACK
-    if owes_rollback and not is_set_aside:
+    if owes_rollback and not is_suspended:
         return None
-    usage.add(db, run.owner_id, usage.combined(outcome.usage))
-    if is_set_aside:
+    usage.add_to_day(db, run.actor_id, combined_usage(outcome.usage))
+    if is_suspended:
         return runs.update(
             db, run, status=outcome.status, stop_reason=run.stop_reason or outcome.stop_reason, usage=spent
         )
     failed = outcome.error is not None and outcome.error is not ROLLED_BACK
     _settle(db, thread, outcome.state, run_id=run.run_id, busy=others_wait, failed=failed)
-    return runs.update(
+    return _end(
         db,
         run,
         status=outcome.status,
@@ -257,6 +307,7 @@ def finish(db: Connection, attempt: Run, outcome: Outcome) -> Run | None:
 
 
 def state_updated(db: Connection, thread_id: str, graph_id: str, state: StateSummary) -> None:
+    """Brings a thread's row and message index up to date after an edit of its state."""
     if thread := threads.lock_by_id(db, thread_id):
         thread = threads.update(db, thread, graph_id=thread.graph_id or graph_id)
         _settle(db, thread, state, run_id=None, busy=thread.status is ThreadStatus.BUSY, failed=False)
@@ -271,6 +322,7 @@ def _settle(
     busy: bool,
     failed: bool,
 ) -> None:
+    """Sets a thread's status, pause, title and message index from its newest state."""
     paused, interrupts, graph_id = thread.paused, thread.interrupts, thread.graph_id
     if state and not state.checkpoint_id and not busy:
         graph_id = None  # Its first run was rolled back.
@@ -304,19 +356,20 @@ def _title(thread: Thread, state: StateSummary | None) -> Json:
     )
 
 
-def mark_deleted(db: Connection, owner_id: str, thread_id: str) -> tuple[Thread, list[Run]]:
-    """Hide the thread, so that it takes no more runs, and ask those that it has to stop."""
-    thread = threads.update(
-        db, threads.get(db, owner_id, thread_id, lock=True), visibility=Visibility.DELETED
-    )
-    return thread, [_stop(db, run, StopReason.INTERRUPT) for run in runs.active(db, thread_id)]
+def mark_deleted(db: Connection, seen: Thread) -> list[Run]:
+    """Hides a thread, so that it takes no more runs. Returns those that it has, which are asked to stop."""
+    thread = threads.lock_by_id(db, seen.thread_id)
+    if thread is None or thread.owner_id != seen.owner_id:
+        return []
+    threads.update(db, thread, visibility=Visibility.DELETED)
+    return [_stop(db, run, StopReason.INTERRUPT) for run in runs.active(db, thread.thread_id)]
 
 
 def closing_events(run: Run) -> list[tuple[str, Json]]:
-    """How a run's stream ends. A rollback was asked for, so clients are not made to raise it as an error."""
+    """The last events of a run's stream. A rollback was asked for, so it is not sent as an error."""
     if run.status.is_active:
         return []
-    if run.error and run.error["name"] == ROLLED_BACK["name"]:
+    if run.error and run.error.get("code") == ROLLED_BACK["code"]:
         return [("end", {"run_id": run.run_id, "status": "rollback"})]
     end: tuple[str, Json] = ("end", {"run_id": run.run_id, "status": run.status})
     return [("error", run.error), end] if run.error else [end]

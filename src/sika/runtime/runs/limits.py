@@ -1,7 +1,4 @@
-"""What one user may use of the server.
-
-Counts the tokens of every model call inside a run, streamed or not, and holds it to its budget.
-"""
+"""What one user may use of the server, and the counting of tokens. Every limit follows a run's actor."""
 
 import asyncio
 from collections import Counter
@@ -16,13 +13,16 @@ from langchain_core.messages import AIMessage, AIMessageChunk, BaseMessage
 from langchain_core.outputs import ChatGeneration, LLMResult
 from sqlalchemy import Connection
 
+from sika.concurrency import is_running_on
 from sika.config.live import LiveConfig
 from sika.config.settings import LimitSettings
 from sika.errors import ForbiddenError, LimitError
 from sika.models import tokens
 from sika.models.failures import may_have_been_billed
 from sika.storage import runs, usage
-from sika.storage.records import Json, Run, RunStatus
+from sika.storage.database import Database
+from sika.storage.records import Json, Run, RunStatus, total_usage
+from sika.storage.sql import lock_name
 
 
 class BudgetSpentError(LimitError):
@@ -32,11 +32,17 @@ class BudgetSpentError(LimitError):
         )
 
 
-def require_room_for(db: Connection, run: Run, limits: LimitSettings) -> None:
+def lock_limits(db: Connection, actor_id: str) -> None:
+    """Keeps other transactions from using the same share of a limit. It comes before a thread's lock."""
+    lock_name(db, f"limits of {actor_id}")
+
+
+def require_room(db: Connection, actor_id: str, status: RunStatus, limits: LimitSettings) -> None:
+    """Raises unless the user may have one more run that is running, or one more that is pending."""
     kind, limit = (
-        ("active", limits.active_runs) if run.status is RunStatus.RUNNING else ("queued", limits.queued_runs)
+        ("active", limits.active_runs) if status is RunStatus.RUNNING else ("queued", limits.queued_runs)
     )
-    if (load := runs.load_of(db, run.owner_id, run.status)) is None:
+    if (load := runs.load_of(db, actor_id, status)) is None:
         raise ForbiddenError("This account is disabled.")
     if load >= limit:
         raise LimitError(
@@ -44,34 +50,35 @@ def require_room_for(db: Connection, run: Run, limits: LimitSettings) -> None:
         )
 
 
-def tokens_left(db: Connection, owner_id: str, limits: LimitSettings) -> int | None:
-    return limits.daily_tokens and limits.daily_tokens - usage.spent_today(db, owner_id)
-
-
-def require_tokens(db: Connection, owner_id: str, limits: LimitSettings) -> int | None:
-    if (left := tokens_left(db, owner_id, limits)) is not None and left <= 0:
-        raise BudgetSpentError
-    return left
+def require_tokens(
+    db: Connection, user_id: str, limits: LimitSettings, run_id: str = "", used: int = 0
+) -> None:
+    """Raises if today's budget is spent, counting what running runs have reserved. `run_id` has `used`."""
+    if limits.daily_tokens:
+        # In this order, a run that ends in between counts twice rather than not at all.
+        spent = used + runs.reserved_tokens(db, user_id, run_id) + usage.spent_today(db, user_id)
+        if spent >= limits.daily_tokens:
+            raise BudgetSpentError
 
 
 class OpenStreams:
-    """Counts the responses that stay open: streams, waits and joins."""
+    """Counts each user's responses that stay open: streams, waits and joins."""
 
     def __init__(self, config: LiveConfig) -> None:
         self._config = config
         self._open: Counter[str] = Counter()
 
     @contextmanager
-    def one_more(self, owner_id: str) -> Iterator[None]:
-        if self._open[owner_id] >= (limit := self._config.settings.limits.open_streams):
+    def one_more(self, user_id: str) -> Iterator[None]:
+        if self._open[user_id] >= (limit := self._config.settings.limits.open_streams):
             raise LimitError(
                 f"You have {limit} streams open, which is the limit (limits.open_streams). Close one."
             )
-        self._open[owner_id] += 1
+        self._open[user_id] += 1
         try:
             yield
         finally:
-            self._open[owner_id] -= 1
+            self._open[user_id] -= 1
 
 
 @dataclass(frozen=True)
@@ -81,7 +88,7 @@ class _Call:
     messages: Sequence[BaseMessage]
     tools: Sequence[Any]
 
-    def spent(self, reply: BaseMessage | None, *, is_whole: bool) -> Json:
+    def spent(self, reply: BaseMessage | None = None, *, is_whole: bool = False) -> Json:
         """What the provider reported, or an estimate: hanging up before the report must not be free."""
         reply = reply or AIMessage("")
         entry = usage.of_reply(reply, self.model, self.caller)
@@ -97,22 +104,26 @@ class _Call:
 
 
 class Meter(BaseCallbackHandler):
+    """Counts the tokens of every model call in one attempt, whether it streams or not."""
+
     run_inline = True
     ignore_chain = True
     raise_error = True
 
-    def __init__(self, tokens_left: int | None, on_first_token: Callable[[], None]) -> None:
+    def __init__(self, on_first_token: Callable[[], None]) -> None:
         self._on_first_token: Callable[[], None] | None = on_first_token
-        self._tokens_left = tokens_left
         self._entries: list[Json] = []
         self._calls: dict[UUID, _Call] = {}  # unfinished
         self._loop = asyncio.get_running_loop()
         self.callers: dict[UUID, asyncio.Task[Any]] = {}  # the task that waits for each unfinished call
 
-    @property
-    def entries(self) -> list[Json]:
-        """With the calls that never ended: LangChain does not report every one that is cancelled."""
-        return [*self._entries, *(call.spent(None, is_whole=False) for call in self._calls.values())]
+    def entries(self, without: UUID | None = None) -> list[Json]:
+        """The usage so far, with unfinished calls: LangChain does not report each one that is cancelled."""
+        return [*self._entries, *(call.spent() for id_, call in self._calls.copy().items() if id_ != without)]
+
+    def forget(self, call_id: UUID) -> _Call | None:
+        self.callers.pop(call_id, None)
+        return self._calls.pop(call_id, None)
 
     def on_chat_model_start(
         self,
@@ -124,37 +135,61 @@ class Meter(BaseCallbackHandler):
         metadata: Json | None = None,
         **kwargs: Any,
     ) -> None:
-        if self._tokens_left is not None and usage.total(self._entries)["total_tokens"] >= self._tokens_left:
-            raise BudgetSpentError
         agent = usage.SUBAGENT if (metadata or {}).get(usage.SUBAGENT_MARK) else usage.LEAD_AGENT
         caller = usage.MIDDLEWARE if usage.AUXILIARY_TAG in (tags or ()) else agent
         tools = (kwargs.get("invocation_params") or {}).get("tools") or ()
         self._calls[run_id] = _Call(usage.model_of(metadata), caller, messages[0], tools)
-        if task := asyncio._get_running_loop() is self._loop and asyncio.current_task():
+        if task := is_running_on(self._loop) and asyncio.current_task():
             self.callers[run_id] = task
 
     def on_llm_new_token(self, token: Any, *, chunk: Any = None, run_id: UUID, **kwargs: Any) -> None:
-        if self._on_first_token and self._is_seen(run_id) and (token or _has_more_than_text(chunk)):
+        call = self._calls.get(run_id)
+        # A summary streams too, but not to the user.
+        is_seen = call and call.caller != usage.MIDDLEWARE
+        if self._on_first_token and is_seen and (token or _has_output(getattr(chunk, "message", None))):
             self._on_first_token()
             self._on_first_token = None
 
-    def _is_seen(self, call_id: UUID) -> bool:
-        """A summary or a title streams too, but not to the user."""
-        return call_id in self._calls and self._calls[call_id].caller != usage.MIDDLEWARE
-
     def on_llm_error(self, error: BaseException, *, run_id: UUID, **kwargs: Any) -> None:
-        self.callers.pop(run_id, None)
-        call, partial = self._calls.pop(run_id, None), _reply_in(kwargs.get("response"))
-        if call and (
-            (isinstance(partial, AIMessageChunk) and tokens.has_output(partial))
-            or may_have_been_billed(error)
-        ):
-            self._entries.append(call.spent(partial, is_whole=False))
+        call, partial = self.forget(run_id), _reply_in(kwargs.get("response"))
+        if call and (_has_output(partial) or may_have_been_billed(error)):
+            self._entries.append(call.spent(partial))
 
     def on_llm_end(self, response: LLMResult, *, run_id: UUID, **kwargs: Any) -> None:
-        self.callers.pop(run_id, None)
-        if call := self._calls.pop(run_id, None):
+        if call := self.forget(run_id):
             self._entries.append(call.spent(_reply_in(response), is_whole=True))
+
+
+class Budget(BaseCallbackHandler):
+    """Refuses a model call once the actor's daily tokens are spent.
+
+    Before each call it reserves, in the database, what the attempt has used plus the call's estimated input.
+    So a user's runs share one budget, on whichever nodes they are. LangChain calls it in an OS thread.
+    """
+
+    raise_error = True
+    ignore_llm = ignore_chain = ignore_agent = ignore_retriever = ignore_retry = ignore_custom_event = True
+
+    def __init__(self, database: Database, run: Run, limits: LimitSettings, meter: Meter) -> None:
+        self._database = database
+        self._run = run
+        self._limits = limits
+        self._meter = meter
+
+    def on_chat_model_start(self, *_: Any, run_id: UUID, **__: Any) -> None:
+        run, meter = self._run, self._meter
+        used, wanted = (total_usage(meter.entries(without))["total_tokens"] for without in (run_id, None))
+
+        def reserve(db: Connection) -> None:
+            lock_limits(db, run.actor_id)
+            require_tokens(db, run.actor_id, self._limits, run.run_id, used)
+            runs.set_reserved_tokens(db, run.run_id, wanted)
+
+        try:
+            self._database.write_blocking(reserve)
+        except Exception:
+            meter.forget(run_id)  # The call is not made.
+            raise
 
 
 def _reply_in(response: LLMResult | None) -> BaseMessage | None:
@@ -162,7 +197,6 @@ def _reply_in(response: LLMResult | None) -> BaseMessage | None:
     return next((g.message for g in generations if isinstance(g, ChatGeneration)), None)
 
 
-def _has_more_than_text(chunk: Any) -> bool:
-    """Reasoning or a tool call. A reply's first chunk often has nothing but the role."""
-    message = getattr(chunk, "message", None)
-    return bool(getattr(message, "tool_call_chunks", None) or getattr(message, "additional_kwargs", None))
+def _has_output(message: object) -> bool:
+    """Whether a chunk has text, reasoning or a tool call. A reply's first often has nothing but the role."""
+    return isinstance(message, AIMessageChunk) and tokens.has_output(message)

@@ -1,7 +1,4 @@
-"""What a client asks of a run.
-
-The config and the runtime context that a run's graph is given.
-"""
+"""What a client asks of a run, and the config and context that its graph gets from that."""
 
 import dataclasses
 import re
@@ -9,12 +6,12 @@ from collections.abc import Mapping
 from typing import Any, Literal, Self
 
 from langchain_core.runnables import RunnableConfig
-from langgraph._internal._config import DEFAULT_RECURSION_LIMIT
-from langgraph._internal._constants import CONFIG_KEY_RESUME_MAP, CONFIG_KEY_RESUMING
+from langgraph.constants import END
 from langgraph.pregel import Pregel
 from langgraph.types import Command, Durability, Send
 from pydantic import BaseModel, ConfigDict, Field
 
+from sika.compat.langgraph import DEFAULT_RECURSION_LIMIT, RESUME_MAP_KEY, RESUMING_KEY
 from sika.config.settings import MultitaskStrategy, Settings
 from sika.errors import InvalidInputError
 from sika.runtime.graphs import Graph, GraphSource
@@ -76,7 +73,7 @@ class RunConfig(Strict):
 
 
 class RunRequest(Strict):
-    """Stored as the run's `kwargs`, so that a later attempt can do the same again."""
+    """What a run is to do. It is stored as the run's `kwargs`, so that a later attempt does the same."""
 
     input: Any = None
     command: RunCommand | None = None
@@ -98,7 +95,9 @@ class RunRequest(Strict):
 
     @property
     def recorded_modes(self) -> set[StreamMode]:
-        """Whoever joins a background run may want other modes than its creator named."""
+        """The modes that go into the log. Whoever joins a background run may want more than its creator
+        named.
+        """
         modes = {*self.stream_mode, *(_JOINABLE if self.background else ())}
         # These two are views of the same events.
         return modes | {"messages", "messages-tuple"} if modes & {"messages", "messages-tuple"} else modes
@@ -109,12 +108,12 @@ class RunRequest(Strict):
 
     @property
     def answered_ids(self) -> list[str]:
-        """LangGraph takes an object whose keys all look like interrupt ids as an answer for each."""
+        """The interrupts that are answered by id. LangGraph goes by whether all keys look like such ids."""
         resume = self.command and self.command.resume
         return [*resume] if isinstance(resume, dict) and all(map(_INTERRUPT_ID.fullmatch, resume)) else []
 
     def on_top_of(self, assistant: Assistant) -> Self:
-        """The run's own options win, wherever each of the two has put them."""
+        """Adds the assistant's options. The run's own win, wherever each of the two has put them."""
         if not (assistant.config or assistant.context):
             return self
         stored, own = (
@@ -133,31 +132,34 @@ class RunRequest(Strict):
 
     @property
     def has_resuming_parent(self) -> bool:
-        return self.config.configurable.get(CONFIG_KEY_RESUMING) is True and self.command is None
+        return self.config.configurable.get(RESUMING_KEY) is True and self.command is None
 
     def following_parent(self, thread: Thread) -> Self:
-        """A RemoteGraph whose parent resumes sends its first input again, with any answers in its config."""
+        """Turns the request of a RemoteGraph whose parent resumes into a resume.
+
+        Such a client sends its first input again, with any answers in its config.
+        """
         if not thread.paused:
             return self
-        given = self.config.configurable.get(CONFIG_KEY_RESUME_MAP)
+        given = self.config.configurable.get(RESUME_MAP_KEY)
         asked = {found["id"] for found in thread.open_interrupts}
         answers = {key: given[key] for key in asked & given.keys()} if isinstance(given, dict) else {}
         return self.model_copy(
             update={"input": None, "command": RunCommand(resume=answers) if answers else None}
         )
 
-    def answering(self, source: GraphSource, thread: Thread) -> Self:
+    def with_checked_answer(self, source: GraphSource, thread: Thread) -> Self:
         if not (self.command and self.resumes) or self.checkpoint_id:
             return self
         resume = source.check_resume(self.command.resume, thread.open_interrupts)
         return self.model_copy(update={"command": self.command.model_copy(update={"resume": resume})})
 
     def check(self, source: GraphSource, settings: Settings) -> None:
+        """Raises InvalidInputError for what the graph or the server's limits rule out."""
         source.check_options(self.config.configurable | self.context)
         # A RemoteGraph passes on its parent's limit, which is LangGraph's default if nobody chose one.
-        if (
-            asked := self.config.recursion_limit or 0
-        ) > settings.max_recursion_limit and asked != DEFAULT_RECURSION_LIMIT:
+        asked = self.config.recursion_limit or 0
+        if asked > settings.max_recursion_limit and asked != DEFAULT_RECURSION_LIMIT:
             raise InvalidInputError("config.recursion_limit", f"the limit is {settings.max_recursion_limit}")
         if self.input is not None:
             source.check_update(self.input, "input")
@@ -182,25 +184,25 @@ class RunRequest(Strict):
 def _require_nodes(graph: Graph, named: Mapping[str, Breakpoints]) -> None:
     for field, names in named.items():
         for name in names if isinstance(names, list) else ():
-            if name not in graph.nodes and name != "__end__":
+            if name not in graph.nodes and name != END:
                 raise InvalidInputError(field, f"the graph has no node '{name}'")
 
 
 class RunSpec(Strict):
-    """All that it takes to admit a run."""
+    """All that a front end says in order to start a run."""
 
     thread_id: str
     assistant_id: str
-    assistant_owner: str | None = None  # if an `Auth` handler lets the user run another's
     request: RunRequest
     metadata: Json = {}
     strategy: MultitaskStrategy | None = None
     create_as: Visibility | None = None  # for a thread that does not exist
     after_seconds: float = 0
+    is_unattended: bool = False  # Nobody is there to answer a question.
 
 
 def config_of(request: RunRequest, run: Run, base: RunnableConfig, settings: Settings) -> RunnableConfig:
-    """`base` is what any call on the run's thread gets."""
+    """Adds a run's own options to `base`, which is what any call on its thread gets."""
     ours = {"run_id": run.run_id, "assistant_id": run.assistant_id, "graph_id": run.graph_id}
     limit = settings.max_recursion_limit
     config: RunnableConfig = {
@@ -216,28 +218,18 @@ def config_of(request: RunRequest, run: Run, base: RunnableConfig, settings: Set
     return config
 
 
-def for_hosted(request: RunRequest, graph: Graph, config: RunnableConfig) -> RunnableConfig:
-    """Older graphs look for the context in `configurable`, and a graph may bring its own step limit."""
-    limit = request.config.recursion_limit or (graph.config or {}).get("recursion_limit")
-    return {
-        **config,
-        "configurable": config["configurable"] | without_reserved(request.context),
-        "recursion_limit": min(limit or config["recursion_limit"], config["recursion_limit"]),
-    }
-
-
 def context_of(request: RunRequest, run: Run, settings: Settings) -> Json:
     ours = {
         "thread_id": run.thread_id,
         "run_id": run.run_id,
-        "user_id": run.owner_id,
+        "user_id": run.actor_id,
         "app_config": settings,
     }
     return without_reserved(request.context) | ours
 
 
 def fitted_context(schema: Any, config: RunnableConfig, context: Json) -> Json:
-    """A class takes only its own fields. Older clients put them in `configurable`."""
+    """Fits a context to a graph's schema. A class takes only its fields, also from `configurable`."""
     if dataclasses.is_dataclass(schema):
         names = {field.name for field in dataclasses.fields(schema)}
     elif isinstance(schema, type) and issubclass(schema, BaseModel):

@@ -1,41 +1,39 @@
-"""One attempt at a run: streaming the graph, and saying how that ended.
-
-The one function that executes a run.
-"""
+"""Executes one attempt at a run: streams its graph, and records how that ended."""
 
 import asyncio
 import logging
 from collections.abc import AsyncGenerator
 from contextlib import aclosing
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, cast
 
+from langchain_core.callbacks import BaseCallbackHandler
 from langchain_core.runnables import RunnableConfig
 from langgraph.errors import ParentCommand
 
-from sika.concurrency import RECANCEL_SECONDS
+from sika.concurrency import RECANCEL_SECONDS, contain_exits
 from sika.config.live import LiveConfig
 from sika.config.settings import Settings
 from sika.errors import LostOwnershipError, OutageError, RunError, SikaError, UnavailableError
 from sika.runtime import wire
-from sika.runtime.graphs import GraphRegistry
+from sika.runtime.graphs import RUN_KEY, AttemptHooks, GraphRegistry
 from sika.runtime.runs import lifecycle
-from sika.runtime.runs.checkpoints import RunState
+from sika.runtime.runs.checkpoints import RunCheckpoints
 from sika.runtime.runs.lifecycle import ROLLED_BACK, Claim, Outcome, StateSummary
-from sika.runtime.runs.limits import Meter
-from sika.runtime.runs.request import RunRequest, fitted_context, for_hosted
+from sika.runtime.runs.limits import Budget, Meter
+from sika.runtime.runs.request import fitted_context, without_reserved
 from sika.runtime.streaming.log import RunLog, id_before
 from sika.runtime.streaming.recorder import Recorder
 from sika.runtime.threads import transcript
-from sika.storage.checkpoints import Checkpointer, RestorePoint
+from sika.storage.checkpoints import Checkpointer
 from sika.storage.database import Database
 from sika.storage.records import Fence, Run, RunStatus, StopReason
-from sika.telemetry.runs import RunTelemetry
 from sika.telemetry.service import Telemetry
 
 logger = logging.getLogger(__name__)
 
+# Is done when the attempt is to stop.
 Abort = asyncio.Future[StopReason]
 
 
@@ -47,31 +45,76 @@ class AttemptsExhaustedError(RunError):
         )
 
 
-class Attempt:
-    def __init__(
-        self,
-        claim: Claim,
-        start: RestorePoint,
-        log: RunLog,
-        graphs: GraphRegistry,
-        checkpointer: Checkpointer,
-        settings: Settings,
-        watch: RunTelemetry,
-    ) -> None:
-        self._run = run = claim.run
-        self._checkpointer = checkpointer
-        self._settings = settings
-        self._request = RunRequest.of(run)
-        self._state = RunState(claim, start, self._request, graphs, checkpointer, settings)
-        self._is_built_in = graphs.is_built_in(run.graph_id)
-        self.recorder = Recorder(log, self._request, claim.title, is_built_in=self._is_built_in)
-        self.meter = Meter(claim.tokens_left, watch.first_token)
-        self._callbacks = [self.meter, *watch.callbacks]
-        self._head: str | None = None
+@dataclass(frozen=True)
+class Worker:
+    """Executes runs, in the same way on a single server and on a node of a cluster."""
 
-    async def play(self, abort: Abort) -> Outcome:
+    _config: LiveConfig
+    _database: Database
+    _checkpointer: Checkpointer
+    _graphs: GraphRegistry
+    _telemetry: Telemetry
+
+    async def execute(self, claim: Claim, log: RunLog, abort: Abort) -> None:
+        """Makes the claimed attempt. The caller holds the run's thread, and closes the log afterwards."""
+        contain_exits()
+        run, settings, source = claim.run, self._config.settings, self._graphs[claim.run.graph_id]
+        checkpointer = self._checkpointer.behind(Fence(run.run_id, run.attempt))
+        before = await checkpointer.restore_point(
+            run.thread_id, run.run_id, run.kwargs.get("checkpoint_id") or "", is_retry=run.attempt > 1
+        )
+        checkpoints = RunCheckpoints(claim, before, self._graphs, checkpointer, settings)
+        hooks = source.attempt_hooks(without_reserved(checkpoints.request.context))
+        recorder = Recorder(log, checkpoints.request, hooks, partial(source.with_title, title=claim.title))
+        log.begin(id_before(run, run.attempt))
+        log.append("metadata", {"run_id": run.run_id, "thread_id": run.thread_id, "attempt": run.attempt})
+        with self._telemetry.watch(run, claim.queued_at or run.created_at) as watch:
+            meter = Meter(watch.first_token)
+            budget = (
+                [Budget(self._database, run, settings.limits, meter)] if settings.limits.daily_tokens else []
+            )
+            callbacks = [meter, *budget, *watch.callbacks]
+            attempt = _Attempt(settings, checkpointer, checkpoints, hooks, recorder, meter, callbacks)
+            outcome = await attempt.run(abort)
+            while (ended := await self._finish(run, replace(outcome, usage=meter.entries()))) is None:
+                outcome = await attempt.stopped(StopReason.ROLLBACK)
+            watch.ended(ended, meter.entries())
+        # Only now, so that a client who sees a pause or `end` reads the final state.
+        recorder.finish(ended)
+        for name, data in lifecycle.closing_events(ended):
+            log.append(name, data)
+
+    async def _finish(self, run: Run, outcome: Outcome) -> Run | None:
         try:
-            reason = self._run.stop_reason or await self._stream_until(abort)
+            return await self._database.write(lifecycle.finish, run, outcome)
+        except UnavailableError:
+            raise  # The sweep tries again.
+        except Exception as error:
+            # A state that cannot be indexed would fail every time, and keep the thread busy for good.
+            logger.exception("The result of run %s could not be stored.", run.run_id)
+            failure = wire.error(
+                type(error).__name__, f"The run's result could not be stored: {error}", "storage_failed"
+            )
+            failed = replace(outcome, status=RunStatus.ERROR, error=failure, state=None)
+            return await self._database.write(lifecycle.finish, run, failed)
+
+
+@dataclass
+class _Attempt:
+    """Streams a graph until it ends, fails or is stopped, and leaves its checkpoints in order."""
+
+    settings: Settings
+    checkpointer: Checkpointer
+    checkpoints: RunCheckpoints
+    hooks: AttemptHooks
+    recorder: Recorder
+    meter: Meter
+    callbacks: list[BaseCallbackHandler]
+    head: str | None = None  # the last checkpoint that the graph wrote
+
+    async def run(self, abort: Abort) -> Outcome:
+        try:
+            reason = self.checkpoints.run.stop_reason or await self._stream_until(abort)
             return await (self._completed() if reason is None else self.stopped(reason))
         except OutageError:
             raise
@@ -85,41 +128,42 @@ class Attempt:
             return await self._roll_back()
         if not reason.by_user and reason is not StopReason.TIMEOUT:
             return Outcome(RunStatus.PENDING, reason)
-        await self._state.reopen_questions()
-        await self._state.keep_what_was_seen(self.recorder.unfinished_answers)
+        await self.checkpoints.reopen_questions()
+        await self.hooks.on_stop(self.checkpoints)
         state = await self._announce_state()
         if reason is StopReason.INTERRUPT:
             return Outcome(RunStatus.INTERRUPTED, reason, state=state)
-        limit = self._settings.runs.timeout_seconds
+        limit = self.settings.runs.timeout_seconds
         message = f"The run took longer than {limit:g} seconds (runs.timeout_seconds)."
         return Outcome(RunStatus.TIMEOUT, reason, wire.error("RunTimeout", message, "run_timeout"), state)
 
     async def _stream_until(self, abort: Abort) -> StopReason | None:
-        limits = self._settings.runs
-        if self._run.attempt > limits.max_attempts:
-            await self._state.keep_what_was_seen(self.recorder.unfinished_answers)
-            raise AttemptsExhaustedError(self._run.attempt - 1)
-        if (beginning := await self._state.begin()) is None:
+        """Streams the graph to its end, or returns why it was stopped before."""
+        run, limits = self.checkpoints.run, self.settings.runs
+        if run.attempt > limits.max_attempts:
+            await self.hooks.on_stop(self.checkpoints)
+            raise AttemptsExhaustedError(run.attempt - 1)
+        if (start := await self.checkpoints.begin()) is None:
             return None
-        write_behind = self._request.durability != "sync"
-        async with self._checkpointer.lease(self._run.thread_id, write_behind=write_behind) as checkpointer:
-            config = self._state.config(checkpointer, beginning.fork_from)
-            streaming = asyncio.create_task(self._stream(beginning.graph_input, config))
+        write_behind = self.checkpoints.request.durability != "sync"
+        async with self.checkpointer.lease(run.thread_id, write_behind=write_behind) as checkpointer:
+            config = self.checkpoints.config(checkpointer, start.fork_from)
+            streaming = asyncio.create_task(self._stream(start.graph_input, config))
             either: list[asyncio.Future[Any]] = [streaming, abort]
             await asyncio.wait(either, timeout=limits.timeout_seconds, return_when="FIRST_COMPLETED")
             if streaming.done():
                 if streaming.cancelled():
                     raise RunError("A node of the graph raised CancelledError.", "graph_error")
                 streaming.result()
-                self._head = checkpointer.last_root_id
+                self.head = checkpointer.last_root_id
                 return None
-            await self._stop(streaming)
+            await self._cancel(streaming)
             return abort.result() if abort.done() else StopReason.TIMEOUT
 
-    async def _stop(self, streaming: asyncio.Task[None]) -> None:
-        """Waits for a tool that is slow to stop, but insists with a model call.
+    async def _cancel(self, streaming: asyncio.Task[None]) -> None:
+        """Cancels the graph and waits. A slow tool gets its time, but a model call is cancelled again.
 
-        On Python 3.11, the `wait_for` in a model's client swallows a stop that arrives together with a chunk.
+        On Python 3.11, the `wait_for` in a model's client swallows a cancellation that arrives with a chunk.
         """
         streaming.cancel()
         stopped = asyncio.gather(streaming, return_exceptions=True)
@@ -128,16 +172,18 @@ class Attempt:
                 caller.cancel()
 
     async def _stream(self, graph_input: Any, config: RunnableConfig) -> None:
-        request, recorder = self._request, self.recorder
-        async with self._state.graph("threads.create_run") as graph:
-            if not self._is_built_in:
-                config, recorder.output_channels = for_hosted(request, graph, config), graph.output_channels
+        request, recorder = self.checkpoints.request, self.recorder
+        async with self.checkpoints.graph("threads.create_run") as graph:
+            recorder.output_channels = graph.output_channels
+            config["configurable"] |= self.hooks.configurable | {RUN_KEY: self.checkpoints.run}
+            if not request.config.recursion_limit and (own := (graph.config or {}).get("recursion_limit")):
+                config["recursion_limit"] = min(own, config["recursion_limit"])
             stream = (
                 partial(graph.astream_events, version="v2") if recorder.wants_events else graph.astream
             )(
                 graph_input,
-                {**config, "callbacks": self._callbacks},
-                context=fitted_context(graph.context_schema, config, self._state.context),
+                {**config, "callbacks": self.callbacks},
+                context=fitted_context(graph.context_schema, config, self.checkpoints.context),
                 stream_mode=cast(Any, recorder.modes),
                 subgraphs=recorder.wants_subgraphs,
                 interrupt_before=request.interrupt_before,
@@ -146,26 +192,26 @@ class Attempt:
             )
             try:
                 async with aclosing(cast(AsyncGenerator[Any], stream)):
-                    await recorder.take_all(stream)
+                    await recorder.record_all(stream)
             except ParentCommand as raised:
                 recorder.hand_to_parent(raised.args[0])
 
     async def _completed(self) -> Outcome:
         values = self.recorder.values
-        if self.recorder.paused or values is None or self._request.command or not self._head:
-            state = StateSummary.of(await self._state.snapshot(), at_breakpoint=True)
+        if self.recorder.paused or values is None or self.checkpoints.request.command or not self.head:
+            state = StateSummary.of(await self.checkpoints.snapshot(), at_breakpoint=True)
         else:
-            state = StateSummary(transcript.messages_in(values), self._head, transcript.title_in(values))
+            state = StateSummary(transcript.messages_in(values), self.head, transcript.title_in(values))
         return Outcome(RunStatus.SUCCESS, state=state)
 
     async def _roll_back(self) -> Outcome:
         try:
-            await self._state.roll_back()
+            await self.checkpoints.roll_back()
             state = await self._announce_state(at_breakpoint=None)
         except OutageError:
             raise
         except Exception as cause:
-            logger.exception("Run %s could not be rolled back.", self._run.run_id)
+            logger.exception("Run %s could not be rolled back.", self.checkpoints.run.run_id)
             message = f"The run was cancelled, but the thread could not be restored: {cause}"
             return Outcome(
                 RunStatus.ERROR, StopReason.ROLLBACK, wire.error("RollbackFailed", message, "storage_failed")
@@ -173,76 +219,20 @@ class Attempt:
         return Outcome(RunStatus.ERROR, StopReason.ROLLBACK, ROLLED_BACK, state)
 
     async def _failed(self, error: Exception) -> Outcome:
-        expected = isinstance(error, SikaError)
-        logger.warning("Run %s failed: %s", self._run.run_id, error, exc_info=None if expected else error)
+        run, expected = self.checkpoints.run, isinstance(error, SikaError)
+        logger.warning("Run %s failed: %s", run.run_id, error, exc_info=None if expected else error)
         state = None
         try:
-            await self._state.reopen_questions()
-            snapshot = await self._state.made_readable(error)
-            if await self._state.keep_failed_step(snapshot, self.recorder.unfinished_answers):
-                snapshot = await self._state.snapshot()
+            await self.checkpoints.reopen_questions()
+            snapshot = await self.checkpoints.readable_snapshot(error)
+            if await self.hooks.on_failure(self.checkpoints, snapshot):
+                snapshot = await self.checkpoints.snapshot()
             state = StateSummary.of(snapshot)
         except Exception:
-            logger.exception("The state of thread %s could not be read.", self._run.thread_id)
+            logger.exception("The state of thread %s could not be read.", run.thread_id)
         return Outcome(RunStatus.ERROR, error=wire.failure(error), state=state)
 
     async def _announce_state(self, at_breakpoint: bool | None = False) -> StateSummary:
-        snapshot = await self._state.snapshot()
+        snapshot = await self.checkpoints.snapshot()
         self.recorder.record((), "values", snapshot.values)
         return StateSummary.of(snapshot, at_breakpoint=at_breakpoint)
-
-
-class Worker:
-    def __init__(
-        self,
-        config: LiveConfig,
-        database: Database,
-        checkpointer: Checkpointer,
-        graphs: GraphRegistry,
-        telemetry: Telemetry,
-    ) -> None:
-        self._config = config
-        self._database = database
-        self._checkpointer = checkpointer
-        self._graphs = graphs
-        self._telemetry = telemetry
-
-    async def execute(self, run: Run, claim: lifecycle.Claim | None, log: RunLog, abort: Abort) -> None:
-        """The caller holds the thread, and closes the log afterwards."""
-        if (
-            claim := claim or await self._database.write(lifecycle.claim, run, self._config.settings.limits)
-        ) is None:
-            return
-        run = claim.run
-        forked_from = run.kwargs.get("checkpoint_id") or ""
-        checkpointer = self._checkpointer.behind(Fence(run.run_id, run.attempt))
-        start = await checkpointer.restore_point(
-            run.thread_id, run.run_id, forked_from, is_retry=run.attempt > 1
-        )
-        log.begin(id_before(run, run.attempt))
-        log.append("metadata", {"run_id": run.run_id, "thread_id": run.thread_id, "attempt": run.attempt})
-
-        with self._telemetry.watch(run, claim.queued_at or run.created_at) as watch:
-            attempt = Attempt(claim, start, log, self._graphs, checkpointer, self._config.settings, watch)
-            outcome = await attempt.play(abort)
-            while (ended := await self._finish(run, replace(outcome, usage=attempt.meter.entries))) is None:
-                outcome = await attempt.stopped(StopReason.ROLLBACK)
-            watch.ended(ended, attempt.meter.entries)
-        # Only now, so that a client who sees a pause or `end` reads the final state.
-        attempt.recorder.finish(ended)
-        for name, data in lifecycle.closing_events(ended):
-            log.append(name, data)
-
-    async def _finish(self, run: Run, outcome: lifecycle.Outcome) -> Run | None:
-        try:
-            return await self._database.write(lifecycle.finish, run, outcome)
-        except UnavailableError:
-            raise  # The sweep tries again.
-        except Exception as error:
-            # A state that cannot be indexed would fail every time, and keep the thread busy for good.
-            logger.exception("The result of run %s could not be stored.", run.run_id)
-            failure = wire.error(
-                type(error).__name__, f"The run's result could not be stored: {error}", "storage_failed"
-            )
-            failed = replace(outcome, status=RunStatus.ERROR, error=failure, state=None)
-            return await self._database.write(lifecycle.finish, run, failed)

@@ -1,22 +1,18 @@
-"""The `messages` stream mode, where each event repeats its message so far. The log holds only the pieces.
-
-Reading a run from outside: its events as they come, or its result.
-
-Follows a thread from one run to the next, for the streams that stay open across runs.
-"""
+"""Readers of the runs' logs. Each is a cursor, and is told of any gap."""
 
 import asyncio
 from collections.abc import AsyncIterator, Awaitable, Callable, Collection, Iterator, Sequence
 from contextlib import suppress
+from dataclasses import dataclass
 from typing import Any, Literal
 
 from langchain_core.messages import AIMessageChunk, message_chunk_to_message
 from sqlalchemy import Connection
 
+from sika.auth.principal import Principal
 from sika.config.settings import MAX_ATTEMPTS
 from sika.errors import DiskFullError, InvalidInputError, NotFoundError, UnavailableError
 from sika.runtime import wire
-from sika.runtime.graph_user import own_id
 from sika.runtime.runs import lifecycle
 from sika.runtime.runs.dispatch import Dispatcher
 from sika.runtime.runs.request import RunRequest, StreamMode
@@ -25,57 +21,32 @@ from sika.runtime.streaming.recorder import STEP, event_name
 from sika.runtime.threads.state import ThreadStates
 from sika.storage import runs, threads, users
 from sika.storage.database import Database
-from sika.storage.records import Run, User
-
-
-async def with_whole_messages(
-    batches: AsyncIterator[list[Event]],
-    earlier: Callable[[], Awaitable[Sequence[Event]]],
-    *,
-    keep_chunks: bool,
-) -> AsyncIterator[list[Event]]:
-    """`earlier` gives the events that a reader who rejoins has had."""
-    so_far: dict[str, AIMessageChunk] = {}
-
-    def shown(event: Event) -> Iterator[Event]:
-        (message, metadata), namespace = event.data, event.namespace
-        if message["id"] not in so_far:
-            yield Event.of("messages/metadata", {message["id"]: {"metadata": metadata}}, 0, namespace)
-        if message["type"] != "AIMessageChunk":
-            yield Event.of("messages/complete", [message], event.event_id, namespace)
-            return
-        chunk = AIMessageChunk(**message)
-        whole = so_far[message["id"]] = so_far[message["id"]] + chunk if message["id"] in so_far else chunk
-        yield Event.of("messages/partial", [message_chunk_to_message(whole)], event.event_id, namespace)
-
-    for event in await earlier():
-        if event.mode == "messages":
-            list(shown(event))
-    async for batch in batches:
-        yield [
-            made
-            for event in batch
-            for made in ([*[event] * keep_chunks, *shown(event)] if event.mode == "messages" else [event])
-        ]
-
+from sika.storage.records import Run, Thread
 
 _ALWAYS_SENT = {"metadata", "command", "error", "end"}
 _FROM_THE_START = (None, "", "-", "-1", "0")
 _POLL_SECONDS = 0.2
+# How soon a silent stream notices that its thread is gone, or that its user is disabled.
+_RECHECK_SECONDS = 1
+
+ThreadStreamMode = Literal["run_modes", "lifecycle", "state_update"]
 
 
-class RunSetAsideError(UnavailableError):
+class RunSuspendedError(UnavailableError):
     """The run is unfinished and goes on later. Its readers must see a broken connection, not an end."""
 
 
+@dataclass(frozen=True)
 class RunFollower:
-    def __init__(
-        self, database: Database, states: ThreadStates, dispatcher: Dispatcher, bridge: StreamBridge
-    ) -> None:
-        self._database = database
-        self._states = states
-        self._dispatcher = dispatcher
-        self._bridge = bridge
+    """Reads a run from outside: its events as they come, or its result."""
+
+    _database: Database
+    _states: ThreadStates
+    _dispatcher: Dispatcher
+    _bridge: StreamBridge
+
+    def require_up(self) -> None:
+        self._bridge.require_up()
 
     async def latest_event_id(self, run: Run) -> str | None:
         return str(log.last_id) if (log := await self._bridge.find(run)) else None
@@ -83,7 +54,7 @@ class RunFollower:
     def events(
         self, run: Run, modes: Collection[StreamMode] = (), last_event_id: str | None = None
     ) -> AsyncIterator[list[Event]]:
-        """The events after `last_event_id`, each once, through to `end`."""
+        """Yields the events after `last_event_id` in batches, each once, through to `end`."""
         request = RunRequest.of(run)
         if missing := set(modes) - request.recorded_modes:
             raise InvalidInputError(
@@ -98,7 +69,7 @@ class RunFollower:
             found = log or await self._bridge.find(run)
             return found.through(parse_event_id(last_event_id)) if found else []
 
-        return with_whole_messages(events, earlier, keep_chunks="messages-tuple" in modes)
+        return _with_whole_messages(events, earlier, keep_chunks="messages-tuple" in modes)
 
     def all_events(self, run: Run) -> AsyncIterator[list[Event]]:
         names = {*_ALWAYS_SENT, STEP, "updates", *map(event_name, RunRequest.of(run).recorded_modes)}
@@ -108,6 +79,7 @@ class RunFollower:
         return run.status.is_active or await self._bridge.find(run) is not None
 
     async def ended(self, run: Run) -> Run:
+        """Waits for a run to end, and returns it as it is stored."""
         while run.status.is_active:
             log = await self._bridge.find(run)
             while log and not log.closed:
@@ -115,14 +87,14 @@ class RunFollower:
             run = await self._database.read(runs.get, run.owner_id, run.thread_id, run.run_id)
             if run.status.is_active:
                 if self._dispatcher.is_draining:
-                    raise RunSetAsideError("The server is shutting down. The run goes on when it is back.")
+                    raise RunSuspendedError("The server is shutting down. The run goes on when it is back.")
                 if run.run_id in self._dispatcher.waiting_for_space:
                     raise DiskFullError("the run was cut short. It goes on by itself once there is space")
                 await asyncio.sleep(_POLL_SECONDS)
         return run
 
     async def result(self, run: Run) -> Any:
-        """The final values, or the failure in the form that the SDKs raise."""
+        """Waits for the final values, or the failure in the form that the SDKs raise."""
         try:
             run = await self.ended(run)
         except (NotFoundError, DiskFullError) as error:
@@ -163,7 +135,7 @@ class RunFollower:
         yield await self._ending(run, told_gap=told_gap)
 
     async def _log_once_open(self, run: Run) -> RunLog | None:
-        """A run is in the database a moment before it is dispatched."""
+        """Waits for a run's log. A run is in the database a moment before it is dispatched."""
         log = None
         with suppress(NotFoundError):
             while not (log := await self._bridge.find(run)):
@@ -174,7 +146,7 @@ class RunFollower:
         return log
 
     async def _ending(self, run: Run, *, told_gap: bool) -> list[Event]:
-        """The end of a stream, from the database, when the log does not hold it."""
+        """Makes the end of a stream from the database, for when the log does not hold it."""
         try:
             run = await self.ended(run)
         except (NotFoundError, DiskFullError) as error:
@@ -193,7 +165,7 @@ class RunFollower:
 
 
 def parse_event_id(last_event_id: str | None) -> int:
-    """0 is before every event, and -1 is an id that was never ours."""
+    """Reads a `Last-Event-ID`. 0 is before every event, and -1 is an id that was never ours."""
     if last_event_id is None or last_event_id in _FROM_THE_START:
         return 0
     return (
@@ -214,42 +186,31 @@ def _missed(run: Run, log: RunLog, cursor: int) -> str | None:
     return "expired" if (cursor or log.start) < log.dropped_through else None
 
 
-ThreadStreamMode = Literal["run_modes", "lifecycle", "state_update"]
-
-# How soon a silent stream notices that its thread is gone, or that its user is disabled.
-_RECHECK_SECONDS = 1
-
-
+@dataclass(frozen=True)
 class ThreadFollower:
-    def __init__(
-        self,
-        database: Database,
-        states: ThreadStates,
-        follower: RunFollower,
-        dispatcher: Dispatcher,
-        bridge: StreamBridge,
-    ) -> None:
-        self._database = database
-        self._states = states
-        self._follower = follower
-        self._dispatcher = dispatcher
-        self._bridge = bridge
+    """Follows a thread from one run to the next, for the streams that stay open across runs."""
+
+    _database: Database
+    _states: ThreadStates
+    _follower: RunFollower
+    _dispatcher: Dispatcher
+    _bridge: StreamBridge
 
     async def runs(
-        self, user: User, thread_id: str, position: int, *, is_owed: bool = False
+        self, reader: Principal, owner_id: str, thread_id: str, position: int, *, is_owed: bool = False
     ) -> AsyncIterator[Run | None]:
-        """Each run from `position` on whose events can be had, and None whenever there is no more for now.
+        """Yields each run from `position` on whose events can be had, and None when there is no more for now.
 
-        The thread need not exist yet. This ends when it is deleted. With `is_owed` the reader has begun the
-        run at `position`, and gets it even if only its end can be told.
+        The thread need not exist yet. This ends when it is deleted, or the reader is disabled. With `is_owed`
+        the reader has begun the run at `position`, and gets it even if only its end can be told.
         """
         has_existed, owed = False, position if is_owed else None
 
         def next_run(db: Connection) -> Run | None:
             nonlocal has_existed
-            threads.require_not_anothers(db, user.user_id, thread_id)
-            exists = threads.find(db, user.user_id, thread_id) is not None
-            if (has_existed and not exists) or users.get(db, own_id(user)).is_disabled:
+            threads.require_not_anothers(db, owner_id, thread_id)
+            exists = threads.find(db, owner_id, thread_id) is not None
+            if (has_existed and not exists) or users.get(db, reader.user_id).is_disabled:
                 raise NotFoundError("Thread", thread_id)
             has_existed = exists
             return runs.first_from(db, thread_id, position) if exists else None
@@ -265,14 +226,17 @@ class ThreadFollower:
                     yield None
                     with suppress(TimeoutError):
                         await asyncio.wait_for(changed.wait(), _RECHECK_SECONDS)
-            raise RunSetAsideError("The server is shutting down.")
+            raise RunSuspendedError("The server is shutting down.")
 
     async def events(
-        self, user: User, thread_id: str, modes: Collection[ThreadStreamMode], last_event_id: str | None
+        self,
+        reader: Principal,
+        thread: Thread,
+        modes: Collection[ThreadStreamMode],
+        last_event_id: str | None,
     ) -> AsyncIterator[list[Event]]:
-        """With no `last_event_id` it begins with the run in progress, or else with the next."""
-        thread = await self._database.read(threads.get, user.user_id, thread_id)
-        cursor = max(0, parse_event_id(last_event_id))
+        """Gives the events of one run after another, by default from the run in progress or else the next."""
+        thread_id, cursor = thread.thread_id, max(0, parse_event_id(last_event_id))
         position = position_of(cursor)
         if last_event_id is None:
             latest = await self._database.read(runs.latest, thread_id)
@@ -281,13 +245,14 @@ class ThreadFollower:
 
         async def batches() -> AsyncIterator[list[Event]]:
             nonlocal head
-            async for run in self.runs(user, thread.thread_id, position):
+            async for run in self.runs(reader, thread.owner_id, thread_id, position):
                 if run and not (run.position == position and await self._has_seen_all(run, cursor)):
                     rejoined = str(cursor) if run.position == position else "-1"
                     async for batch in self._follower.events(run, (), rejoined):
                         yield [_as_thread_event(event) for event in batch if _is_in(event, modes)]
                 if "state_update" in modes and head != (head := await self._states.head(thread_id)):
-                    yield [Event.of("state_update", await self._states.get(user, thread_id, {}))]
+                    current = await self._database.read(threads.get, thread.owner_id, thread_id)
+                    yield [Event.of("state_update", await self._states.get(reader, current, {}))]
 
         return batches()
 
@@ -300,7 +265,41 @@ def _is_in(event: Event, modes: Collection[ThreadStreamMode]) -> bool:
 
 
 def _as_thread_event(event: Event) -> Event:
-    """Clients take `end` for the end of the stream."""
+    """Renames a run's `end`, which clients would take for the end of the whole stream."""
     if event.mode != "end":
         return event
     return Event.of("metadata", {"run_id": event.data["run_id"], "status": "run_done"}, event.event_id)
+
+
+async def _with_whole_messages(
+    batches: AsyncIterator[list[Event]],
+    earlier: Callable[[], Awaitable[Sequence[Event]]],
+    *,
+    keep_chunks: bool,
+) -> AsyncIterator[list[Event]]:
+    """Makes the `messages` mode, in which each event repeats its message so far. The log holds only pieces.
+
+    `earlier` gives the events that a reader who rejoins has had.
+    """
+    so_far: dict[str, AIMessageChunk] = {}
+
+    def shown(event: Event) -> Iterator[Event]:
+        (message, metadata), namespace = event.data, event.namespace
+        if message["id"] not in so_far:
+            yield Event.of("messages/metadata", {message["id"]: {"metadata": metadata}}, 0, namespace)
+        if message["type"] != "AIMessageChunk":
+            yield Event.of("messages/complete", [message], event.event_id, namespace)
+            return
+        chunk = AIMessageChunk(**message)
+        whole = so_far[message["id"]] = so_far[message["id"]] + chunk if message["id"] in so_far else chunk
+        yield Event.of("messages/partial", [message_chunk_to_message(whole)], event.event_id, namespace)
+
+    for event in await earlier():
+        if event.mode == "messages":
+            list(shown(event))
+    async for batch in batches:
+        yield [
+            made
+            for event in batch
+            for made in ([*[event] * keep_chunks, *shown(event)] if event.mode == "messages" else [event])
+        ]

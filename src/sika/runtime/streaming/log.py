@@ -3,10 +3,10 @@
 import asyncio
 import time
 from collections import deque
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from itertools import islice
-from typing import Any, Self
+from typing import Any, Protocol, Self
 from weakref import WeakValueDictionary
 
 import orjson
@@ -26,7 +26,7 @@ Namespace = tuple[str, ...]
 
 
 def id_before(run: Run, attempt: int) -> int:
-    """Event ids rise across a thread's runs and their attempts, with no counter to store."""
+    """The id before an attempt's first event. Ids rise across a thread's runs, with no counter to store."""
     return (run.position * (MAX_ATTEMPTS + 1) + attempt) * _IDS_PER_ATTEMPT
 
 
@@ -37,6 +37,8 @@ def position_of(event_id: int) -> int:
 
 @dataclass(frozen=True, slots=True)
 class Event:
+    """One event, already encoded as a frame of server-sent events, so that no reader encodes it again."""
+
     event_id: int  # 0 for one that is made for a single reader
     mode: str
     frame: bytes
@@ -67,10 +69,12 @@ class Event:
 class RunLog:
     """The events of a run's latest attempt. Those up to `dropped_through` are no longer held."""
 
-    def __init__(self, bridge: "StreamBridge", run_id: str, *, is_copy: bool = False) -> None:
+    def __init__(
+        self, run_id: str, on_resize: Callable[["RunLog", int], None], *, is_copy: bool = False
+    ) -> None:
         self.run_id = run_id
         self.is_copy = is_copy  # of a log that another node writes
-        self._bridge = bridge
+        self._on_resize = on_resize
         self._events: deque[Event] = deque()
         self._changed = asyncio.Event()
         self.start = self.dropped_through = self.last_id = 0
@@ -90,8 +94,8 @@ class RunLog:
     def is_flooded(self) -> bool:
         return self._in_window >= _FLOOD
 
-    def take(self, start: int, events: Sequence[Event]) -> None:
-        """Events of the attempt that began at `start`, from another node. Some may repeat or be missing."""
+    def merge(self, start: int, events: Sequence[Event]) -> None:
+        """Adds another node's events of the attempt that began at `start`. Some may repeat or be missing."""
         if start > self.start:
             self.begin(start)
         for event in events:
@@ -107,7 +111,7 @@ class RunLog:
         self._events.append(event)
         self.last_id += 1
         self.size += event.size
-        self._bridge.grew(self, event.size)
+        self._on_resize(self, event.size)
         self._wake_unless_flooded()
 
     def after(self, event_id: int) -> list[Event]:
@@ -125,11 +129,11 @@ class RunLog:
 
     @property
     def spare_size(self) -> int:
-        """All but the newest event, which stays so that readers who keep up miss nothing."""
+        """The bytes that may be dropped. The newest event stays, so that readers who keep up miss nothing."""
         return self.size - self._events[-1].size if self._events else 0
 
     def drop_oldest(self) -> int:
-        """Returns the bytes freed."""
+        """Drops one event, and returns the bytes freed."""
         event = self._events.popleft()
         self.dropped_through = event.event_id
         self.size -= event.size
@@ -143,10 +147,12 @@ class RunLog:
         self._events.clear()
         self.dropped_through = self.last_id = event_id
         freed, self.size = self.size, 0
-        self._bridge.grew(self, -freed)
+        self._on_resize(self, -freed)
 
     def _wake_unless_flooded(self) -> None:
-        """A write to a socket costs far more than an event, so a flood goes out once in each window."""
+        """Wakes the readers, but in a flood only once in each window: a socket write costs more than an
+        event.
+        """
         if (moment := time.monotonic()) >= self._window_end:
             self._window_end, self._in_window = moment + _WINDOW_SECONDS, 0
         self._in_window += 1
@@ -160,45 +166,71 @@ class RunLog:
         self._changed.clear()
 
 
-class StreamBridge:
-    """Keeps all logs within one budget of bytes. Finished runs give way first, then the largest live one."""
-
-    def __init__(self, settings: StreamBridgeSettings) -> None:
-        self._settings = settings
-        self._live: dict[str, RunLog] = {}
-        self._finished: dict[str, tuple[float, RunLog]] = {}
-        self._watched: WeakValueDictionary[str, asyncio.Event] = WeakValueDictionary()
-        self.size = 0
-
-    def next_change(self, thread_id: str) -> asyncio.Event:
-        """Is set when the thread gains a run, or its state is edited."""
-        return self._watched.setdefault(thread_id, asyncio.Event())
-
-    def thread_changed(self, thread_id: str) -> None:
-        if watched := self._watched.pop(thread_id, None):
-            watched.set()
+class StreamBridge(Protocol):
+    """Carries the logs of runs from their workers to their readers."""
 
     def open(self, run_id: str) -> RunLog:
-        return self._live.setdefault(run_id, RunLog(self, run_id))
+        """Gives the log that this process is to write for a run."""
 
     def get(self, run_id: str) -> RunLog | None:
-        if finished := self._finished.get(run_id):
-            return self._live.get(run_id, finished[1])
-        return self._live.get(run_id)
+        """Finds a run's log, if this process holds it."""
 
     async def find(self, run: Run) -> RunLog | None:
-        """`get`, for a run that may be played elsewhere."""
-        return self.get(run.run_id)
+        """Finds a run's log, also if another node writes it."""
+
+    def release(self, run_id: str) -> None:
+        """Says that this process has written all that it is going to."""
+
+    def close(self, run_id: str) -> None:
+        """Ends a log for all its readers."""
+
+    def forget(self, run_id: str) -> None:
+        """Drops a finished log."""
+
+    async def expire(self) -> None:
+        """Drops the finished logs that are older than `stream_ttl_seconds`."""
+
+    def next_change(self, thread_id: str) -> asyncio.Event:
+        """Gives an event that is set when the thread gains a run, or its state is edited."""
+
+    def thread_changed(self, thread_id: str) -> None: ...
 
     def require_up(self) -> None:
         """Raises if events cannot be had just now."""
 
-    def let_go(self, run_id: str) -> None:
-        """This process has written all that it is going to."""
+
+class MemoryBridge(StreamBridge):
+    """Keeps logs in memory, within one budget of bytes. Finished ones give way first, then the largest."""
+
+    def __init__(
+        self,
+        settings: StreamBridgeSettings,
+        on_append: Callable[[RunLog], None] = lambda _: None,
+        on_forget: Callable[[RunLog], None] = lambda _: None,
+    ) -> None:
+        self._settings = settings
+        self._on_append = on_append
+        self._on_forget = on_forget
+        self.live: dict[str, RunLog] = {}
+        self._finished: dict[str, tuple[float, RunLog]] = {}
+        self._watched: WeakValueDictionary[str, asyncio.Event] = WeakValueDictionary()
+        self.size = 0
+
+    def open(self, run_id: str, *, is_copy: bool = False) -> RunLog:
+        return self.live.setdefault(run_id, RunLog(run_id, self._resized, is_copy=is_copy))
+
+    def get(self, run_id: str) -> RunLog | None:
+        finished = self._finished.get(run_id)
+        return self.live.get(run_id, finished[1] if finished else None)
+
+    async def find(self, run: Run) -> RunLog | None:
+        return self.get(run.run_id)
+
+    def release(self, run_id: str) -> None:
         self.close(run_id)
 
     def close(self, run_id: str) -> None:
-        if (log := self._live.pop(run_id, None)) is None:
+        if (log := self.live.pop(run_id, None)) is None:
             return
         log.close()
         if log.size:
@@ -208,20 +240,32 @@ class StreamBridge:
     def forget(self, run_id: str) -> None:
         if finished := self._finished.pop(run_id, None):
             self.size -= finished[1].size
+            self._on_forget(finished[1])
 
     async def expire(self) -> None:
         oldest_kept = time.monotonic() - self._settings.stream_ttl_seconds
         for run_id in [run_id for run_id, (ended, _) in self._finished.items() if ended < oldest_kept]:
             self.forget(run_id)
 
-    def grew(self, log: RunLog, size: int) -> None:
-        self.size += size
+    def next_change(self, thread_id: str) -> asyncio.Event:
+        return self._watched.setdefault(thread_id, asyncio.Event())
+
+    def thread_changed(self, thread_id: str) -> None:
+        if watched := self._watched.pop(thread_id, None):
+            watched.set()
+
+    def require_up(self) -> None:
+        pass
+
+    def _resized(self, log: RunLog, change: int) -> None:
+        if change > 0:
+            self._on_append(log)
+        self.size += change
         while self.size > self._settings.max_bytes:
             if self._finished:
                 self.forget(next(iter(self._finished)))
-            elif (
-                largest := max(self._live.values(), key=lambda live: live.spare_size, default=log)
-            ).spare_size:
-                self.size -= largest.drop_oldest()
-            else:
+                continue
+            largest = max(self.live.values(), key=lambda live: live.spare_size, default=log)
+            if not largest.spare_size:
                 return
+            self.size -= largest.drop_oldest()

@@ -1,9 +1,4 @@
-"""Turns the pieces of a message into the protocol's content blocks.
-
-Turns one run's events into the protocol's. The same events give the same ids, whoever reads them.
-
-A reader's subscription to a thread's events.
-"""
+"""The thread-scoped protocol, as a view of the runs' logs."""
 
 import time
 from collections import defaultdict
@@ -14,20 +9,260 @@ from typing import Annotated, Any
 import orjson
 from langchain_core.messages import AIMessage, AIMessageChunk, ToolCallChunk
 from langchain_core.messages.ai import add_ai_message_chunks
+from langgraph.checkpoint.serde.types import INTERRUPT
 from pydantic import BaseModel, Field, StringConstraints
 
+from sika.auth.principal import Principal
 from sika.config.settings import MAX_ATTEMPTS
 from sika.runtime.runs.request import RunRequest
 from sika.runtime.streaming.follower import RunFollower, ThreadFollower
 from sika.runtime.streaming.log import Event, Namespace, id_before, position_of
-from sika.runtime.streaming.recorder import INTERRUPT, STEP, TOOL_EVENTS
+from sika.runtime.streaming.recorder import STEP, TOOL_EVENTS
 from sika.storage import runs
 from sika.storage.database import Database
-from sika.storage.records import Json, Run, User
+from sika.storage.records import Json, Run
+
+_CHANNELS = r"^(values|updates|messages|tools|lifecycle|input|checkpoints|tasks|custom(:.+)?)$"
+# One event of the log may become many, and each needs a number of its own.
+_SEQS_PER_EVENT = 1000
+_ENDINGS = {"success": "completed", "error": "failed", "timeout": "failed"}
+_INTERRUPT_KEY = f'"{INTERRUPT}":'.encode()
+_REMOVAL = b'"remove"'
 
 
-class MessageBlocks:
-    """One message of a model, from its start to its finish."""
+@dataclass(frozen=True)
+class ProtocolEvent:
+    method: str
+    namespace: Namespace
+    data: Any
+    node: str | None = None
+
+
+class Subscription(BaseModel):
+    channels: list[Annotated[str, StringConstraints(pattern=_CHANNELS)]] = Field(min_length=1, max_length=100)
+    namespaces: list[list[str]] | None = Field(default=None, max_length=1000)
+    depth: int | None = Field(default=None, ge=0)
+    since: int | None = Field(default=None, ge=0, lt=2**53)
+
+    def matches(self, made: ProtocolEvent) -> bool:
+        channel = made.method.partition(".")[0]
+        named = f"custom:{made.data.get('name')}" if channel == "custom" else channel
+        return (channel in self.channels or named in self.channels) and any(
+            self._is_under(prefix, made) for prefix in self.namespaces or [[]]
+        )
+
+    def _is_under(self, prefix: list[str], made: ProtocolEvent) -> bool:
+        below = len(made.namespace) - len(prefix)
+        return 0 <= below <= (below if self.depth is None else self.depth) and all(
+            wanted in (segment, segment.partition(":")[0])
+            for wanted, segment in zip(prefix, made.namespace, strict=False)
+        )
+
+
+@dataclass(frozen=True)
+class ProtocolStreams:
+    _database: Database
+    _follower: RunFollower
+    _thread_follower: ThreadFollower
+
+    async def open(
+        self, reader: Principal, owner_id: str, thread_id: str, subscription: Subscription
+    ) -> AsyncIterator[list[Event]]:
+        """Gives a thread's events. With no `since` it replays the latest run alone.
+
+        A client would take the end of an earlier run for that of the one that it has just submitted.
+        """
+        latest = await self._database.read(runs.newest_in_line, thread_id)
+        since = subscription.since
+        position = position_of(since) if since is not None else latest.position if latest else 0
+
+        async def batches() -> AsyncIterator[list[Event]]:
+            async for run in self._thread_follower.runs(
+                reader, owner_id, thread_id, position, is_owed=bool(since)
+            ):
+                if run:
+                    numbering = _Numbering(run, subscription)
+                    async for batch in self._follower.all_events(run):
+                        yield [made for event in batch for made in numbering.envelopes(event)]
+
+        return batches()
+
+
+class _Numbering:
+    """Wraps one run's protocol events in envelopes, whose numbers are the same for every reader."""
+
+    def __init__(self, run: Run, subscription: Subscription) -> None:
+        self._subscription = subscription
+        self._translator = _Translator(run, subscription.channels)
+        self._start = self._seq = id_before(run, max(1, run.attempt))
+        self._closing = id_before(run, MAX_ATTEMPTS + 1) - _SEQS_PER_EVENT
+
+    def envelopes(self, event: Event) -> Iterator[Event]:
+        if event.mode == "metadata":
+            self._start = event.event_id - 1
+        if event.event_id:
+            self._seq = max(self._seq + 1, self._start + (event.event_id - self._start) * _SEQS_PER_EVENT) - 1
+        elif event.mode != "gap":
+            # It stands in for the run's lost end, so it must come after all that a reader may have had.
+            self._seq = max(self._seq, self._closing)
+        for made in self._translator.translate(event):
+            self._seq += 1
+            if self._seq > (self._subscription.since or 0) and self._subscription.matches(made):
+                params = {
+                    "namespace": made.namespace,
+                    "timestamp": time.time_ns() // 10**6,
+                    "data": made.data,
+                }
+                envelope = {
+                    "type": "event",
+                    "event_id": str(self._seq),
+                    "seq": self._seq,
+                    "method": made.method,
+                    "params": params | ({"node": made.node} if made.node else {}),
+                }
+                yield Event.of(made.method, envelope, self._seq)
+
+
+class _Translator:
+    """Turns one run's logged events into the protocol's."""
+
+    def __init__(self, run: Run, channels: Collection[str]) -> None:
+        self._run = run
+        self._wants_messages = "messages" in channels
+        self._by_node: defaultdict[tuple[Namespace, str], _NodeMessages] = defaultdict(_NodeMessages)
+        self._latest: dict[str, Event] = {}  # the root's, by mode
+        # After a gap a message may lack its beginning, until the state and then the end of a step have come.
+        self._values_awaited = 0
+        self._paused: dict[str, Namespace] = {}  # where each interrupt was first seen
+        self._asked: set[str] = set()
+        self._is_paused = False
+        self._error: str | None = None
+
+    def translate(self, event: Event) -> Iterator[ProtocolEvent]:
+        """Yields the protocol's events for one of the log's. Optional ones come last, to shift no number."""
+        namespace = event.namespace
+        match event.mode:
+            case "metadata" | "gap":
+                self._values_awaited = 2 if event.mode == "gap" else 0
+                yield from self._begin()
+            case "messages" if _REMOVAL in event.frame and event.data[0]["type"] == "remove":
+                yield from self._withdraw(namespace, *event.data)
+            case "messages" if self._wants_messages and not self._values_awaited:
+                yield from self._message(namespace, *event.data)
+            case "values":
+                yield from self._state(event, namespace)
+            case "updates":
+                yield from self._updates(namespace, event.data or {})
+            case "error":
+                self._error = event.data["message"]
+                yield from self._finish_messages((), self._error)
+            case "end":
+                yield from self._end(event.data["status"])
+            case mode if mode in _PLAIN:
+                method, convert = _PLAIN[mode]
+                yield ProtocolEvent(method, namespace, convert(event.data))
+        if not namespace:
+            self._latest[event.mode] = event
+
+    def _begin(self) -> Iterator[ProtocolEvent]:
+        self._by_node.clear()
+        yield ProtocolEvent("lifecycle", (), {"event": "running", "graph_name": self._run.graph_id})
+        if answered := RunRequest.of(self._run).answered_ids:
+            yield ProtocolEvent("input.answered", (), {"interrupt_ids": answered})
+
+    def _end(self, status: str) -> Iterator[ProtocolEvent]:
+        ending = "interrupted" if self._is_paused else _ENDINGS.get(status, "interrupted")
+        failure = {"error": self._error} if self._error else {}
+        yield ProtocolEvent("lifecycle", (), {"event": ending, "graph_name": self._run.graph_id, **failure})
+
+    def _message(self, namespace: Namespace, message: Json, metadata: Json) -> Iterator[ProtocolEvent]:
+        if (chunk := _as_chunk(message)) is not None:
+            node = metadata.get("langgraph_node", "")
+            for data in self._by_node[namespace, node].add(message["id"], chunk):
+                yield ProtocolEvent("messages", namespace, data, node)
+
+    def _withdraw(self, namespace: Namespace, message: Json, metadata: Json) -> Iterator[ProtocolEvent]:
+        """Withdraws a streamed message. @langchain/react drops one only once values have had it and then lack
+        it.
+        """
+        match self._latest.get("values"), self._latest.get("messages"):
+            case Event(data={"messages": [*stored]} as values), Event(data=[piece, _]) if (
+                piece["id"] == message["id"]
+            ):
+                blank = {"type": "ai", "id": message["id"], "content": ""}
+                yield ProtocolEvent("values", namespace, values | {"messages": [*stored, blank]})
+                node = metadata.get("langgraph_node", "")
+                for data in self._by_node[namespace, node].finish():
+                    yield ProtocolEvent("messages", namespace, data, node)
+
+    def _state(self, event: Event, namespace: Namespace) -> Iterator[ProtocolEvent]:
+        encoded = event.encoded_data
+        if _INTERRUPT_KEY in encoded and isinstance(data := event.data, dict) and INTERRUPT in data:
+            interrupts = data.pop(INTERRUPT)
+            if self._values_awaited:
+                yield ProtocolEvent("values", namespace, data)
+            yield from self._pause(namespace, interrupts)
+        else:
+            yield ProtocolEvent("values", namespace, orjson.Fragment(encoded))
+        if not namespace:
+            self._values_awaited = max(0, self._values_awaited - 1)
+        yield from self._finish_messages(namespace)
+
+    def _updates(self, namespace: Namespace, data: Json) -> Iterator[ProtocolEvent]:
+        if INTERRUPT in data:
+            yield from self._pause(namespace, data[INTERRUPT])
+        else:
+            for node, values in data.items():
+                yield ProtocolEvent(
+                    "updates", namespace, {"node": node, "values": {} if values is None else values}
+                )
+
+    def _finish_messages(self, under: Namespace, error: str | None = None) -> Iterator[ProtocolEvent]:
+        for namespace, node in [key for key in self._by_node if key[0][: len(under)] == under]:
+            for data in self._by_node.pop((namespace, node)).finish(error):
+                yield ProtocolEvent("messages", namespace, data, node)
+
+    def _pause(self, namespace: Namespace, interrupts: list[Json]) -> Iterator[ProtocolEvent]:
+        """Announces interrupts. The root tells of a pause last, once it is stored and may be answered."""
+        self._is_paused = self._is_paused or not namespace
+        for found in interrupts:
+            place = self._paused.setdefault(found["id"], namespace)
+            if not namespace and found["id"] not in self._asked:
+                self._asked.add(found["id"])
+                question = {"interrupt_id": found["id"], "payload": found["value"], "value": found["value"]}
+                yield ProtocolEvent("input.requested", place, question)
+
+
+def _tool(data: Json) -> Json:
+    (event, field), payload = next(
+        (old, data.get(new[1])) for old, new in TOOL_EVENTS.items() if new[0] == data["event"]
+    )
+    return {"event": event, "tool_call_id": data["toolCallId"], "tool_name": data["name"], field: payload}
+
+
+def _subgraph(data: Json) -> Json:
+    made: Json = {"event": data["event"], "graph_name": data["namespace"][-1].partition(":")[0]}
+    if call_id := data.get("tool_call_id"):
+        made["cause"] = {"type": "toolCall", "tool_call_id": call_id}
+    return made | ({"error": data["error"]["message"]} if "error" in data else {})
+
+
+def _custom(data: Any) -> Json:
+    is_named = isinstance(data, dict) and data.keys() == {"name", "payload"} and isinstance(data["name"], str)
+    return data if is_named else {"payload": data}
+
+
+_PLAIN: dict[str, tuple[str, Callable[[Any], Json]]] = {
+    "tools": ("tools", _tool),
+    "lifecycle": ("lifecycle", _subgraph),
+    "custom": ("custom", _custom),
+    "tasks": ("tasks", dict),
+    STEP: ("checkpoints", dict),
+}
+
+
+class _MessageBlocks:
+    """Turns the chunks of one message into content blocks, from its start to its finish."""
 
     def __init__(self, message_id: str) -> None:
         self.message_id = message_id
@@ -84,20 +319,21 @@ class MessageBlocks:
         yield {"event": "content-block-delta", "index": self._indexes[key], "delta": delta}
 
 
-class Speaker:
-    """A node. Clients follow one message of it at a time, and keep what was streamed over what is stored.
+class _NodeMessages:
+    """Sends a node's messages one at a time, which is how clients follow them.
 
-    So a message that it makes meanwhile waits for its turn, and if it ends first it comes with the values.
+    They keep what was streamed over what is stored. So a second message waits for its turn, and if it ends
+    first it comes with the values.
     """
 
     def __init__(self) -> None:
-        self._current: MessageBlocks | None = None
+        self._current: _MessageBlocks | None = None
         self._waiting: dict[str, list[AIMessageChunk]] = {}
 
     def add(self, message_id: str, chunk: AIMessageChunk) -> Iterator[Json]:
         is_last = chunk.chunk_position == "last"
         if self._current is None:
-            self._current = MessageBlocks(message_id)
+            self._current = _MessageBlocks(message_id)
             yield self._current.start()
             if earlier := self._waiting.pop(message_id, None):
                 chunk = add_ai_message_chunks(*earlier, chunk)
@@ -115,8 +351,8 @@ class Speaker:
             yield from current.finish() if error is None else [{"event": "error", "message": error}]
 
 
-def as_chunk(message: Json) -> AIMessageChunk | None:
-    """A whole reply is its own last chunk. Messages of other kinds reach clients with the values."""
+def _as_chunk(message: Json) -> AIMessageChunk | None:
+    """Reads a model's message as a chunk. A whole reply is its own last one, and other kinds give None."""
     if message["type"] == "ai":
         message = message | {"type": "AIMessageChunk", "chunk_position": "last"}
     return AIMessageChunk(**message) if message["type"] == "AIMessageChunk" else None
@@ -126,231 +362,3 @@ def _reasoning(chunk: AIMessage) -> str:
     return chunk.additional_kwargs.get("reasoning_content") or "".join(
         block.get("reasoning", "") for block in chunk.content_blocks if block["type"] == "reasoning"
     )
-
-
-_ENDINGS = {"success": "completed", "error": "failed", "timeout": "failed"}
-_INTERRUPT_KEY = f'"{INTERRUPT}":'.encode()
-_REMOVAL = b'"remove"'
-
-
-@dataclass(frozen=True)
-class Told:
-    method: str
-    namespace: Namespace
-    data: Any
-    node: str | None = None
-
-
-class Translator:
-    def __init__(self, run: Run, channels: Collection[str]) -> None:
-        self._run = run
-        self._wants_messages = "messages" in channels
-        self._speakers: defaultdict[tuple[Namespace, str], Speaker] = defaultdict(Speaker)
-        self._latest: dict[str, Event] = {}  # the root's, by mode
-        # After a gap a message may lack its beginning, until the state and then the end of a step have come.
-        self._values_awaited = 0
-        self._paused: dict[str, Namespace] = {}  # where each interrupt was first seen
-        self._asked: set[str] = set()
-        self._is_paused = False
-        self._error: str | None = None
-
-    def tell(self, event: Event) -> Iterator[Told]:
-        """What a reader may skip comes last, so that it shifts no other event's number."""
-        namespace = event.namespace
-        match event.mode:
-            case "metadata" | "gap":
-                self._values_awaited = 2 if event.mode == "gap" else 0
-                yield from self._begin()
-            case "messages" if _REMOVAL in event.frame and event.data[0]["type"] == "remove":
-                yield from self._withdraw(namespace, *event.data)
-            case "messages" if self._wants_messages and not self._values_awaited:
-                yield from self._message(namespace, *event.data)
-            case "values":
-                yield from self._state(event, namespace)
-            case "updates":
-                yield from self._updates(namespace, event.data or {})
-            case "error":
-                self._error = event.data["message"]
-                yield from self._silence((), self._error)
-            case "end":
-                yield from self._end(event.data["status"])
-            case mode if mode in _PLAIN:
-                method, convert = _PLAIN[mode]
-                yield Told(method, namespace, convert(event.data))
-        if not namespace:
-            self._latest[event.mode] = event
-
-    def _begin(self) -> Iterator[Told]:
-        self._speakers.clear()
-        yield Told("lifecycle", (), {"event": "running", "graph_name": self._run.graph_id})
-        if answered := RunRequest.of(self._run).answered_ids:
-            yield Told("input.answered", (), {"interrupt_ids": answered})
-
-    def _end(self, status: str) -> Iterator[Told]:
-        ending = "interrupted" if self._is_paused else _ENDINGS.get(status, "interrupted")
-        failure = {"error": self._error} if self._error else {}
-        yield Told("lifecycle", (), {"event": ending, "graph_name": self._run.graph_id, **failure})
-
-    def _message(self, namespace: Namespace, message: Json, metadata: Json) -> Iterator[Told]:
-        if (chunk := as_chunk(message)) is not None:
-            node = metadata.get("langgraph_node", "")
-            for data in self._speakers[namespace, node].add(message["id"], chunk):
-                yield Told("messages", namespace, data, node)
-
-    def _withdraw(self, namespace: Namespace, message: Json, metadata: Json) -> Iterator[Told]:
-        """@langchain/react lets go of a streamed message only once values have had it and then lack it."""
-        match self._latest.get("values"), self._latest.get("messages"):
-            case Event(data={"messages": [*stored]} as values), Event(data=[piece, _]) if (
-                piece["id"] == message["id"]
-            ):
-                blank = {"type": "ai", "id": message["id"], "content": ""}
-                yield Told("values", namespace, values | {"messages": [*stored, blank]})
-                node = metadata.get("langgraph_node", "")
-                for data in self._speakers[namespace, node].finish():
-                    yield Told("messages", namespace, data, node)
-
-    def _state(self, event: Event, namespace: Namespace) -> Iterator[Told]:
-        encoded = event.encoded_data
-        if _INTERRUPT_KEY in encoded and isinstance(data := event.data, dict) and INTERRUPT in data:
-            interrupts = data.pop(INTERRUPT)
-            if self._values_awaited:
-                yield Told("values", namespace, data)
-            yield from self._pause(namespace, interrupts)
-        else:
-            yield Told("values", namespace, orjson.Fragment(encoded))
-        if not namespace:
-            self._values_awaited = max(0, self._values_awaited - 1)
-        yield from self._silence(namespace)
-
-    def _updates(self, namespace: Namespace, data: Json) -> Iterator[Told]:
-        if INTERRUPT in data:
-            yield from self._pause(namespace, data[INTERRUPT])
-        else:
-            for node, values in data.items():
-                yield Told("updates", namespace, {"node": node, "values": {} if values is None else values})
-
-    def _silence(self, under: Namespace, error: str | None = None) -> Iterator[Told]:
-        for namespace, node in [key for key in self._speakers if key[0][: len(under)] == under]:
-            for data in self._speakers.pop((namespace, node)).finish(error):
-                yield Told("messages", namespace, data, node)
-
-    def _pause(self, namespace: Namespace, interrupts: list[Json]) -> Iterator[Told]:
-        """The root tells of a pause last, once it is stored and may be answered."""
-        self._is_paused = self._is_paused or not namespace
-        for found in interrupts:
-            place = self._paused.setdefault(found["id"], namespace)
-            if not namespace and found["id"] not in self._asked:
-                self._asked.add(found["id"])
-                question = {"interrupt_id": found["id"], "payload": found["value"], "value": found["value"]}
-                yield Told("input.requested", place, question)
-
-
-def _tool(data: Json) -> Json:
-    (event, field), payload = next(
-        (old, data.get(new[1])) for old, new in TOOL_EVENTS.items() if new[0] == data["event"]
-    )
-    return {"event": event, "tool_call_id": data["toolCallId"], "tool_name": data["name"], field: payload}
-
-
-def _subgraph(data: Json) -> Json:
-    told: Json = {"event": data["event"], "graph_name": data["namespace"][-1].partition(":")[0]}
-    if call_id := data.get("tool_call_id"):
-        told["cause"] = {"type": "toolCall", "tool_call_id": call_id}
-    return told | ({"error": data["error"]["message"]} if "error" in data else {})
-
-
-def _custom(data: Any) -> Json:
-    is_named = isinstance(data, dict) and data.keys() == {"name", "payload"} and isinstance(data["name"], str)
-    return data if is_named else {"payload": data}
-
-
-_PLAIN: dict[str, tuple[str, Callable[[Any], Json]]] = {
-    "tools": ("tools", _tool),
-    "lifecycle": ("lifecycle", _subgraph),
-    "custom": ("custom", _custom),
-    "tasks": ("tasks", dict),
-    STEP: ("checkpoints", dict),
-}
-
-
-_CHANNELS = r"^(values|updates|messages|tools|lifecycle|input|checkpoints|tasks|custom(:.+)?)$"
-# One event of the log may become many, and each needs a number of its own.
-_SEQS_PER_EVENT = 1000
-
-
-class Subscription(BaseModel):
-    channels: list[Annotated[str, StringConstraints(pattern=_CHANNELS)]] = Field(min_length=1, max_length=100)
-    namespaces: list[list[str]] | None = Field(default=None, max_length=1000)
-    depth: int | None = Field(default=None, ge=0)
-    since: int | None = Field(default=None, ge=0, lt=2**53)
-
-    def takes(self, told: Told) -> bool:
-        channel = told.method.partition(".")[0]
-        named = f"custom:{told.data.get('name')}" if channel == "custom" else channel
-        return (channel in self.channels or named in self.channels) and any(
-            self._is_under(prefix, told) for prefix in self.namespaces or [[]]
-        )
-
-    def _is_under(self, prefix: list[str], told: Told) -> bool:
-        below = len(told.namespace) - len(prefix)
-        return 0 <= below <= (below if self.depth is None else self.depth) and all(
-            wanted in (segment, segment.partition(":")[0])
-            for wanted, segment in zip(prefix, told.namespace, strict=False)
-        )
-
-
-class ProtocolStreams:
-    def __init__(self, database: Database, follower: RunFollower, thread_follower: ThreadFollower) -> None:
-        self._database = database
-        self._follower = follower
-        self._thread_follower = thread_follower
-
-    async def open(
-        self, user: User, thread_id: str, subscription: Subscription
-    ) -> AsyncIterator[list[Event]]:
-        """With no `since` it replays the latest run alone: an earlier one's end would settle a submit."""
-        latest = await self._database.read(runs.newest_in_line, thread_id)
-        since = subscription.since
-        position = position_of(since) if since is not None else latest.position if latest else 0
-
-        async def batches() -> AsyncIterator[list[Event]]:
-            async for run in self._thread_follower.runs(user, thread_id, position, is_owed=bool(since)):
-                if run:
-                    numbering = _Numbering(run, subscription)
-                    async for batch in self._follower.all_events(run):
-                        yield [told for event in batch for told in numbering.envelopes(event)]
-
-        return batches()
-
-
-class _Numbering:
-    def __init__(self, run: Run, subscription: Subscription) -> None:
-        self._subscription = subscription
-        self._translator = Translator(run, subscription.channels)
-        self._start = self._seq = id_before(run, max(1, run.attempt))
-        self._closing = id_before(run, MAX_ATTEMPTS + 1) - _SEQS_PER_EVENT
-
-    def envelopes(self, event: Event) -> Iterator[Event]:
-        if event.mode == "metadata":
-            self._start = event.event_id - 1
-        if event.event_id:
-            self._seq = max(self._seq + 1, self._start + (event.event_id - self._start) * _SEQS_PER_EVENT) - 1
-        elif event.mode != "gap":
-            # It stands in for the run's lost end, so it must come after all that a reader may have had.
-            self._seq = max(self._seq, self._closing)
-        for told in self._translator.tell(event):
-            self._seq += 1
-            if self._seq > (self._subscription.since or 0) and self._subscription.takes(told):
-                params = {
-                    "namespace": told.namespace,
-                    "timestamp": time.time_ns() // 10**6,
-                    "data": told.data,
-                }
-                envelope = {
-                    "type": "event",
-                    "event_id": str(self._seq),
-                    "seq": self._seq,
-                    "method": told.method,
-                    "params": params | ({"node": told.node} if told.node else {}),
-                }
-                yield Event.of(told.method, envelope, self._seq)

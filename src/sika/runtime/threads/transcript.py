@@ -3,13 +3,13 @@
 import zlib
 from collections.abc import Sequence
 from typing import Any
-from uuid import UUID, uuid5
 
-from langchain_core.messages import BaseMessage, convert_to_messages
+from langchain_core.messages import BaseMessage
 from sqlalchemy import Connection
 
 from sika.runtime import wire
 from sika.storage import messages as index
+from sika.storage import runs
 from sika.storage.records import MAX_TITLE_CHARS, MessageRow, Thread, now
 
 
@@ -20,27 +20,41 @@ def messages_in(values: Any) -> list[BaseMessage]:
     )
 
 
-def with_ids(update: Any, run_id: str) -> Any:
-    """Its messages get the same ids each time, so that a second write of them adds nothing."""
-    if not (isinstance(update, dict) and (given := update.get("messages"))):
-        return update
-    messages = convert_to_messages(given if isinstance(given, list) else [given])
-    for place, message in enumerate(messages):
-        message.id = message.id or str(uuid5(UUID(run_id), str(place)))
-    return update | {"messages": messages}
-
-
 def title_in(values: Any) -> str | None:
     title = values.get("title") if isinstance(values, dict) else None
     return title[:MAX_TITLE_CHARS] if isinstance(title, str) else None
 
 
-def with_title(values: Any, title: str | None) -> Any:
-    """A rename is kept on the thread's row, since a write to the state would race a run and erase a pause."""
-    return values | {"title": title} if title and isinstance(values, dict) else values
+def page(
+    db: Connection,
+    thread: Thread,
+    live: Sequence[BaseMessage] | None,
+    *,
+    run_id: str | None,
+    before: int | None,
+    after: int | None,
+    limit: int,
+) -> tuple[list[MessageRow], bool]:
+    """Reads the messages that follow `after`, or else the latest, oldest first. Also says if there are more.
+
+    A run's messages are indexed when it ends. Until then they come from `live`, which is the state's.
+    """
+    indexed_before, unindexed = before, []
+    if live is not None and (active := runs.active(db, thread.thread_id)):
+        same = _shared_length(index.fingerprints(db, thread.thread_id), live)
+        indexed_before = min(before or same + 1, same + 1)
+        if run_id in (None, active[0].run_id):
+            wanted = live[: before and before - 1]
+            unindexed = _rows_from(thread, active[0].run_id, wanted, skip=max(same, after or 0))
+    window = {"before": indexed_before, "after": after}
+    rows = (
+        index.page(db, thread.owner_id, thread.thread_id, run_id=run_id, limit=limit + 1, **window)
+        + unindexed
+    )
+    return rows[-limit:] if after is None else rows[:limit], len(rows) > limit
 
 
-def rows_from(
+def _rows_from(
     thread: Thread, run_id: str | None, transcript: Sequence[BaseMessage], skip: int
 ) -> list[MessageRow]:
     return [
@@ -59,16 +73,17 @@ def rows_from(
 
 
 def reindex(db: Connection, thread: Thread, run_id: str | None, transcript: Sequence[BaseMessage]) -> None:
+    """Makes the index equal to `transcript`, rewriting it only from the first message that differs."""
     stored = index.fingerprints(db, thread.thread_id)
-    same = shared_length(stored, transcript)
-    rows = rows_from(thread, run_id, transcript, skip=same)
+    same = _shared_length(stored, transcript)
+    rows = _rows_from(thread, run_id, transcript, skip=same)
     if same < len(stored):
         rows = index.cut_after(db, thread.thread_id, same, rows)
     index.append(db, rows)
 
 
-def shared_length(stored: Sequence[int], transcript: Sequence[BaseMessage]) -> int:
-    """How many messages at the start are in the index as they are now."""
+def _shared_length(stored: Sequence[int], transcript: Sequence[BaseMessage]) -> int:
+    """Counts the messages at the start that are in the index as they are now."""
     differences = (
         i for i, pair in enumerate(zip(stored, transcript, strict=False)) if pair[0] != _fingerprint(pair[1])
     )

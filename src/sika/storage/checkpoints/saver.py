@@ -239,8 +239,8 @@ class Checkpointer(BaseCheckpointSaver[str]):
     async def heads(self, thread_id: str) -> Heads:
         return await self._read(thread_id, lambda tables: tables.heads(thread_id))
 
-    async def as_it_is(self, thread_id: str, forked_from: str) -> RestorePoint:
-        return await self._read(thread_id, lambda tables: tables.as_it_is(thread_id, forked_from))
+    async def current_point(self, thread_id: str, forked_from: str) -> RestorePoint:
+        return await self._read(thread_id, lambda tables: tables.current_point(thread_id, forked_from))
 
     async def restore_point(
         self, thread_id: str, run_id: str, forked_from: str, *, is_retry: bool
@@ -249,7 +249,7 @@ class Checkpointer(BaseCheckpointSaver[str]):
 
         def read(tables: CheckpointTables) -> RestorePoint:
             noted = tables.noted_point(thread_id, run_id) if is_retry else None
-            return noted or tables.as_it_is(thread_id, forked_from)
+            return noted or tables.current_point(thread_id, forked_from)
 
         point, batcher = await self._read(thread_id, read), self._batcher(thread_id)
         # It reaches the disk no later than the run's first write, and until then there is nothing to undo.

@@ -101,7 +101,7 @@ class CheckpointTables(ABC):
         ((root, of_subgraphs),) = self.query(both, thread_id, thread_id)
         return Heads(root, max(root, of_subgraphs))
 
-    def as_it_is(self, thread_id: str, forked_from: str) -> RestorePoint:
+    def current_point(self, thread_id: str, forked_from: str) -> RestorePoint:
         heads = self.heads(thread_id)
         if not heads.root:
             return RestorePoint(heads, forked_from, [])

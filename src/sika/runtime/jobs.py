@@ -1,0 +1,82 @@
+"""Durable jobs: work that follows a commit, off the path of the request or run that caused it.
+
+A job is recorded in the transaction that calls for it (`storage.jobs.add`), and deleted once it is done. So
+it runs at least once, also across a crash, and a handler has to be safe to repeat.
+"""
+
+import asyncio
+import logging
+from collections.abc import Awaitable, Callable, Mapping
+from contextlib import suppress
+from dataclasses import dataclass
+from datetime import timedelta
+
+from sika.concurrency import cancel_all
+from sika.errors import SikaError, UnavailableError
+from sika.storage import jobs
+from sika.storage.database import Database
+from sika.storage.records import Job, now
+
+logger = logging.getLogger(__name__)
+
+_MAX_RUNNING = 50
+_MAX_DELAY_SECONDS = 3600
+
+
+class JobError(SikaError):
+    """A failure that a handler expected. With `is_final`, another attempt would fail too."""
+
+    def __init__(self, message: str, *, is_final: bool = False) -> None:
+        super().__init__(message)
+        self.is_final = is_final
+
+
+@dataclass(frozen=True)
+class JobKind:
+    handle: Callable[[Job], Awaitable[None]]
+    max_attempts: Callable[[], int]
+
+
+class JobRunner:
+    """Runs the jobs that are due, and repeats those that fail with growing delays.
+
+    One process at a time calls `start_due`. So a job that is due and not running here is running nowhere.
+    """
+
+    def __init__(self, database: Database, kinds: Mapping[str, JobKind]) -> None:
+        self._database = database
+        self._kinds = kinds
+        self._running: dict[str, asyncio.Task[None]] = {}
+
+    async def start_due(self) -> None:
+        room = _MAX_RUNNING - len(self._running)
+        for job in await self._database.read(jobs.due, [*self._kinds], [*self._running], room):
+            self._running[job.job_id] = asyncio.create_task(self._attempt(job))
+
+    async def close(self) -> None:
+        await cancel_all([*self._running.values()])
+
+    async def _attempt(self, job: Job) -> None:
+        try:
+            # With the database away, the job stays due.
+            with suppress(UnavailableError):
+                if await self._database.write(jobs.begin, job):
+                    await self._handle(job)
+        finally:
+            del self._running[job.job_id]
+
+    async def _handle(self, job: Job) -> None:
+        kind = self._kinds[job.kind]
+        try:
+            await kind.handle(job)
+        except Exception as error:
+            is_final = isinstance(error, JobError) and error.is_final
+            if not is_final and job.attempts + 1 < kind.max_attempts():
+                delay = timedelta(seconds=min(_MAX_DELAY_SECONDS, 4**job.attempts))
+                await self._database.write(jobs.postpone, job, now() + delay)
+                return
+            unexpected = None if isinstance(error, SikaError) else error
+            logger.warning(
+                "The %s of run %s was given up: %s", job.kind, job.run_id, error, exc_info=unexpected
+            )
+        await self._database.write(jobs.delete, job)

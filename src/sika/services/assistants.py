@@ -1,0 +1,188 @@
+"""Assistants: a graph with a name and settings. A `name` is an assistant's id or name, or a graph's name."""
+
+import asyncio
+from contextlib import AbstractAsyncContextManager
+from dataclasses import dataclass, replace
+from uuid import uuid4
+
+from langgraph.pregel import Pregel
+from sqlalchemy import Connection
+
+from sika.auth.principal import Principal
+from sika.errors import ConflictError, InvalidInputError, NotFoundError
+from sika.runtime.graphs import Graph, GraphRegistry, schemas_of
+from sika.runtime.runs.request import without_reserved
+from sika.runtime.threads.maintenance import ThreadMaintenance
+from sika.services.authorization import Action, Authorizer
+from sika.storage import assistants, sql, threads
+from sika.storage.database import Database
+from sika.storage.records import SYSTEM_OWNER, Assistant, Json, Page, Thread
+
+_FIELDS = ("graph_id", "name", "description", "config", "context", "metadata")
+
+
+@dataclass(frozen=True)
+class AssistantService:
+    _authorizer: Authorizer
+    _database: Database
+    _graphs: GraphRegistry
+    _maintenance: ThreadMaintenance
+
+    async def get(
+        self, principal: Principal, name: str, action: Action = "read", value: Json | None = None
+    ) -> Assistant:
+        found = await self._database.read(assistants.find, principal.user_id, name)
+        return await self._authorize(principal, name, found, action, {} if value is None else value)
+
+    async def runnable(self, principal: Principal, name: str) -> Assistant:
+        """Like `get`, but a graph's own assistant is open to all, even where a handler hides others."""
+        found = await self._database.read(assistants.find, principal.user_id, name)
+        if found and found.owner_id == SYSTEM_OWNER:
+            return found
+        return await self._authorize(principal, name, found, "read", {})
+
+    async def is_name_free(self, principal: Principal, name: str) -> bool:
+        return await self._database.read(assistants.find, principal.user_id, name) is None
+
+    async def search(self, principal: Principal, filters: Json, page: Page) -> list[Assistant]:
+        return await self._database.read(sql.page_as, Assistant, await self._query(principal, filters), page)
+
+    async def count(self, principal: Principal, filters: Json) -> int:
+        return await self._database.read(sql.count, await self._query(principal, filters))
+
+    async def create(
+        self, principal: Principal, fields: Json, *, shared: bool = False, unique_name: bool = False
+    ) -> Assistant:
+        """Makes an assistant. With `if_exists: do_nothing` among the fields, a taken id gives that one."""
+        assistant_id, reuses = (
+            fields.get("assistant_id") or str(uuid4()),
+            fields.get("if_exists") == "do_nothing",
+        )
+        value = {"config": {}, "context": {}, "metadata": {}, "name": "Untitled", **fields}
+        value["assistant_id"] = assistant_id
+        await self._authorizer.authorize(principal, "assistants", "create", value)
+        if shared:
+            await self._authorizer.authorize(principal, "server", "share_agent")
+        if assistant_id in self._graphs.sources:
+            raise InvalidInputError(
+                "assistant_id", "that is the name of a graph, which has its own assistant"
+            )
+        blank = assistants.new(principal.user_id, "", "", assistant_id=assistant_id, is_shared=shared)
+        new = self._changed(blank, value)
+
+        def add(db: Connection) -> Assistant | None:
+            if unique_name and assistants.find(db, new.owner_id, new.name):
+                raise ConflictError(f"name: '{new.name}' is taken.")
+            if (owner_id := assistants.owner_of(db, assistant_id)) and reuses:
+                return None
+            if owner_id not in (None, new.owner_id) and not assistants.find(db, new.owner_id, assistant_id):
+                raise NotFoundError("Assistant", assistant_id)
+            return assistants.add(db, new)
+
+        return await self._database.write(add) or await self.get(principal, assistant_id)
+
+    async def update(
+        self, principal: Principal, name: str, fields: Json, *, shared: bool | None = None
+    ) -> Assistant:
+        """Stores changed fields as a new version. Metadata is merged key by key."""
+        found = await self.get(principal, name, "update", value := {"metadata": {}, **fields})
+        if shared and not found.is_shared:
+            await self._authorizer.authorize(principal, "server", "share_agent")
+
+        def update(db: Connection) -> Assistant:
+            changed = self._changed(_lock(db, principal, found), value)
+            return assistants.revise(db, changed if shared is None else replace(changed, is_shared=shared))
+
+        return await self._database.write(update)
+
+    async def delete(self, principal: Principal, name: str, *, with_threads: bool = False) -> None:
+        """Deletes an assistant and its schedules, and on request the threads that last ran it."""
+        found, doomed = await self.get(principal, name, "delete"), []
+        if with_threads:
+            access = await self._authorizer.authorize(principal, "threads", "delete", {"thread_id": None})
+            query = threads.matching(access, metadata={"assistant_id": found.assistant_id})
+            doomed = await self._database.read(sql.page_as, Thread, query, Page("thread_id"))
+        await self._database.write(lambda db: assistants.delete(db, _lock(db, principal, found)))
+        for thread in doomed:
+            await self._maintenance.delete(thread)
+
+    async def versions(
+        self, principal: Principal, name: str, metadata: Json | None, limit: int, offset: int
+    ) -> list[Assistant]:
+        found = await self.get(principal, name)
+        return await self._database.read(assistants.versions_of, found, metadata, limit, offset)
+
+    async def return_to(self, principal: Principal, name: str, version: int) -> Assistant:
+        found = await self.get(principal, name, "update", {"version": version, "metadata": {}})
+        return await self._database.write(
+            lambda db: assistants.return_to(db, _lock(db, principal, found), version)
+        )
+
+    async def drawing(self, principal: Principal, name: str, xray: int | bool) -> Json:
+        async with self._graph(principal, await self.get(principal, name)) as graph:
+            return await asyncio.to_thread(lambda: graph.get_graph(xray=xray).to_json())
+
+    async def schemas(self, principal: Principal, name: str) -> Json:
+        graph_id = (assistant := await self.get(principal, name)).graph_id
+        async with self._graph(principal, assistant) as graph:
+            return await asyncio.to_thread(schemas_of, graph, graph_id, self._graphs[graph_id].context_schema)
+
+    async def subgraphs(
+        self, principal: Principal, name: str, namespace: str | None, *, recurse: bool
+    ) -> Json:
+        """Gives the schemas of each subgraph, by its namespace."""
+
+        def describe(graph: Graph) -> Json:
+            return {
+                place: schemas_of(inner, inner.get_name(), Pregel.get_context_jsonschema)
+                for place, inner in graph.get_subgraphs(namespace=namespace, recurse=recurse)
+                if isinstance(inner, Pregel)
+            }
+
+        async with self._graph(principal, await self.get(principal, name)) as graph:
+            return await asyncio.to_thread(describe, graph)
+
+    async def _authorize(
+        self, principal: Principal, name: str, found: Assistant | None, action: Action, value: Json
+    ) -> Assistant:
+        """Asks about the assistant that a name found, or else about one that a handler may share by id."""
+        value["assistant_id"] = assistant_id = found.assistant_id if found else name
+        access = await self._authorizer.authorize(principal, "assistants", action, value)
+        if found and found.is_shared:
+            return found  # It is for everyone, so no filter applies.
+        owner_id = await self._authorizer.owner_of(access, "assistants", assistant_id)
+        return found or await self._database.read(assistants.get, owner_id, name)
+
+    async def _query(self, principal: Principal, filters: Json) -> sql.Query:
+        value = filters | {"metadata": dict(filters.get("metadata") or {})}
+        access = await self._authorizer.authorize(principal, "assistants", "search", value)
+        # What a handler adds to empty metadata is meant for new rows, and would hide the graphs' own.
+        metadata = filters.get("metadata") and value["metadata"]
+        return assistants.matching(
+            access, graph_id=filters["graph_id"], name=filters.get("name"), metadata=metadata
+        )
+
+    def _changed(self, assistant: Assistant, value: Json) -> Assistant:
+        changes = {name: value[name] for name in _FIELDS if name in value}
+        assistant = replace(assistant, **changes | {"metadata": assistant.metadata | value["metadata"]})
+        if assistant.graph_id not in self._graphs.sources:
+            raise NotFoundError("Graph", assistant.graph_id)
+        if options := assistant.config.get("configurable", {}) | assistant.context:
+            self._graphs[assistant.graph_id].check_options(options)
+        return assistant
+
+    def _graph(self, principal: Principal, assistant: Assistant) -> AbstractAsyncContextManager[Graph]:
+        config = self._graphs.config_for(principal, "")
+        ours = config["configurable"] | {
+            "assistant_id": assistant.assistant_id,
+            "graph_id": assistant.graph_id,
+        }
+        config["configurable"] = without_reserved(assistant.config.get("configurable", {})) | ours
+        return self._graphs.open(assistant.graph_id, "assistants.read", config, assistant.context)
+
+
+def _lock(db: Connection, principal: Principal, found: Assistant) -> Assistant:
+    """Locks an assistant for a change. One that is shared with everyone is its owner's alone to change."""
+    return assistants.get_own(
+        db, principal.user_id if found.is_shared else found.owner_id, found.assistant_id
+    )

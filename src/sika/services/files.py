@@ -1,0 +1,73 @@
+"""A thread's files: what users upload, and what its runs make."""
+
+import asyncio
+from collections.abc import Awaitable, Callable, Sequence
+from dataclasses import dataclass
+from typing import BinaryIO
+
+from sika.auth.principal import Principal
+from sika.services.authorization import Action
+from sika.services.threads import ThreadService
+from sika.storage import threads
+from sika.storage.database import Database
+from sika.storage.records import Json
+from sika.workspace.files import ThreadFiles
+from sika.workspace.paths import VirtualPath
+from sika.workspace.uploads import CONVERTED, Upload, Uploads, stored_names
+from sika.workspace.workspaces import Workspaces
+
+
+@dataclass(frozen=True)
+class FileService:
+    _database: Database
+    _threads: ThreadService
+    _workspaces: Workspaces
+    _uploads: Uploads
+
+    async def upload(
+        self,
+        principal: Principal,
+        thread_id: str,
+        receive: Callable[[], Awaitable[Sequence[tuple[str, BinaryIO]]]],
+        *,
+        metadata: Json | None = None,
+        overwrite: bool = True,
+        converted: bool = False,
+    ) -> list[tuple[Upload, str]]:
+        """Stores files, and returns each with the name that it was sent under. Makes a missing thread.
+
+        `receive` gives the names and contents, and is called only for a principal who may upload. Without
+        `overwrite`, a name that is taken gets a number. With `converted`, this waits for the Markdown copies.
+        """
+        thread, received = await self._threads.find(principal, thread_id, "update"), await receive()
+        sent = [name for name, _ in received]
+        earlier = await self.uploads(principal, thread_id) if thread and not overwrite else []
+        names = stored_names([*(upload.name for upload in earlier), *sent])[len(earlier) :]
+        thread = thread or await self._threads.create(principal, thread_id, metadata or {}, reuse=True)
+        # So that retention does not take the thread for unused.
+        await self._database.write(threads.patch, thread.owner_id, thread_id, {}, None)
+        files = self._workspaces.of(thread.owner_id, thread_id)
+        for name, (_, content) in zip(names, received, strict=True):
+            await self._uploads.save(files, name, content)
+        stored = {upload.name: upload for upload in await self._uploads.of(files, converted=converted)}
+        return [
+            (stored[name], original) for name, original in zip(names, sent, strict=True) if name in stored
+        ]
+
+    async def uploads(self, principal: Principal, thread_id: str) -> list[Upload]:
+        return await self._uploads.of(await self._files(principal, thread_id))
+
+    async def delete_upload(self, principal: Principal, thread_id: str, name: str) -> None:
+        await self._uploads.delete(await self._files(principal, thread_id, "update"), name)
+
+    async def open(self, principal: Principal, thread_id: str, path: VirtualPath) -> BinaryIO:
+        """Opens a file for reading. For the Markdown copy of an upload, it waits for the conversion."""
+        files = await self._files(principal, thread_id)
+        if path.parent == CONVERTED:
+            await self._uploads.of(files, converted=True)
+        return await asyncio.to_thread(files.open, path)
+
+    async def _files(self, principal: Principal, thread_id: str, action: Action = "read") -> ThreadFiles:
+        return self._workspaces.of(
+            (await self._threads.get(principal, thread_id, action)).owner_id, thread_id
+        )

@@ -1,0 +1,42 @@
+"""What concerns a user as a whole: their spending, and disabling or deleting them with what they have."""
+
+from dataclasses import dataclass
+
+from sika.auth.accounts import Accounts
+from sika.auth.principal import Principal
+from sika.runtime.threads.maintenance import ThreadMaintenance
+from sika.services.authorization import Authorizer
+from sika.services.runs import RunService
+from sika.storage import threads, usage
+from sika.storage.database import Database
+from sika.storage.records import Json, User
+
+
+@dataclass(frozen=True)
+class UserService:
+    _authorizer: Authorizer
+    _database: Database
+    _accounts: Accounts
+    _runs: RunService
+    _maintenance: ThreadMaintenance
+
+    async def usage(self, principal: Principal, days: int, *, of_everyone: bool = False) -> list[Json]:
+        if of_everyone:
+            await self._authorizer.authorize(principal, "server", "administer")
+        return await self._database.read(usage.of_last_days, None if of_everyone else principal.user_id, days)
+
+    async def change(
+        self, admin: Principal, user_id: str, password: str | None = None, **changes: bool
+    ) -> User:
+        """Changes an account. Disabling it cancels the runs that it started, on whichever threads."""
+        await self._authorizer.authorize(admin, "server", "administer")
+        user = await self._accounts.change(user_id, by=admin.email, password=password, **changes)
+        if user.is_disabled:
+            await self._runs.cancel_started_by(admin, user_id)
+        return user
+
+    async def delete(self, admin: Principal, user_id: str) -> None:
+        user = await self.change(admin, user_id, is_disabled=True)
+        for thread in await self._database.read(threads.of_owner, user_id):
+            await self._maintenance.delete(thread)
+        await self._accounts.delete(user, by=admin.email)
