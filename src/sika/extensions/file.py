@@ -1,9 +1,4 @@
-"""What extensions_config.json says, and where a mistake in it is.
-
-Writes into the operator's folders. Everything here blocks.
-
-Keeps the last good extensions_config.json, and changes it. Every method blocks.
-"""
+"""Reads and edits extensions_config.json, and writes into the operator's folders. All file access blocks."""
 
 import json
 import logging
@@ -25,7 +20,13 @@ from sika.storage.records import Json
 from sika.workspace import text
 from sika.workspace.files import DRAFT_PREFIX
 
-_SERVERS = ("mcpServers", "mcp_servers")
+logger = logging.getLogger(__name__)
+
+FILE_NAMES = ("extensions_config.json", "mcp_config.json")
+
+_SERVERS_KEYS = ("mcpServers", "mcp_servers")
+_SECTIONS = (*_SERVERS_KEYS, "skills")
+# Advice on a syntax error, by the text at which it is found.
 _HINTS = {
     r"/[/*]|#": "JSON has no comments",
     r"[}\]]": "remove the comma before it, or give the missing value",
@@ -38,26 +39,28 @@ _HINTS = {
 
 @dataclass(frozen=True)
 class Document:
+    """The parsed content of the file. The `with_` methods return the JSON of an edited copy."""
+
     tree: Json = field(default_factory=dict)
     disabled_skills: frozenset[str] = frozenset()
 
     @classmethod
     def parse(cls, content: bytes) -> Self:
-        """Each server is checked later and by itself, so that one mistake does not stop the others."""
-        tree = _load(text.decode(content))
+        """Check the file's outline. Each server is checked later, so that one mistake stops no other."""
+        tree = _parse_json(text.decode(content))
         if not isinstance(tree, dict):
             raise SettingError((), 'expected an object, such as {"mcpServers": {}}')
-        for key in (*_SERVERS, "skills"):
+        for key in _SECTIONS:
             if not isinstance(tree.get(key) or {}, dict):
                 raise SettingError((key,), 'expected entries by name, such as {"NAME": {...}}')
-        if all(tree.get(key) for key in _SERVERS):
-            raise SettingError((_SERVERS[1],), f"move its entries into {_SERVERS[0]}")
+        if all(tree.get(key) for key in _SERVERS_KEYS):
+            raise SettingError((_SERVERS_KEYS[1],), f"move its entries into {_SERVERS_KEYS[0]}")
         states = (tree.get("skills") or {}).items()
-        return cls(tree, frozenset(name for name, state in states if not _is_on(state, ("skills", name))))
+        return cls(tree, frozenset(name for name, state in states if not _is_skill_enabled(name, state)))
 
     @property
     def servers_key(self) -> str:
-        return _SERVERS[1] if self.tree.get(_SERVERS[1]) else _SERVERS[0]
+        return _SERVERS_KEYS[1] if self.tree.get(_SERVERS_KEYS[1]) else _SERVERS_KEYS[0]
 
     @property
     def servers(self) -> Json:
@@ -65,9 +68,7 @@ class Document:
 
     @property
     def unused_keys(self) -> list[str]:
-        return [
-            key for key, value in self.tree.items() if value and key not in (*_SERVERS, "skills", "$schema")
-        ]
+        return [key for key, value in self.tree.items() if value and key not in (*_SECTIONS, "$schema")]
 
     def with_servers(self, servers: Json) -> Json:
         return self.tree | {self.servers_key: servers}
@@ -78,82 +79,10 @@ class Document:
         return self.tree | {"skills": skills | {name: state | {"enabled": enabled}}}
 
 
-def _load(source: str) -> Any:
-    source = "\n".join(text.lines(source))
-    try:
-        return _checked(json.loads(source if source.strip() else "{}", object_pairs_hook=tuple), ())
-    except json.JSONDecodeError as error:
-        rest = source[error.pos :]
-        otherwise = "put everything inside one pair of { }" if error.msg == "Extra data" else error.msg
-        problem = next((hint for start, hint in _HINTS.items() if re.match(start, rest)), otherwise)
-        raise SettingError((), f"line {error.lineno}, column {error.colno}: {problem}") from None
-    except RecursionError:
-        raise SettingError((), "it is nested too deep") from None
-    except ValueError:
-        raise SettingError((), "it holds a number with too many digits") from None
-
-
-def _checked(node: Any, key: KeyPath) -> Any:
-    """An object comes as its pairs, or a second block, pasted below the first, would replace it unseen."""
-    if isinstance(node, list):
-        return [_checked(item, (*key, index)) for index, item in enumerate(node)]
-    if isinstance(node, tuple):
-        merged: Json = {}
-        for name, value in node:
-            if name in merged:
-                raise SettingError(key, f"the key {name!r} is there twice; merge the two")
-            merged[name] = _checked(value, (*key, _checked(name, key)))
-        return merged
-    try:
-        json.dumps(node, ensure_ascii=False, allow_nan=False).encode()  # What is read has to be written back.
-    except ValueError:
-        raise SettingError(key, "JSON cannot hold NaN, an endless number or half a character") from None
-    return node
-
-
-def _is_on(state: Any, key: KeyPath) -> bool:
-    enabled = state.get("enabled") if isinstance(state, dict) else state
-    try:
-        return enabled is None or TypeAdapter(bool).validate_python(enabled)
-    except ValidationError:
-        raise SettingError((*key, "enabled"), "expected true or false") from None
-
-
-def draft_beside(path: Path) -> Path:
-    return path.with_name(f"{DRAFT_PREFIX}{uuid.uuid4().hex}")
-
-
-@contextmanager
-def changing(path: Path) -> Iterator[None]:
-    try:
-        yield
-    except OSError as error:
-        raise UnavailableError(
-            f"Cannot change {path}: {error.strerror}. Sika has to be able to write in its folder."
-        ) from error
-
-
-def save(path: Path, content: bytes, new_mode: int) -> None:
-    """All of it or nothing. A link stays a link, and a file keeps its permissions."""
-    with changing(path):
-        path = path.resolve()
-        path.parent.mkdir(parents=True, exist_ok=True)
-        mode = path.stat().st_mode & 0o777 if path.exists() else new_mode
-        replace_file(path, content, draft=draft_beside(path), mode=mode)
-
-
-logger = logging.getLogger(__name__)
-
-_NAMES = ("extensions_config.json", "mcp_config.json")
-
-
-def candidates_in(folder: Path, chosen: str | None) -> list[Path]:
-    return [folder / name for name in ([chosen] if chosen else _NAMES)]
-
-
 class ExtensionsFile:
+    """Holds the last good `document`, from the first of `candidates` that exists."""
+
     def __init__(self, candidates: list[Path]) -> None:
-        """The first that exists is the file."""
         self.candidates = candidates
         self.path = candidates[0]
         self.document = Document()
@@ -162,6 +91,7 @@ class ExtensionsFile:
         self._watch = FileWatch(candidates)
 
     def reload(self) -> None:
+        """Read the file if it may have changed. A mistake in it sets `error` and keeps `document`."""
         if not self._watch.may_have_changed():
             return
         try:
@@ -180,7 +110,7 @@ class ExtensionsFile:
         content = json.dumps(change(self.document), indent=2, ensure_ascii=False).encode() + b"\n"
         if len(content) > MAX_FILE_BYTES:
             raise TooLargeError(f"{self.path.name} would be larger than the limit of {MAX_FILE_BYTES} bytes.")
-        save(self.path, content, new_mode=0o600)
+        write_atomically(self.path, content, new_mode=0o600)
 
     def _load(self) -> None:
         try:
@@ -195,3 +125,68 @@ class ExtensionsFile:
             raise SettingError((), "it is empty, as if half saved; for no extensions, write {} in it")
         if content != self._content:
             self.document, self._content = Document.parse(content), content
+
+
+def write_atomically(path: Path, content: bytes, new_mode: int) -> None:
+    """Write all of `content` or nothing. A link stays a link, and a file keeps its permissions."""
+    with explain_write_errors(path):
+        path = path.resolve()
+        path.parent.mkdir(parents=True, exist_ok=True)
+        mode = path.stat().st_mode & 0o777 if path.exists() else new_mode
+        replace_file(path, content, draft=temp_path_beside(path), mode=mode)
+
+
+def temp_path_beside(path: Path) -> Path:
+    return path.with_name(f"{DRAFT_PREFIX}{uuid.uuid4().hex}")
+
+
+@contextmanager
+def explain_write_errors(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise UnavailableError(
+            f"Cannot change {path}: {error.strerror}. Sika has to be able to write in its folder."
+        ) from error
+
+
+def _parse_json(source: str) -> Any:
+    """Parse strictly, and say where a mistake is and how to mend it."""
+    source = "\n".join(text.lines(source))
+    try:
+        return _from_pairs(json.loads(source if source.strip() else "{}", object_pairs_hook=tuple), ())
+    except json.JSONDecodeError as error:
+        rest = source[error.pos :]
+        otherwise = "put everything inside one pair of { }" if error.msg == "Extra data" else error.msg
+        problem = next((hint for start, hint in _HINTS.items() if re.match(start, rest)), otherwise)
+        raise SettingError((), f"line {error.lineno}, column {error.colno}: {problem}") from None
+    except RecursionError:
+        raise SettingError((), "it is nested too deep") from None
+    except ValueError:
+        raise SettingError((), "it holds a number with too many digits") from None
+
+
+def _from_pairs(node: Any, key: KeyPath) -> Any:
+    """Build objects from pairs, refusing a repeated key: a second pasted block would hide the first."""
+    if isinstance(node, list):
+        return [_from_pairs(item, (*key, index)) for index, item in enumerate(node)]
+    if isinstance(node, tuple):
+        merged: Json = {}
+        for name, value in node:
+            if name in merged:
+                raise SettingError(key, f"the key {name!r} is there twice; merge the two")
+            merged[name] = _from_pairs(value, (*key, _from_pairs(name, key)))
+        return merged
+    try:
+        json.dumps(node, ensure_ascii=False, allow_nan=False).encode()  # What is read has to be written back.
+    except ValueError:
+        raise SettingError(key, "JSON cannot hold NaN, an endless number or half a character") from None
+    return node
+
+
+def _is_skill_enabled(name: str, state: Any) -> bool:
+    enabled = state.get("enabled") if isinstance(state, dict) else state
+    try:
+        return enabled is None or TypeAdapter(bool).validate_python(enabled)
+    except ValidationError:
+        raise SettingError(("skills", name, "enabled"), "expected true or false") from None

@@ -11,8 +11,8 @@ from sika.config.editing import sole_editor
 from sika.config.live import LiveConfig
 from sika.config.settings import Settings
 from sika.errors import spell_key
-from sika.extensions.file import Document, ExtensionsFile, candidates_in
-from sika.extensions.mcp.config import Wanted, unused_keys, wanted_servers
+from sika.extensions.file import FILE_NAMES, Document, ExtensionsFile
+from sika.extensions.mcp.config import ResolvedServer, resolve_servers, unused_keys
 from sika.extensions.mcp.servers import McpServers
 from sika.extensions.skills.library import Skills
 from sika.storage.records import Json
@@ -21,62 +21,66 @@ logger = logging.getLogger(__name__)
 
 
 class Extensions:
-    """Making one blocks. It starts no MCP server until the first `refresh`."""
+    """Owns the file, the skills and the MCP servers. Making one blocks; servers start at `refresh`."""
 
     def __init__(self, config: LiveConfig) -> None:
         self._config = config
-        self._lane = BatchingExecutor("sika-extensions")
+        self._executor = BatchingExecutor("sika-extensions")
         self.file = ExtensionsFile(self._candidates(config.settings))
         self.skills = Skills()
         self.mcp = McpServers(config)
         self.unused_keys: list[str] = []
         self._settings: Settings | None = None
         self._document: Document | None = None
-        self._wanted: dict[str, Wanted] = {}
+        self._resolved: dict[str, ResolvedServer] = {}
         self._reload()
 
     async def refresh(self) -> None:
-        """With nothing changed, this is one trip to a thread and a `stat` for each watched path."""
-        await self._lane.call(self._reload)
-        self.mcp.follow(self._wanted)
+        """Apply any changes to the files.
+
+        With nothing changed, this is one trip to an OS thread and a `stat` for each watched path.
+        """
+        await self._executor.call(self._reload)
+        self.mcp.sync(self._resolved)
 
     async def edit(self, change: Callable[[Document], Json]) -> None:
-        """Write the file anew, with what `change` makes of its latest version."""
+        """Rewrite the file with what `change` makes of its latest version, and apply the result."""
 
         def edit() -> None:
             with sole_editor(self._config.locations):
                 self.file.edit(change)
 
-        await self._lane.call(edit)
+        await self._executor.call(edit)
         await self.refresh()
 
     async def close(self) -> None:
         await self.mcp.close()
-        await asyncio.to_thread(self._lane.close)
+        await asyncio.to_thread(self._executor.close)
 
     def _reload(self) -> None:
         # New settings may have moved the files, or come with new variables in .env.
         if (settings := self._config.settings) is not self._settings:
             if (candidates := self._candidates(settings)) != self.file.candidates:
                 self.file = ExtensionsFile(candidates)
-            self.skills.move_to(self._config.locations.config_folder() / settings.skills.path)
+            self.skills.set_folder(self._config.locations.config_folder() / settings.skills.path)
             self._settings, self._document = settings, None
         self.file.reload()
         if (document := self.file.document) is not self._document:
             self._document = document
-            self._wanted = wanted_servers(document, self.file.path, os.environ)
+            self._resolved = resolve_servers(document, self.file.path, os.environ)
             self.skills.disabled = document.disabled_skills
-            self._note_unused(document)
+            self._warn_of_unused_keys(document)
         self.skills.reload()
 
     def _candidates(self, settings: Settings) -> list[Path]:
-        return candidates_in(self._config.locations.config_folder(), settings.extensions_file)
+        names = [settings.extensions_file] if settings.extensions_file else FILE_NAMES
+        return [self._config.locations.config_folder() / name for name in names]
 
-    def _note_unused(self, document: Document) -> None:
+    def _warn_of_unused_keys(self, document: Document) -> None:
         unused = document.unused_keys + [
             spell_key((document.servers_key, name, key))
-            for name, entry in document.servers.items()
-            for key in unused_keys(entry)
+            for name, raw in document.servers.items()
+            for key in unused_keys(raw)
         ]
         if unused and unused != self.unused_keys:
             logger.warning("%s has keys that Sika does not use: %s", self.file.path, ", ".join(unused))

@@ -1,10 +1,6 @@
-"""`$VAR` in a server's entry, in the forms that MCP clients' files use.
+"""Parses the entries under `mcpServers`, and shows and edits them for the API with their secrets masked.
 
-Hides the secrets in a server's entry, and puts them back when the entry returns.
-
-One server's entry under `mcpServers`, in the spellings of DeerFlow, Claude Desktop, Cursor and others.
-
-The servers as the API shows them, and the changes that it may make.
+An entry may use `$VAR`, and the spellings of DeerFlow, Claude Desktop, Cursor and others.
 """
 
 import json
@@ -21,41 +17,22 @@ from sika.errors import InvalidInputError, KeyPath, NotFoundError, SettingError,
 from sika.extensions.file import Document
 from sika.storage.records import Json
 
-# With no braces it is the whole value, or capitals that begin a word. So `pa$word` stays as it is.
-REFERENCE = re.compile(
+_MAX_NAME = 64
+_ALIASES = {"transport": "type", "serverUrl": "url", "disabled": "enabled"}
+_KEYS_WITH_VARIABLES = {"command", "args", "env", "cwd", "url", "headers"}
+_LAUNCH_KEYS = {"type", "command", "args", "env", "cwd"}
+# With one of these, an allowed command would start some other program.
+_LOADER_VARIABLES = re.compile(r"PATH|(LD|DYLD)_.*|NODE_OPTIONS|BASH_ENV")
+# A variable, in the forms that MCP clients' files use. With no braces it is the whole value, or capitals
+# that begin a word, so `pa$word` stays as it is.
+_VARIABLE = re.compile(
     r"""\$\{ (?:env:)? (?P<braced>[A-Za-z_]\w*) (?: :- (?P<default>[^}]*) )? \}
       | ^\$ (?P<whole>[A-Za-z_]\w*) $
       | (?<![^\s=]) \$ (?P<word>[A-Z_][A-Z0-9_]*) \b""",
     re.VERBOSE,
 )
 
-
-def expanded(value: Any, key: KeyPath, environment: Mapping[str, str]) -> Any:
-    def look_up(found: re.Match[str]) -> str:
-        name = found["braced"] or found["whole"] or found["word"]
-        if found["default"] is not None:
-            return environment.get(name) or found["default"]
-        if name not in environment:
-            raise SettingError(key, f"the variable {name} is not set, in the environment or in .env")
-        return environment[name]
-
-    if isinstance(value, dict):
-        return {name: expanded(item, (*key, name), environment) for name, item in value.items()}
-    if isinstance(value, list):
-        return [expanded(item, (*key, index), environment) for index, item in enumerate(value)]
-    return REFERENCE.sub(look_up, value) if isinstance(value, str) else value
-
-
-def values_used(value: Any, environment: Mapping[str, str]) -> set[str]:
-    if isinstance(value, dict | list):
-        items = value.values() if isinstance(value, dict) else value
-        return {found for item in items for found in values_used(item, environment)}
-    references = REFERENCE.finditer(value) if isinstance(value, str) else ()
-    return {environment.get(found["braced"] or found["whole"] or found["word"], "") for found in references}
-
-
-MASK = "***"
-
+_MASK = "***"
 _SHORTEST_SECRET = 6
 _SECRET_WORD = r"(?:key|token|secret|password|passwd|authorization|credentials?)"
 _SECRET_NAME = re.compile(rf"(?:{_SECRET_WORD}|^env|^headers?|^--header)$", re.IGNORECASE)
@@ -65,98 +42,6 @@ _SECRET_PART = re.compile(
        | ( {_SECRET_WORD} "? [=:] \s* ) ( \S.* )""",
     re.IGNORECASE | re.VERBOSE,
 )
-
-
-def masked(value: Any) -> Any:
-    """A reference to a variable gives nothing away, so it stays."""
-    return _replacing(value, lambda secret: secret if _is_reference(secret) else MASK)
-
-
-def secrets_in(value: Any) -> set[str]:
-    found: set[str] = set()
-
-    def note(secret: Any) -> Any:
-        # A server may quote the token alone, without its `Bearer`.
-        found.update((str(secret), str(secret).rpartition(" ")[2]))
-        return secret
-
-    _replacing(value, note)
-    return found
-
-
-def redacted(message: str, secrets: Iterable[str]) -> str:
-    for secret in sorted(secrets, key=len, reverse=True):
-        if len(secret) >= _SHORTEST_SECRET:
-            message = message.replace(secret, MASK)
-    return message
-
-
-def unmasked(given: Any, stored: Any, shown: Any, key: KeyPath) -> Any:
-    """`given`, with the `stored` value wherever it repeats the mask that was `shown`."""
-    if given == shown:
-        return stored
-    if isinstance(given, dict):
-        stored, shown = (stored, shown) if isinstance(stored, dict) else ({}, {})
-        return {
-            name: unmasked(item, stored.get(name), shown.get(name), (*key, name))
-            for name, item in given.items()
-        }
-    if isinstance(given, list):
-        stored, shown = (stored, shown) if isinstance(stored, list) else ([], [])
-        # An argument may have moved, so it is known by its form, and a bare mask by the option before it.
-        known = list(zip(_identities(shown), stored, strict=True))
-        restored = []
-        for index, (identity, item) in enumerate(zip(_identities(given), given, strict=True)):
-            match = next((pair for pair in known if pair[0] == identity), None)
-            if match:
-                known.remove(match)
-            restored.append(match[1] if match else unmasked(item, None, None, (*key, index)))
-        return restored
-    if isinstance(given, str) and MASK in given:
-        raise SettingError(key, f"no stored secret fits this {MASK}; give the value in full")
-    return given
-
-
-def _identities(items: list[Any]) -> list[tuple[Any, Any]]:
-    return [
-        (before if item == MASK else None, item) for before, item in zip([None, *items], items, strict=False)
-    ]
-
-
-def _replacing(value: Any, hide: Callable[[Any], Any], is_secret: bool = False) -> Any:
-    if isinstance(value, dict):
-        return {
-            name: _replacing(item, hide, is_secret or bool(_SECRET_NAME.search(name)))
-            for name, item in value.items()
-        }
-    if isinstance(value, list):
-        return [
-            _replacing(item, hide, is_secret or _is_secret_option(before))
-            for before, item in zip([None, *value], value, strict=False)
-        ]
-    if value is None or value == "":
-        return value
-    if is_secret:
-        return hide(value)
-
-    def hide_part(found: re.Match[str]) -> str:
-        start, secret = filter(None, found.groups())
-        return f"{start}{hide(secret)}"
-
-    return _SECRET_PART.sub(hide_part, value) if isinstance(value, str) else value
-
-
-def _is_secret_option(argument: Any) -> bool:
-    return isinstance(argument, str) and argument.startswith("-") and bool(_SECRET_NAME.search(argument))
-
-
-def _is_reference(value: Any) -> bool:
-    found = isinstance(value, str) and REFERENCE.fullmatch(value.removeprefix("Bearer "))
-    return bool(found and not found["default"])
-
-
-_ALIASES = {"transport": "type", "serverUrl": "url", "disabled": "enabled"}
-_WITH_VARIABLES = {"command", "args", "env", "cwd", "url", "headers"}
 
 _Text = Annotated[str, BeforeValidator(lambda value: json.dumps(value) if isinstance(value, bool) else value)]
 
@@ -179,154 +64,272 @@ class ServerConfig(Section):
 
 
 @dataclass(frozen=True)
-class Wanted:
-    """What the file asks for: a server to connect to, or a `problem`, or neither if it is disabled."""
+class ResolvedServer:
+    """An entry with its variables expanded: a `server_config`, or a `problem`, or neither if disabled."""
 
-    entry: ServerConfig | None = None
+    server_config: ServerConfig | None = None
     problem: str | None = None
     secrets: frozenset[str] = field(default=frozenset(), repr=False)
 
 
-def is_known(key: str) -> bool:
-    return key in ServerConfig.model_fields or key in _ALIASES
-
-
-def unused_keys(raw: Any) -> list[str]:
-    return [key for key, value in raw.items() if value and not is_known(key)] if isinstance(raw, dict) else []
-
-
-def respelled(raw: Json) -> Json:
-    """In our own spelling, with no empty values, and with the type worked out if it is not given."""
-    given = {key: value for key, value in raw.items() if not is_known(key) or value not in (None, "", [], {})}
-    ours = {key: value for key, value in given.items() if key not in _ALIASES}
-    for alias in _ALIASES.keys() & given:
-        value = given[alias] in (False, "false") if alias == "disabled" else given[alias]
-        ours.setdefault(_ALIASES[alias], value)
-    if "type" in ours:
-        kind = re.sub(r"^streamable[-_]?", "", str(ours["type"]).lower())
-    elif "command" in ours or "url" not in ours:
-        kind = "stdio"
-    else:
-        kind = "sse" if re.search(r"/sse/?(\?|$)", str(ours["url"])) else "http"
-    return ours | {"type": kind}
+def resolve_servers(
+    document: Document, path: Path, environment: Mapping[str, str]
+) -> dict[str, ResolvedServer]:
+    """Resolve each server in the file at `path`. A mistake in one entry does not affect the others."""
+    predefined = {"userHome": environment.get("HOME", ""), "workspaceFolder": str(path.parent)}
+    variables = {**predefined, **environment}
+    servers = {}
+    for name, raw in document.servers.items():
+        try:
+            servers[name] = _resolve(raw, (document.servers_key, name), path.parent, variables)
+        except SettingError as error:
+            servers[name] = ResolvedServer(problem=f"{path}: {error}")
+    return servers
 
 
 def parse_entry(raw: Any, key: KeyPath) -> ServerConfig:
-    """Its variables are still as they were written."""
+    """Validate one entry, leaving its variables unexpanded."""
     if not isinstance(raw, dict):
         raise SettingError(key, "expected an object with a `command` or a `url`")
     try:
-        entry = ServerConfig.model_validate(respelled(raw))
+        server_config = ServerConfig.model_validate(_normalize(raw))
     except ValidationError as error:
         first = error.errors()[0]
         raise SettingError((*key, *first["loc"]), first["msg"]) from None
-    if entry.type == "stdio" and not entry.command:
+    if server_config.type == "stdio" and not server_config.command:
         raise SettingError(key, "give a `command`, or a `url` with the type `http` or `sse`")
-    if entry.type != "stdio" and not entry.url:
-        raise SettingError((*key, "url"), f"a server of the type `{entry.type}` needs one")
-    if entry.url and "$" not in entry.url:
-        _check_url(entry.url, key)
-    return entry
+    if server_config.type != "stdio" and not server_config.url:
+        raise SettingError((*key, "url"), f"a server of the type `{server_config.type}` needs one")
+    if server_config.url and "$" not in server_config.url:
+        _check_url(server_config.url, key)
+    return server_config
 
 
-def wanted_servers(document: Document, path: Path, environment: Mapping[str, str]) -> dict[str, Wanted]:
-    environment = {
-        "userHome": environment.get("HOME", ""),
-        "workspaceFolder": str(path.parent),
-        **environment,
-    }
-    wanted = {}
-    for name, raw in document.servers.items():
-        try:
-            wanted[name] = _wanted(raw, (document.servers_key, name), path.parent, environment)
-        except SettingError as error:
-            wanted[name] = Wanted(problem=f"{path}: {error}")
-    return wanted
+def unused_keys(raw: Any) -> list[str]:
+    """Return the keys of an entry that have a value, and that Sika ignores."""
+    return [key for key, value in _as_object(raw).items() if value and not _is_known_key(key)]
 
 
-def _wanted(raw: Any, key: KeyPath, folder: Path, environment: Mapping[str, str]) -> Wanted:
-    if isinstance(raw, dict) and respelled(raw).get("enabled") is False:
-        return Wanted()
-    if not (entry := parse_entry(raw, key)).enabled:
-        return Wanted()
-    written = entry.model_dump(include=_WITH_VARIABLES)
-    filled = expanded(written, key, environment)
+def shown_servers(document: Document) -> Json:
+    """Return every entry as the API shows it: with defaults filled in and secrets masked."""
+    return {name: _mask(_with_defaults(raw)) for name, raw in document.servers.items()}
+
+
+def replacing_servers(document: Document, given: dict[str, Json], allowed: Sequence[str]) -> Json:
+    """Return the file's JSON with exactly the `given` servers. `allowed` lists the permitted commands."""
+    try:
+        return document.with_servers(
+            {name: _merge_entry(name, raw, document.servers, allowed) for name, raw in given.items()}
+        )
+    except SettingError as error:
+        key = spell_key(error.key)
+        raise InvalidInputError(key, str(error).removeprefix(f"{key}: ")) from None
+
+
+def switching_server(document: Document, name: str, *, enabled: bool) -> Json:
+    """Return the file's JSON with one server enabled or disabled."""
+    if name not in document.servers:
+        raise NotFoundError("MCP server", name)
+    raw = {key: value for key, value in _as_object(document.servers[name]).items() if key != "disabled"}
+    return document.with_servers(document.servers | {name: raw | {"enabled": enabled}})
+
+
+def redact(message: str, secrets: Iterable[str]) -> str:
+    """Mask the `secrets` in a message, except those short enough to occur by chance."""
+    for secret in sorted(secrets, key=len, reverse=True):
+        if len(secret) >= _SHORTEST_SECRET:
+            message = message.replace(secret, _MASK)
+    return message
+
+
+def _resolve(raw: Any, key: KeyPath, folder: Path, environment: Mapping[str, str]) -> ResolvedServer:
+    if isinstance(raw, dict) and _normalize(raw).get("enabled") is False:
+        return ResolvedServer()
+    if not (server_config := parse_entry(raw, key)).enabled:
+        return ResolvedServer()
+    written = server_config.model_dump(include=_KEYS_WITH_VARIABLES)
+    filled = _expand_variables(written, key, environment)
     if filled["url"]:
         _check_url(filled["url"], key)
     filled["cwd"] = str(folder / (filled["cwd"] or ""))
     filled["headers"] = {name: value.strip() for name, value in filled["headers"].items()}
-    hidden = secrets_in(filled) | values_used([written["url"], written["headers"]], environment)
+    secrets = _find_secrets(filled) | _variable_values([written["url"], written["headers"]], environment)
     # A new description is no reason to end anybody's connection.
-    return Wanted(entry.model_copy(update=filled | {"description": ""}), secrets=frozenset(hidden))
+    filled["description"] = ""
+    return ResolvedServer(server_config.model_copy(update=filled), secrets=frozenset(secrets))
+
+
+def _is_known_key(key: str) -> bool:
+    return key in ServerConfig.model_fields or key in _ALIASES
+
+
+def _normalize(raw: Json) -> Json:
+    """Replace aliases with Sika's keys, drop empty values, and infer the type if it is not given."""
+    given = {
+        key: value for key, value in raw.items() if not _is_known_key(key) or value not in (None, "", [], {})
+    }
+    normal = {key: value for key, value in given.items() if key not in _ALIASES}
+    for alias in _ALIASES.keys() & given:
+        value = given[alias] in (False, "false") if alias == "disabled" else given[alias]
+        normal.setdefault(_ALIASES[alias], value)
+    if "type" in normal:
+        kind = re.sub(r"^streamable[-_]?", "", str(normal["type"]).lower())
+    elif "command" in normal or "url" not in normal:
+        kind = "stdio"
+    else:
+        kind = "sse" if re.search(r"/sse/?(\?|$)", str(normal["url"])) else "http"
+    return normal | {"type": kind}
 
 
 def _check_url(url: str, key: KeyPath) -> None:
     try:
         AnyHttpUrl(url)
     except ValidationError:
-        raise SettingError(
-            (*key, "url"), "expected an address that starts with http:// or https://"
-        ) from None
+        problem = "expected an address that starts with http:// or https://"
+        raise SettingError((*key, "url"), problem) from None
 
 
-_MAX_NAME = 64
-_LAUNCH = {"type", "command", "args", "env", "cwd"}
-# With one of these, an allowed command would start some other program.
-_LOADER_VARIABLES = re.compile(r"PATH|(LD|DYLD)_.*|NODE_OPTIONS|BASH_ENV")
+def _expand_variables(value: Any, key: KeyPath, environment: Mapping[str, str]) -> Any:
+    def look_up(found: re.Match[str]) -> str:
+        name = found["braced"] or found["whole"] or found["word"]
+        if found["default"] is not None:
+            return environment.get(name) or found["default"]
+        if name not in environment:
+            raise SettingError(key, f"the variable {name} is not set, in the environment or in .env")
+        return environment[name]
+
+    if isinstance(value, dict):
+        return {name: _expand_variables(item, (*key, name), environment) for name, item in value.items()}
+    if isinstance(value, list):
+        return [_expand_variables(item, (*key, index), environment) for index, item in enumerate(value)]
+    return _VARIABLE.sub(look_up, value) if isinstance(value, str) else value
 
 
-def shown_servers(document: Document) -> Json:
-    return {name: masked(_in_full(raw)) for name, raw in document.servers.items()}
-
-
-def replacing_servers(document: Document, given: dict[str, Json], allowed: Sequence[str]) -> Json:
-    try:
-        return document.with_servers(
-            {name: _revised(name, entry, document.servers, allowed) for name, entry in given.items()}
-        )
-    except SettingError as error:
-        field = spell_key(error.key)
-        raise InvalidInputError(field, str(error).removeprefix(f"{field}: ")) from None
-
-
-def switching_server(document: Document, name: str, *, enabled: bool) -> Json:
-    if name not in document.servers:
-        raise NotFoundError("MCP server", name)
-    entry = {key: value for key, value in _as_object(document.servers[name]).items() if key != "disabled"}
-    return document.with_servers(document.servers | {name: entry | {"enabled": enabled}})
+def _variable_values(value: Any, environment: Mapping[str, str]) -> set[str]:
+    if isinstance(value, dict | list):
+        items = value.values() if isinstance(value, dict) else value
+        return {found for item in items for found in _variable_values(item, environment)}
+    references = _VARIABLE.finditer(value) if isinstance(value, str) else ()
+    return {environment.get(found["braced"] or found["whole"] or found["word"], "") for found in references}
 
 
 def _as_object(raw: Any) -> Json:
     return raw if isinstance(raw, dict) else {}
 
 
-def _in_full(raw: Any) -> Json:
-    """Not validated, since an entry with a mistake has to be seen to be mended."""
-    defaults = {name: field.default for name, field in ServerConfig.model_fields.items()}
-    return defaults | respelled(_as_object(raw))
+def _with_defaults(raw: Any) -> Json:
+    """Normalize an entry and add the defaults, without validating: a mistake must be seen to be mended."""
+    defaults = {name: info.default for name, info in ServerConfig.model_fields.items()}
+    return defaults | _normalize(_as_object(raw))
 
 
-def _revised(name: str, given: Json, servers: Json, allowed: Sequence[str]) -> Any:
-    key, stored = ("mcp_servers", name), _in_full(servers.get(name))
-    revised = unmasked(respelled(given), stored, masked(stored), key)
-    revised |= {field: value for field, value in stored.items() if not is_known(field) and field not in given}
-    if name in servers and _in_full(revised) == stored:
+def _merge_entry(name: str, given: Json, servers: Json, allowed: Sequence[str]) -> Any:
+    """Check an entry from the API, and restore its masked secrets and unknown keys from the stored one."""
+    key, stored = ("mcp_servers", name), _with_defaults(servers.get(name))
+    merged = _unmask(_normalize(given), stored, _mask(stored), key)
+    merged |= {k: value for k, value in stored.items() if not _is_known_key(k) and k not in given}
+    if name in servers and _with_defaults(merged) == stored:
         return servers[name]
     if not name.strip() or len(name) > _MAX_NAME or not name.isprintable():
         raise SettingError(key, f"a name has 1 to {_MAX_NAME} printable characters")
-    entry = parse_entry(revised, key)
-    if entry.type == "stdio" and any(_in_full(revised)[field] != stored[field] for field in _LAUNCH):
-        _check_launch(entry, _as_object(stored["env"]), key, allowed)
-    return revised
+    server_config = parse_entry(merged, key)
+    if server_config.type == "stdio" and any(_with_defaults(merged)[k] != stored[k] for k in _LAUNCH_KEYS):
+        _check_launch(server_config, _as_object(stored["env"]), key, allowed)
+    return merged
 
 
-def _check_launch(entry: ServerConfig, stored_env: Json, key: KeyPath, allowed: Sequence[str]) -> None:
-    if entry.command not in allowed:
+def _check_launch(
+    server_config: ServerConfig, stored_env: Json, key: KeyPath, allowed: Sequence[str]
+) -> None:
+    if server_config.command not in allowed:
         raise SettingError(
             (*key, "command"),
-            f"{entry.command!r} is not in mcp.allowed_commands ({', '.join(allowed) or 'none'}). "
+            f"{server_config.command!r} is not in mcp.allowed_commands ({', '.join(allowed) or 'none'}). "
             "Add it there in config.yaml, or edit extensions_config.json",
         )
-    for variable, value in entry.env.items():
+    for variable, value in server_config.env.items():
         if _LOADER_VARIABLES.fullmatch(variable) and value != stored_env.get(variable):
             raise SettingError((*key, "env", variable), "this can be set only in extensions_config.json")
+
+
+def _mask(value: Any) -> Any:
+    """Replace each secret with the mask. A variable gives nothing away, so it stays."""
+    return _map_secrets(value, lambda secret: secret if _is_variable(secret) else _MASK)
+
+
+def _unmask(given: Any, stored: Any, shown: Any, key: KeyPath) -> Any:
+    """Return `given`, with the `stored` value wherever it repeats the mask that was `shown`."""
+    if given == shown:
+        return stored
+    if isinstance(given, dict):
+        stored, shown = (stored, shown) if isinstance(stored, dict) else ({}, {})
+        return {
+            name: _unmask(item, stored.get(name), shown.get(name), (*key, name))
+            for name, item in given.items()
+        }
+    if isinstance(given, list):
+        stored, shown = (stored, shown) if isinstance(stored, list) else ([], [])
+        # An argument may have moved, so it is known by its form, and a bare mask by the option before it.
+        known = list(zip(_match_keys(shown), stored, strict=True))
+        restored = []
+        for index, (match_key, item) in enumerate(zip(_match_keys(given), given, strict=True)):
+            match = next((pair for pair in known if pair[0] == match_key), None)
+            if match:
+                known.remove(match)
+            restored.append(match[1] if match else _unmask(item, None, None, (*key, index)))
+        return restored
+    if isinstance(given, str) and _MASK in given:
+        raise SettingError(key, f"no stored secret fits this {_MASK}; give the value in full")
+    return given
+
+
+def _match_keys(items: list[Any]) -> list[tuple[Any, Any]]:
+    """Return what identifies each argument: its text, and for a bare mask the option before it."""
+    return [
+        (before if item == _MASK else None, item) for before, item in zip([None, *items], items, strict=False)
+    ]
+
+
+def _find_secrets(value: Any) -> set[str]:
+    found: set[str] = set()
+
+    def collect(secret: Any) -> Any:
+        # A server may quote the token alone, without its `Bearer`.
+        found.update((str(secret), str(secret).rpartition(" ")[2]))
+        return secret
+
+    _map_secrets(value, collect)
+    return found
+
+
+def _map_secrets(value: Any, hide: Callable[[Any], Any], is_secret: bool = False) -> Any:
+    """Copy `value`, passing whatever looks like a secret through `hide`."""
+    if isinstance(value, dict):
+        return {
+            name: _map_secrets(item, hide, is_secret or bool(_SECRET_NAME.search(name)))
+            for name, item in value.items()
+        }
+    if isinstance(value, list):
+        return [
+            _map_secrets(item, hide, is_secret or _is_secret_option(before))
+            for before, item in zip([None, *value], value, strict=False)
+        ]
+    if value is None or value == "":
+        return value
+    if is_secret:
+        return hide(value)
+
+    def hide_part(found: re.Match[str]) -> str:
+        start, secret = filter(None, found.groups())
+        return f"{start}{hide(secret)}"
+
+    return _SECRET_PART.sub(hide_part, value) if isinstance(value, str) else value
+
+
+def _is_secret_option(argument: Any) -> bool:
+    return isinstance(argument, str) and argument.startswith("-") and bool(_SECRET_NAME.search(argument))
+
+
+def _is_variable(value: Any) -> bool:
+    found = isinstance(value, str) and _VARIABLE.fullmatch(value.removeprefix("Bearer "))
+    return bool(found and not found["default"])

@@ -1,11 +1,9 @@
-"""A server's tools, under names and schemas that every provider takes.
+"""Keeps the MCP servers connected, and calls their tools.
 
-One connection to a server. A task of its own opens and closes it, so no caller's cancel can break it.
-
-One version of one server's entry: its status, its tools, and a session for each thread that uses it.
-
-All the MCP servers. Each connects, fails and is replaced by itself.
+`McpServers` has an `McpServer` for each entry, and that has a `_Session` for each thread that uses it.
 """
+
+from __future__ import annotations
 
 import asyncio
 import hashlib
@@ -23,17 +21,27 @@ from langchain_core.tools import StructuredTool, ToolException
 
 from sika.config.live import LiveConfig
 from sika.errors import SikaError
-from sika.extensions.mcp.config import ServerConfig, Wanted, redacted
+from sika.extensions.mcp.config import ResolvedServer, ServerConfig, redact
 from sika.models import tokens
 from sika.models.providers import PROVIDERS, Provider
 from sika.models.tool_schemas import UnusableSchemaError, simplified
 from sika.storage.records import Json
 
+logger = logging.getLogger(__name__)
+
 _MAX_NAME = 64
+_MAX_STDERR_CHARS = 600
+_CLOSE_TIMEOUT_SECONDS = 10
+
+Status = Literal["connected", "connecting", "error", "disabled"]
+_Owner = tuple[str, str]  # a user and a thread
+_ToolResult = tuple[list[Json], Any]  # content blocks, and LangChain's artifact
 
 
 @dataclass(frozen=True, eq=False)
 class RemoteTool:
+    """A server's tool, under a name and schemas that providers accept."""
+
     name: str
     remote_name: str
     description: str
@@ -42,165 +50,85 @@ class RemoteTool:
     size: int  # of its definition, in tokens
 
 
-def plain(name: str) -> str:
-    return re.sub(r"[^A-Za-z0-9_-]", "_", name)
+class McpServers:
+    """All the MCP servers. Each connects, fails and is replaced independently."""
 
-
-def described(tools: Iterable[StructuredTool], prefix: str) -> tuple[dict[str, RemoteTool], list[str]]:
-    """The tools by name, and a warning for each that is left out. It blocks, if there are many.
-
-    They are sorted, since a server may list them in another order each time.
-    """
-    found: dict[str, RemoteTool] = {}
-    warnings = []
-    for tool in tools:
-        name = plain(wanted := prefix + tool.name)
-        if not 0 < len(name) <= _MAX_NAME or name in found or not wanted.isascii():
-            name = f"{name[: _MAX_NAME - 9]}_{hashlib.sha256(wanted.encode()).hexdigest()[:8]}"
-        assert isinstance(tool.args_schema, dict)
-        try:
-            parameters = simplified(tool.args_schema)
-        except UnusableSchemaError as error:
-            warnings.append(f"The tool {name} is left out: {error}.")
-            continue
-        fitted = {}
-        for provider in PROVIDERS:
-            try:
-                fitted[provider] = provider.tool_schema(parameters)
-            except UnusableSchemaError as error:
-                warnings.append(f"The tool {name} is not sent to {provider.name} models: {error}.")
-        size = tokens.by_characters(f"{name} {tool.description} {parameters}")
-        found[name] = RemoteTool(name, tool.name, tool.description, parameters, fitted, size)
-    return dict(sorted(found.items())), warnings
-
-
-_MAX_PRINTED = 600
-
-
-async def import_client() -> None:
-    """It takes seconds and tens of megabytes, which only those who use MCP should pay."""
-    await asyncio.to_thread(importlib.import_module, "sika.extensions.mcp.client")
-
-
-class Session:
-    """Await `import_client` before making one."""
-
-    def __init__(self, entry: ServerConfig, secrets: frozenset[str], config: LiveConfig) -> None:
-        from sika.extensions.mcp.client import Connection
-
-        self._entry = entry
-        self._secrets = secrets
+    def __init__(self, config: LiveConfig) -> None:
         self._config = config
-        self._connection = Connection(entry, on_exit=self.retire)
-        self._settled = asyncio.Event()
-        self._changed = asyncio.Event()
-        self._problem: str | None = "the connection was closed."
-        self.calls = 0
-        self.last_used = time.monotonic()
-        self.is_retired = False
-        self.task = asyncio.create_task(self._own(), context=Context())
-        self.task.add_done_callback(lambda _: self._end())
+        self._tasks: set[asyncio.Task[None]] = set()
+        self._resolved: Mapping[str, ResolvedServer] = {}
+        self.servers: dict[str, McpServer] = {}
 
-    async def tools(self) -> dict[str, StructuredTool]:
-        await self._settled.wait()
-        if self._problem:
-            raise SikaError(self._problem)
-        return self._connection.tools
+    def sync(self, resolved: Mapping[str, ResolvedServer]) -> None:
+        """Start and retire servers to match `resolved`. One whose entry is unchanged keeps its sessions."""
+        if resolved is not self._resolved:
+            kept = {}
+            for name, server in self.servers.items():
+                if server.resolved == resolved.get(name):
+                    kept[name] = server
+                else:
+                    server.retire()
+            self._resolved = resolved
+            self.servers = {
+                name: kept.get(name) or McpServer(name, resolved[name], self._config, self._tasks)
+                for name in resolved
+            }
+        for server in self.servers.values():
+            server.start()
 
-    async def call(self, name: str, arguments: Json) -> tuple[list[Json], Any]:
-        """The result's content blocks, and LangChain's artifact."""
-        self.calls += 1
-        try:
-            tool = (await self.tools()).get(name)
-            if tool is None or tool.coroutine is None:
-                raise SikaError("it no longer has this tool.")
-            return await self._answer(tool.coroutine(**arguments))
-        finally:
-            self.calls -= 1
-            self.last_used = time.monotonic()
-            self._changed.set()
+    def reset(self) -> None:
+        """Forget every tool and session, and connect again."""
+        resolved = self._resolved
+        self.sync({})
+        self.sync(resolved)
 
-    def retire(self) -> None:
-        """Close once the calls in flight are over."""
-        self.is_retired = True
-        self._changed.set()
-        if not (self.calls or self._settled.is_set() or self.task.cancelling()):
-            self.task.cancel()
+    async def settled(self, servers: Iterable[McpServer]) -> None:
+        """Wait briefly for new servers, counting from their start, so a silent one delays no later run."""
+        for server in servers:
+            if server.delays_runs:
+                await server.settled(self._config.settings.mcp.wait_seconds)
 
-    async def _answer(self, calling: Awaitable[tuple[list[Json], Any]]) -> tuple[list[Json], Any]:
-        from sika.extensions.mcp.client import RefusedError
+    @asynccontextmanager
+    async def changing(self) -> AsyncIterator[None]:
+        """Wait, after the block, for the servers that it started, so that runs need not."""
+        before = list(self.servers.values())
+        working = {server.name for server in before if server.status == "connected"}
+        yield
+        started = [server for server in self.servers.values() if server not in before]
+        for server in started:
+            # A run would otherwise lose tools that it had a moment ago.
+            server.delays_runs = server.name in working
+        with suppress(TimeoutError):
+            async with asyncio.timeout(self._config.settings.mcp.api_wait_seconds):
+                for server in started:
+                    await server.settled(patience=None)
 
-        seconds = self._entry.tool_call_timeout or self._config.settings.mcp.tool_call_timeout
-        try:
-            async with asyncio.timeout(seconds):
-                return await calling
-        except TimeoutError:
-            raise SikaError(
-                f"it gave no result within {seconds:g} seconds (tool_call_timeout), and may still be working."
-            ) from None
-        except (ToolException, RefusedError) as error:
-            raise SikaError(redacted(str(error), self._secrets)) from None
-        except Exception as error:
-            self.retire()
-            cause = self._told(self._connection.explain(error))
-            raise SikaError(
-                "the connection was lost, so the call may or may not have been carried out. The next call "
-                f"starts afresh, without the earlier state. Cause: {cause}"
-            ) from None
-
-    async def _own(self) -> None:
-        seconds = self._entry.session_init_timeout or self._config.settings.mcp.session_init_timeout
-        deadline = asyncio.timeout(seconds)
-        try:
-            async with AsyncExitStack() as stack:
-                async with deadline:
-                    await stack.enter_async_context(self._connection.opened())
-                self._problem = None
-                self._settled.set()
-                await self._until_unwanted()
-        except Exception as error:
-            if not self._settled.is_set():
-                silence = f"it did not answer within {seconds:g} seconds (session_init_timeout)."
-                self._problem = self._told(silence if deadline.expired() else self._connection.explain(error))
-
-    async def _until_unwanted(self) -> None:
-        while self.calls or not self.is_retired:
-            self._changed.clear()
-            try:
-                async with asyncio.timeout(None if self.calls else self._config.settings.mcp.idle_seconds):
-                    await self._changed.wait()
-            except TimeoutError:
-                self.is_retired = not self.calls
-
-    def _end(self) -> None:
-        self.is_retired = True
-        self._settled.set()
-
-    def _told(self, problem: str) -> str:
-        printed = redacted(self._connection.printed, self._secrets)[-_MAX_PRINTED:]
-        return redacted(problem, self._secrets) + (f" It printed: {printed}" if printed else "")
-
-
-logger = logging.getLogger(__name__)
-
-Status = Literal["connected", "connecting", "error", "disabled"]
-Owner = tuple[str, str]  # a user and a thread
+    async def close(self) -> None:
+        self.sync({})
+        if self._tasks:
+            await asyncio.wait(self._tasks, timeout=_CLOSE_TIMEOUT_SECONDS)
+        for task in self._tasks:
+            task.cancel()
 
 
 class McpServer:
-    def __init__(self, name: str, wanted: Wanted, config: LiveConfig, tasks: set[asyncio.Task[None]]) -> None:
-        """`tasks` gets every task that this starts, since some outlive it."""
+    """One version of one server's entry: its status, its tools and its sessions."""
+
+    def __init__(
+        self, name: str, resolved: ResolvedServer, config: LiveConfig, tasks: set[asyncio.Task[None]]
+    ) -> None:
+        """Add every task that the server starts to `tasks`, since some outlive it."""
         self.name = name
-        self.wanted = wanted
-        self.prefix = f"{name}_" if wanted.entry and wanted.entry.tool_name_prefix else ""
-        self.error = wanted.problem
+        self.resolved = resolved
+        self.prefix = f"{name}_" if resolved.server_config and resolved.server_config.tool_name_prefix else ""
+        self.error = resolved.problem
         self.tools: dict[str, RemoteTool] = {}
-        self.warnings: list[str] = []  # of the tools that are left out
-        self.holds_up_runs = True  # while it first connects
+        self.warnings: list[str] = []  # about the tools that are left out
+        self.delays_runs = True  # whether runs wait while it first connects
         self._config = config
         self._tasks = tasks
         # The session that listed the tools has no owner, until the first thread to make a call takes it.
-        self._sessions: dict[Owner | None, Session] = {}
+        self._sessions: dict[_Owner | None, _Session] = {}
         self._listing: asyncio.Task[None] | None = None
         self._is_listed = self._is_retired = False
         self._started_at: asyncio.Future[float] | None = None
@@ -212,11 +140,13 @@ class McpServer:
     def status(self) -> Status:
         if self.error:
             return "error"
-        return "disabled" if not self.wanted.entry else "connected" if self._is_listed else "connecting"
+        if not self.resolved.server_config:
+            return "disabled"
+        return "connected" if self._is_listed else "connecting"
 
     def start(self) -> None:
         """List the tools in the background, unless that is done, under way, or failed a moment ago."""
-        is_due = self.wanted.entry and not self._is_listed and time.monotonic() >= self._retry_at
+        is_due = self.resolved.server_config and not self._is_listed and time.monotonic() >= self._retry_at
         if is_due and (self._listing is None or self._listing.done()):
             self._started_at = asyncio.get_running_loop().create_future()
             self._listing = self._track(asyncio.create_task(self._list(self._started_at), context=Context()))
@@ -232,8 +162,9 @@ class McpServer:
             left = None if patience is None else max(0, started_at.result() + patience - time.monotonic())
             await asyncio.wait([listing], timeout=left)
 
-    async def call(self, owner: Owner, tool: RemoteTool, arguments: Json) -> tuple[list[Json], Any]:
-        session = self._session_of(owner)
+    async def call(self, owner: _Owner, tool: RemoteTool, arguments: Json) -> _ToolResult:
+        """Call a tool in the session of `owner`, which is opened if need be."""
+        session = self._session_for(owner)
         try:
             return await session.call(tool.remote_name, arguments)
         except SikaError as error:
@@ -243,6 +174,7 @@ class McpServer:
                 session.retire()
 
     def retire(self) -> None:
+        """Stop connecting, and close each session once its calls are over."""
         self._is_retired = True
         if self._listing:
             self._listing.cancel()
@@ -250,16 +182,17 @@ class McpServer:
             session.retire()
 
     async def _list(self, started_at: asyncio.Future[float]) -> None:
-        await import_client()
+        # The import takes seconds and tens of megabytes, which only those who use MCP should pay.
+        await asyncio.to_thread(importlib.import_module, "sika.extensions.mcp.client")
         started_at.set_result(time.monotonic())
-        self._sessions[None] = session = self._open()
-        await self._learn_from(session)
+        self._sessions[None] = session = self._open_session()
+        await self._update_tools(session)
 
-    async def _learn_from(self, session: Session) -> None:
-        """After a failure the known tools stay, since other threads' sessions may be well."""
+    async def _update_tools(self, session: _Session) -> None:
+        """List the session's tools. On failure the known ones stay, since other sessions may still work."""
         try:
             listed = [*(await session.tools()).values()]
-            self.tools, warnings = await asyncio.to_thread(described, listed, self.prefix)
+            self.tools, warnings = await asyncio.to_thread(_convert_tools, listed, self.prefix)
             for warning in warnings if warnings != self.warnings else ():
                 logger.warning("MCP server '%s': %s", self.name, warning)
             self.warnings = warnings
@@ -272,7 +205,7 @@ class McpServer:
             self._is_listed, self.error = False, str(error)
             self._retry_at = time.monotonic() + self._config.settings.mcp.retry_seconds
 
-    def _session_of(self, owner: Owner) -> Session:
+    def _session_for(self, owner: _Owner) -> _Session:
         self._sessions = sessions = {key: s for key, s in self._sessions.items() if not s.is_retired}
         if owner in sessions:
             return sessions[owner]
@@ -286,13 +219,13 @@ class McpServer:
                     f"MCP server '{self.name}': all {limit} connections are busy. Try again soon."
                 )
             min(idle, key=lambda session: session.last_used).retire()
-        sessions[owner] = self._open()
-        self._track(asyncio.create_task(self._learn_from(sessions[owner]), context=Context()))
+        sessions[owner] = self._open_session()
+        self._track(asyncio.create_task(self._update_tools(sessions[owner]), context=Context()))
         return sessions[owner]
 
-    def _open(self) -> Session:
-        assert self.wanted.entry
-        session = Session(self.wanted.entry, self.wanted.secrets, self._config)
+    def _open_session(self) -> _Session:
+        assert self.resolved.server_config
+        session = _Session(self.resolved.server_config, self.resolved.secrets, self._config)
         self._track(session.task)
         return session
 
@@ -302,63 +235,138 @@ class McpServer:
         return task
 
 
-_CLOSING_SECONDS = 10
+class _Session:
+    """One connection to a server. Import the `client` module off the event loop before making one.
 
+    A task of its own opens and closes it, so no caller's cancellation can break it.
+    """
 
-class McpServers:
-    def __init__(self, config: LiveConfig) -> None:
+    def __init__(self, server_config: ServerConfig, secrets: frozenset[str], config: LiveConfig) -> None:
+        from sika.extensions.mcp.client import McpConnection
+
+        self._server_config = server_config
+        self._secrets = secrets
         self._config = config
-        self._tasks: set[asyncio.Task[None]] = set()
-        self._wanted: Mapping[str, Wanted] = {}
-        self.servers: dict[str, McpServer] = {}
+        self._connection = McpConnection(server_config, on_exit=self.retire)
+        self._settled = asyncio.Event()
+        self._changed = asyncio.Event()
+        self._problem: str | None = "the connection was closed."
+        self.calls = 0
+        self.last_used = time.monotonic()
+        self.is_retired = False
+        self.task = asyncio.create_task(self._run(), context=Context())
+        self.task.add_done_callback(lambda _: self._on_done())
 
-    def follow(self, wanted: Mapping[str, Wanted]) -> None:
-        """A server whose entry is as it was keeps its sessions."""
-        if wanted is not self._wanted:
-            kept = {}
-            for name, server in self.servers.items():
-                if server.wanted == wanted.get(name):
-                    kept[name] = server
-                else:
-                    server.retire()
-            self._wanted = wanted
-            self.servers = {
-                name: kept.get(name) or McpServer(name, wanted[name], self._config, self._tasks)
-                for name in wanted
-            }
-        for server in self.servers.values():
-            server.start()
+    async def tools(self) -> dict[str, StructuredTool]:
+        """Wait for the connection, and return its tools or raise the reason why it failed."""
+        await self._settled.wait()
+        if self._problem:
+            raise SikaError(self._problem)
+        return self._connection.tools
 
-    def reset(self) -> None:
-        """Forget every tool and session, and connect again."""
-        wanted = self._wanted
-        self.follow({})
-        self.follow(wanted)
+    async def call(self, name: str, arguments: Json) -> _ToolResult:
+        self.calls += 1
+        try:
+            tool = (await self.tools()).get(name)
+            if tool is None or tool.coroutine is None:
+                raise SikaError("it no longer has this tool.")
+            return await self._await_result(tool.coroutine(**arguments))
+        finally:
+            self.calls -= 1
+            self.last_used = time.monotonic()
+            self._changed.set()
 
-    async def settled(self, servers: Iterable[McpServer]) -> None:
-        """Give new servers a moment. It counts from their start, so a silent one holds up no later run."""
-        for server in servers:
-            if server.holds_up_runs:
-                await server.settled(self._config.settings.mcp.wait_seconds)
+    def retire(self) -> None:
+        """Close the connection once the calls in flight are over."""
+        self.is_retired = True
+        self._changed.set()
+        if not (self.calls or self._settled.is_set() or self.task.cancelling()):
+            self.task.cancel()
 
-    @asynccontextmanager
-    async def changing(self) -> AsyncIterator[None]:
-        """Whoever makes a change waits for the servers that it starts, so that runs need not."""
-        before = list(self.servers.values())
-        working = {server.name for server in before if server.status == "connected"}
-        yield
-        started = [server for server in self.servers.values() if server not in before]
-        for server in started:
-            # A run would otherwise lose tools that it had a moment ago.
-            server.holds_up_runs = server.name in working
-        with suppress(TimeoutError):
-            async with asyncio.timeout(self._config.settings.mcp.api_wait_seconds):
-                for server in started:
-                    await server.settled(patience=None)
+    async def _await_result(self, call: Awaitable[_ToolResult]) -> _ToolResult:
+        from sika.extensions.mcp.client import ToolCallRejectedError
 
-    async def close(self) -> None:
-        self.follow({})
-        if self._tasks:
-            await asyncio.wait(self._tasks, timeout=_CLOSING_SECONDS)
-        for task in self._tasks:
-            task.cancel()
+        seconds = self._server_config.tool_call_timeout or self._config.settings.mcp.tool_call_timeout
+        try:
+            async with asyncio.timeout(seconds):
+                return await call
+        except TimeoutError:
+            raise SikaError(
+                f"it gave no result within {seconds:g} seconds (tool_call_timeout), and may still be working."
+            ) from None
+        except (ToolException, ToolCallRejectedError) as error:
+            raise SikaError(redact(str(error), self._secrets)) from None
+        except Exception as error:
+            self.retire()
+            cause = self._error_text(self._connection.explain_failure(error))
+            raise SikaError(
+                "the connection was lost, so the call may or may not have been carried out. The next call "
+                f"starts afresh, without the earlier state. Cause: {cause}"
+            ) from None
+
+    async def _run(self) -> None:
+        seconds = self._server_config.session_init_timeout or self._config.settings.mcp.session_init_timeout
+        deadline = asyncio.timeout(seconds)
+        try:
+            async with AsyncExitStack() as stack:
+                async with deadline:
+                    await stack.enter_async_context(self._connection.open())
+                self._problem = None
+                self._settled.set()
+                await self._wait_until_retired()
+        except Exception as error:
+            if not self._settled.is_set():
+                silence = f"it did not answer within {seconds:g} seconds (session_init_timeout)."
+                cause = silence if deadline.expired() else self._connection.explain_failure(error)
+                self._problem = self._error_text(cause)
+
+    async def _wait_until_retired(self) -> None:
+        while self.calls or not self.is_retired:
+            self._changed.clear()
+            try:
+                async with asyncio.timeout(None if self.calls else self._config.settings.mcp.idle_seconds):
+                    await self._changed.wait()
+            except TimeoutError:
+                self.is_retired = not self.calls
+
+    def _on_done(self) -> None:
+        self.is_retired = True
+        self._settled.set()
+
+    def _error_text(self, problem: str) -> str:
+        """Add the end of the server's stderr to `problem`, and redact both."""
+        stderr = redact(self._connection.stderr_tail, self._secrets)[-_MAX_STDERR_CHARS:]
+        return redact(problem, self._secrets) + (f" It printed: {stderr}" if stderr else "")
+
+
+def plain(name: str) -> str:
+    """Replace the characters that providers reject in a tool's name."""
+    return re.sub(r"[^A-Za-z0-9_-]", "_", name)
+
+
+def _convert_tools(tools: Iterable[StructuredTool], prefix: str) -> tuple[dict[str, RemoteTool], list[str]]:
+    """Return the tools by name, and a warning for each that is left out. Blocks, if there are many.
+
+    They are sorted, since a server may list them in another order each time.
+    """
+    found: dict[str, RemoteTool] = {}
+    warnings = []
+    for tool in tools:
+        name = plain(full_name := prefix + tool.name)
+        if not 0 < len(name) <= _MAX_NAME or name in found or not full_name.isascii():
+            name = f"{name[: _MAX_NAME - 9]}_{hashlib.sha256(full_name.encode()).hexdigest()[:8]}"
+        assert isinstance(tool.args_schema, dict)
+        try:
+            parameters = simplified(tool.args_schema)
+        except UnusableSchemaError as error:
+            warnings.append(f"The tool {name} is left out: {error}.")
+            continue
+        fitted = {}
+        for provider in PROVIDERS:
+            try:
+                fitted[provider] = provider.tool_schema(parameters)
+            except UnusableSchemaError as error:
+                warnings.append(f"The tool {name} is not sent to {provider.name} models: {error}.")
+        size = tokens.by_characters(f"{name} {tool.description} {parameters}")
+        found[name] = RemoteTool(name, tool.name, tool.description, parameters, fitted, size)
+    return dict(sorted(found.items())), warnings

@@ -13,7 +13,7 @@ from contextlib import suppress
 
 LAUNCH_VARIABLE = "SIKA_MCP_LAUNCH"
 
-_LOOK_SECONDS = 0.2
+_POLL_SECONDS = 0.2
 _GRACE_SECONDS = 1
 _PR_SET_CHILD_SUBREAPER = 36
 
@@ -25,17 +25,17 @@ def main() -> None:
 
         # A process that detaches itself, as a browser does, then becomes our child and not init's.
         ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
-    stops: list[int] = []
-    signal.signal(signal.SIGTERM, lambda number, _: stops.append(number))
+    signals: list[int] = []
+    signal.signal(signal.SIGTERM, lambda number, _: signals.append(number))
     server = _start(launch["arguments"], launch["environment"], launch["folder"])
     try:
         # Only the server may hold the pipes, or neither side would see the other close them.
         os.close(0)
         os.close(1)
-        while not stops and os.getppid() == launch["parent"] and not _has_ended(server):
-            time.sleep(_LOOK_SECONDS)
+        while not signals and os.getppid() == launch["parent"] and not _has_exited(server):
+            time.sleep(_POLL_SECONDS)
     finally:
-        _end_all()
+        _kill_all()
 
 
 def _start(arguments: list[str], environment: dict[str, str], folder: str) -> int:
@@ -51,7 +51,8 @@ def _start(arguments: list[str], environment: dict[str, str], folder: str) -> in
         sys.exit(f"Cannot run {arguments[0]!r}: {getattr(error, 'strerror', error)}. {advice}.")
 
 
-def _has_ended(server: int) -> bool:
+def _has_exited(server: int) -> bool:
+    """Reap the children that have exited, and tell whether the server is among them."""
     while (ended := os.waitpid(-1, os.WNOHANG))[0]:
         if ended[0] == server:
             if code := os.waitstatus_to_exitcode(ended[1]):
@@ -60,7 +61,7 @@ def _has_ended(server: int) -> bool:
     return False
 
 
-def _end_all() -> None:
+def _kill_all() -> None:
     os.killpg(0, signal.SIGTERM)
     deadline = time.monotonic() + _GRACE_SECONDS
     with suppress(ChildProcessError):  # None is left.

@@ -1,7 +1,4 @@
-"""Unpacks one skill from a zip archive. It blocks. Nothing is written until every entry has passed.
-
-Adds, changes and removes the skills under `custom`. Every function blocks.
-"""
+"""Installs, reads, writes and deletes the skills under `custom`. Every function blocks."""
 
 import shutil
 import stat
@@ -14,7 +11,7 @@ from zipfile import ZIP_DEFLATED, ZIP_STORED, BadZipFile, ZipFile, ZipInfo
 
 from sika.config.settings import SkillSettings
 from sika.errors import ConflictError, InvalidInputError, NotFoundError, TooLargeError
-from sika.extensions.file import changing, draft_beside, save
+from sika.extensions.file import explain_write_errors, temp_path_beside, write_atomically
 from sika.extensions.skills.library import CUSTOM, Skills
 from sika.extensions.skills.manifest import FILE_NAME, MAX_BYTES, BadSkillError, is_manifest, parse, parse_new
 from sika.workspace import text
@@ -23,106 +20,20 @@ _MAX_DEPTH = 32
 _MAX_NAME_BYTES = 255
 _MAX_PATH_BYTES = 1024
 _ENCRYPTED, _UTF8_NAME = 0x1, 0x800
-_LITTER = {"__MACOSX", ".DS_Store", ".git"}
-
-
-class Archive:
-    def __init__(self, file: BinaryIO, limits: SkillSettings) -> None:
-        if file.seek(0, 2) > limits.max_archive_bytes:
-            raise TooLargeError(
-                f"The archive is larger than {limits.max_archive_bytes} bytes (skills.max_archive_bytes)."
-            )
-        with _as_damage():
-            self._zip = ZipFile(file)
-        entries = self._zip.infolist()
-        if len(entries) > limits.max_files:
-            raise TooLargeError(f"The archive has more than {limits.max_files} entries (skills.max_files).")
-        # `zipfile` reads no more of an entry than its stated size.
-        if sum(entry.file_size for entry in entries) > limits.max_unpacked_bytes:
-            raise TooLargeError(
-                f"The archive unpacks to more than {limits.max_unpacked_bytes} bytes "
-                "(skills.max_unpacked_bytes)."
-            )
-        self._files = _of_one_skill(_checked(entries))
-
-    def manifest(self) -> bytes:
-        with _as_damage(), self._zip.open(self._files[PurePosixPath(FILE_NAME)]) as content:
-            return content.read(MAX_BYTES + 1)
-
-    def unpack(self, folder: Path) -> None:
-        for path, entry in self._files.items():
-            (target := folder / path).parent.mkdir(parents=True, exist_ok=True)
-            with _as_damage(), self._zip.open(entry) as source, target.open("xb") as copy:
-                shutil.copyfileobj(source, copy)
-            target.chmod(0o755 if entry.external_attr >> 16 & stat.S_IXUSR else 0o644)
-
-
-@contextmanager
-def _as_damage() -> Iterator[None]:
-    try:
-        yield
-    except (BadZipFile, zlib.error, EOFError, NotImplementedError, ValueError) as error:
-        raise BadSkillError(f"not a zip archive, or a damaged one ({error})") from None
-
-
-def _checked(entries: list[ZipInfo]) -> dict[PurePosixPath, ZipInfo]:
-    files: dict[PurePosixPath, ZipInfo] = {}
-    for entry in entries:
-        name = entry.filename
-        if not (entry.flag_bits & _UTF8_NAME or name.isascii()):
-            name = text.decode(name.encode("cp437", errors="replace"))
-        path = PurePosixPath(name.replace("\\", "/"))
-        if problem := _problem(entry, path):
-            raise BadSkillError(f"{name[:200]!r} {problem}")
-        if not name.endswith(("/", "\\")) and _LITTER.isdisjoint(path.parts):
-            if path in files:
-                raise BadSkillError(f"{name!r} is in the archive twice")
-            files[path] = entry
-    if both := files.keys() & {folder for path in files for folder in path.parents}:
-        raise BadSkillError(f"{str(min(both))!r} is both a file and a folder")
-    return files
-
-
-def _problem(entry: ZipInfo, path: PurePosixPath) -> str | None:
-    if path.is_absolute() or ".." in path.parts or PureWindowsPath(path).drive:
-        return "leads out of the skill's folder"
-    sizes = [len(part.encode()) for part in path.parts]
-    if len(sizes) > _MAX_DEPTH or sum(sizes) > _MAX_PATH_BYTES or max(sizes, default=0) > _MAX_NAME_BYTES:
-        return "is too long a path"
-    if stat.S_IFMT(entry.external_attr >> 16) not in (0, stat.S_IFREG, stat.S_IFDIR):
-        return "is a link or a special file"
-    if entry.flag_bits & _ENCRYPTED:
-        return "has a password"
-    # The other methods can expand without limit inside one read.
-    if entry.compress_type not in (ZIP_STORED, ZIP_DEFLATED):
-        return "is not compressed with Deflate; make an ordinary zip"
-    return None
-
-
-def _of_one_skill(files: dict[PurePosixPath, ZipInfo]) -> dict[PurePosixPath, ZipInfo]:
-    """The folder that holds SKILL.md, however deep it was packed."""
-    manifests = [path for path in files if is_manifest(path.name)]
-    if len(manifests) != 1:
-        raise BadSkillError(f"expected one {FILE_NAME} in the archive, and found {len(manifests)}")
-    root = manifests[0].parent
-    return {
-        PurePosixPath(FILE_NAME) if path in manifests else path.relative_to(root): entry
-        for path, entry in files.items()
-        if root in path.parents
-    }
+_IGNORED_NAMES = {"__MACOSX", ".DS_Store", ".git"}
 
 
 def install(skills: Skills, file: BinaryIO, limits: SkillSettings) -> str:
-    """The new skill's name. It appears whole or not at all."""
+    """Unpack a skill from a zip archive, and return its name. It appears whole or not at all."""
     try:
-        archive = Archive(file, limits)
+        archive = _SkillArchive(file, limits)
         name = parse_new(archive.manifest()).name
         folder = skills.folder / CUSTOM / name
         taken = ConflictError(f"There is already a skill named '{name}'. Delete it, or rename the new one.")
         if name in skills.by_name:
             raise taken
-        draft = draft_beside(folder)
-        with changing(folder):
+        draft = temp_path_beside(folder)
+        with explain_write_errors(folder):
             try:
                 archive.unpack(draft)
                 draft.rename(folder)
@@ -138,7 +49,8 @@ def install(skills: Skills, file: BinaryIO, limits: SkillSettings) -> str:
 
 
 def read(skills: Skills, name: str) -> str:
-    with _existing(skills, name).open("rb") as file:
+    """Return the text of a custom skill's SKILL.md."""
+    with _manifest_file(skills, name).open("rb") as file:
         return text.decode(file.read(MAX_BYTES))
 
 
@@ -157,20 +69,108 @@ def write(skills: Skills, name: str, content: str) -> None:
     for other in skills.by_name.values():
         if other is not skill and file.parent in other.file.parents:
             raise ConflictError(f"The folder {CUSTOM}/{name} holds the skill '{other.manifest.name}'.")
-    save(file, content.encode(), new_mode=0o644)
+    write_atomically(file, content.encode(), new_mode=0o644)
 
 
 def delete(skills: Skills, name: str) -> None:
-    folder = _existing(skills, name).parent
-    with changing(folder):
+    folder = _manifest_file(skills, name).parent
+    with explain_write_errors(folder):
         if folder.is_symlink():
             folder.unlink()
         else:
-            shutil.rmtree(folder.rename(draft_beside(folder)))
+            shutil.rmtree(folder.rename(temp_path_beside(folder)))
 
 
-def _existing(skills: Skills, name: str) -> Path:
+def _manifest_file(skills: Skills, name: str) -> Path:
     skill = skills.by_name.get(name)
     if skill is None or skill.category != CUSTOM:
         raise NotFoundError("Custom skill", name)
     return skill.file
+
+
+class _SkillArchive:
+    """A zip archive of one skill. Making one checks every entry, before anything is written."""
+
+    def __init__(self, file: BinaryIO, limits: SkillSettings) -> None:
+        if file.seek(0, 2) > limits.max_archive_bytes:
+            raise TooLargeError(
+                f"The archive is larger than {limits.max_archive_bytes} bytes (skills.max_archive_bytes)."
+            )
+        with _explain_zip_errors():
+            self._zip = ZipFile(file)
+        entries = self._zip.infolist()
+        if len(entries) > limits.max_files:
+            raise TooLargeError(f"The archive has more than {limits.max_files} entries (skills.max_files).")
+        # `zipfile` reads no more of an entry than its stated size.
+        if sum(entry.file_size for entry in entries) > limits.max_unpacked_bytes:
+            raise TooLargeError(
+                f"The archive unpacks to more than {limits.max_unpacked_bytes} bytes "
+                "(skills.max_unpacked_bytes)."
+            )
+        self._files = _skill_files(_validate_entries(entries))
+
+    def manifest(self) -> bytes:
+        with _explain_zip_errors(), self._zip.open(self._files[PurePosixPath(FILE_NAME)]) as content:
+            return content.read(MAX_BYTES + 1)
+
+    def unpack(self, folder: Path) -> None:
+        for path, entry in self._files.items():
+            (target := folder / path).parent.mkdir(parents=True, exist_ok=True)
+            with _explain_zip_errors(), self._zip.open(entry) as source, target.open("xb") as copy:
+                shutil.copyfileobj(source, copy)
+            target.chmod(0o755 if entry.external_attr >> 16 & stat.S_IXUSR else 0o644)
+
+
+@contextmanager
+def _explain_zip_errors() -> Iterator[None]:
+    try:
+        yield
+    except (BadZipFile, zlib.error, EOFError, NotImplementedError, ValueError) as error:
+        raise BadSkillError(f"not a zip archive, or a damaged one ({error})") from None
+
+
+def _validate_entries(entries: list[ZipInfo]) -> dict[PurePosixPath, ZipInfo]:
+    files: dict[PurePosixPath, ZipInfo] = {}
+    for entry in entries:
+        name = entry.filename
+        if not (entry.flag_bits & _UTF8_NAME or name.isascii()):
+            name = text.decode(name.encode("cp437", errors="replace"))
+        path = PurePosixPath(name.replace("\\", "/"))
+        if problem := _entry_problem(entry, path):
+            raise BadSkillError(f"{name[:200]!r} {problem}")
+        if not name.endswith(("/", "\\")) and _IGNORED_NAMES.isdisjoint(path.parts):
+            if path in files:
+                raise BadSkillError(f"{name!r} is in the archive twice")
+            files[path] = entry
+    if both := files.keys() & {folder for path in files for folder in path.parents}:
+        raise BadSkillError(f"{str(min(both))!r} is both a file and a folder")
+    return files
+
+
+def _entry_problem(entry: ZipInfo, path: PurePosixPath) -> str | None:
+    if path.is_absolute() or ".." in path.parts or PureWindowsPath(path).drive:
+        return "leads out of the skill's folder"
+    sizes = [len(part.encode()) for part in path.parts]
+    if len(sizes) > _MAX_DEPTH or sum(sizes) > _MAX_PATH_BYTES or max(sizes, default=0) > _MAX_NAME_BYTES:
+        return "is too long a path"
+    if stat.S_IFMT(entry.external_attr >> 16) not in (0, stat.S_IFREG, stat.S_IFDIR):
+        return "is a link or a special file"
+    if entry.flag_bits & _ENCRYPTED:
+        return "has a password"
+    # The other methods can expand without limit inside one read.
+    if entry.compress_type not in (ZIP_STORED, ZIP_DEFLATED):
+        return "is not compressed with Deflate; make an ordinary zip"
+    return None
+
+
+def _skill_files(files: dict[PurePosixPath, ZipInfo]) -> dict[PurePosixPath, ZipInfo]:
+    """Return the files of the folder that holds SKILL.md, however deep it was packed, relative to it."""
+    manifests = [path for path in files if is_manifest(path.name)]
+    if len(manifests) != 1:
+        raise BadSkillError(f"expected one {FILE_NAME} in the archive, and found {len(manifests)}")
+    root = manifests[0].parent
+    return {
+        PurePosixPath(FILE_NAME) if path in manifests else path.relative_to(root): entry
+        for path, entry in files.items()
+        if root in path.parents
+    }

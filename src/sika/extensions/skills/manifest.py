@@ -32,6 +32,8 @@ class BadSkillError(SikaError):
 
 @dataclass(frozen=True)
 class Manifest:
+    """The content of a SKILL.md: the fields of its front matter, and the instructions in `body`."""
+
     name: str
     description: str
     license: str | None
@@ -43,21 +45,21 @@ def is_manifest(file_name: str) -> bool:
 
 
 def parse(content: bytes, decode: Decoder = text.decode) -> Manifest:
-    """Takes whatever makes sense, so that a skill written for another agent loads as it is."""
+    """Parse a SKILL.md leniently, so that a skill written for another agent loads as it is."""
     if len(content) > MAX_BYTES:
         raise BadSkillError(f"larger than the limit of {MAX_BYTES} bytes; move details into other files")
     if not (parts := _PARTS.match("\n".join(text.lines(decode(content))))):
         raise BadSkillError("line 1: expected `name:` and `description:` at the top, between two `---` lines")
-    fields = _fields(parts[2], first_line=parts[1].count("\n") + 2)
+    fields = _parse_front_matter(parts[2], first_line=parts[1].count("\n") + 2)
     name, description = _required(fields, "name"), _required(fields, "description")
     if len(name) > _MAX_NAME or "/" in name:
         raise BadSkillError(f"name: use at most {_MAX_NAME} characters, and no slash")
-    terms = fields.get("license")
-    return Manifest(name, description, terms if terms and isinstance(terms, str) else None, parts[3].strip())
+    license_name = fields["license"] if isinstance(fields.get("license"), str) else None
+    return Manifest(name, description, license_name or None, parts[3].strip())
 
 
 def parse_new(content: bytes) -> Manifest:
-    """A skill that comes through the API is held to the format, since its name becomes a folder's."""
+    """Parse a SKILL.md strictly, for a skill from the API, since its name becomes a folder's."""
     manifest = parse(content)
     if not _PORTABLE_NAME.fullmatch(manifest.name) or manifest.name == "custom":
         raise BadSkillError("name: use lowercase letters, digits and single hyphens, and not 'custom'")
@@ -66,7 +68,7 @@ def parse_new(content: bytes) -> Manifest:
     return manifest
 
 
-def _fields(source: str, first_line: int) -> dict[str, Any]:
+def _parse_front_matter(source: str, first_line: int) -> dict[str, Any]:
     if len(source) > _MAX_FRONT_MATTER:
         raise BadSkillError(f"the part between the `---` lines is longer than {_MAX_FRONT_MATTER} characters")
     # Text that is pasted from a web page has no-break spaces.
