@@ -1,6 +1,6 @@
-"""What an archive looks like: a gzipped tar file with a manifest first, and then the home.
+"""What backup and restore share: the archive's layout, and the reporting of progress.
 
-How a backup or a restore tells of its progress.
+An archive is a gzipped tar file with a manifest first, and then the home.
 """
 
 import io
@@ -14,14 +14,37 @@ MANIFEST = "sika-backup.json"
 FORMAT = 1
 ROOT = "home"
 
-TABLES = "sika.db"
-DATABASES = (TABLES, "checkpoints.db")
+MAIN_DATABASE = "sika.db"
+DATABASES = (MAIN_DATABASE, "checkpoints.db")
 SCRATCH_PREFIX = ".sika-scratch-"
-
-Parts = tuple[str, ...]
 
 # users/USER/threads/THREAD/user-data
 _DEPTH_OF_USER_DATA = 5
+
+Parts = tuple[str, ...]
+
+
+class ProgressReporter(Protocol):
+    def progress(self, stage: str, done: int, total: int | None = None) -> None:
+        """Report how many bytes of a stage are done."""
+
+    def remark(self, text: str) -> None: ...
+
+
+class ProgressReader(io.RawIOBase):
+    """Wraps a file or a pipe, and reports how much of it has been read."""
+
+    def __init__(self, source: IO[bytes], stage: str, reporter: ProgressReporter) -> None:
+        self._source = source
+        self._stage = stage
+        self._reporter = reporter
+        self._done, self._total = 0, os.fstat(source.fileno()).st_size or None
+
+    def read(self, size: int = -1) -> bytes:
+        chunk = self._source.read(size)
+        self._done += len(chunk)
+        self._reporter.progress(self._stage, self._done, self._total)
+        return chunk
 
 
 def require_sqlite(settings: Settings) -> None:
@@ -32,34 +55,11 @@ def require_sqlite(settings: Settings) -> None:
         )
 
 
-def is_passing(name: str) -> bool:
-    """Whether an entry at the top of a home is no data: it matters only while some process runs."""
+def is_transient(name: str) -> bool:
+    """Tell whether a name at the top of a home matters only while some process runs, and holds no data."""
     return name in ("server.lock", "metrics", "lost+found") or name.startswith(SCRATCH_PREFIX)
 
 
-def is_frame(parts: Parts) -> bool:
-    """Whether the server follows a link at this place in a home. No agent can make one there."""
+def is_server_managed(parts: Parts) -> bool:
+    """Tell whether a path in a home is out of agents' reach, so that the server follows a link there."""
     return len(parts) == 1 or (parts[0] == "users" and len(parts) <= _DEPTH_OF_USER_DATA)
-
-
-class Report(Protocol):
-    def progress(self, stage: str, done: int, total: int | None = None) -> None:
-        """In bytes."""
-
-    def remark(self, text: str) -> None: ...
-
-
-class Reported(io.RawIOBase):
-    """A file or a pipe that reports how much of it has been read."""
-
-    def __init__(self, source: IO[bytes], stage: str, report: Report) -> None:
-        self._source = source
-        self._stage = stage
-        self._report = report
-        self._done, self._total = 0, os.fstat(source.fileno()).st_size or None
-
-    def read(self, size: int = -1) -> bytes:
-        piece = self._source.read(size)
-        self._done += len(piece)
-        self._report.progress(self._stage, self._done, self._total)
-        return piece
