@@ -15,7 +15,7 @@ Network = IPv4Network | IPv6Network
 
 _REFUSED = "not a public address"
 # IPv6 ranges whose last 32 bits are an IPv4 address.
-_CARRYING_IPV4 = [IPv6Network(prefix) for prefix in ("::ffff:0:0/96", "64:ff9b::/96", "::/96")]
+_IPV4_EMBEDDING = [IPv6Network(prefix) for prefix in ("::ffff:0:0/96", "64:ff9b::/96", "::/96")]
 
 
 class PrivateAddressError(SikaError):
@@ -24,6 +24,7 @@ class PrivateAddressError(SikaError):
 
 
 def is_reachable(host: str, allowed: Sequence[Network]) -> bool:
+    """Tell whether `host` is an IP address that is public, or in one of the `allowed` networks."""
     try:
         address = ipaddress.ip_address(host)
     except ValueError:
@@ -31,15 +32,15 @@ def is_reachable(host: str, allowed: Sequence[Network]) -> bool:
     if any(address in network for network in allowed):
         return True
     if isinstance(address, IPv6Address):
-        carried = any(address in network for network in _CARRYING_IPV4)
-        address = IPv4Address(int(address) & 0xFFFFFFFF) if carried else address.sixtofour or address
+        embeds = any(address in network for network in _IPV4_EMBEDDING)
+        address = IPv4Address(int(address) & 0xFFFFFFFF) if embeds else address.sixtofour or address
     return address.is_global and not address.is_multicast and not getattr(address, "is_site_local", False)
 
 
 def public_session(
     allowed: Sequence[Network], timeout: float, resolver: AbstractResolver | None = None
 ) -> aiohttp.ClientSession:
-    """Checks the address that each socket is about to connect to, so no redirect or name gets round it."""
+    """Make a session that checks each address as it connects, so no redirect or name gets round the rule."""
 
     def guarded_socket(target: AddrInfoType) -> socket.socket:
         family, kind, protocol, _, address = target

@@ -10,18 +10,19 @@ from sika.errors import SikaError
 
 DOCUMENT_EXTENSIONS = (".pdf", ".docx", ".pptx", ".xlsx", ".xlsm", ".xls", ".doc", ".ppt")
 
-_AT_ONCE = 2
+_MAX_CONCURRENT = 2
 _OLD_FORMATS = (".doc", ".ppt")
 
 
 class ConversionError(SikaError):
-    pass
+    """A document could not be converted. The message is the reason, as a clause."""
 
 
 class Converter:
+    """Runs conversions. A caller holds one of `slots` from before it reads the document."""
+
     def __init__(self) -> None:
-        # Held from before a document is read, so that a queue of them takes no memory.
-        self.slots = asyncio.Semaphore(_AT_ONCE)
+        self.slots = asyncio.Semaphore(_MAX_CONCURRENT)  # so that a queue of documents takes no memory
 
     async def to_markdown(self, data: bytes, extension: str, limits: UploadSettings) -> bytes:
         if extension in _OLD_FORMATS:
@@ -35,14 +36,14 @@ class Converter:
             env={"OPENBLAS_NUM_THREADS": "1", "PYTHONPATH": os.environ.get("PYTHONPATH", "")},
         )
         try:
-            markdown, complaint = await child.communicate(data)
+            markdown, stderr = await child.communicate(data)
         finally:
             if child.returncode is None:
                 child.kill()
         if child.returncode == -signal.SIGALRM:
             raise ConversionError(f"it took longer than {limits.convert_timeout_seconds:g} seconds")
         if child.returncode:
-            reason = complaint.decode(errors="replace").strip().rpartition("\n")[2]
+            reason = stderr.decode(errors="replace").strip().rpartition("\n")[2]
             raise ConversionError(
                 reason if reason.startswith("it ") else "the converter ran out of memory or crashed"
             )

@@ -16,7 +16,7 @@ def _convert(data: bytes, extension: str) -> str:
     from sika.workspace.spreadsheets import WorkbookConverter
 
     # Chosen by extension, so that a damaged document fails instead of passing as plain text.
-    kinds: dict[str, type[DocumentConverter]] = {
+    by_extension: dict[str, type[DocumentConverter]] = {
         ".pdf": converters.PdfConverter,
         ".docx": converters.DocxConverter,
         ".pptx": converters.PptxConverter,
@@ -24,13 +24,13 @@ def _convert(data: bytes, extension: str) -> str:
         ".xlsm": WorkbookConverter,
         ".xls": converters.XlsConverter,
     }
-    return str(kinds[extension]().convert(io.BytesIO(data), StreamInfo(extension=extension)).markdown)
+    return str(by_extension[extension]().convert(io.BytesIO(data), StreamInfo(extension=extension)).markdown)
 
 
-def _means_no_memory(error: Exception) -> bool:
-    """At the cap, whatever happens to allocate next fails in its own way, even the loading of a library."""
-    is_refused = isinstance(error, OSError) and error.errno == errno.ENOMEM
-    return is_refused or isinstance(error, MemoryError | ImportError | SystemError)
+def _is_out_of_memory(error: Exception) -> bool:
+    """Recognize the memory limit, at which any allocation fails in its own way, even loading a library."""
+    is_enomem = isinstance(error, OSError) and error.errno == errno.ENOMEM
+    return is_enomem or isinstance(error, MemoryError | ImportError | SystemError)
 
 
 def main() -> None:
@@ -41,7 +41,7 @@ def main() -> None:
     try:
         markdown = _convert(sys.stdin.buffer.read(), extension)
     except Exception as error:
-        if _means_no_memory(error):
+        if _is_out_of_memory(error):
             sys.exit("it needed more memory than uploads.convert_memory_bytes allows")
         kind = type(error).__name__
         sys.exit(f"it is damaged, protected by a password, or not really a {extension} file ({kind})")

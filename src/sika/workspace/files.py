@@ -42,6 +42,8 @@ class FileInfo:
 
 
 class ThreadFiles:
+    """One thread's folders and the skills, addressed by virtual path."""
+
     def __init__(self, thread_id: str, user_data: Path, skills: SkillTree) -> None:
         self.thread_id = thread_id
         self.user_data = user_data
@@ -51,13 +53,13 @@ class ThreadFiles:
         return self.user_data / folder.removeprefix(f"{USER_DATA}/")
 
     def create(self) -> None:
-        """Threads that never touch a file never get folders."""
+        """Create the thread's folders. It is done on demand, so a thread that touches no file has none."""
         for folder in THREAD_FOLDERS:
             self.host_folder(folder).mkdir(parents=True, exist_ok=True)
 
     def open(self, path: VirtualPath) -> BinaryIO:
-        with _explained(path), self._folder(path.parent) as folder:
-            # Not blocking, or a named pipe would hold the thread for ever.
+        with _explain_os_errors(path), self._open_folder(path.parent) as folder:
+            # Without O_NONBLOCK, a named pipe would block this OS thread for ever.
             name = _name(path) if path.parts else b"."
             descriptor = os.open(name, os.O_RDONLY | os.O_NONBLOCK | _NO_LINKS, dir_fd=folder)
         if not stat.S_ISREG(mode := os.fstat(descriptor).st_mode):
@@ -73,10 +75,10 @@ class ThreadFiles:
             return file.read(limit)
 
     @contextmanager
-    def replacing(self, path: VirtualPath) -> Iterator[BinaryIO]:
-        """A new file, which takes the place of whatever is at `path` only once it is complete."""
+    def atomic_writer(self, path: VirtualPath) -> Iterator[BinaryIO]:
+        """Yield a new file, which replaces whatever is at `path` only once it is complete."""
         draft = f"{DRAFT_PREFIX}{uuid.uuid4().hex}"
-        with _explained(path), self._folder(path.parent, create=True) as folder:
+        with _explain_os_errors(path), self._open_folder(path.parent, create=True) as folder:
             try:
                 descriptor = os.open(
                     draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL | _NO_LINKS, 0o644, dir_fd=folder
@@ -94,29 +96,30 @@ class ThreadFiles:
                     os.unlink(draft, dir_fd=folder)
 
     def write(self, path: VirtualPath, content: bytes) -> None:
-        with self.replacing(path) as file:
+        with self.atomic_writer(path) as file:
             file.write(content)
 
     def remove(self, path: VirtualPath) -> None:
-        with _explained(path), self._folder(path.parent) as folder:
+        with _explain_os_errors(path), self._open_folder(path.parent) as folder:
             os.unlink(_name(path), dir_fd=folder)
 
     def entries(self, path: VirtualPath) -> list[FileInfo]:
-        branches = self.skills.branches(path.parts) if path.root == SKILLS else {}
+        """List a folder by name, with the skills that are mounted in it and without unfinished writes."""
+        mounted = self.skills.mounts_below(path.parts) if path.root == SKILLS else {}
         found = {}
         with (
-            suppress(*((NotFoundError, InvalidInputError) if branches else ())),
-            _explained(path),
-            self._folder(path) as folder,
+            suppress(*((NotFoundError, InvalidInputError) if mounted else ())),
+            _explain_os_errors(path),
+            self._open_folder(path) as folder,
             os.scandir(folder) as listing,
         ):
             for item in listing:
                 name = os.fsencode(item.name).decode(errors="replace")
                 with suppress(FileNotFoundError):
                     found[item.name] = FileInfo(path / name, item.stat(follow_symlinks=False))
-        for name, graft in branches.items():
+        for name, source in mounted.items():
             with suppress(OSError):
-                found[name] = FileInfo(path / name, graft.stat())
+                found[name] = FileInfo(path / name, source.stat())
         shown = (entry for entry in found.values() if not entry.name.startswith(DRAFT_PREFIX))
         return sorted(shown, key=lambda entry: entry.name)
 
@@ -128,7 +131,7 @@ class ThreadFiles:
                     yield from self.walk(entry.path, depth - 1)
 
     @contextmanager
-    def _folder(self, path: VirtualPath, *, create: bool = False) -> Iterator[int]:
+    def _open_folder(self, path: VirtualPath, *, create: bool = False) -> Iterator[int]:
         root, parts = self.skills.locate(path.parts) if path.root == SKILLS else (self.user_data, path.parts)
         descriptor = os.open(root, os.O_RDONLY | os.O_DIRECTORY)
         try:
@@ -150,8 +153,8 @@ def _name(path: VirtualPath) -> bytes:
 
 
 @contextmanager
-def _explained(path: VirtualPath) -> Iterator[None]:
-    """An OSError's own text may hold a host path."""
+def _explain_os_errors(path: VirtualPath) -> Iterator[None]:
+    """Turn an OSError into an error about the virtual path, since its own text may hold a host path."""
     try:
         yield
     except FileNotFoundError:

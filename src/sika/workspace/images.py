@@ -14,8 +14,8 @@ from sika.workspace.paths import VirtualPath
 
 _MAX_FILE_BYTES = 50 * MIB
 _MAX_PIXELS = 64_000_000
-_SENT_BYTES = 3 * MIB
-_SENT_SIDE = 2000
+_MAX_SENT_BYTES = 3 * MIB
+_MAX_SENT_SIDE = 2000
 _READABLE = ("PNG", "JPEG", "WEBP", "GIF", "BMP", "TIFF")
 
 
@@ -26,6 +26,7 @@ class Image:
 
 
 def load_image(files: ThreadFiles, path: VirtualPath) -> Image:
+    """Read an image, and turn it into a JPEG within the limits if it is too large or in a rare format."""
     from PIL import Image as Pillow
     from PIL import ImageOps
 
@@ -35,40 +36,35 @@ def load_image(files: ThreadFiles, path: VirtualPath) -> Image:
             if image.width * image.height > _MAX_PIXELS:
                 raise InvalidInputError(str(path), f"an image may have at most {_MAX_PIXELS} pixels")
             image.load()
-            if (
-                image.format in ("PNG", "JPEG", "WEBP")
-                and len(data) <= _SENT_BYTES
-                and max(image.size) <= _SENT_SIDE
-            ):
+            is_small = len(data) <= _MAX_SENT_BYTES and max(image.size) <= _MAX_SENT_SIDE
+            if is_small and image.format in ("PNG", "JPEG", "WEBP"):
                 return Image(Pillow.MIME[image.format], data)
             smaller = ImageOps.exif_transpose(image).convert("RGBA")
     except (OSError, SyntaxError, ValueError, Pillow.DecompressionBombError):
-        raise InvalidInputError(
-            str(path), f"not a readable image; these formats are: {', '.join(_READABLE)}"
-        ) from None
-    smaller.thumbnail((_SENT_SIDE, _SENT_SIDE))
+        problem = f"not a readable image; these formats are: {', '.join(_READABLE)}"
+        raise InvalidInputError(str(path), problem) from None
+    smaller.thumbnail((_MAX_SENT_SIDE, _MAX_SENT_SIDE))
     encoded = io.BytesIO()
-    Pillow.alpha_composite(Pillow.new("RGBA", smaller.size, "white"), smaller).convert("RGB").save(
-        encoded, "JPEG", quality=85
-    )
+    on_white = Pillow.alpha_composite(Pillow.new("RGBA", smaller.size, "white"), smaller)
+    on_white.convert("RGB").save(encoded, "JPEG", quality=85)
     return Image("image/jpeg", encoded.getvalue())
 
 
 def keep_copy(files: ThreadFiles, image: Image) -> str:
-    """Stores what a model was shown, under its hash. The file may change, and the conversation must not."""
+    """Store what a model was shown, and return its hash. The file may change; the conversation must not."""
     digest = hashlib.sha256(image.data).hexdigest()
-    _copies(files).mkdir(parents=True, exist_ok=True)
-    draft = _copies(files) / uuid.uuid4().hex
+    _copies_folder(files).mkdir(parents=True, exist_ok=True)
+    draft = _copies_folder(files) / uuid.uuid4().hex
     draft.write_bytes(image.data)
-    draft.replace(_copies(files) / digest)
+    draft.replace(_copies_folder(files) / digest)
     return digest
 
 
 def read_copy(files: ThreadFiles, digest: str) -> bytes | None:
-    file = _copies(files) / digest
+    file = _copies_folder(files) / digest
     return file.read_bytes() if re.fullmatch("[0-9a-f]{64}", digest) and file.is_file() else None
 
 
-def _copies(files: ThreadFiles) -> Path:
-    """Beside the thread's folders, where no command can reach."""
+def _copies_folder(files: ThreadFiles) -> Path:
+    """Return the folder for copies, which lies beside the thread's folders, where no command can reach."""
     return files.user_data.parent / "images"

@@ -20,6 +20,8 @@ MAX_DEPTH = 64
 
 @dataclass(frozen=True)
 class VirtualPath:
+    """A normalized path under `root`, which is USER_DATA or SKILLS."""
+
     root: str
     parts: tuple[str, ...]
 
@@ -38,7 +40,7 @@ class VirtualPath:
 
 
 def parse(text: str) -> VirtualPath:
-    """A relative path starts in the workspace."""
+    """Normalize a path, and refuse one outside both roots. A relative path starts in the workspace."""
     path = "/" + posixpath.normpath(posixpath.join(WORKSPACE, text)).lstrip("/")
     for root in (USER_DATA, SKILLS):
         if "\0" not in path and (path == root or path.startswith(f"{root}/")):

@@ -1,4 +1,4 @@
-"""What lies where in /mnt/skills: the operator's folder, with skills from other places grafted on."""
+"""Maps /mnt/skills to the host: the operator's folder, with skills from other places mounted in it."""
 
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
@@ -11,35 +11,35 @@ Parts = tuple[str, ...]
 @dataclass(frozen=True)
 class SkillTree:
     folder: Path
-    grafts: Mapping[Parts, Path]  # the bundled skills, and those that the operator linked to
+    mounts: Mapping[Parts, Path]  # the bundled skills, and those that the operator linked to
 
     def locate(self, parts: Parts) -> tuple[Path, Parts]:
-        """A folder on the host, and the way on from there."""
-        for place, folder in self.grafts.items():
-            if parts[: len(place)] == place:
-                return folder, parts[len(place) :]
+        """Return the host folder that holds a path, and the rest of the path from there."""
+        for mount_point, folder in self.mounts.items():
+            if parts[: len(mount_point)] == mount_point:
+                return folder, parts[len(mount_point) :]
         return self.folder, parts
 
-    def branches(self, parts: Parts) -> dict[str, Path]:
-        """The names in a folder that lead to a graft, each with one that it leads to."""
+    def mounts_below(self, parts: Parts) -> dict[str, Path]:
+        """Return the names in a folder that lead to a mount, each with the source of one such mount."""
         depth = len(parts)
         return {
-            place[depth]: folder
-            for place, folder in self.grafts.items()
-            if len(place) > depth and place[:depth] == parts
+            mount_point[depth]: folder
+            for mount_point, folder in self.mounts.items()
+            if len(mount_point) > depth and mount_point[:depth] == parts
         }
 
-    def pieces(self, parts: Parts = (), *, is_real: bool = True) -> Iterator[tuple[Parts, Path]]:
-        """The whole tree as files and folders that do not overlap. Blocks.
+    def bind_mounts(self, parts: Parts = (), *, is_real: bool = True) -> Iterator[tuple[Parts, Path]]:
+        """Yield the whole tree as files and folders that do not overlap, each with its source. Blocks.
 
         Nothing can be mounted at a place that a read-only folder lacks, so such a folder is taken apart.
         """
         own = self.folder.joinpath(*parts)
-        if not (branches := self.branches(parts)):
-            yield parts, self.grafts.get(parts, own)
+        if not (below := self.mounts_below(parts)):
+            yield parts, self.mounts.get(parts, own)
             return
         names = set()
         with suppress(OSError):
             names = {path.name for path in own.iterdir() if is_real and not path.is_symlink()}
-        for name in sorted(names | branches.keys()):
-            yield from self.pieces((*parts, name), is_real=name in names)
+        for name in sorted(names | below.keys()):
+            yield from self.bind_mounts((*parts, name), is_real=name in names)

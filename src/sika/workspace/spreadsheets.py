@@ -39,22 +39,23 @@ class WorkbookConverter(XlsxConverter):
 
 
 def _filled_cells(cells: Iterable[Any], written: Iterable[Any]) -> dict[int, str]:
-    """A formula that was never calculated is shown as it was written. One that gave "" has the type str."""
+    """Return the text of a row's non-empty cells, by column."""
+    # A formula that was never calculated is shown as it was written. One that gave "" has the type str.
     shown = (
-        _show(formula if cell.value is None and cell.data_type != "str" else cell.value, cell.number_format)
+        _format(formula if cell.value is None and cell.data_type != "str" else cell.value, cell.number_format)
         for cell, formula in zip(cells, written, strict=True)
     )
     return {column: text for column, text in enumerate(shown) if text}
 
 
-def _show(value: Any, number_format: str | None) -> str:
+def _format(value: Any, number_format: str | None) -> str:
     match value:
         case None:
             return ""
         case datetime():
             return value.date().isoformat() if value.time() == time() else value.isoformat(" ")
         case ArrayFormula():
-            return _show(value.text, None)
+            return _format(value.text, None)
         case bool():
             return str(value).upper()
         case int() | float() if "%" in (number_format or ""):

@@ -3,7 +3,7 @@
 import chardet
 
 # Rare encodings that also fit a short file would otherwise win now and then.
-_IN_USE = [
+_COMMON_ENCODINGS = [
     "ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32",
     "gb18030", "big5", "cp932", "euc-jp", "cp949", "cp874", "koi8-r", "mac-roman",
     "cp1250", "cp1251", "cp1252", "cp1253", "cp1254", "cp1255", "cp1256", "cp1257",
@@ -11,7 +11,8 @@ _IN_USE = [
 
 
 def encoding_of(data: bytes) -> str:
-    return chardet.detect(data, max_bytes=len(data) or 1, include_encodings=_IN_USE)["encoding"] or "utf-8"
+    guess = chardet.detect(data, max_bytes=len(data) or 1, include_encodings=_COMMON_ENCODINGS)
+    return guess["encoding"] or "utf-8"
 
 
 def decode(data: bytes) -> str:
@@ -19,5 +20,5 @@ def decode(data: bytes) -> str:
 
 
 def lines(content: str) -> list[str]:
-    """Only line breaks part lines. `str.splitlines` would also cut at a form feed."""
+    """Split at line breaks only. `str.splitlines` would also split at a form feed."""
     return content.replace("\r\n", "\n").replace("\r", "\n").removesuffix("\n").split("\n")

@@ -21,7 +21,7 @@ from sika.workspace.conversion import DOCUMENT_EXTENSIONS, ConversionError, Conv
 from sika.workspace.files import DRAFT_PREFIX, FileInfo, ThreadFiles
 from sika.workspace.paths import VirtualPath
 
-MAX_NAME_BYTES = 240
+_MAX_NAME_BYTES = 240
 
 _UPLOADS = paths.parse(paths.UPLOADS)
 CONVERTED = _UPLOADS / ".converted"
@@ -31,6 +31,8 @@ Conversion = Literal["pending", "done", "failed"]
 
 @dataclass(frozen=True)
 class Upload:
+    """An uploaded file. `conversion` is None if it gets no Markdown copy; `problem` says why one failed."""
+
     name: str
     size: int
     modified: float
@@ -51,7 +53,7 @@ class Upload:
 
 
 def stored_names(given: Sequence[str]) -> list[str]:
-    """The name for each file of one request: without its folders, and numbered if it comes twice."""
+    """Return the name to store each file of a request under: without folders, and numbered if repeated."""
     names: list[str] = []
     for original in given:
         name = original.replace("\\", "/").rpartition("/")[2]
@@ -62,13 +64,16 @@ def stored_names(given: Sequence[str]) -> list[str]:
         numbered = (f"{stem} ({number}){extension}" for number in itertools.count(2))
         name = next(free for free in itertools.chain([name], numbered) if free not in names)
         # With its number, since a stored name has to pass again when the file is deleted.
-        if len(name.encode()) > MAX_NAME_BYTES:
-            raise InvalidInputError("files", f"a file name may have at most {MAX_NAME_BYTES} bytes: {name!r}")
+        if len(name.encode()) > _MAX_NAME_BYTES:
+            problem = f"a file name may have at most {_MAX_NAME_BYTES} bytes: {name!r}"
+            raise InvalidInputError("files", problem)
         names.append(name)
     return names
 
 
 class Uploads:
+    """Stores, lists and deletes uploads, and converts documents in the background."""
+
     def __init__(self, config: LiveConfig, converter: Converter) -> None:
         self._config = config
         self._converter = converter
@@ -77,7 +82,7 @@ class Uploads:
     async def save(self, files: ThreadFiles, name: str, content: BinaryIO) -> None:
         def store() -> None:
             files.create()
-            with files.replacing(_UPLOADS / name) as stored:
+            with files.atomic_writer(_UPLOADS / name) as stored:
                 shutil.copyfileobj(content, stored)
                 _remove_copies(files, name)
 
@@ -94,9 +99,9 @@ class Uploads:
         await asyncio.to_thread(_remove_copies, files, name)
 
     async def of(self, files: ThreadFiles, *, converted: bool = False) -> list[Upload]:
-        """Starts the conversions that are due. With `converted`, also waits for them."""
+        """List a thread's uploads, and start the conversions that are due. With `converted`, await them."""
         uploads = await asyncio.to_thread(self._list, files)
-        tasks = [self._conversion(files, upload) for upload in uploads if upload.conversion == "pending"]
+        tasks = [self._conversion_task(files, upload) for upload in uploads if upload.conversion == "pending"]
         if not (tasks and converted):
             return uploads
         await asyncio.wait(tasks)
@@ -120,8 +125,8 @@ class Uploads:
             problem = None
             if markdown_of(entry.name) in results:
                 conversion = "done"
-            elif _problem_of(entry.name) in results:
-                conversion, problem = "failed", files.read(_problem_of(entry.name), 4096).decode()
+            elif _failure_note_of(entry.name) in results:
+                conversion, problem = "failed", files.read(_failure_note_of(entry.name), 4096).decode()
             elif converts and _extension(entry.name) in DOCUMENT_EXTENSIONS:
                 conversion = "pending"
             uploads.append(
@@ -129,7 +134,7 @@ class Uploads:
             )
         return uploads
 
-    def _conversion(self, files: ThreadFiles, upload: Upload) -> asyncio.Task[None]:
+    def _conversion_task(self, files: ThreadFiles, upload: Upload) -> asyncio.Task[None]:
         key = (files.thread_id, upload.name)
         if key not in self._converting:
             self._converting[key] = asyncio.create_task(self._convert(files, upload), context=Context())
@@ -148,7 +153,10 @@ class Uploads:
                 pass
 
     async def _convert_once(self, files: ThreadFiles, upload: Upload) -> bool:
-        """False if the file was replaced meanwhile. Another node that does so cannot stop this conversion."""
+        """Convert the file and store the result. Return False if the file was replaced meanwhile.
+
+        Another node that replaces it cannot stop this conversion.
+        """
         limits = self._config.settings.middleware.uploads
         async with self._converter.slots:
             version = await asyncio.to_thread(_version_of, files, upload.name)
@@ -157,9 +165,9 @@ class Uploads:
                 result = await self._converter.to_markdown(data, upload.extension, limits)
                 path = markdown_of(upload.name)
             except (ConversionError, InvalidInputError) as error:
-                path, result = _problem_of(upload.name), str(error).encode()
+                path, result = _failure_note_of(upload.name), str(error).encode()
 
-        def keep() -> bool:
+        def store_result() -> bool:
             if _version_of(files, upload.name) != version:
                 return False
             files.write(path, result)
@@ -167,7 +175,7 @@ class Uploads:
                 _remove_copies(files, upload.name)
             return is_current
 
-        writing = asyncio.ensure_future(asyncio.to_thread(keep))
+        writing = asyncio.ensure_future(asyncio.to_thread(store_result))
         try:
             return await asyncio.shield(writing)
         finally:
@@ -185,14 +193,15 @@ def _extension(name: str) -> str:
 
 
 def markdown_of(name: str) -> VirtualPath:
+    """Return the path of an upload's Markdown copy, whether or not it exists."""
     return CONVERTED / f"{name}.md"
 
 
-def _problem_of(name: str) -> VirtualPath:
+def _failure_note_of(name: str) -> VirtualPath:
     return CONVERTED / f"{name}.failed"
 
 
 def _remove_copies(files: ThreadFiles, name: str) -> None:
-    for path in (markdown_of(name), _problem_of(name)):
+    for path in (markdown_of(name), _failure_note_of(name)):
         with suppress(NotFoundError):
             files.remove(path)

@@ -1,7 +1,4 @@
-"""Where each thread's files lie on the host.
-
-Keeps the host's own paths out of text that goes to the model or a client.
-"""
+"""Locates each thread's files on the host, and keeps host paths out of text for a model or a client."""
 
 import re
 import subprocess
@@ -16,9 +13,12 @@ from sika.workspace.files import ThreadFiles
 from sika.workspace.skill_tree import SkillTree
 
 _ID = re.compile(r"[A-Za-z0-9_-]{1,64}")
+_PACKAGE_FOLDER = Path(__file__).parents[1]
 
 
 class Workspaces:
+    """Opens, copies and removes threads' folders, which lie in the home under their owner."""
+
     def __init__(self, locations: Locations, skills: Callable[[], SkillTree]) -> None:
         self._locations = locations
         self._skills = skills
@@ -27,13 +27,13 @@ class Workspaces:
         return ThreadFiles(thread_id, self._folder(owner_id, thread_id) / "user-data", self._skills())
 
     def copy(self, source: tuple[str, str], target: tuple[str, str]) -> None:
-        """Blocks. Each is an owner and a thread. Links are copied as links."""
+        """Copy one thread's files to another, links as links. Each is an owner and a thread. Blocks."""
         if (folder := self._folder(*source)).exists():
             self._folder(*target).parent.mkdir(parents=True, exist_ok=True)
             subprocess.run(["cp", "-RPp", folder, self._folder(*target)], check=True, capture_output=True)
 
     def remove(self, owner_id: str, thread_id: str) -> None:
-        """Blocks. The agent may have left folders that are locked, or nested too deep for `shutil`."""
+        """Delete a thread's files, even folders left locked or nested too deep for `shutil`. Blocks."""
         folder = self._folder(owner_id, thread_id)
         if folder.exists():
             subprocess.run(["chmod", "-R", "u+rwX", folder], check=False, capture_output=True)
@@ -46,28 +46,21 @@ class Workspaces:
         return self._locations.home.joinpath("users", owner_id, "threads", thread_id)
 
 
-_SOURCE = Path(__file__).parents[1]
-
-
 def own_folders(locations: Locations) -> list[Path]:
-    """Where this server's data, config and code are."""
-    checkout = [_SOURCE.parents[1]] if _SOURCE.parent.name == "src" else []
+    """Return the folders that hold this server's data, config and code."""
+    checkout = [_PACKAGE_FOLDER.parents[1]] if _PACKAGE_FOLDER.parent.name == "src" else []
     return [locations.home, locations.cwd, locations.config_folder(), *checkout]
 
 
 def hide_host_paths(
     text: str, files: ThreadFiles, private: Sequence[Path], aliases: Mapping[str, str] | None = None
 ) -> str:
+    """Replace host paths in `text` with their virtual paths or `aliases`, and `private` ones with /host."""
     # A short path such as /app or /usr/local tells nothing, and is too likely to be someone's own text.
-    telling = (
-        str(path) for path in (*private, Path(sys.prefix), Path(sys.base_prefix)) if len(path.parts) > 2
-    )
-    names = {path: "/host" for path in telling if path != "/usr/local"}
-    names |= {
-        **(aliases or {}),
-        str(files.user_data): paths.USER_DATA,
-        str(files.skills.folder): paths.SKILLS,
-    }
-    names |= {str(folder): "/".join((paths.SKILLS, *place)) for place, folder in files.skills.grafts.items()}
+    folders = (*private, Path(sys.prefix), Path(sys.base_prefix))
+    names = {str(path): "/host" for path in folders if len(path.parts) > 2 and str(path) != "/usr/local"}
+    names.update(aliases or {})
+    names |= {str(files.user_data): paths.USER_DATA, str(files.skills.folder): paths.SKILLS}
+    names |= {str(folder): "/".join((paths.SKILLS, *place)) for place, folder in files.skills.mounts.items()}
     longest_first = "|".join(map(re.escape, sorted(names, key=len, reverse=True)))
     return re.sub(rf"(?<![\w.-])(?:{longest_first})(?![\w-])", lambda found: names[found[0]], text)

@@ -15,97 +15,60 @@ from sika.workspace.sandbox.process import Launch, shell_arguments
 from sika.workspace.sandbox.python import PythonEnvironment
 
 _SYSTEM = ("/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64")
-_FROM_ETC = (
-    "alternatives",
-    "fonts",
-    "ld.so.cache",
-    "localtime",
-    "mime.types",
-    "ssl/certs",
-    "ssl/openssl.cnf",
-)
-_FOR_NETWORK = ("resolv.conf", "hosts", "nsswitch.conf")
+_ETC = ("alternatives", "fonts", "ld.so.cache", "localtime", "mime.types", "ssl/certs", "ssl/openssl.cnf")
+_ETC_FOR_NETWORK = ("resolv.conf", "hosts", "nsswitch.conf")
 # Hiding one of these, because the server happens to run in it, would hide the system's programs.
 _PROGRAM_FOLDERS = {Path(folder) for folder in (*_SYSTEM, "/usr/bin", "/usr/lib", "/usr/local")}
-_USER = "1000"
+_USER_ID = "1000"
 
 
 class Bubblewrap:
+    """Isolates commands with `bwrap`, hiding the `private` paths that lie inside something mounted."""
+
     def __init__(self, settings: SandboxSettings, python: PythonEnvironment, private: Sequence[Path]) -> None:
-        """`private` are files and folders to hide, should they lie inside something that is mounted."""
         self._settings = settings
         self._python = python
         self._private = private
         self._program = shutil.which("bwrap")
 
     def problem(self) -> str | None:
-        """Why it cannot be used on this machine, if it cannot."""
+        """Try bubblewrap, and return the reason if it cannot be used on this machine."""
         if self._program is None:
             return "bubblewrap is not installed"
-        command = [self._program, *self._isolation(), *self._system(), "true"]
-        trial = subprocess.run(command, capture_output=True, text=True, errors="replace", timeout=30, env={})
-        return f"bubblewrap cannot run here ({trial.stderr.strip()})" if trial.returncode else None
+        command = [self._program, *self._isolation_options(), *self._system_options(), "true"]
+        probe = subprocess.run(command, capture_output=True, text=True, errors="replace", timeout=30, env={})
+        return f"bubblewrap cannot run here ({probe.stderr.strip()})" if probe.returncode else None
 
     @contextmanager
     def launch(self, files: ThreadFiles, command: str) -> Iterator[Launch]:
-        mounts = []
-        for place, source in files.skills.pieces():
-            mounts += ["--ro-bind-try", str(source), "/".join((paths.SKILLS, *place))]
+        """Yield the way to start `command` in the sandbox, which is valid within the block."""
+        options = [*self._isolation_options(), *self._system_options()]
+        for place, source in files.skills.bind_mounts():
+            options += ["--ro-bind-try", str(source), "/".join((paths.SKILLS, *place))]
         for folder in paths.THREAD_FOLDERS:
-            mounts += [
-                "--bind" if folder in paths.WRITABLE else "--ro-bind",
-                str(files.host_folder(folder)),
-                folder,
-            ]
-        options = [
-            *self._isolation(),
-            *self._system(),
-            *mounts,
-            "--chdir",
-            paths.WORKSPACE,
-            "--remount-ro",
-            "/",
-        ]
+            bind = "--bind" if folder in paths.WRITABLE else "--ro-bind"
+            options += [bind, str(files.host_folder(folder)), folder]
+        options += ["--chdir", paths.WORKSPACE, "--remount-ro", "/"]
         # Passed in a file, since the command line can be read from inside, and it names host paths.
-        with tempfile.TemporaryFile() as hidden:
-            hidden.write(b"".join(os.fsencode(option) + b"\0" for option in options))
-            hidden.seek(0)
-            arguments = [
-                self._program or "",
-                "--args",
-                str(hidden.fileno()),
-                *shell_arguments(command, self._settings),
-            ]
-            yield Launch(arguments, environment={}, pass_fds=(hidden.fileno(),))
+        with tempfile.TemporaryFile() as options_file:
+            options_file.write(b"".join(os.fsencode(option) + b"\0" for option in options))
+            options_file.seek(0)
+            bwrap = [self._program or "", "--args", str(options_file.fileno())]
+            shell = shell_arguments(command, self._settings)
+            yield Launch([*bwrap, *shell], environment={}, pass_fds=(options_file.fileno(),))
 
-    def _isolation(self) -> list[str]:
-        options = [
-            "--unshare-all",
-            "--unshare-user",
-            "--disable-userns",
-            "--cap-drop",
-            "ALL",
-            "--die-with-parent",
-        ]
-        options += [
-            "--uid",
-            _USER,
-            "--gid",
-            _USER,
-            "--hostname",
-            "sandbox",
-            "--proc",
-            "/proc",
-            "--dev",
-            "/dev",
-        ]
+    def _isolation_options(self) -> list[str]:
+        options = ["--unshare-all", "--unshare-user", "--disable-userns"]
+        options += ["--cap-drop", "ALL", "--die-with-parent"]
+        options += ["--uid", _USER_ID, "--gid", _USER_ID, "--hostname", "sandbox"]
+        options += ["--proc", "/proc", "--dev", "/dev"]
         for folder in ("/tmp", "/dev/shm"):
             options += ["--size", str(self._settings.max_tmp_bytes), "--tmpfs", folder]
         return [*options, "--remount-ro", "/dev", *(["--share-net"] if self._settings.allow_network else [])]
 
-    def _system(self) -> list[str]:
+    def _system_options(self) -> list[str]:
         python = self._python
-        etc = [*_FROM_ETC, *(_FOR_NETWORK if self._settings.allow_network else ())]
+        etc = [*_ETC, *(_ETC_FOR_NETWORK if self._settings.allow_network else ())]
         mounts = {name: Path(name) for name in (*_SYSTEM, *(f"/etc/{name}" for name in etc))}
         # Python gets new places, so that a traceback names no host path.
         packages = {f"/opt/packages/{number}": folder for number, folder in enumerate(python.packages)}
@@ -114,7 +77,7 @@ class Bubblewrap:
 
         options = []
         for target, source in mounts.items():
-            options += ["--ro-bind-try", str(source), target, *self._hide(source.resolve(), target)]
+            options += ["--ro-bind-try", str(source), target, *self._hiding_options(source.resolve(), target)]
         for name in ("python", "python3"):
             options += ["--symlink", interpreter, f"/opt/bin/{name}"]
         environment = {
@@ -129,7 +92,7 @@ class Bubblewrap:
         }
         return options + [word for pair in environment.items() for word in ("--setenv", *pair)]
 
-    def _hide(self, source: Path, target: str) -> list[str]:
+    def _hiding_options(self, source: Path, target: str) -> list[str]:
         inside = {
             path for path in map(Path.resolve, self._private) if source in path.parents and path.exists()
         }
@@ -137,9 +100,8 @@ class Bubblewrap:
         options = []
         for path in sorted(path for path in inside if inside.isdisjoint(path.parents)):
             place = f"{target}/{path.relative_to(source)}"
-            options += (
-                ["--tmpfs", place, "--remount-ro", place]
-                if path.is_dir()
-                else ["--ro-bind", os.devnull, place]
-            )
+            if path.is_dir():
+                options += ["--tmpfs", place, "--remount-ro", place]
+            else:
+                options += ["--ro-bind", os.devnull, place]
         return options

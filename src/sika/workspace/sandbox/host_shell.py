@@ -19,9 +19,11 @@ class HostShell:
 
     @contextmanager
     def launch(self, files: ThreadFiles, command: str) -> Iterator[Launch]:
+        """Yield the way to start `command`, with its /mnt paths rewritten to temporary links."""
         # The real folders may have spaces in their paths, so the command is given links to them.
         with tempfile.TemporaryDirectory(prefix="sika-") as mnt:
-            skills = {"/".join((paths.SKILLS, *place)): source for place, source in files.skills.pieces()}
+            mounts = files.skills.bind_mounts()
+            skills = {"/".join((paths.SKILLS, *place)): source for place, source in mounts}
             for virtual, source in {paths.USER_DATA: files.user_data, **skills}.items():
                 link = Path(mnt, virtual.removeprefix("/mnt/"))
                 link.parent.mkdir(parents=True, exist_ok=True)

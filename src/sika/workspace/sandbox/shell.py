@@ -12,7 +12,7 @@ from sika.workspace import paths
 from sika.workspace.files import ThreadFiles
 from sika.workspace.sandbox.bubblewrap import Bubblewrap
 from sika.workspace.sandbox.host_shell import HostShell
-from sika.workspace.sandbox.process import Finished, run_to_end
+from sika.workspace.sandbox.process import CommandResult, run_command
 from sika.workspace.sandbox.python import describe_python
 from sika.workspace.workspaces import hide_host_paths, own_folders
 
@@ -20,6 +20,8 @@ logger = logging.getLogger(__name__)
 
 
 class Shell:
+    """Runs commands in bubblewrap, or on the host if that is allowed. `problem` says why neither works."""
+
     def __init__(self, settings: SandboxSettings, locations: Locations) -> None:
         self.settings = settings
         self.slots = asyncio.Semaphore(settings.max_concurrent)
@@ -46,14 +48,12 @@ class Shell:
     def kind(self) -> str:
         return "host" if isinstance(self._backend, HostShell) else "bubblewrap"
 
-    async def run(self, files: ThreadFiles, command: str) -> Finished:
+    async def run(self, files: ThreadFiles, command: str) -> CommandResult:
         cleanup = ExitStack()
         try:
             await asyncio.to_thread(files.create)
             launch = await asyncio.to_thread(cleanup.enter_context, self._backend.launch(files, command))
-            finished = await run_to_end(launch, [files.host_folder(f) for f in paths.WRITABLE], self.settings)
+            result = await run_command(launch, [files.host_folder(f) for f in paths.WRITABLE], self.settings)
         finally:
             await asyncio.to_thread(cleanup.close)
-        return replace(
-            finished, output=hide_host_paths(finished.output, files, self._private, launch.aliases)
-        )
+        return replace(result, output=hide_host_paths(result.output, files, self._private, launch.aliases))
