@@ -100,7 +100,7 @@ class McpConnection:
         return await self._open_client(stack, "legacy")
 
     async def _negotiate(self, stack: AsyncExitStack) -> "_Client":
-        """Try the handshake first, since the protocol that replaces it has no session for a thread's state."""
+        """Try the handshake first: the protocol that replaces it has no session for a thread's state."""
         try:
             return await self._open_client(stack, "legacy")
         except Exception as error:
