@@ -42,11 +42,10 @@ class Converter:
                 child.kill()
         if child.returncode == -signal.SIGALRM:
             raise ConversionError(f"it took longer than {limits.convert_timeout_seconds:g} seconds")
+        if child.returncode == os.EX_DATAERR:
+            raise ConversionError(stderr.decode(errors="replace").strip().rpartition("\n")[2])
         if child.returncode:
-            reason = stderr.decode(errors="replace").strip().rpartition("\n")[2]
-            raise ConversionError(
-                reason if reason.startswith("it ") else "the converter ran out of memory or crashed"
-            )
+            raise ConversionError("the converter ran out of memory or crashed")
         if not markdown.strip():
             raise ConversionError("it holds no text; it may be a scan, or empty")
         return markdown

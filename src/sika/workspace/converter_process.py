@@ -1,13 +1,16 @@
 """The child process that turns one document into Markdown, from standard input to standard output.
 
 Arguments: the file's extension, a limit in seconds, and a limit in bytes of memory.
+The exit code EX_DATAERR means that the last line of standard error says why the conversion failed.
 """
 
 import errno
 import io
+import os
 import resource
 import signal
 import sys
+from typing import NoReturn
 
 
 def _convert(data: bytes, extension: str) -> str:
@@ -33,6 +36,12 @@ def _is_out_of_memory(error: Exception) -> bool:
     return is_enomem or isinstance(error, MemoryError | ImportError | SystemError)
 
 
+def _fail(reason: str) -> NoReturn:
+    """Print the reason and exit at once, since a shutdown that is short of memory may crash or print more."""
+    print(reason, file=sys.stderr, flush=True)
+    os._exit(os.EX_DATAERR)
+
+
 def main() -> None:
     extension, seconds, memory = sys.argv[1], float(sys.argv[2]), int(sys.argv[3])
     # Set here, so that they hold even if the server dies.
@@ -42,9 +51,9 @@ def main() -> None:
         markdown = _convert(sys.stdin.buffer.read(), extension)
     except Exception as error:
         if _is_out_of_memory(error):
-            sys.exit("it needed more memory than uploads.convert_memory_bytes allows")
+            _fail("it needed more memory than uploads.convert_memory_bytes allows")
         kind = type(error).__name__
-        sys.exit(f"it is damaged, protected by a password, or not really a {extension} file ({kind})")
+        _fail(f"it is damaged, protected by a password, or not really a {extension} file ({kind})")
     sys.stdout.buffer.write(markdown.encode(errors="replace"))
 
 
