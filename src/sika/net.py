@@ -13,7 +13,6 @@ from sika.errors import SikaError
 
 Network = IPv4Network | IPv6Network
 
-_REFUSED = "not a public address"
 # IPv6 ranges whose last 32 bits are an IPv4 address.
 _IPV4_EMBEDDING = [IPv6Network(prefix) for prefix in ("::ffff:0:0/96", "64:ff9b::/96", "::/96")]
 
@@ -21,6 +20,10 @@ _IPV4_EMBEDDING = [IPv6Network(prefix) for prefix in ("::ffff:0:0/96", "64:ff9b:
 class PrivateAddressError(SikaError):
     def __init__(self) -> None:
         super().__init__("The address is private or local, and this server is not allowed to reach it.")
+
+
+class _BlockedAddressError(OSError):
+    """One address is not allowed. It is an OSError, so that the name's other addresses are still tried."""
 
 
 def is_reachable(host: str, allowed: Sequence[Network]) -> bool:
@@ -45,8 +48,7 @@ def public_session(
     def guarded_socket(target: AddrInfoType) -> socket.socket:
         family, kind, protocol, _, address = target
         if not is_reachable(address[0], allowed):
-            # An OSError, so that the name's other addresses are still tried.
-            raise OSError(_REFUSED)
+            raise _BlockedAddressError("not a public address")
         return socket.socket(family, kind, protocol)
 
     async def explain(
@@ -55,7 +57,7 @@ def public_session(
         try:
             return await send(request)
         except aiohttp.ClientConnectorError as error:
-            if _REFUSED in str(error.os_error):
+            if isinstance(error.os_error, _BlockedAddressError):
                 raise PrivateAddressError from None
             raise
 
