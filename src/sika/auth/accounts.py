@@ -1,7 +1,4 @@
-"""Hashing and checking passwords, off the event loop.
-
-Adding, changing and removing users. `by` says who did it, for the log.
-"""
+"""User accounts and their passwords."""
 
 import asyncio
 import re
@@ -19,38 +16,12 @@ from sika.storage.records import Json, User
 
 MIN_LENGTH, MAX_LENGTH = 8, 1024
 # Each takes 64 MiB and a core, and strangers can ask for them.
-_AT_ONCE = 2
-
-
-class Passwords:
-    def __init__(self) -> None:
-        self._argon2 = PasswordHash.recommended()
-        self._slots = asyncio.Semaphore(_AT_ONCE)
-
-    async def hash(self, password: str) -> str:
-        if not MIN_LENGTH <= len(password) <= MAX_LENGTH:
-            raise InvalidInputError("password", f"use {MIN_LENGTH} to {MAX_LENGTH} characters")
-        async with self._slots:
-            return await asyncio.to_thread(self._argon2.hash, _canonical(password))
-
-    async def matches(self, password: str, stored: str | None) -> bool:
-        async with self._slots:
-            if stored is None:
-                # The same work, so that the time taken does not tell which accounts exist.
-                await asyncio.to_thread(self._argon2.hash, _canonical(password))
-                return False
-            return await asyncio.to_thread(self._argon2.verify, _canonical(password), stored)
-
-
-def _canonical(password: str) -> bytes:
-    """Keyboards differ in how they compose an accented letter."""
-    return unicodedata.normalize("NFKC", password[: MAX_LENGTH + 1]).encode(errors="replace")
-
-
+_CONCURRENT_HASHES = 2
 _EMAIL = re.compile(r"[^@\s]{1,64}@[^@\s]{1,255}")
 
 
 def normal_email(email: str, field: str = "email") -> str:
+    """Returns the address trimmed and in lower case. Raises InvalidInputError if it is malformed."""
     email = email.strip().lower()
     if not _EMAIL.fullmatch(email) or not email.isprintable():
         raise InvalidInputError(field, "expected an address such as name@example.com")
@@ -58,13 +29,16 @@ def normal_email(email: str, field: str = "email") -> str:
 
 
 def new_user(email: str, *, is_admin: bool, oauth_provider: str | None = None) -> User:
+    """Builds a user with a new id. It stores nothing."""
     return User(str(uuid4()), normal_email(email), is_admin, oauth_provider=oauth_provider)
 
 
 class Accounts:
+    """Adds, changes and removes users. `by` says who did it, for the security log."""
+
     def __init__(self, database: Database) -> None:
         self._database = database
-        self.passwords = Passwords()
+        self.passwords = PasswordHasher()
 
     async def add(self, user: User, password: str | None, *, by: str) -> User:
         password_hash = None if password is None else await self.passwords.hash(password)
@@ -87,7 +61,7 @@ class Accounts:
     async def change(
         self, user_id: str, *, by: str, password: str | None = None, **changes: bool | str
     ) -> User:
-        """A new password, and being disabled, each end the user's logins."""
+        """Updates a user. Setting a password, or disabling the account, ends the user's logins."""
         stored: Json = {} if password is None else {"password_hash": await self.passwords.hash(password)}
 
         def write(db: Connection) -> User:
@@ -108,3 +82,31 @@ class Accounts:
     async def delete(self, user: User, *, by: str) -> None:
         await self._database.write(users.delete, user.user_id)
         audit("user_deleted", user=user.email, by=by)
+
+
+class PasswordHasher:
+    """Hashes and checks passwords with Argon2, off the event loop."""
+
+    def __init__(self) -> None:
+        self._argon2 = PasswordHash.recommended()
+        self._slots = asyncio.Semaphore(_CONCURRENT_HASHES)
+
+    async def hash(self, password: str) -> str:
+        """Returns the hash to store. Raises InvalidInputError for a password that is too short or long."""
+        if not MIN_LENGTH <= len(password) <= MAX_LENGTH:
+            raise InvalidInputError("password", f"use {MIN_LENGTH} to {MAX_LENGTH} characters")
+        async with self._slots:
+            return await asyncio.to_thread(self._argon2.hash, _normalized(password))
+
+    async def matches(self, password: str, stored: str | None) -> bool:
+        async with self._slots:
+            if stored is None:
+                # The same work, so that the time taken does not tell which accounts exist.
+                await asyncio.to_thread(self._argon2.hash, _normalized(password))
+                return False
+            return await asyncio.to_thread(self._argon2.verify, _normalized(password), stored)
+
+
+def _normalized(password: str) -> bytes:
+    """Encodes a password in NFKC form, since keyboards differ in how they compose an accented letter."""
+    return unicodedata.normalize("NFKC", password[: MAX_LENGTH + 1]).encode(errors="replace")

@@ -1,4 +1,4 @@
-"""What people do with a password: set the server up, register, log in, and change it."""
+"""Password authentication: setting the server up, registering, logging in, and changing a password."""
 
 import asyncio
 from weakref import WeakValueDictionary
@@ -18,6 +18,8 @@ _MAX_EMAIL_CHARS = 320
 
 
 class LocalAuth:
+    """Checks passwords, and throttles attempts by account and by the client's `address`."""
+
     def __init__(
         self, config: LiveConfig, database: Database, signer: Signer, accounts: Accounts, logins: Logins
     ) -> None:
@@ -26,13 +28,17 @@ class LocalAuth:
         self._signer = signer
         self._accounts = accounts
         self._logins = logins
-        self._turns: WeakValueDictionary[tuple[str, str], asyncio.Lock] = WeakValueDictionary()
+        self._locks: WeakValueDictionary[tuple[str, str], asyncio.Lock] = WeakValueDictionary()
 
     async def setup_token(self) -> str | None:
-        """None once there is an admin, and the last admin cannot be removed, so it works once."""
+        """Returns the token of the /setup link, or None once there is an admin.
+
+        The last admin cannot be removed, so the token works once.
+        """
         return None if await self._database.read(users.first_admin) else self._signer.seal(_SETUP)
 
     async def set_up(self, token: str, email: str, password: str, address: str) -> User:
+        """Creates the first admin, given the setup token."""
         await self._database.read(users.require_no_admin)
         if not self._signer.is_seal(token.strip(), _SETUP):
             audit("setup_refused", address=address)
@@ -40,9 +46,8 @@ class LocalAuth:
                 "setup_token_invalid", "This needs the `token` from the /setup link that the server printed."
             )
         user = new_user(email, is_admin=True)
-        user = await self._database.write(
-            users.add_first_admin, user, await self._accounts.passwords.hash(password)
-        )
+        password_hash = await self._accounts.passwords.hash(password)
+        user = await self._database.write(users.add_first_admin, user, password_hash)
         audit("setup", user=user.email, address=address)
         return user
 
@@ -55,9 +60,8 @@ class LocalAuth:
         return await self._accounts.add(user, password, by=address)
 
     async def log_in(self, email: str, password: str, address: str) -> Login:
-        if (
-            checked := await self._check(email.strip().lower()[:_MAX_EMAIL_CHARS], password, address)
-        ) is None:
+        checked = await self._check(email.strip().lower()[:_MAX_EMAIL_CHARS], password, address)
+        if checked is None:
             raise AuthError("invalid_credentials", "The email or the password is wrong.")
         return await self._logins.begin(checked[0], address, checked_hash=checked[1])
 
@@ -72,11 +76,12 @@ class LocalAuth:
         return await self._accounts.change(user.user_id, by=user.email, password=new, **changes)
 
     async def _check(self, email: str, password: str, address: str) -> tuple[User, str] | None:
+        """Returns the user and the stored hash if the password is right, or else None."""
         # An attempt counts as failed until it is checked, so right passwords sent together must take turns.
-        async with self._turns.setdefault((email, address), asyncio.Lock()):
-            return await self._check_in_turn(email, password, address)
+        async with self._locks.setdefault((email, address), asyncio.Lock()):
+            return await self._check_while_locked(email, password, address)
 
-    async def _check_in_turn(self, email: str, password: str, address: str) -> tuple[User, str] | None:
+    async def _check_while_locked(self, email: str, password: str, address: str) -> tuple[User, str] | None:
         user = await self._database.read(users.by_email, email)
         # What was typed for an unknown account may be a password, so it is neither stored nor logged.
         account = user.email if user else self._signer.seal("sika:account", email)

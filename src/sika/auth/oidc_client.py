@@ -1,4 +1,4 @@
-"""The OpenID Connect exchange with one provider. Importing and building this both block."""
+"""The OpenID Connect exchange with one provider. Importing this module and building a client both block."""
 
 import httpx2
 from authlib.common.errors import AuthlibBaseError
@@ -11,20 +11,12 @@ from joserfc.errors import JoseError
 from sika.config.settings import ProviderSettings
 from sika.storage.records import Json
 
+_MALFORMED_ANSWER = (ValueError, LookupError, TypeError, AttributeError, RuntimeError)
 # All that a provider's silence or odd answer can raise.
-FAILURES = (
-    AuthlibBaseError,
-    JoseError,
-    httpx2.HTTPError,
-    ValueError,
-    LookupError,
-    TypeError,
-    AttributeError,
-    RuntimeError,
-)
+FAILURES = (AuthlibBaseError, JoseError, httpx2.HTTPError, *_MALFORMED_ANSWER)
 
 _ENDPOINTS = {"authorization_endpoint", "token_endpoint", "userinfo_endpoint", "jwks_uri"}
-_SECONDS = 15
+_TIMEOUT_SECONDS = 15
 
 
 class _App(AsyncOAuth2Mixin[httpx2.Response], AsyncOpenIDMixin, BaseApp[httpx2.Response]):  # type: ignore[misc]
@@ -45,17 +37,18 @@ class OidcClient:
                 "code_challenge_method": "S256" if settings.pkce_enabled else None,
                 "token_endpoint_auth_method": settings.token_endpoint_auth_method if secret else "none",
                 "verify": httpx2.create_ssl_context(),
-                "timeout": _SECONDS,
+                "timeout": _TIMEOUT_SECONDS,
             },
         )
         httpx2.AsyncHTTPTransport()  # Its first use imports the rest of the library.
 
     async def begin(self, redirect_uri: str) -> Json:
-        """The `url` to send the browser to, and what `claims` needs to be given back."""
+        """Starts a flow. Returns the `url` to send the browser to, and the values that `claims` needs."""
         await self._discover()
         return await self._app.create_authorization_url(redirect_uri) | {"redirect_uri": redirect_uri}
 
     async def claims(self, flow: Json, code: str) -> Json:
+        """Exchanges the authorization code for the user's validated claims."""
         metadata = await self._discover()
         proof = {"code_verifier": flow["code_verifier"]} if "code_verifier" in flow else {}
         token = await self._app.fetch_access_token(flow["redirect_uri"], code=code, **proof)

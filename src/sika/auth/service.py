@@ -11,7 +11,7 @@ from sika.storage.database import Database
 
 class Auth:
     def __init__(self, config: LiveConfig, database: Database, *, is_off: bool) -> None:
-        """Blocks. With `is_off`, whoever is at this machine is the one user."""
+        """Loads the secret, which blocks. With `is_off`, whoever is at this machine is the one user."""
         self.is_off = is_off
         self.signer = Signer.load(config.locations.home, config.settings.auth)
         self.accounts = Accounts(database)

@@ -1,4 +1,4 @@
-"""Single sign-on: from a provider's word on who someone is, to one of our users."""
+"""Single sign-on: turns a provider's claims about someone into one of our users."""
 
 import asyncio
 import hmac
@@ -25,7 +25,7 @@ FLOW_SECONDS = 600
 
 
 class SignOn:
-    """Between its two halves, a flow is kept signed in the browser, so any server can finish it."""
+    """Runs the OIDC flow. The browser keeps the flow's state, signed, so that any server can finish it."""
 
     def __init__(self, config: LiveConfig, database: Database, signer: Signer) -> None:
         self._config = config
@@ -34,29 +34,31 @@ class SignOn:
         self._clients: dict[str, OidcClient] = {}
 
     async def begin(self, provider: str, callback: str, next_path: str) -> tuple[str, str]:
-        """Where to send the browser, and the flow for it to keep."""
+        """Returns the URL to send the browser to, and the signed flow for it to keep."""
         redirect_uri = self._settings(provider).redirect_uri or callback
         await self._database.read(users.require_set_up)
-        flow = await self._ask(provider, lambda client: client.begin(redirect_uri))
+        flow = await self._call_provider(provider, lambda client: client.begin(redirect_uri))
         url, expires_at = flow.pop("url"), now() + timedelta(seconds=FLOW_SECONDS)
         return url, self._signer.sign(f"sika:sso:{provider}", flow | {"next": next_path}, expires_at)
 
     async def finish(self, provider: str, kept: str, state: str, code: str, refusal: str) -> tuple[User, str]:
-        """The user, and the page that they were on their way to. `refusal` comes in place of a code."""
+        """Returns the user, and the page that they were on their way to.
+
+        `kept` is the signed flow from `begin`. A provider that refuses sends `refusal` in place of `code`.
+        """
         settings = self._settings(provider)
         try:
             flow = self._signer.read(f"sika:sso:{provider}", kept)
         except AuthError:
-            raise AuthError(
-                "sso_failed", "It took too long, or began in another browser or under another host name."
-            ) from None
+            problem = "It took too long, or began in another browser or under another host name."
+            raise AuthError("sso_failed", problem) from None
         if not code:
             raise AuthError("sso_failed", f"The provider refused, or the user declined. {refusal}".strip())
         if not hmac.compare_digest(state.encode(), flow["state"].encode()):
             raise AuthError("sso_failed", "The state is not the one that this browser was given.")
-        claims = await self._ask(provider, lambda client: client.claims(flow, code))
-        identity, email = f"{claims['iss']} {claims['sub']}", _admitted_email(claims, settings)
-        before, user = await self._database.write(_user_for, provider, settings, identity, email)
+        claims = await self._call_provider(provider, lambda client: client.claims(flow, code))
+        identity, email = f"{claims['iss']} {claims['sub']}", _allowed_email(claims, settings)
+        before, user = await self._database.write(_find_or_add_user, provider, settings, identity, email)
         if before is None:
             audit("user_added", user=user.email, admin=user.is_admin, by=provider)
         elif user.is_admin != before.is_admin:
@@ -68,7 +70,7 @@ class SignOn:
             return settings
         raise NotFoundError("Provider", provider)
 
-    async def _ask(self, provider: str, step: Callable[["OidcClient"], Awaitable[Json]]) -> Json:
+    async def _call_provider(self, provider: str, step: Callable[["OidcClient"], Awaitable[Json]]) -> Json:
         settings, client = self._settings(provider), self._clients.get(provider)
         if client is None or client.settings != settings:
             client = self._clients[provider] = await asyncio.to_thread(_new_client, settings)
@@ -86,7 +88,7 @@ def _new_client(settings: ProviderSettings) -> "OidcClient":
     return OidcClient(settings)
 
 
-def _admitted_email(claims: Json, settings: ProviderSettings) -> str:
+def _allowed_email(claims: Json, settings: ProviderSettings) -> str:
     try:
         email = normal_email(str(claims.get("email")))
     except InvalidInputError:
@@ -98,15 +100,14 @@ def _admitted_email(claims: Json, settings: ProviderSettings) -> str:
     return email
 
 
-def _user_for(
+def _find_or_add_user(
     db: Connection, provider: str, settings: ProviderSettings, identity: str, email: str
 ) -> tuple[User | None, User]:
-    """The user as they were, if there was one, and as they are now."""
+    """Links or creates the identity's user. Returns the user before (None if new) and after."""
     is_admin = email in settings.admin_emails
     if user := users.by_outside_identity(db, identity) or users.awaiting_sign_on(db, email, provider):
-        return user, users.update(
-            db, user.user_id, outside_identity=identity, is_admin=user.is_admin or is_admin
-        )
+        is_admin = user.is_admin or is_admin
+        return user, users.update(db, user.user_id, outside_identity=identity, is_admin=is_admin)
     if users.by_email(db, email):
         raise AuthError("sso_account_exists", f"{email} belongs to an account that logs in another way.")
     if not settings.auto_create_users:

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Self
 
 from joserfc import jwt
-from joserfc.errors import JoseError
+from joserfc.errors import ExpiredTokenError, JoseError
 from joserfc.jwk import OctKey
 
 from sika.config.settings import AuthSettings
@@ -22,48 +22,53 @@ _MIN_SECRET_BYTES = 32
 
 
 class Signer:
+    """Makes and checks JWTs and HMACs. Each is bound to a `purpose`, and is valid for no other."""
+
     def __init__(self, secret: bytes) -> None:
         self._secret = secret
         self._key = OctKey.import_key(secret)
 
     @classmethod
     def load(cls, home: Path, settings: AuthSettings) -> Self:
-        """Blocks."""
+        """Takes the secret from the config, or else from `secret.key`, which it may create. Blocks."""
         if settings.jwt_secret:
             return cls(settings.jwt_secret.get_secret_value().encode())
         path = home / "secret.key"
         if not path.exists():
-            _create(path)
+            _create_secret_file(path)
         path.chmod(0o600)
         if len(secret := path.read_bytes().strip()) < _MIN_SECRET_BYTES:
             raise SetupError(f"{path} is damaged. Delete it to get a new secret, which logs everyone out.")
         return cls(secret)
 
     def sign(self, purpose: str, claims: Json, expires_at: datetime) -> str:
+        """Returns a JWT of the claims, with `purpose` as its audience."""
         stamps = {"aud": purpose, "iat": int(time.time()), "exp": int(expires_at.timestamp())}
         return jwt.encode({"alg": "HS256"}, claims | stamps, self._key)
 
     def read(self, purpose: str, token: str) -> Json:
+        """Returns the claims of a JWT that `sign` made. Raises AuthError if it is invalid or expired."""
+        required = jwt.JWTClaimsRegistry(aud={"essential": True, "value": purpose}, exp={"essential": True})
         try:
             claims = jwt.decode(token, self._key, algorithms=["HS256"]).claims
+            # Not `iat`, which would refuse a fresh token from a node whose clock is ahead.
+            required.validate({name: claims.get(name) for name in ("aud", "exp")})
+        except ExpiredTokenError:
+            raise AuthError("token_expired", "The login has expired. Log in again.") from None
         except (JoseError, ValueError, TypeError, RecursionError):
-            claims = {}
-        if claims.get("aud") != purpose:
-            raise AuthError("token_invalid", "The token is not valid.")
-        if claims["exp"] < time.time():
-            raise AuthError("token_expired", "The login has expired. Log in again.")
+            raise AuthError("token_invalid", "The token is not valid.") from None
         return claims
 
     def seal(self, purpose: str, text: str = "") -> str:
-        """A value that only this server can work out, and always the same."""
+        """Returns an HMAC of `text`: always the same value, which only this server can work out."""
         return hmac.new(self._secret, f"{purpose} {text}".encode(), "sha256").hexdigest()[:40]
 
     def is_seal(self, given: str, purpose: str, text: str = "") -> bool:
         return hmac.compare_digest(given.encode(), self.seal(purpose, text).encode())
 
 
-def _create(path: Path) -> None:
-    """It appears whole or not at all, and of two servers that start together the first one wins."""
+def _create_secret_file(path: Path) -> None:
+    """Writes a new secret, whole or not at all. Of two servers that start together, the first one wins."""
     with tempfile.NamedTemporaryFile(dir=path.parent) as draft:
         draft.write(secrets.token_hex(32).encode())
         draft.flush()

@@ -1,7 +1,4 @@
-"""Personal tokens, which programs use in place of a login.
-
-Logins, and who a token stands for. A login is a JWT with a row behind it, so that it can be ended.
-"""
+"""The tokens that identify a user: logins, and personal tokens, which programs use in place of a login."""
 
 import hashlib
 import secrets
@@ -19,19 +16,14 @@ from sika.storage import tokens, users
 from sika.storage.database import Database
 from sika.storage.records import Token, TokenKind, User, now
 
-PREFIX = "sika_"
 MAX_DAYS = 3650
+_PREFIX = "sika_"  # of a personal token
+_PURPOSE = "sika:login"
 
 
 def digest(secret: str) -> str:
-    # A token is too random to guess, so a fast hash protects it as well as a slow one.
+    """Hashes a token for storage. It is too random to guess, so a fast hash does as well as a slow one."""
     return hashlib.sha256(secret.encode()).hexdigest()
-
-
-def new_token(user: User, kind: TokenKind, name: str, days: float | None) -> Token:
-    return Token(
-        str(uuid4()), user.user_id, kind, name, now(), now() + timedelta(days=days) if days else None
-    )
 
 
 class PersonalTokens:
@@ -39,8 +31,8 @@ class PersonalTokens:
         self._database = database
 
     async def create(self, user: User, name: str, days: float | None = None) -> tuple[Token, str]:
-        """The record, and the secret, which cannot be had again."""
-        token, secret = new_token(user, TokenKind.PERSONAL, name, days), PREFIX + secrets.token_urlsafe(32)
+        """Stores a new token. Returns its record and its secret, which cannot be had again."""
+        token, secret = _new_token(user, TokenKind.PERSONAL, name, days), _PREFIX + secrets.token_urlsafe(32)
         await self._database.write(tokens.add, token, digest(secret))
         audit("token_created", user=user.email, token_id=token.token_id)
         return token, secret
@@ -53,25 +45,26 @@ class PersonalTokens:
         audit("token_revoked", user=user.email, token_id=token_id)
 
 
-_PURPOSE = "sika:login"
-
-
 @dataclass(frozen=True)
 class Login:
+    """A new login's JWT, and the seconds for which it is valid."""
+
     token: str
     seconds: int
 
 
 class Logins:
+    """Begins, checks and ends logins. A login is a JWT with a row behind it, so that it can be ended."""
+
     def __init__(self, config: LiveConfig, database: Database, signer: Signer) -> None:
         self._config = config
         self._database = database
         self._signer = signer
 
     async def begin(self, user: User, address: str, *, checked_hash: str | None = None) -> Login:
-        """`checked_hash` is what a password was checked against. It may have been changed meanwhile."""
+        """Logs the user in, unless the password has changed since its check against `checked_hash`."""
         days = self._config.settings.auth.login_days
-        record = new_token(user, TokenKind.LOGIN, "", days)
+        record = _new_token(user, TokenKind.LOGIN, "", days)
         assert record.expires_at
         token = self._signer.sign(_PURPOSE, {"sub": user.user_id, "jti": record.token_id}, record.expires_at)
 
@@ -90,14 +83,14 @@ class Logins:
         return Login(token, round(days * 86_400))
 
     async def end(self, token: str, address: str) -> None:
-        if token.startswith(PREFIX):
+        if token.startswith(_PREFIX):
             raise ConflictError("A personal token is not a login. Revoke it: DELETE /api/v1/auth/tokens/{id}")
         if owner_id := await self._database.write(tokens.end_login, digest(token)):
             audit("logout", user_id=owner_id, address=address)
 
     async def user_of(self, token: str) -> User:
-        """Takes a login or a personal token."""
-        if not token.startswith(PREFIX):
+        """Returns the user whom a login or a personal token stands for, or raises AuthError."""
+        if not token.startswith(_PREFIX):
             self._signer.read(_PURPOSE, token)
         if (found := await self._database.read(tokens.holder, digest(token))) is None:
             raise AuthError("token_invalid", "The token is not valid, or has been revoked.")
@@ -105,6 +98,11 @@ class Logins:
         if expires_at and expires_at < now():
             raise AuthError("token_expired", "The token has expired.")
         return _require_enabled(user)
+
+
+def _new_token(user: User, kind: TokenKind, name: str, days: float | None) -> Token:
+    expires_at = now() + timedelta(days=days) if days else None
+    return Token(str(uuid4()), user.user_id, kind, name, now(), expires_at)
 
 
 def _require_enabled(user: User) -> User:
