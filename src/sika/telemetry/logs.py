@@ -20,7 +20,7 @@ _MAX_HELD_LINES = 1000
 
 
 def note(event: str, **fields: object) -> None:
-    """A line about ordinary work, which only a JSON log has."""
+    """Logs a line about ordinary work, with `fields` as its keys. Only a JSON log has such lines."""
     _activity.info(event, extra={"sika_fields": fields})
 
 
@@ -50,7 +50,7 @@ class _JsonFormatter(logging.Formatter):
 
 
 def set_up(log_format: LogFormat) -> None:
-    """A program that embeds Sika and has set up logging keeps its own handlers."""
+    """Sends the log to standard error. A program that embeds Sika and has log handlers keeps its own."""
     as_json, handler = log_format == "json", logging.StreamHandler()
     handler.setFormatter(_JsonFormatter() if as_json else _TextFormatter())
     logging.basicConfig(handlers=[handler])
@@ -63,7 +63,7 @@ def set_up(log_format: LogFormat) -> None:
 
 @contextmanager
 def held_back() -> Iterator[None]:
-    """Loading the config writes lines, and only the loaded config says in which format."""
+    """Buffers log lines until the block ends: loading the config logs, yet the config sets the format."""
     logger, held = logging.getLogger("sika"), BufferingHandler(_MAX_HELD_LINES)
     logger.addHandler(held)
     logger.propagate = False

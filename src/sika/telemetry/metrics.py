@@ -1,9 +1,4 @@
-"""The figures that one process keeps.
-
-Lets any process answer a scrape for all of them.
-
-Several processes share one port, and a worker has none. So each posts its figures in the home folder.
-"""
+"""Prometheus metrics: those of one process, and the files through which any process reports for all."""
 
 import asyncio
 import os
@@ -20,14 +15,17 @@ from prometheus_client.core import GaugeMetricFamily
 
 from sika.storage.records import Json
 
+PUBLISH_SECONDS = 5
+# A process that has been silent for this long is taken to be gone.
+_STALE_SECONDS = 60
+_LAG_PROBE_SECONDS = 0.25
 _WAITS = (0.005, 0.025, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60, 300)
 _DURATIONS = (0.1, 0.5, 1, 2.5, 5, 10, 30, 60, 120, 300, 900, 3600)
 _LAGS = (0.001, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 5)
-_LAG_PROBE_SECONDS = 0.25
 
 
 class Metrics:
-    """Making one blocks. No label holds anything that a user chose, so the series are few."""
+    """Holds one process's metrics. Making one blocks. No user chooses a label, so the series are few."""
 
     def __init__(self) -> None:
         self.registry = CollectorRegistry()
@@ -44,6 +42,7 @@ class Metrics:
         self.loop_lag = self._histogram("loop_lag", "How late the event loop runs a timer.", _LAGS)
 
     async def probe_loop(self) -> None:
+        """Measures the event loop's lag, until cancelled."""
         while True:
             due = time.perf_counter() + _LAG_PROBE_SECONDS
             await asyncio.sleep(_LAG_PROBE_SECONDS)
@@ -56,29 +55,24 @@ class Metrics:
         return Histogram(f"sika_{name}_seconds", meaning, labels, registry=self.registry, buckets=buckets)
 
 
-FOLDER_NAME = "metrics"
-POST_SECONDS = 5
-# A process that has been silent for this long is taken to be gone.
-_STALE_SECONDS = 60
-
-
-class _Families(dict[str, Metric]):
-    def collect(self) -> list[Metric]:
-        return [*self.values()]
-
-
 class SharedMetrics:
-    """Every method blocks."""
+    """Lets any process answer a scrape for all of them, through files in home. Every method blocks.
+
+    Several processes share one port, and a worker has none. prometheus_client's multiprocess mode does not
+    fit: it drops the `process` label and the `process_*` series, names files by a pid that containers share,
+    is switched on for a whole program at import, and writes through mmap, which a full disk makes fatal.
+    """
 
     def __init__(self, home: Path, registry: CollectorRegistry, process: str | None = None) -> None:
-        self._folder = home / FOLDER_NAME
+        self._folder = home / "metrics"
         self._registry = registry
         self._process = process or f"{socket.gethostname()}-{os.getpid()}"
-        self._posting = threading.Lock()
+        self._lock = threading.Lock()
 
     def post(self) -> list[Json]:
-        with self._posting:
-            figures = [_plain(family) for family in self._registry.collect()]
+        """Writes this process's metrics to its file, and returns them."""
+        with self._lock:
+            figures = [_as_json(family) for family in self._registry.collect()]
             # With a full disk, a process still answers for itself.
             with suppress(OSError):
                 self._folder.mkdir(exist_ok=True)
@@ -88,37 +82,45 @@ class SharedMetrics:
             return figures
 
     def exposition(self, active_runs: Mapping[str, int]) -> bytes:
-        """Posts first. Otherwise the next scrape could find older figures, which would look like a reset."""
+        """Returns the metrics of all live processes in Prometheus's text format.
+
+        It writes its own file first, or the next scrape could find older values, which look like a reset.
+        """
         active = GaugeMetricFamily("sika_runs_active", "Unfinished runs, on all nodes.", labels=["state"])
         for state, count in active_runs.items():
             active.add_metric([state], count)
-        families = _Families({active.name: active})
-        for process, figures in [(self._process, self.post()), *self._of_others()]:
+        families = _Collector({active.name: active})
+        for process, figures in [(self._process, self.post()), *self._read_others()]:
             for found in figures:
-                family = families.setdefault(
-                    found["name"], Metric(found["name"], found["help"], found["type"])
-                )
+                empty = Metric(found["name"], found["help"], found["type"])
+                family = families.setdefault(empty.name, empty)
                 for name, labels, value in found["samples"]:
                     family.add_sample(name, labels | {"process": process}, value)
         return generate_latest(families)
 
-    def _of_others(self) -> Iterator[tuple[str, list[Json]]]:
+    def _read_others(self) -> Iterator[tuple[str, list[Json]]]:
         for path in self._folder.glob("*.json"):
             with suppress(OSError, orjson.JSONDecodeError):
                 if path.stem != self._process and not _is_stale(path):
                     yield path.stem, orjson.loads(path.read_bytes())
 
     def clear_stale(self) -> None:
+        """Deletes the files of processes that are gone."""
         for path in self._folder.glob("*"):
             with suppress(OSError):
                 if _is_stale(path):
                     path.unlink()
 
 
+class _Collector(dict[str, Metric]):
+    def collect(self) -> list[Metric]:
+        return [*self.values()]
+
+
 def _is_stale(path: Path) -> bool:
     return path.stat().st_mtime < time.time() - _STALE_SECONDS
 
 
-def _plain(family: Metric) -> Json:
+def _as_json(family: Metric) -> Json:
     samples = [sample[:3] for sample in family.samples if not sample.name.endswith("_created")]
     return {"name": family.name, "help": family.documentation, "type": family.type, "samples": samples}

@@ -17,7 +17,7 @@ _EXPORT_SECONDS = 3
 
 
 class _HideQueries(SpanProcessor):
-    """The set-up link and single sign-on carry secrets in the query, and a search carries a user's text."""
+    """Redacts URL queries: set-up and sign-on links carry secrets there, and a search a user's text."""
 
     def on_start(self, span: Span, parent_context: Context | None = None) -> None:
         if "url.query" in (span.attributes or ()):
@@ -25,6 +25,7 @@ class _HideQueries(SpanProcessor):
 
 
 def provider_for(settings: OtelSettings) -> TracerProvider:
+    """Builds a tracer provider that samples spans, and exports them in batches over OTLP/HTTP."""
     provider = TracerProvider(
         sampler=ParentBased(TraceIdRatioBased(settings.sample_ratio)),
         resource=Resource.create({"service.name": settings.service_name, "service.version": version("sika")}),

@@ -1,7 +1,4 @@
-"""A span for each model call and tool call of a run. None holds a prompt, an argument or a result.
-
-What is logged, counted and traced of a run.
-"""
+"""The logs, metrics and spans of a run."""
 
 import time
 from collections.abc import Iterator, Sequence
@@ -23,13 +20,80 @@ from sika.telemetry import logs
 from sika.telemetry.metrics import Metrics
 
 
-def mark_failed(span: Span, error_type: str) -> None:
-    """Without the message, which may quote the conversation."""
-    span.set_attribute("error.type", error_type)
-    span.set_status(StatusCode.ERROR)
+def note_accepted(run: Run) -> None:
+    """Adds the run's id to its request's log and span, since it may execute later and on another node."""
+    logs.note("run accepted", run_id=run.run_id, thread_id=run.thread_id)
+    trace.get_current_span().set_attribute("sika.run_id", run.run_id)
 
 
-class CallSpans(BaseCallbackHandler):
+class RunTelemetry:
+    """Records one attempt at a run. `due_since` is when the run could first have begun."""
+
+    def __init__(self, metrics: Metrics, run: Run, due_since: datetime) -> None:
+        self._metrics = metrics
+        self._run = run
+        self._due_since = due_since
+        self._began = time.monotonic()
+        self._span: Span = trace.INVALID_SPAN
+        self.callbacks: list[BaseCallbackHandler] = []
+
+    @contextmanager
+    def recording(self, tracer: Tracer | None) -> Iterator["RunTelemetry"]:
+        """Records the start. Within the block, log lines carry the run's ids, and its span is current."""
+        run = self._run
+        ids = {"run_id": run.run_id, "thread_id": run.thread_id}
+        with ExitStack() as stack:
+            stack.callback(logs.current_ids.reset, logs.current_ids.set(ids))
+            if tracer:
+                self._trace(tracer, ids, stack)
+            if run.attempt == 1:
+                self._metrics.queue_wait.labels(run.graph_id).observe(self._seconds_since_due())
+            else:
+                self._metrics.recoveries.labels(run.graph_id).inc()
+            logs.note("run started", graph_id=run.graph_id, user_id=run.actor_id, attempt=run.attempt)
+            yield self
+
+    def first_token(self) -> None:
+        """Records the time to the first token, on a run's first attempt only."""
+        if self._run.attempt == 1:
+            self._metrics.first_token.labels(self._run.graph_id).observe(self._seconds_since_due())
+
+    def ended(self, run: Run, spent: Sequence[Json]) -> None:
+        """Records the end. A run that is still active was set aside, or has gone to another node."""
+        seconds = time.monotonic() - self._began
+        self._metrics.duration.labels(run.graph_id).observe(seconds)
+        if not run.status.is_active:
+            self._metrics.runs.labels(run.graph_id, run.status).inc()
+        for entry in spent:
+            for direction in ("input", "output"):
+                count = max(0, entry[f"{direction}_tokens"])
+                self._metrics.tokens.labels(entry["model"], direction).inc(count)
+        self._span.set_attribute("sika.status", run.status.value)
+        if run.error and not (run.stop_reason and run.stop_reason.by_user):
+            _mark_failed(self._span, run.error["name"])
+        event = "run set aside" if run.status.is_active else "run ended"
+        logs.note(event, status=run.status, stop_reason=run.stop_reason, seconds=round(seconds, 3))
+
+    def _trace(self, tracer: Tracer, ids: dict[str, str], stack: ExitStack) -> None:
+        run = self._run
+        span = self._span = tracer.start_span(f"run {run.graph_id}", Context())
+        span.set_attributes({f"sika.{name}": value for name, value in ids.items()})
+        span.set_attribute("sika.attempt", run.attempt)
+        stack.enter_context(
+            trace.use_span(span, end_on_exit=True, record_exception=False, set_status_on_exception=False)
+        )
+        if span.is_recording():
+            self.callbacks.append(calls := _CallSpans(tracer, span))
+            stack.callback(calls.close)
+
+    def _seconds_since_due(self) -> float:
+        # Another node's clock may be ahead.
+        return max(0, (now() - self._due_since).total_seconds())
+
+
+class _CallSpans(BaseCallbackHandler):
+    """Makes a span for each model call and tool call. None holds a prompt, an argument or a result."""
+
     run_inline = True
     ignore_chain = True
 
@@ -62,90 +126,23 @@ class CallSpans(BaseCallbackHandler):
     on_tool_error = on_llm_error
 
     def close(self) -> None:
-        """A call that was cancelled reports no end."""
+        """Ends the spans that are still open, since a call that was cancelled reports no end."""
         for call_id in [*self._open]:
             self._end(call_id)
 
     def _start(self, call_id: UUID, operation: str, key: str, name: str) -> None:
         attributes = {"gen_ai.operation.name": operation, key: name}
-        self._open[call_id] = self._tracer.start_span(
-            f"{operation} {name}", self._parent, attributes=attributes
-        )
+        span = self._tracer.start_span(f"{operation} {name}", self._parent, attributes=attributes)
+        self._open[call_id] = span
 
     def _end(self, call_id: UUID, error_type: str | None = None) -> None:
         if span := self._open.pop(call_id, None):
             if error_type:
-                mark_failed(span, error_type)
+                _mark_failed(span, error_type)
             span.end()
 
 
-def note_accepted(run: Run) -> None:
-    """Ties a request to its run, which may execute later and on another node."""
-    logs.note("run accepted", run_id=run.run_id, thread_id=run.thread_id)
-    trace.get_current_span().set_attribute("sika.run_id", run.run_id)
-
-
-class RunTelemetry:
-    """Of one attempt. `due_since` is when the run could first have begun."""
-
-    def __init__(self, metrics: Metrics, run: Run, due_since: datetime) -> None:
-        self._metrics = metrics
-        self._run = run
-        self._due_since = due_since
-        self._began = time.monotonic()
-        self._span: trace.Span = trace.INVALID_SPAN
-        self.callbacks: list[BaseCallbackHandler] = []
-
-    @contextmanager
-    def over(self, tracer: trace.Tracer | None) -> Iterator["RunTelemetry"]:
-        run = self._run
-        ids = {"run_id": run.run_id, "thread_id": run.thread_id}
-        with ExitStack() as afterwards:
-            afterwards.callback(logs.current_ids.reset, logs.current_ids.set(ids))
-            if tracer:
-                self._trace(tracer, ids, afterwards)
-            if run.attempt == 1:
-                self._metrics.queue_wait.labels(run.graph_id).observe(self._seconds_since_due())
-            else:
-                self._metrics.recoveries.labels(run.graph_id).inc()
-            logs.note("run started", graph_id=run.graph_id, user_id=run.actor_id, attempt=run.attempt)
-            yield self
-
-    def first_token(self) -> None:
-        if self._run.attempt == 1:
-            self._metrics.first_token.labels(self._run.graph_id).observe(self._seconds_since_due())
-
-    def ended(self, run: Run, spent: Sequence[Json]) -> None:
-        """A run that is still active was set aside, or has gone to another node."""
-        seconds = time.monotonic() - self._began
-        self._metrics.duration.labels(run.graph_id).observe(seconds)
-        if not run.status.is_active:
-            self._metrics.runs.labels(run.graph_id, run.status).inc()
-        for entry in spent:
-            for direction in ("input", "output"):
-                self._metrics.tokens.labels(entry["model"], direction).inc(
-                    max(0, entry[f"{direction}_tokens"])
-                )
-        self._span.set_attribute("sika.status", run.status.value)
-        if run.error and not (run.stop_reason and run.stop_reason.by_user):
-            mark_failed(self._span, run.error["name"])
-        event = "run set aside" if run.status.is_active else "run ended"
-        logs.note(event, status=run.status, stop_reason=run.stop_reason, seconds=round(seconds, 3))
-
-    def _trace(self, tracer: trace.Tracer, ids: dict[str, str], afterwards: ExitStack) -> None:
-        run = self._run
-        self._span = tracer.start_span(f"run {run.graph_id}", Context())
-        self._span.set_attributes({f"sika.{name}": value for name, value in ids.items()})
-        self._span.set_attribute("sika.attempt", run.attempt)
-        afterwards.enter_context(
-            trace.use_span(
-                self._span, end_on_exit=True, record_exception=False, set_status_on_exception=False
-            )
-        )
-        if self._span.is_recording():
-            self.callbacks.append(calls := CallSpans(tracer, self._span))
-            afterwards.callback(calls.close)
-
-    def _seconds_since_due(self) -> float:
-        # Another node's clock may be ahead.
-        return max(0, (now() - self._due_since).total_seconds())
+def _mark_failed(span: Span, error_type: str) -> None:
+    """Marks the span with the error's type, but not its message, which may quote the conversation."""
+    span.set_attribute("error.type", error_type)
+    span.set_status(StatusCode.ERROR)

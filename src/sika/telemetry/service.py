@@ -10,7 +10,7 @@ from sika.config.live import LiveConfig
 from sika.config.settings import OtelSettings
 from sika.errors import needing_extra
 from sika.storage.records import Run
-from sika.telemetry.metrics import POST_SECONDS, Metrics, SharedMetrics
+from sika.telemetry.metrics import PUBLISH_SECONDS, Metrics, SharedMetrics
 from sika.telemetry.runs import RunTelemetry
 
 if TYPE_CHECKING:
@@ -18,20 +18,22 @@ if TYPE_CHECKING:
 
 
 class Telemetry:
-    """Making one blocks."""
+    """Owns the process's metrics and its tracer. Making one blocks."""
 
     def __init__(self, config: LiveConfig) -> None:
         self.metrics = Metrics()
         self.shared_metrics = SharedMetrics(config.locations.home, self.metrics.registry)
-        self.traces = _traces(config.settings.otel)
+        self.traces = _tracer_provider(config.settings.otel)
         self._tracer = self.traces.get_tracer("sika") if self.traces else None
 
     def watch(self, run: Run, due_since: datetime) -> AbstractContextManager[RunTelemetry]:
-        return RunTelemetry(self.metrics, run, due_since).over(self._tracer)
+        """Logs, counts and traces one attempt at a run, for the length of a `with` block."""
+        return RunTelemetry(self.metrics, run, due_since).recording(self._tracer)
 
     @asynccontextmanager
     async def running(self) -> AsyncIterator[None]:
-        tasks = [asyncio.create_task(work) for work in (self.metrics.probe_loop(), self._keep_posting())]
+        """Measures loop lag and publishes the metrics in the background. Flushes the traces at the end."""
+        tasks = [asyncio.create_task(work) for work in (self.metrics.probe_loop(), self._keep_publishing())]
         try:
             yield
         finally:
@@ -40,14 +42,14 @@ class Telemetry:
             if self.traces:
                 await asyncio.to_thread(self.traces.shutdown)
 
-    async def _keep_posting(self) -> None:
+    async def _keep_publishing(self) -> None:
         await asyncio.to_thread(self.shared_metrics.clear_stale)
         while True:
-            await asyncio.sleep(POST_SECONDS)
+            await asyncio.sleep(PUBLISH_SECONDS)
             await asyncio.to_thread(self.shared_metrics.post)
 
 
-def _traces(settings: OtelSettings) -> "TracerProvider | None":
+def _tracer_provider(settings: OtelSettings) -> "TracerProvider | None":
     if settings.endpoint is None:
         return None
     with needing_extra("otel", "otel.endpoint"):
