@@ -22,8 +22,7 @@ T = TypeVar("T")
 user = typer.Typer(help="Manage users.", no_args_is_help=True)
 token = typer.Typer(help="Manage API tokens.", no_args_is_help=True)
 
-
-PasswordStdin = Annotated[
+_PasswordStdin = Annotated[
     bool, typer.Option("--password-stdin", help="Read the password from standard input.")
 ]
 _BY = "the command line"
@@ -33,7 +32,7 @@ _BY = "the command line"
 def add_user(
     email: str,
     admin: Annotated[bool, typer.Option("--admin", help="Make the user an admin.")] = False,
-    password_stdin: PasswordStdin = False,
+    password_stdin: _PasswordStdin = False,
     home: Home = None,
     config: Config = None,
 ) -> None:
@@ -53,7 +52,7 @@ def list_users(home: Home = None, config: Config = None) -> None:
 
 @user.command("reset-password")
 def reset_password(
-    email: str, password_stdin: PasswordStdin = False, home: Home = None, config: Config = None
+    email: str, password_stdin: _PasswordStdin = False, home: Home = None, config: Config = None
 ) -> None:
     """Give a user a new password, and end their logins."""
     password = _read_password(password_stdin)

@@ -1,4 +1,4 @@
-"""What `sika doctor` tries. Each check uses the server's own parts, and none disturbs a running server."""
+"""The checks of `sika doctor`. Each uses the server's own parts, and none disturbs a running server."""
 
 import asyncio
 import os
@@ -6,6 +6,7 @@ import sqlite3
 import tempfile
 from contextlib import closing
 from dataclasses import dataclass
+from itertools import chain
 from pathlib import Path
 from typing import Literal
 
@@ -32,76 +33,75 @@ from sika.workspace.paths import SKILLS
 from sika.workspace.sandbox.shell import Shell
 
 _INSTALL_BUBBLEWRAP = "Install bubblewrap 0.8 or newer, and let it make user namespaces."
+_BLOCKS_START = "The server does not start until this is mended."
 
 
 @dataclass(frozen=True)
 class Finding:
+    """One line of the report, with what to do about it."""
+
     verdict: Literal["ok", "warn", "FAIL"]
     subject: str
     detail: str
     remedy: str = ""
 
 
-async def examine(locations: Locations, graphs: Path | None, *, converses: bool = False) -> list[Finding]:
+async def run_checks(locations: Locations, graphs: Path | None, *, with_conversation: bool) -> list[Finding]:
+    """Runs every check, and returns the findings in the order of the report."""
     try:
         config = await asyncio.to_thread(LiveConfig, locations)
     except SikaError as error:
         return [Finding("FAIL", "config", str(error), "The other checks need the config. Mend it first.")]
     # First, as in the server: the project's `env` may be what a model or a tool needs.
-    hosted = await asyncio.to_thread(_graphs, config, graphs)
+    hosted = await asyncio.to_thread(_check_graphs, config, graphs)
     async with HttpPool.open() as http_pool:
         deps = await asyncio.to_thread(AgentDependencies.create, config, http_pool, None)
         try:
             # It imports the operator's modules, which the models may need too.
-            findings = await asyncio.to_thread(_config, config, deps)
-            groups = await asyncio.gather(
-                _models(config, http_pool), _database(config), _sandbox(config, deps), _mcp(deps.extensions)
-            )
-            talks = await _conversation(config, deps) if converses and findings[0].verdict == "ok" else []
+            findings = await asyncio.to_thread(_check_config, config, deps)
+            checks = _check_models(config, http_pool), _check_database(config), _check_sandbox(config, deps)
+            findings += chain(*await asyncio.gather(*checks, _check_mcp(deps.extensions)))
+            should_talk = with_conversation and findings[0].verdict == "ok"
+            talks = await _check_conversation(config, deps) if should_talk else []
         finally:
             await deps.close()
-    findings += [finding for group in groups for finding in group]
-    return [*findings, *_skills(deps.extensions.skills), *hosted, *talks]
+    return [*findings, *_check_skills(deps.extensions.skills), *hosted, *talks]
 
 
-def _unused(subject: str, keys: list[str]) -> list[Finding]:
+def _unused_keys_warning(subject: str, keys: list[str]) -> list[Finding]:
     remedy = "Check their spelling, or remove them."
     return [Finding("warn", subject, f"Sika does not use {', '.join(keys)}", remedy)] if keys else []
 
 
-def _config(config: LiveConfig, deps: AgentDependencies) -> list[Finding]:
+def _check_config(config: LiveConfig, deps: AgentDependencies) -> list[Finding]:
     notices = [Finding("warn", "config", notice) for notice in config.notices]
-    warnings = [*_unused("config", config.unknown_keys), *notices]
+    warnings = [*_unused_keys_warning("config", config.unknown_keys), *notices]
     try:
         LeadAgent(config, deps)
     except SikaError as error:
-        remedy = "The server does not start until this is mended."
-        return [Finding("FAIL", "config", str(error), remedy), *warnings]
+        return [Finding("FAIL", "config", str(error), _BLOCKS_START), *warnings]
     return [Finding("ok", "config", str(config.path or "there is no file, so the defaults apply")), *warnings]
 
 
-def _graphs(config: LiveConfig, path: Path | None) -> list[Finding]:
+def _check_graphs(config: LiveConfig, path: Path | None) -> list[Finding]:
     named = config.settings.graphs
     if not (path := path or (config.locations.config_folder() / named if named else None)):
         return []
     try:
         project = Project(path, taken_names=[GRAPH_ID])
     except SikaError as error:
-        return [Finding("FAIL", "graphs", str(error), "The server does not start until this is mended.")]
+        return [Finding("FAIL", "graphs", str(error), _BLOCKS_START)]
     failures = [
         Finding("FAIL", f"graph {name}", graph.problem, "Requests for it are refused until it is mended.")
         for name, graph in project.graphs.items()
         if graph.problem
     ]
     loaded = ", ".join(name for name, graph in project.graphs.items() if not graph.problem)
-    return [
-        Finding("ok", "graphs", loaded or "none is loaded"),
-        *failures,
-        *_unused("graphs", project.unused_keys),
-    ]
+    warnings = _unused_keys_warning("graphs", project.unused_keys)
+    return [Finding("ok", "graphs", loaded or "none is loaded"), *failures, *warnings]
 
 
-async def _models(config: LiveConfig, http_pool: HttpPool) -> list[Finding]:
+async def _check_models(config: LiveConfig, http_pool: HttpPool) -> list[Finding]:
     async def call(model: ModelSettings) -> list[Finding]:
         subject = f"model {model.name}"
         try:
@@ -112,14 +112,12 @@ async def _models(config: LiveConfig, http_pool: HttpPool) -> list[Finding]:
         return [Finding("ok", subject, "it answers"), *(Finding("warn", subject, text) for text in warnings)]
 
     groups = await asyncio.gather(*map(call, config.settings.models))
-    return [finding for group in groups for finding in group] or [
-        Finding("FAIL", "models", HOW_TO_ADD_A_MODEL)
-    ]
+    return [*chain(*groups)] or [Finding("FAIL", "models", HOW_TO_ADD_A_MODEL)]
 
 
-async def _conversation(config: LiveConfig, deps: AgentDependencies) -> list[Finding]:
+async def _check_conversation(config: LiveConfig, deps: AgentDependencies) -> list[Finding]:
     findings = []
-    async for outcome in conversation.play(config.settings, deps):
+    async for outcome in conversation.talk_to_models(config.settings, deps):
         subject = f"conversation with {outcome.model}"
         if outcome.refusal:
             turn, error = outcome.refusal
@@ -128,13 +126,12 @@ async def _conversation(config: LiveConfig, deps: AgentDependencies) -> list[Fin
             findings.append(Finding("ok", subject, f"it took {', '.join(dict.fromkeys(outcome.turns))}"))
         if outcome.wrong:
             remedy = "The provider accepts the requests, but the model may be too weak for such work."
-            findings.append(
-                Finding("warn", subject, f"it got wrong: {', '.join(dict.fromkeys(outcome.wrong))}", remedy)
-            )
+            wrong = ", ".join(dict.fromkeys(outcome.wrong))
+            findings.append(Finding("warn", subject, f"it got wrong: {wrong}", remedy))
     return findings
 
 
-async def _servers(home: Path, settings: Settings) -> list[Finding]:
+async def _check_database_servers(home: Path, settings: Settings) -> list[Finding]:
     async with Database.open(home, settings.database) as database:
         await database.read(check_pairing, home)
         findings = [Finding("ok", "database", database.backend.name)]
@@ -146,13 +143,13 @@ async def _servers(home: Path, settings: Settings) -> list[Finding]:
         return findings
 
 
-async def _database(config: LiveConfig) -> list[Finding]:
+async def _check_database(config: LiveConfig) -> list[Finding]:
     home, settings = config.locations.home, config.settings
     try:
         await asyncio.to_thread(_require_writable, home)
         if settings.database.backend == "postgres":
-            return await _servers(home, settings)
-        files = await asyncio.to_thread(_sound_files, home)
+            return await _check_database_servers(home, settings)
+        files = await asyncio.to_thread(_verified_sqlite_files, home)
         if files:
             async with Database.open(home, config.settings.database):
                 return [Finding("ok", "database", f"{', '.join(files)} in {home}")]
@@ -167,7 +164,7 @@ def _require_writable(home: Path) -> None:
         raise SikaError(f"Sika cannot write in {nearest}. Allow that, or choose another folder with --home.")
 
 
-def _sound_files(home: Path) -> list[str]:
+def _verified_sqlite_files(home: Path) -> list[str]:
     files = sorted(home.glob("*.db"))
     for file in files:
         try:
@@ -180,7 +177,7 @@ def _sound_files(home: Path) -> list[str]:
     return [file.name for file in files]
 
 
-async def _sandbox(config: LiveConfig, deps: AgentDependencies) -> list[Finding]:
+async def _check_sandbox(config: LiveConfig, deps: AgentDependencies) -> list[Finding]:
     if not wants_shell(config.settings):
         return [Finding("ok", "sandbox", "`bash` is switched off")]
     scratch = await asyncio.to_thread(tempfile.TemporaryDirectory, prefix="sika-")
@@ -199,19 +196,16 @@ async def _sandbox(config: LiveConfig, deps: AgentDependencies) -> list[Finding]
         detail = f"Python does not run in it: {finished.stopped_because or finished.output.strip()}"
         return [Finding("FAIL", "sandbox", detail, "Check `python` and the limits under middleware.sandbox.")]
     if shell.kind == "host":
-        return [
-            Finding("warn", "sandbox", "commands run on the host, with no isolation", _INSTALL_BUBBLEWRAP)
-        ]
+        detail = "commands run on the host, with no isolation"
+        return [Finding("warn", "sandbox", detail, _INSTALL_BUBBLEWRAP)]
     return [Finding("ok", "sandbox", "Python runs in bubblewrap")]
 
 
-async def _mcp(extensions: Extensions) -> list[Finding]:
+async def _check_mcp(extensions: Extensions) -> list[Finding]:
     await extensions.refresh()
-    if extensions.file.error:
-        return [
-            Finding("FAIL", "extensions", extensions.file.error, "No MCP server starts until it is mended.")
-        ]
-    findings = _unused("extensions", extensions.unused_keys)
+    if error := extensions.file.error:
+        return [Finding("FAIL", "extensions", error, "No MCP server starts until it is mended.")]
+    findings = _unused_keys_warning("extensions", extensions.unused_keys)
     for name, server in extensions.mcp.servers.items():
         await server.settled(patience=None)
         if server.error:
@@ -224,14 +218,9 @@ async def _mcp(extensions: Extensions) -> list[Finding]:
     return findings or [Finding("ok", "MCP servers", f"there are none in {extensions.file.path}")]
 
 
-def _skills(skills: Skills) -> list[Finding]:
-    failures = [
-        Finding(
-            "FAIL",
-            "skill",
-            f"{skills.folder}{problem.path.removeprefix(SKILLS)}: {problem.error}",
-            "It is left out until it is mended.",
-        )
-        for problem in skills.problems
-    ]
-    return [Finding("ok", "skills", ", ".join(skills.offered(None)) or "none is enabled"), *failures]
+def _check_skills(skills: Skills) -> list[Finding]:
+    findings = [Finding("ok", "skills", ", ".join(skills.offered(None)) or "none is enabled")]
+    for problem in skills.problems:
+        detail = f"{skills.folder}{problem.path.removeprefix(SKILLS)}: {problem.error}"
+        findings.append(Finding("FAIL", "skill", detail, "It is left out until it is mended."))
+    return findings

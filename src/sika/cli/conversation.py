@@ -33,7 +33,7 @@ _SUMMARY_SECONDS = 300
 
 
 @dataclass(frozen=True)
-class Turn:
+class _Turn:
     name: str
     text: str
     expected: str  # in a right answer
@@ -44,14 +44,16 @@ class Turn:
 
 @dataclass(frozen=True)
 class Outcome:
+    """How the conversation with one model went."""
+
     model: str
     turns: list[str]  # that the provider accepted
     wrong: list[str]  # of those, the ones that the model got wrong
     refusal: tuple[str, ModelCallError] | None
 
 
-async def play(settings: Settings, deps: AgentDependencies) -> AsyncIterator[Outcome]:
-    """The agent can only read, and only in a folder that is made for this."""
+async def talk_to_models(settings: Settings, deps: AgentDependencies) -> AsyncIterator[Outcome]:
+    """Yields the outcome for each model. The agent can only read, and only in a temporary folder."""
     scratch = await asyncio.to_thread(tempfile.TemporaryDirectory, prefix="sika-")
     try:
         locations = replace(deps.locations, home=Path(scratch.name))
@@ -60,31 +62,27 @@ async def play(settings: Settings, deps: AgentDependencies) -> AsyncIterator[Out
         graphs = await asyncio.to_thread(_graphs, settings, models, deps)
         for number, model in enumerate(settings.models):
             turns = await asyncio.to_thread(list, _turns(model, number))
-            yield await _with_model(model, turns, graphs, models, deps)
+            yield await _talk_to(model, turns, graphs, models, deps)
     finally:
         await asyncio.to_thread(scratch.cleanup)
 
 
-def _turns(model: ModelSettings, number: int) -> Iterator[Turn]:
-    """Each model gets files of its own, so that it cannot copy the answers of the last."""
+def _turns(model: ModelSettings, number: int) -> Iterator[_Turn]:
+    """Yields a model's turns, with files of its own, so that it cannot copy the last model's answers."""
     door, safe = str(4711 + number), str(2903 + number)
     if model.supports_tools:
         for name, code in ((f"door-{number}.txt", door), (f"safe-{number}.txt", safe)):
-            yield Turn(
-                "an upload", f"What is the code in {name}?", code, (name, f"The code is {code}.".encode())
-            )
+            upload = name, f"The code is {code}.".encode()
+            yield _Turn("an upload", f"What is the code in {name}?", code, upload)
     else:
-        yield Turn("a question", f"The first code is {door}. Repeat it.", door)
+        yield _Turn("a question", f"The first code is {door}. Repeat it.", door)
     if model.supports_tools and model.supports_vision:
         name = f"square-{number}.png"
-        yield Turn(
-            "an image", f"Look at {name}. What color is it? Answer in English.", "red", (name, _red_square())
-        )
-    options: Json = {"is_plan_mode": True} | (
-        {"reasoning_effort": "low"} if model.supports_reasoning_effort else {}
-    )
-    yield Turn("plan mode", "What is 20 plus 22?", "42", options=options)
-    yield Turn("a summary", "What is 30 plus 33?", "63", summarizes=True)
+        question = f"Look at {name}. What color is it? Answer in English."
+        yield _Turn("an image", question, "red", (name, _red_square()))
+    effort = {"reasoning_effort": "low"} if model.supports_reasoning_effort else {}
+    yield _Turn("plan mode", "What is 20 plus 22?", "42", options={"is_plan_mode": True, **effort})
+    yield _Turn("a summary", "What is 30 plus 33?", "63", summarizes=True)
 
 
 def _red_square() -> bytes:
@@ -96,7 +94,7 @@ def _red_square() -> bytes:
 
 
 def _graphs(settings: Settings, models: ModelCatalog, deps: AgentDependencies) -> dict[bool, Graph]:
-    """The agent as it is, and one that summarizes at once, both on the same store."""
+    """Builds the agent as it is (False) and one that summarizes at once (True), on one checkpointer."""
     saver = InMemorySaver()
     at_once = SummarizationSettings(
         trigger=[Amount(type="messages", value=3)], keep=Amount(type="messages", value=1)
@@ -104,16 +102,15 @@ def _graphs(settings: Settings, models: ModelCatalog, deps: AgentDependencies) -
     graphs = {}
     for summarizes, summarization in ((False, SummarizationSettings()), (True, at_once)):
         middleware = MiddlewareSettings(summarization=summarization, clarification=Switch(enabled=False))
-        harmless = settings.model_copy(
-            update={"tools": [ToolSettings(name="read_file")], "middleware": middleware}
-        )
+        changes = {"tools": [ToolSettings(name="read_file")], "middleware": middleware}
+        harmless = settings.model_copy(update=changes)
         graphs[summarizes] = assemble(harmless, models, deps).copy({"checkpointer": saver})
     return graphs
 
 
-async def _with_model(
+async def _talk_to(
     model: ModelSettings,
-    turns: list[Turn],
+    turns: list[_Turn],
     graphs: dict[bool, Graph],
     models: ModelCatalog,
     deps: AgentDependencies,
@@ -134,9 +131,8 @@ async def _with_model(
             state = await graph.ainvoke({"messages": [("user", turn.text)]}, config)
             if turn.summarizes and state.get("summary") == before:
                 # The agent goes on without a summary that fails, so this brings the cause to light.
-                await auxiliary_call(
-                    models, model.name, f"Summarize this question: {turn.text}", _SUMMARY_SECONDS
-                )
+                prompt = f"Summarize this question: {turn.text}"
+                await auxiliary_call(models, model.name, prompt, _SUMMARY_SECONDS)
         except ModelCallError as error:
             return replace(outcome, refusal=(turn.name, error))
         except GraphRecursionError:

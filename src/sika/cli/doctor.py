@@ -12,23 +12,22 @@ from sika.config.locations import Locations
 
 _COLORS = {"ok": "green", "warn": "yellow", "FAIL": "red"}
 
-
-Conversation = Annotated[
+_Conversation = Annotated[
     bool,
     typer.Option("--conversation", help="Also hold a short conversation with each model. It costs tokens."),
 ]
 
 
 def doctor(
-    home: Home = None, config: Config = None, graphs: Graphs = None, conversation: Conversation = False
+    home: Home = None, config: Config = None, graphs: Graphs = None, conversation: _Conversation = False
 ) -> None:
     """Check the config, models, database, sandbox, MCP servers, skills and graphs, and say what to mend."""
     # Imported here, so that the other commands start quickly.
-    from sika.cli.checks import examine
+    from sika.cli.checks import run_checks
 
     # The findings say all that the log would.
     logging.disable()
-    findings = asyncio.run(examine(Locations.find(home, config), graphs, converses=conversation))
+    findings = asyncio.run(run_checks(Locations.find(home, config), graphs, with_conversation=conversation))
     for finding in findings:
         verdict = typer.style(finding.verdict.ljust(4), fg=_COLORS[finding.verdict])
         first, _, rest = finding.detail.partition("\n")

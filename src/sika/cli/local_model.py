@@ -25,11 +25,11 @@ _SILENCE_SECONDS = 900
 
 @contextmanager
 def running(model_id: str | None) -> Iterator[ModelSettings]:
+    """Downloads the model and serves it on loopback for the length of the block. Yields its settings."""
     model_id = model_id or DEFAULT_MODEL
     if not (find_spec("transformers") and find_spec("torch")):
-        raise SetupError(
-            f"--local-model needs an extra. Run `make serve-local`, or: {install_command('local')}"
-        )
+        install = install_command("local")
+        raise SetupError(f"--local-model needs an extra. Run `make serve-local`, or: {install}")
     folder = _download(model_id)
     supports_tools = _takes_tools(folder)
     if not supports_tools:
@@ -37,18 +37,9 @@ def running(model_id: str | None) -> Iterator[ModelSettings]:
     with socket.create_server(("127.0.0.1", 0)) as probe:
         port = probe.getsockname()[1]
     print(f"Loading {model_id} ...", flush=True)
-    command = [
-        sys.executable,
-        "-m",
-        "transformers.cli.transformers",
-        "serve",
-        "--host",
-        "127.0.0.1",
-        "--port",
-        str(port),
-    ]
+    command = [sys.executable, "-m", "transformers.cli.transformers", "serve"]
     with subprocess.Popen(
-        [*command, "--", model_id],
+        [*command, "--host", "127.0.0.1", "--port", str(port), "--", model_id],
         stdin=subprocess.DEVNULL,
         start_new_session=True,  # Ctrl+C must not take the model from runs that are draining.
         preexec_fn=_die_with_parent if sys.platform == "linux" else None,
@@ -63,7 +54,7 @@ def running(model_id: str | None) -> Iterator[ModelSettings]:
                     "base_url": f"http://127.0.0.1:{port}/v1",
                     "api_key": "unused",
                     "supports_tools": supports_tools,
-                    "context_window": _window(folder),
+                    "context_window": _context_window(folder),
                     "served_by": "compatible",
                     "stream_chunk_timeout": _SILENCE_SECONDS,
                 }
@@ -73,7 +64,7 @@ def running(model_id: str | None) -> Iterator[ModelSettings]:
 
 
 def _download(model_id: str) -> Path:
-    """In the foreground, where the progress bars show. A model that is cached needs no network."""
+    """Downloads the model in the foreground, where progress bars show. A cached one needs no network."""
     from huggingface_hub import snapshot_download
 
     if Path(model_id).is_dir():
@@ -85,17 +76,13 @@ def _download(model_id: str) -> Path:
 
 
 def _takes_tools(folder: Path) -> bool:
-    """A chat template that never mentions them drops them from the prompt."""
-    templates = [
-        *folder.rglob("*.jinja"),
-        *folder.glob("chat_template.json"),
-        *folder.glob("tokenizer_config.json"),
-    ]
-    return any(b"tools" in template.read_bytes() for template in templates)
+    """Whether the chat template mentions tools. One that does not drops them from the prompt."""
+    patterns = ("**/*.jinja", "chat_template.json", "tokenizer_config.json")
+    return any(b"tools" in template.read_bytes() for pattern in patterns for template in folder.glob(pattern))
 
 
-def _window(folder: Path) -> int | None:
-    """`transformers serve` takes a prompt of any length, and the model then answers nonsense."""
+def _context_window(folder: Path) -> int | None:
+    """Reads the model's window: `transformers serve` takes any prompt, and a longer one yields nonsense."""
     config = json.loads((folder / "config.json").read_bytes())
     window: int | None = config.get("text_config", config).get("max_position_embeddings")
     return window

@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from sika.cli import accounts, backup, doctor, migrate, serve
+from sika.cli import accounts, data, doctor, serve
 from sika.errors import SikaError, means_disk_full
 
 app = typer.Typer(
@@ -15,15 +15,16 @@ app = typer.Typer(
 )
 app.command()(serve.serve)
 app.command()(serve.worker)
-app.command()(migrate.migrate)
+app.command()(data.migrate)
 app.command()(doctor.doctor)
-app.command()(backup.backup)
-app.command()(backup.restore)
+app.command()(data.backup)
+app.command()(data.restore)
 app.add_typer(accounts.user, name="user")
 app.add_typer(accounts.token, name="token")
 
 
 def main() -> None:
+    """Runs the command line, and reports Sika's own errors and a full disk without a traceback."""
     try:
         app(prog_name="sika")
     except SikaError as error:

@@ -24,17 +24,16 @@ class _Server(uvicorn.Server):
 
     def __init__(self, app: FastAPI, address: str) -> None:
         # The application reads forwarded headers itself, and only from the proxies that the config names.
-        super().__init__(
-            uvicorn.Config(
-                app,
-                lifespan="off",
-                ws="none",
-                log_config=None,
-                log_level="warning",
-                access_log=False,
-                proxy_headers=False,
-            )
+        config = uvicorn.Config(
+            app,
+            lifespan="off",
+            ws="none",
+            log_config=None,
+            log_level="warning",
+            access_log=False,
+            proxy_headers=False,
         )
+        super().__init__(config)
         self._app = app
         self._address = address
         self._running = AsyncExitStack()
@@ -49,7 +48,7 @@ class _Server(uvicorn.Server):
         print(f"Sika is ready at {self._address}" if sockets else "The worker is ready.", flush=True)
 
     async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
-        """Uvicorn waits for open streams, and they end only with their runs. So the runs go first."""
+        """Drains the runs first, since uvicorn waits for open streams, which end only with their runs."""
         for server in self.servers:
             server.close()
         draining = asyncio.create_task(self._app.state.services.runs.drain())
@@ -67,10 +66,11 @@ def _is_worth_logging(record: logging.LogRecord) -> bool:
 
 
 def run_server(locations: Locations, options: ServeOptions, listeners: list[socket.socket]) -> None:
+    """Serves on `listeners` until a signal stops it. With none, the process is a worker."""
     server = _Server(build_app(locations, options), options.address)
     logging.getLogger("uvicorn.error").addFilter(_is_worth_logging)
     # Uvicorn raises the signal again once it has stopped, and by then there is nothing left to do for it.
     for stop in (signal.SIGINT, signal.SIGTERM):
         signal.signal(stop, lambda *_: None)
-    # Not `asyncio.run`, which would wait for tools that are stuck in threads.
+    # Not `asyncio.run`, which would wait for tools that are stuck in OS threads.
     (server.config.get_loop_factory() or asyncio.new_event_loop)().run_until_complete(server.serve(listeners))
