@@ -12,16 +12,22 @@ FEISHU_DOMAINS = ("https://open.feishu.cn", "https://open.larksuite.com")
 
 
 class RunDefaults(Section):
+    """The assistant, config and context of the runs that chat messages start."""
+
     assistant_id: Name | None = None
     config: dict[str, Any] = {}
     context: dict[str, Any] = {}
 
 
 class SessionSettings(RunDefaults):
+    """Run defaults, with overrides for single senders under `users`."""
+
     users: dict[str, RunDefaults] = {}
 
 
 class BotSettings(Section):
+    """The keys that every platform's bot has."""
+
     credential_keys: ClassVar[tuple[str, ...]]
 
     enabled: bool = False
@@ -34,7 +40,7 @@ class BotSettings(Section):
 
     @property
     def connection(self) -> dict[str, Any]:
-        """What a bot has to start again for. The rest is read for each message."""
+        """The settings that a bot has to restart for. The rest is read for each message."""
         return self.model_dump(exclude={"allowed_users", "session"})
 
 
@@ -72,7 +78,7 @@ class ChannelSettings(Section):
         return bot
 
     def run_defaults(self, name: ChannelName, sender_id: str) -> RunDefaults:
-        """A channel's own win over those of all channels, and a sender's own over both."""
+        """Merges the run defaults: a channel's win over those of all channels, and a sender's over both."""
         sessions = [self.session, self.of(name).session]
         layers = [*sessions, *(each.users[sender_id] for each in sessions if sender_id in each.users)]
         return RunDefaults(

@@ -1,80 +1,25 @@
-"""The config as plain values, while it is being rewritten. It remembers where each moved value came from.
-
-Rewrites DeerFlow's config.yaml and environment variables as ours. docs/deerflow.md describes it.
-"""
+"""Rewrites DeerFlow's config.yaml and environment variables as ours. docs/deerflow.md describes it."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
+from functools import partial
 from typing import Any, TypeVar
 
 from sika.config.channels import CHANNEL_NAMES
+from sika.config.section import RawSettings
 from sika.config.settings import WebFetchSettings, WebSearchSettings
 from sika.errors import SettingError, spell_key
 
-Key = tuple[str | int, ...]
-Origin = Key | str
-"""A key of the file, or the name of an environment variable."""
-
-
-def key_of(dotted: str) -> Key:
-    return tuple(dotted.split("."))
-
-
-@dataclass
-class Draft:
-    tree: dict[str, Any]
-    origins: dict[Key, Origin] = field(default_factory=dict)
-    unused: list[str] = field(default_factory=list)
-    notices: list[str] = field(default_factory=list)
-
-    def get(self, dotted: str) -> Any:
-        node: Any = self.tree
-        for part in dotted.split("."):
-            node = node.get(part) if isinstance(node, dict) else None
-        return node
-
-    def offer(self, dotted: str, value: Any, origin: Origin) -> bool:
-        """Set a key unless the file does so itself."""
-        *sections, name = dotted.split(".")
-        node = self.tree
-        for section in sections:
-            if node.get(section) is None:
-                node[section] = {}
-            if not isinstance(node := node[section], dict):
-                return False
-        if node.get(name) is not None:
-            return False
-        node[name], self.origins[key_of(dotted)] = value, origin
-        return True
-
-    def remove(self, dotted: str) -> None:
-        """A section that this leaves empty goes too."""
-        above, _, name = dotted.rpartition(".")
-        section = self.get(above) if above else self.tree
-        if isinstance(section, dict) and name in section:
-            del section[name]
-            if above and not section:
-                self.remove(above)
-
-    def leave_out(self, key: Key) -> None:
-        self.unused.append(spell_key(key))
-
-    def origin_of(self, key: Key) -> Origin:
-        for length in range(len(key), 0, -1):
-            if origin := self.origins.get(key[:length]):
-                return origin if isinstance(origin, str) else (*origin, *key[length:])
-        return key
-
-
 T = TypeVar("T")
-Entry = dict[str, Any]
 Environment = Mapping[str, str]
+Key = tuple[str | int, ...]
+Source = Key | str  # a key of the file, or the name of an environment variable
 
 
 @dataclass(frozen=True)
 class _Model:
-    """Each is served by our class for OpenAI-compatible endpoints, which keeps every kind of reasoning."""
+    """A DeerFlow model class. Our OpenAI-compatible class serves each, and keeps every kind of reasoning."""
 
     variables: Mapping[str, str] = field(default_factory=dict)
     defaults: Mapping[str, Any] = field(default_factory=dict)
@@ -124,7 +69,7 @@ _CLASSES: dict[str, _Model | _Tool | _Sandbox] = {
     "deerflow.community.aio_sandbox*:AioSandboxProvider": _Sandbox(is_container=True),
 }
 
-_MOVED = {
+_MOVED_KEYS = {
     "subagents.timeout_seconds": "middleware.delegation.timeout_seconds",
     "subagents.max_total_per_run": "middleware.delegation.max_total",
     "loop_detection.enabled": "middleware.loop_detection.enabled",
@@ -145,10 +90,10 @@ _VARIABLES = {
     "DEER_FLOW_EXTENSIONS_CONFIG_PATH": "extensions_file",
     "DEER_FLOW_MCP_STDIO_COMMAND_ALLOWLIST": "mcp.allowed_commands",
 }
-_LISTS = ("AUTH_TRUSTED_PROXIES", "GATEWAY_CORS_ORIGINS", "DEER_FLOW_MCP_STDIO_COMMAND_ALLOWLIST")
+_LIST_VARIABLES = ("AUTH_TRUSTED_PROXIES", "GATEWAY_CORS_ORIGINS", "DEER_FLOW_MCP_STDIO_COMMAND_ALLOWLIST")
 
 # With these values, they ask for what Sika always does.
-_ALWAYS_SO = {
+_ALWAYS_IN_EFFECT = {
     "token_usage.enabled": True,
     "safety_finish_reason.enabled": True,
     "agents_api.enabled": True,
@@ -177,7 +122,7 @@ _RENAMED_ARGUMENTS = {
     "read_timeout": "request_timeout",
 }
 # A model class would pass these on to the provider.
-_LACKING_ARGUMENTS = (
+_UNSUPPORTED_ARGUMENTS = (
     "cumulative_stream_usage",
     "connect_timeout",
     "write_timeout",
@@ -187,51 +132,107 @@ _LACKING_ARGUMENTS = (
 _TOOL_ARGUMENTS = {"web_search": WebSearchSettings.model_fields, "web_fetch": WebFetchSettings.model_fields}
 
 
-def is_deerflows(tree: Any) -> bool:
+@dataclass
+class Draft:
+    """The config as plain values while it is being rewritten, and the source of each value that moved."""
+
+    tree: RawSettings
+    sources: dict[Key, Source] = field(default_factory=dict)
+    unused: list[str] = field(default_factory=list)
+    notices: list[str] = field(default_factory=list)
+
+    def get(self, dotted: str) -> Any:
+        node: Any = self.tree
+        for part in dotted.split("."):
+            node = node.get(part) if isinstance(node, dict) else None
+        return node
+
+    def set_default(self, dotted: str, value: Any, source: Source) -> bool:
+        """Sets a key, unless the file does so itself. Returns whether it was set."""
+        *sections, name = dotted.split(".")
+        node = self.tree
+        for section in sections:
+            if node.get(section) is None:
+                node[section] = {}
+            if not isinstance(node := node[section], dict):
+                return False
+        if node.get(name) is not None:
+            return False
+        node[name], self.sources[_key_of(dotted)] = value, source
+        return True
+
+    def remove(self, dotted: str) -> None:
+        """Removes a key, and any section that this leaves empty."""
+        above, _, name = dotted.rpartition(".")
+        section = self.get(above) if above else self.tree
+        if isinstance(section, dict) and name in section:
+            del section[name]
+            if above and not section:
+                self.remove(above)
+
+    def mark_unused(self, key: Key) -> None:
+        self.unused.append(spell_key(key))
+
+    def source_of(self, key: Key) -> Source:
+        """Returns where the operator wrote the value that is at `key` after the rewriting."""
+        for length in range(len(key), 0, -1):
+            if source := self.sources.get(key[:length]):
+                return source if isinstance(source, str) else (*source, *key[length:])
+        return key
+
+
+def is_deerflow_config(tree: Any) -> bool:
     """Whether the file was written for DeerFlow, which forgives more than we do."""
     if not isinstance(tree, dict):
         return False
     lists = [found for name in ("models", "tools") if isinstance(found := tree.get(name), list)]
     entries = [tree.get("sandbox"), *(entry for found in lists for entry in found)]
-    return "config_version" in tree or any(map(_names_their_class, entries))
+    return "config_version" in tree or any(map(_uses_deerflow_class, entries))
 
 
-def translate(tree: Entry, environment: Environment) -> Draft:
-    """Whatever is malformed stays as it is, for validation to report."""
+def translate(tree: RawSettings, environment: Environment) -> Draft:
+    """Rewrites the settings in Sika's terms. Whatever is malformed stays, for validation to report."""
     draft = Draft({name: value for name, value in tree.items() if value is not None})
-    theirs = is_deerflows(tree)
-    _name_lost_safeguards(draft, environment)
-    _translate_list(draft, "models", lambda entry, key: _model(draft, entry, key, environment, theirs))
-    _translate_list(draft, "tools", lambda entry, key: _tool(draft, entry, key, environment))
+    is_deerflow = is_deerflow_config(tree)
+    _report_lost_safeguards(draft, environment)
+    _translate_list(draft, "models", partial(_translate_model, draft, environment, is_deerflow))
+    _translate_list(draft, "tools", lambda entry, _: _translate_tool(draft, environment, entry))
     _translate_sandbox(draft)
     _move_middlewares(draft)
     _adjust_values(draft)
     _move_keys(draft)
     _read_variables(draft, environment)
-    if theirs:
-        _complete_tools(draft)
+    if is_deerflow:
+        _add_implicit_tools(draft)
         _keep_sign_on_off(draft)
-        _name_closed_channels(draft)
+        _report_closed_channels(draft)
     _withhold_denied_tools(draft)
     return draft
 
 
-def _names_their_class(entry: Any) -> bool:
+def _key_of(dotted: str) -> Key:
+    return tuple(dotted.split("."))
+
+
+def _uses_deerflow_class(entry: Any) -> bool:
     return isinstance(entry, dict) and str(entry.get("use")).startswith("deerflow.")
 
 
-def _ours(entry: Entry, kind: type[T]) -> T | None:
+def _equivalent(entry: RawSettings, kind: type[T]) -> T | None:
+    """Returns what stands in for the class that the entry uses, if that is of this `kind`."""
     path = str(entry.get("use"))
     found = next((ours for pattern, ours in _CLASSES.items() if fnmatchcase(path, pattern)), None)
     return found if isinstance(found, kind) else None
 
 
 def _is_on(value: Any) -> bool:
-    """It may have come from a variable, as text."""
+    """Whether a value means true. It may have come from a variable, as text."""
     return str(value).strip().lower() in ("true", "yes", "on", "1")
 
 
-def _translate_list(draft: Draft, section: str, rewrite: Callable[[Entry, Key], Entry | None]) -> None:
+def _translate_list(
+    draft: Draft, section: str, rewrite: Callable[[RawSettings, Key], RawSettings | None]
+) -> None:
     if not isinstance(entries := draft.get(section), list):
         return
     kept = draft.tree[section] = []
@@ -240,41 +241,43 @@ def _translate_list(draft: Draft, section: str, rewrite: Callable[[Entry, Key], 
         if ours is None and entry is not None:
             draft.unused.append(f"{section}.{entry.get('name', index)} ({entry['use']})")
         else:
-            draft.origins[section, len(kept)] = (section, index)
+            draft.sources[section, len(kept)] = (section, index)
             kept.append(ours)
 
 
-def _filled_in(entry: Entry, ours: _Model | _Tool, environment: Environment) -> Entry:
-    """Without `use`, and with what their class would have assumed."""
+def _with_defaults(entry: RawSettings, ours: _Model | _Tool, environment: Environment) -> RawSettings:
+    """Returns the entry without `use`, and with the values that DeerFlow's class would have assumed."""
     found = {name: environment.get(variable) for name, variable in ours.variables.items()}
     layers = (ours.defaults, found, entry)
     return {k: v for layer in layers for k, v in layer.items() if k != "use" and v not in (None, "")}
 
 
-def _model(draft: Draft, entry: Entry, key: Key, environment: Environment, theirs: bool) -> Entry | None:
-    ours = _ours(entry, _Model)
-    if not ours and _names_their_class(entry):
+def _translate_model(
+    draft: Draft, environment: Environment, is_deerflow: bool, entry: RawSettings, key: Key
+) -> RawSettings | None:
+    ours = _equivalent(entry, _Model)
+    if not ours and _uses_deerflow_class(entry):
         return None
     for old, new in _RENAMED_ARGUMENTS.items():
-        applies = old in entry and (ours or (theirs and old == "gemini_api_key"))
+        applies = old in entry and (ours or (is_deerflow and old == "gemini_api_key"))
         if applies and (value := entry.pop(old)):
             entry[new] = entry.get(new) or value
-    for name in _LACKING_ARGUMENTS if ours or theirs else ():
+    for name in _UNSUPPORTED_ARGUMENTS if ours or is_deerflow else ():
         if entry.pop(name, None) is not None:
-            draft.leave_out(("models", str(entry.get("name")), name))
+            draft.mark_unused(("models", str(entry.get("name")), name))
     if not ours:
         return entry
-    entry = _filled_in(entry, ours, environment)
+    entry = _with_defaults(entry, ours, environment)
     if missing := next((name for name in ours.needs if name not in entry), None):
         why = "its key would go to OpenAI" if missing == "base_url" else "it would be sent OpenAI's key"
         raise SettingError((*key, missing), f"this model needs one, or {why}")
     return entry
 
 
-def _tool(draft: Draft, entry: Entry, key: Key, environment: Environment) -> Entry | None:
-    if not _names_their_class(entry):
+def _translate_tool(draft: Draft, environment: Environment, entry: RawSettings) -> RawSettings | None:
+    if not _uses_deerflow_class(entry):
         return entry
-    ours = _ours(entry, _Tool)
+    ours = _equivalent(entry, _Tool)
     # Of two tools with one name, DeerFlow takes the first.
     if not ours or ours.name in _tool_names(draft):
         return None
@@ -282,12 +285,11 @@ def _tool(draft: Draft, entry: Entry, key: Key, environment: Environment) -> Ent
         entry.setdefault("timeout", entry.pop("timeout_s"))
     if entry.get("timeout") == -1:
         del entry["timeout"]
-    entry = _filled_in(entry, ours, environment) | {"name": ours.name}
-    for name in [
-        name for name in entry if name not in ("name", "group", *_TOOL_ARGUMENTS.get(ours.name, ()))
-    ]:
+    entry = _with_defaults(entry, ours, environment) | {"name": ours.name}
+    known = ("name", "group", *_TOOL_ARGUMENTS.get(ours.name, ()))
+    for name in [name for name in entry if name not in known]:
         del entry[name]
-        draft.leave_out(("tools", ours.name, name))
+        draft.mark_unused(("tools", ours.name, name))
     return entry
 
 
@@ -295,14 +297,14 @@ def _tool_names(draft: Draft) -> list[Any]:
     return [entry.get("name") for entry in draft.tree["tools"] if isinstance(entry, dict)]
 
 
-def _complete_tools(draft: Draft) -> None:
-    """Their agent has these without an entry."""
+def _add_implicit_tools(draft: Draft) -> None:
+    """Adds the tools that DeerFlow's agent has without an entry."""
     if isinstance(tools := draft.get("tools"), list):
         tools += [{"name": name} for name in ("present_files", "task") if name not in _tool_names(draft)]
 
 
 def _withhold_denied_tools(draft: Draft) -> None:
-    """The part of an allow list that we can honour."""
+    """Removes the tools that `guardrails` denies, which is the part of an allow list that we can honour."""
     provider = str(draft.get("guardrails.provider.use"))
     if not (_is_on(draft.get("guardrails.enabled")) and provider.endswith(":AllowlistProvider")):
         return
@@ -317,21 +319,21 @@ def _withhold_denied_tools(draft: Draft) -> None:
     if draft.get("tools") is None:
         draft.tree["tools"] = [{"name": n} for n in (*_FILE_TOOLS, *_TOOL_ARGUMENTS, "present_files", "task")]
     if isinstance(tools := draft.get("tools"), list):
-        origins = [draft.origin_of(("tools", index)) for index in range(len(tools))]
+        sources = [draft.source_of(("tools", index)) for index in range(len(tools))]
         kept = [
             i for i, tool in enumerate(tools) if not (isinstance(tool, dict) and is_denied(tool.get("name")))
         ]
-        draft.origins |= {("tools", new): origins[old] for new, old in enumerate(kept)}
+        draft.sources |= {("tools", new): sources[old] for new, old in enumerate(kept)}
         tools[:] = [tools[index] for index in kept]
     if is_denied("task"):
-        draft.offer("middleware.delegation.enabled", False, ("guardrails",))
+        draft.set_default("middleware.delegation.enabled", False, ("guardrails",))
     draft.notices.append("The tools under `tools:` that `guardrails` denies are withheld, but no others.")
 
 
 def _translate_sandbox(draft: Draft) -> None:
     sections = [s for name in ("sandbox", "middleware.sandbox") if isinstance(s := draft.get(name), dict)]
     for section in sections:
-        ours = _ours(section, _Sandbox)
+        ours = _equivalent(section, _Sandbox)
         if not (path := section.pop("use", None)) or (ours and not ours.is_container):
             continue
         for each in sections:
@@ -347,11 +349,11 @@ def _translate_sandbox(draft: Draft) -> None:
 def _move_middlewares(draft: Draft) -> None:
     if not isinstance(paths := draft.get("extensions.middlewares"), list):
         return
-    draft.offer("middleware.custom", [], ("extensions", "middlewares"))
+    draft.set_default("middleware.custom", [], ("extensions", "middlewares"))
     if isinstance(custom := draft.get("middleware.custom"), list):
         for index, path in enumerate(paths):
             place = ("middleware", "custom", len(custom))
-            draft.origins[place] = draft.origins[*place, "use"] = ("extensions", "middlewares", index)
+            draft.sources[place] = draft.sources[*place, "use"] = ("extensions", "middlewares", index)
             custom.append({"use": path})
         draft.remove("extensions.middlewares")
 
@@ -359,27 +361,28 @@ def _move_middlewares(draft: Draft) -> None:
 def _adjust_values(draft: Draft) -> None:
     for name in ("config_version", "tool_groups"):  # A group exists here by being named.
         draft.remove(name)
-    for dotted, value in _ALWAYS_SO.items():
+    for dotted, value in _ALWAYS_IN_EFFECT.items():
         if draft.get(dotted) == value:
             draft.remove(dotted)
     for dotted in _ZERO_MEANS_NO_LIMIT:
         if draft.get(dotted) in (0, "0"):
             draft.remove(dotted)
-            draft.offer(dotted, _NO_LIMIT, key_of(dotted))
+            draft.set_default(dotted, _NO_LIMIT, _key_of(dotted))
     if draft.get("database.backend") == "memory":
         draft.remove("database.backend")
         draft.notices.append("`database.backend: memory` is not offered, so conversations are kept on disk.")
 
 
 def _move_keys(draft: Draft) -> None:
-    for old, new in _MOVED.items():
+    for old, new in _MOVED_KEYS.items():
         value = draft.get(old)
         if old.endswith("_ms") and str(value).replace(".", "", 1).isdecimal():
             value = float(value) / 1000
-        if value is None or draft.offer(new, value, key_of(old)):
+        if value is None or draft.set_default(new, value, _key_of(old)):
             draft.remove(old)
     # What remains of a section that is partly used is listed key by key.
-    for section in dict.fromkeys(old.rpartition(".")[0] for old in _MOVED if not old.startswith("memory.")):
+    sections = [old.rpartition(".")[0] for old in _MOVED_KEYS if not old.startswith("memory.")]
+    for section in dict.fromkeys(sections):
         if isinstance(rest := draft.get(section), dict):
             draft.unused += [f"{section}.{name}" for name in rest]
             draft.remove(section)
@@ -388,25 +391,25 @@ def _move_keys(draft: Draft) -> None:
 def _read_variables(draft: Draft, environment: Environment) -> None:
     for variable, dotted in _VARIABLES.items():
         if text := environment.get(variable, "").strip():
-            draft.offer(dotted, text.replace(",", " ").split() if variable in _LISTS else text, variable)
+            value = text.replace(",", " ").split() if variable in _LIST_VARIABLES else text
+            draft.set_default(dotted, value, variable)
 
 
 def _keep_sign_on_off(draft: Draft) -> None:
-    """Their default is off, and ours would let in everyone whom the provider knows."""
-    if draft.get("auth.oidc.providers") and draft.offer("auth.oidc.enabled", False, ("auth", "oidc")):
+    """Defaults single sign-on to off, like DeerFlow. Ours would let in everyone whom the provider knows."""
+    if draft.get("auth.oidc.providers") and draft.set_default("auth.oidc.enabled", False, ("auth", "oidc")):
         draft.notices.append("Single sign-on is off, as in DeerFlow, until `auth.oidc.enabled` is true.")
 
 
-def _name_closed_channels(draft: Draft) -> None:
-    """With no `allowed_users`, their bots answer everyone."""
+def _report_closed_channels(draft: Draft) -> None:
+    """Warns of each channel without `allowed_users`, where DeerFlow's bot would answer everyone."""
     for name in CHANNEL_NAMES:
         if _is_on(draft.get(f"channels.{name}.enabled")) and not draft.get(f"channels.{name}.allowed_users"):
-            draft.notices.append(
-                f"`channels.{name}` has no `allowed_users`, so only linked accounts are answered."
-            )
+            notice = f"`channels.{name}` has no `allowed_users`, so only linked accounts are answered."
+            draft.notices.append(notice)
 
 
-def _name_lost_safeguards(draft: Draft, environment: Environment) -> None:
+def _report_lost_safeguards(draft: Draft, environment: Environment) -> None:
     for section, consequence in _SAFEGUARDS.items():
         if _is_on(draft.get(f"{section}.enabled")):
             draft.notices.append(f"`{section}` is switched on but NOT ENFORCED: {consequence}.")

@@ -31,6 +31,7 @@ _BY_KEY: dict[str, dict[str, object]] = {
 
 
 def models_from_keys(environment: Mapping[str, str]) -> list[ModelSettings]:
+    """Returns a model for each provider whose API key is set and whose package is installed."""
     models = []
     for variable, entry in _BY_KEY.items():
         if not (key := environment.get(variable, "").strip()):

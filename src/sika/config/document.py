@@ -15,7 +15,7 @@ from sika.config.section import Plugin, Section
 from sika.config.settings import Settings
 from sika.errors import KeyPath, SettingError, spell_key
 
-MAX_VALUES = 20_000
+_MAX_VALUES = 20_000
 
 _VARIABLE = re.compile(r"\$(?:([A-Za-z_]\w*)|\{([A-Za-z_]\w*)\})")
 # DeerFlow has no keys here that we lack, so a near miss is a mistake whoever the file was written for.
@@ -23,6 +23,8 @@ _ALWAYS_STRICT = ("middleware", "server", "runs", "limits", "auth")
 
 
 class ConfigDocument:
+    """One parsed version of config.yaml. `settings` fills in `unused` and `notices`."""
+
     def __init__(self, path: Path | None, content: bytes) -> None:
         self._path = path
         self._values_read = 0
@@ -32,10 +34,11 @@ class ConfigDocument:
 
     @property
     def notices(self) -> list[str]:
-        """Where Sika does less than the file asks for, in ways that the operator must know of."""
+        """Warnings for the operator, about where Sika does less than the file asks for."""
         return self._draft.notices
 
     def settings(self, environment: Mapping[str, str]) -> Settings:
+        """Fills in variables, translates DeerFlow's keys, and validates. Raises SettingError."""
         if not isinstance(self._tree, dict | None):
             raise SettingError((), "expected settings written as `key: value`")
         self._draft = deerflow.translate(self._resolve(self._tree or {}, (), environment), environment)
@@ -47,14 +50,14 @@ class ConfigDocument:
             raise SettingError(first["loc"], problem.removeprefix("Value error, ")) from None
         _require_unique_names("models", [model.name for model in settings.models])
         _require_unique_names("tools", [tool.name for tool in settings.tools or []])
-        lenient = deerflow.is_deerflows(self._tree)
-        self.unused = [*self._draft.unused, *unknown_keys(settings, lenient=lenient)]
+        lenient = deerflow.is_deerflow_config(self._tree)
+        self.unused = [*self._draft.unused, *_unknown_keys(settings, lenient=lenient)]
         return settings
 
     def locate(self, error: SettingError) -> str:
-        """The error with its place. A list entry may be given by its name."""
+        """Returns the error's message with its file and line. Its key may give a list entry by name."""
         problem = str(error).removeprefix(f"{spell_key(error.key)}: ")
-        key = self._draft.origin_of(tuple(error.key))
+        key = self._draft.source_of(tuple(error.key))
         if isinstance(key, str):
             return f"The variable {key}: {problem}"
         if self._path is None:
@@ -69,12 +72,11 @@ class ConfigDocument:
         return f"{self._path}, line {line + 1}: {SettingError(key, problem)}"
 
     def _resolve(self, node: Any, key: KeyPath, environment: Mapping[str, str]) -> Any:
-        """Plain Python values, with each `$VAR` filled in."""
+        """Converts a node to plain Python values, with each `$VAR` filled in."""
         self._values_read += 1
-        if self._values_read > MAX_VALUES or len(key) > MAX_DEPTH:
-            raise SettingError(
-                key[:1], f"a config holds at most {MAX_VALUES} values, {MAX_DEPTH} levels deep"
-            )
+        if self._values_read > _MAX_VALUES or len(key) > MAX_DEPTH:
+            problem = f"a config holds at most {_MAX_VALUES} values, {MAX_DEPTH} levels deep"
+            raise SettingError(key[:1], problem)
         if isinstance(node, dict):
             return {str(name): self._resolve(item, (*key, name), environment) for name, item in node.items()}
         if isinstance(node, list):
@@ -94,8 +96,8 @@ def _require_unique_names(section: str, names: list[str]) -> None:
             raise SettingError((section, index, "name"), f"'{name}' is used twice")
 
 
-def unknown_keys(section: Section, key: KeyPath = (), *, lenient: bool = False) -> Iterator[str]:
-    """Keys that mean nothing here. One that looks like a slip of the hand is an error, unless `lenient`."""
+def _unknown_keys(section: Section, key: KeyPath = (), *, lenient: bool = False) -> Iterator[str]:
+    """Yields the keys that Sika does not know. Raises for one that looks like a typo, unless `lenient`."""
     fields = type(section).model_fields
     if not isinstance(section, Plugin):
         unset = [name for name in fields if name not in section.model_fields_set]
@@ -107,8 +109,8 @@ def unknown_keys(section: Section, key: KeyPath = (), *, lenient: bool = False) 
     for name in fields:
         below = lenient and name not in _ALWAYS_STRICT
         if isinstance(child := getattr(section, name), Section):
-            yield from unknown_keys(child, (*key, name), lenient=below)
+            yield from _unknown_keys(child, (*key, name), lenient=below)
         elif isinstance(child, dict):
             for entry_name, entry in child.items():
                 if isinstance(entry, Section):
-                    yield from unknown_keys(entry, (*key, name, entry_name), lenient=below)
+                    yield from _unknown_keys(entry, (*key, name, entry_name), lenient=below)

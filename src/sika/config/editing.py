@@ -9,7 +9,6 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
-from typing import Any
 from uuid import uuid4
 
 from ruamel.yaml import YAML
@@ -17,23 +16,24 @@ from ruamel.yaml.error import YAMLError
 
 from sika.config.document import ConfigDocument
 from sika.config.locations import Locations
+from sika.config.section import RawSettings
 from sika.errors import ConflictError, SetupError
 
-Change = Callable[[dict[str, Any]], None]
+Change = Callable[[RawSettings], None]
 
 _BOM = "\ufeff"
 
 
 @contextmanager
 def sole_editor(locations: Locations) -> Iterator[None]:
-    """Keeps other processes from changing a config file between a read and its write. Blocks."""
+    """Locks the config files against other processes, from a read to its write. Blocks."""
     with (locations.home / "config.lock").open("a") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
         yield
 
 
 def edit_config(locations: Locations, change: Change) -> None:
-    """Have `change` alter the file's settings in place. With no file yet, one is made in home. Blocks."""
+    """Applies `change` to the file's settings and saves them. With no file, one is made in home. Blocks."""
     path = (locations.config_file() or locations.home / "config.yaml").resolve()
     try:
         with sole_editor(locations):
@@ -41,7 +41,7 @@ def edit_config(locations: Locations, change: Change) -> None:
             ConfigDocument(path, before).settings(os.environ)
             after = _edited(before.decode(), change).encode()
             ConfigDocument(path, after).settings(os.environ)
-            _replace(path, after)
+            _save(path, after)
     except (SetupError, YAMLError, UnicodeDecodeError) as error:
         problem = error if isinstance(error, SetupError) else "It is written in a way that Sika cannot edit."
         raise ConflictError(f"Nothing was saved. Edit {path} by hand. {problem}") from error
@@ -50,7 +50,7 @@ def edit_config(locations: Locations, change: Change) -> None:
 
 
 def _edited(text: str, change: Change) -> str:
-    """ruamel.yaml ties a comment to the value above it, and drops it with that. So they are set aside."""
+    """Applies `change` with the comments set aside, since ruamel.yaml drops one with the value above it."""
     lines = text.removeprefix(_BOM).replace("\r\n", "\n").removesuffix("\n").split("\n") if text else []
     bare = [line for line in lines if not _is_comment(line)]
     yaml = _styled_like(text)
@@ -83,7 +83,7 @@ def _styled_like(text: str) -> YAML:
 
 
 def _with_comments(old: list[str], new: list[str]) -> list[str]:
-    """`new`, with each comment of `old` in front of the line that it stood above."""
+    """Returns `new`, with each comment of `old` in front of the line that it stood above."""
     bare: list[str] = []
     above: list[list[str]] = [[]]
     for line in old:
@@ -92,17 +92,17 @@ def _with_comments(old: list[str], new: list[str]) -> list[str]:
         else:
             bare.append(line)
             above.append([])
-    woven: list[str] = []
+    merged: list[str] = []
     for _, start, end, new_start, new_end in difflib.SequenceMatcher(None, bare, new, False).get_opcodes():
         replacements = new[new_start:new_end]
         for index in range(start, end):
-            woven += [*above[index], *replacements[index - start : index - start + 1]]
-        woven += replacements[end - start :]
-    return woven + above[-1]
+            merged += [*above[index], *replacements[index - start : index - start + 1]]
+        merged += replacements[end - start :]
+    return merged + above[-1]
 
 
 def replace_file(path: Path, content: bytes, *, draft: Path, mode: int) -> None:
-    """In one step, so that a reader sees the old file or the new. `draft` is an unused name beside it."""
+    """Replaces a file atomically: a reader sees the old or the new. `draft` is an unused name beside it."""
     try:
         with open(draft, "xb", opener=partial(os.open, mode=0o600)) as file:
             draft.chmod(mode)
@@ -114,7 +114,7 @@ def replace_file(path: Path, content: bytes, *, draft: Path, mode: int) -> None:
         draft.unlink(missing_ok=True)
 
 
-def _replace(path: Path, content: bytes) -> None:
-    """It holds keys, so it is not for others."""
+def _save(path: Path, content: bytes) -> None:
+    """Replaces the config file, and gives other users no access, since it holds keys."""
     mode = path.stat().st_mode & 0o770 if path.exists() else 0o600
     replace_file(path, content, draft=path.with_name(f".sika-{uuid4().hex}"), mode=mode)

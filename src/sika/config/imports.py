@@ -18,11 +18,12 @@ EXTRAS = {
     "langchain_google_genai": "google",
     "langchain_ollama": "ollama",
 }
-# Two threads that clear the import caches at once can fail with a KeyError.
+# Two OS threads that clear the import caches at once can fail with a KeyError.
 _INVALIDATING = threading.Lock()
 
 
 def import_object(path: str, key: KeyPath) -> Any:
+    """Imports `module:attribute`. A failure is reported as a fault of the setting at `key`."""
     with blame(key, f"cannot import '{path}'"):
         try:
             with _INVALIDATING:
@@ -35,8 +36,8 @@ def import_object(path: str, key: KeyPath) -> Any:
 
 
 @contextmanager
-def forgetting_on_failure(folder: Path) -> Iterator[None]:
-    """Unload the operator's modules that a failed config brought in, so that a fix is read afresh."""
+def unloading_on_failure(folder: Path) -> Iterator[None]:
+    """Unloads the operator's modules that a failed config brought in, so that a fix is read afresh."""
     before = set(sys.modules)
     try:
         yield
@@ -50,7 +51,7 @@ def forgetting_on_failure(folder: Path) -> Iterator[None]:
 
 @contextmanager
 def blame(key: KeyPath, what: str) -> Iterator[None]:
-    """Report a failure in the operator's own code or arguments as a fault of the setting at `key`."""
+    """Reports a failure in the operator's own code or arguments as a fault of the setting at `key`."""
     try:
         yield
     except SettingError:

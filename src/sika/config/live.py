@@ -13,7 +13,7 @@ from dotenv import dotenv_values
 from sika.concurrency import BatchingExecutor
 from sika.config.defaults import models_from_keys
 from sika.config.document import ConfigDocument
-from sika.config.imports import blame, forgetting_on_failure
+from sika.config.imports import blame, unloading_on_failure
 from sika.config.locations import Locations
 from sika.config.section import MIB
 from sika.config.settings import ModelSettings, Settings
@@ -24,7 +24,7 @@ MAX_FILE_BYTES = MIB
 
 logger = logging.getLogger(__name__)
 
-Preparer = Callable[[Settings], object]
+_Preparer = Callable[[Settings], object]
 
 
 @dataclass(frozen=True)
@@ -40,9 +40,9 @@ class LiveConfig:
     def __init__(self, locations: Locations, first_models: Sequence[ModelSettings] = ()) -> None:
         self.locations = locations
         self._first_models = first_models
-        self._preparers: list[Preparer] = []
+        self._preparers: list[_Preparer] = []
         self._exported: set[str] = set()
-        # Every request waits on this, so it must not share threads with slow tools.
+        # Every request waits on this, so it must not share OS threads with slow tools.
         self._reloading = BatchingExecutor("sika-config")
         self._watch = FileWatch(locations.watched_files())
         self.path: Path | None = None
@@ -56,8 +56,8 @@ class LiveConfig:
     def restart_required(self) -> list[str]:
         return self.settings.needs_restart_since(self._started_with)
 
-    def prepare_with(self, preparer: Preparer) -> None:
-        """Have `preparer` build on every version of the settings. It refuses one with a SettingError."""
+    def prepare_with(self, preparer: _Preparer) -> None:
+        """Calls `preparer` with these settings and all later ones. It refuses any with a SettingError."""
         try:
             _prepare(preparer, self.settings)
         except SettingError as error:
@@ -65,6 +65,7 @@ class LiveConfig:
         self._preparers.append(preparer)
 
     async def refresh(self) -> None:
+        """Reloads the files if they have changed. A fault is kept in `error`, and the old settings stay."""
         await self._reloading.call(self._reload)
 
     def _reload(self) -> None:
@@ -78,7 +79,7 @@ class LiveConfig:
                 raise SetupError(
                     f"{files.path} is empty, as if half saved. For the defaults, write {{}} in it."
                 )
-            with forgetting_on_failure(self.locations.config_folder()):
+            with unloading_on_failure(self.locations.config_folder()):
                 self._load(files)
         except Exception as error:
             if str(error) != self.error:
@@ -103,10 +104,8 @@ class LiveConfig:
         document = ConfigDocument(files.path, files.content)
         try:
             settings = document.settings(os.environ)
-            models = settings.models or models_from_keys(os.environ)
-            settings = settings.model_copy(
-                update={"models": [*self._first_models, *models]}
-            ).with_middleware_gathered()
+            models = [*self._first_models, *(settings.models or models_from_keys(os.environ))]
+            settings = settings.model_copy(update={"models": models}).with_middleware_merged()
             for preparer in self._preparers:
                 _prepare(preparer, settings)
         except SettingError as error:
@@ -122,7 +121,7 @@ class LiveConfig:
             logger.warning("%s", "\n  ".join(lines))
 
     def _export(self, dotenvs: Sequence[tuple[Path, bytes]]) -> None:
-        """Put .env into the environment, where provider libraries look too. Real variables win."""
+        """Puts .env into the environment, where provider libraries look too. Real variables win."""
         values: dict[str, str | None] = {}
         for path, content in dotenvs:
             try:
@@ -141,7 +140,7 @@ class LiveConfig:
         self._exported = set(ours)
 
 
-def _prepare(preparer: Preparer, settings: Settings) -> None:
+def _prepare(preparer: _Preparer, settings: Settings) -> None:
     with blame((), "the config cannot be applied"):
         preparer(settings)
 

@@ -10,12 +10,15 @@ from sika.errors import SetupError
 
 @dataclass(frozen=True)
 class Locations:
+    """The home folder, the working folder, and the config file if the operator named one."""
+
     home: Path
     cwd: Path
     chosen_config: Path | None
 
     @classmethod
     def find(cls, home: str | Path | None = None, config: str | Path | None = None) -> Self:
+        """Takes each path from its argument, or else from the environment, or else the default."""
         config = config or os.environ.get("SIKA_CONFIG") or os.environ.get("DEER_FLOW_CONFIG_PATH")
         return cls(
             home=Path(home or os.environ.get("SIKA_HOME") or ".sika").expanduser().resolve(),
@@ -24,26 +27,17 @@ class Locations:
         )
 
     def config_file(self) -> Path | None:
-        """Looked for each time, so that a file written after the start is found."""
+        """Finds the config file. It looks each time, so that one written after the start is found."""
         return self.chosen_config or next((path for path in self._candidates() if path.exists()), None)
 
     def config_folder(self) -> Path:
-        """Relative paths in the config start here."""
+        """Returns the folder from which relative paths in the config start."""
         return (self.config_file() or self.cwd / "config.yaml").parent
 
     def watched_files(self) -> set[Path]:
-        return {
-            self.cwd / ".env",
-            *self._candidates(),
-            *(path.with_name(".env") for path in self._candidates()),
-        }
-
-    def _candidates(self) -> list[Path]:
-        return (
-            [self.chosen_config]
-            if self.chosen_config
-            else [self.cwd / "config.yaml", self.home / "config.yaml"]
-        )
+        """Returns every config.yaml and .env that would be read if it existed."""
+        configs = self._candidates()
+        return {self.cwd / ".env", *configs, *(path.with_name(".env") for path in configs)}
 
     def create_home(self) -> None:
         try:
@@ -52,3 +46,8 @@ class Locations:
             raise SetupError(
                 f"Cannot use {self.home} as the home folder: {error.strerror}. Choose another with --home."
             ) from error
+
+    def _candidates(self) -> list[Path]:
+        if self.chosen_config:
+            return [self.chosen_config]
+        return [self.cwd / "config.yaml", self.home / "config.yaml"]

@@ -8,6 +8,8 @@ from sika.config.section import MIB, Count, Name, Plugin, Seconds, Section
 
 
 class Switch(Section):
+    """A section that can be turned off. `name: false` is short for `name: {enabled: false}`."""
+
     enabled: bool = True
 
     @model_validator(mode="before")
@@ -42,6 +44,8 @@ class SandboxSettings(Switch):
 
 
 class Amount(Section):
+    """A length of conversation: in tokens, in messages, or as a fraction of the model's window."""
+
     type: Literal["tokens", "messages", "fraction"]
     value: float = Field(gt=0, allow_inf_nan=False)
 

@@ -1,7 +1,4 @@
-"""A YAML reader that stops at once where a file is nested too deep.
-
-Reads the bytes of config.yaml as YAML, and names the line of a fault in its syntax.
-"""
+"""Reads YAML with a limit on its depth, and names the line of a fault in the syntax of config.yaml."""
 
 import codecs
 import re
@@ -16,36 +13,29 @@ from ruamel.yaml.error import MarkedYAMLError, YAMLError
 from ruamel.yaml.resolver import VersionedResolver
 from ruamel.yaml.scanner import RoundTripScanner, Scanner, ScannerError
 
-from sika.config.deerflow import is_deerflows
+from sika.config.deerflow import is_deerflow_config
 from sika.errors import SetupError
 
 MAX_DEPTH = 32
+# Web pages and word processors put these where YAML wants a space, and YAML reads them as letters.
+_ODD_SPACE = re.compile(r"[ \t-]*+(?:[\w.-]++: *+)?([\u00a0\u2000-\u200b\u202f\u205f\u3000])")
 
 
-class _Shallow(Scanner):
-    """`YAML.max_depth` comes too late: the scanner looks far ahead, at a cost that grows with the depth."""
+class _DepthLimitedScanner(Scanner):
+    """Stops at once where the text is nested too deep.
+
+    `YAML.max_depth` comes too late: the scanner looks far ahead, at a cost that grows with the depth.
+    """
 
     def fetch_more_tokens(self) -> None:
         super().fetch_more_tokens()
         if len(self.indents) + self.flow_level > MAX_DEPTH:
-            raise ScannerError(
-                None, None, f"nested more than {MAX_DEPTH} levels deep", self.reader.get_mark()
-            )
+            problem = f"nested more than {MAX_DEPTH} levels deep"
+            raise ScannerError(None, None, problem, self.reader.get_mark())
 
 
-class _ShallowRoundTrip(_Shallow, RoundTripScanner):
+class _DepthLimitedRoundTripScanner(_DepthLimitedScanner, RoundTripScanner):
     pass
-
-
-def shallow_yaml(*, text_only: bool = False) -> YAML:
-    """With `text_only`, every scalar is a string and no value remembers its line."""
-    yaml = YAML(typ="base" if text_only else "rt", pure=True)
-    yaml.Scanner = _Shallow if text_only else _ShallowRoundTrip
-    return yaml
-
-
-# Web pages and word processors put these where YAML wants a space, and YAML reads them as letters.
-_ODD_SPACE = re.compile(r"[ \t-]*+(?:[\w.-]++: *+)?([\u00a0\u2000-\u200b\u202f\u205f\u3000])")
 
 
 class _LastKeyWins(RoundTripConstructor):
@@ -53,8 +43,8 @@ class _LastKeyWins(RoundTripConstructor):
         return True
 
 
-class _OlderScalars(VersionedResolver):
-    """Setting `YAML.version` is not enough, since a leading `---` resets it."""
+class _Yaml11Resolver(VersionedResolver):
+    """Reads scalars as YAML 1.1. Setting `YAML.version` is not enough, since a leading `---` resets it."""
 
     @property
     def processing_version(self) -> tuple[int, int]:
@@ -62,16 +52,24 @@ class _OlderScalars(VersionedResolver):
 
 
 def parse(path: Path | None, content: bytes) -> Any:
+    """Parses config.yaml into values that remember their lines. Raises SetupError for bad syntax."""
     _refuse_odd_spaces(path, content)
     try:
-        if is_deerflows(_load_with_repeats(content, VersionedResolver)):
+        if is_deerflow_config(_load_with_repeats(content, VersionedResolver)):
             # As DeerFlow reads it: `yes` is true, and a block that is repeated replaces the earlier one.
-            return _load_with_repeats(content, _OlderScalars)
+            return _load_with_repeats(content, _Yaml11Resolver)
         return shallow_yaml().load(content)
     except MarkedYAMLError as error:
         raise SetupError(f"{path}, line {error.problem_mark.line + 1}: {_problem(error)}") from error
     except Exception as error:
         raise SetupError(f"{path}: cannot be read as YAML in UTF-8: {error}") from error
+
+
+def shallow_yaml(*, text_only: bool = False) -> YAML:
+    """Returns a depth-limited reader. With `text_only`, scalars are strings and remember no line."""
+    yaml = YAML(typ="base" if text_only else "rt", pure=True)
+    yaml.Scanner = _DepthLimitedScanner if text_only else _DepthLimitedRoundTripScanner
+    return yaml
 
 
 def _load_with_repeats(content: bytes, resolver: type[VersionedResolver]) -> Any:
@@ -97,7 +95,7 @@ def _refuse_odd_spaces(path: Path | None, content: bytes) -> None:
     text = content.decode("utf-16" if is_wide else "utf-8-sig", errors="replace")
     lines = enumerate(re.split(r"\r\n?|\n", text))
     suspects = {number: found[1] for number, line in lines if (found := _ODD_SPACE.match(line))}
-    if suspects and (numbers := suspects.keys() - _lines_of_prose(text)):
+    if suspects and (numbers := suspects.keys() - _lines_in_strings(text)):
         space = suspects[number := min(numbers)]
         raise SetupError(
             f"{path}, line {number + 1}: {unicodedata.name(space).lower()} (U+{ord(space):04X}), "
@@ -105,8 +103,8 @@ def _refuse_odd_spaces(path: Path | None, content: bytes) -> None:
         )
 
 
-def _lines_of_prose(text: str) -> set[int]:
-    """Those inside a quoted or block string, such as a prompt, where any character is in order."""
+def _lines_in_strings(text: str) -> set[int]:
+    """Returns the lines inside quoted or block strings, such as a prompt, where any character is allowed."""
     lines: set[int] = set()
     with suppress(YAMLError):
         for token in shallow_yaml().scan(text):

@@ -9,6 +9,8 @@ MIB = 1024 * 1024
 Name = Annotated[str, Field(min_length=1)]
 Count = Annotated[int, Field(gt=0)]
 Seconds = Annotated[float, Field(gt=0, le=10**7)]
+# Settings as the file has them, before validation: all of them, a section, or an entry of a list.
+RawSettings = dict[str, Any]
 
 
 def _origin(text: str) -> str:
@@ -24,12 +26,14 @@ Origin = Annotated[str, AfterValidator(_origin)]
 
 
 class Section(BaseModel):
+    """The base of every settings class: frozen, and keeping unknown keys so that they can be reported."""
+
     model_config = ConfigDict(frozen=True, extra="allow", coerce_numbers_to_str=True)
 
     @model_validator(mode="before")
     @classmethod
     def _empty_means_default(cls, data: Any) -> Any:
-        """A key with nothing after it is what remains when its entries are commented out."""
+        """Drops keys that have no value, which is what remains when their entries are commented out."""
         if not isinstance(data, dict):
             return data
         return {key: value for key, value in data.items() if value is not None or key not in cls.model_fields}

@@ -1,12 +1,10 @@
-"""The keys under `auth:` and `limits:`. docs/accounts.md describes them.
+"""Every key of config.yaml, as one class for each section. `Settings`, at the end, is the whole file.
 
-The settings that docs/operations.md describes.
-
-What the built-in tools take in their entries under `tools:`.
-
-Every key of config.yaml. docs/configuration.md describes them.
+docs/configuration.md describes the keys, with docs/accounts.md for `auth:` and `limits:`, and
+docs/operations.md for `metrics:`, `otel:` and `retention:`.
 """
 
+from operator import attrgetter
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import (
@@ -31,122 +29,40 @@ from sika.config.middleware import (
 )
 from sika.config.section import MIB, Count, Name, Origin, Plugin, Seconds, Section
 
+MAX_ATTEMPTS = 99
+_ALSO_AT_TOP_LEVEL = ("title", "summarization", "sandbox", "uploads")
+_READ_AT_START = (
+    "log_format",
+    "otel",
+    "server.enable_docs",
+    "auth.jwt_secret",
+    "graphs",
+    "runs.per_process",
+    "database",
+    "stream_bridge",
+)
+
 
 def _web_address(text: str) -> str:
     AnyHttpUrl(text)
     return text  # As it was written, since providers compare addresses letter by letter.
 
 
-_Address = Annotated[str, AfterValidator(_web_address)]
-_Lowered = Annotated[str, AfterValidator(lambda text: text.strip().lower().removeprefix("@"))]
-
-
-class ProviderSettings(Section):
-    display_name: Name | None = None
-    issuer: _Address
-    client_id: Name
-    client_secret: SecretStr | None = None
-    redirect_uri: _Address | None = None
-    scopes: list[Name] = ["openid", "email", "profile"]
-    token_endpoint_auth_method: Literal["client_secret_post", "client_secret_basic", "none"] = (
-        "client_secret_post"
-    )
-    allowed_email_domains: list[_Lowered] = []
-    admin_emails: list[_Lowered] = []
-    auto_create_users: bool = True
-    require_verified_email: bool = True
-    pkce_enabled: bool = True
-    nonce_enabled: bool = True
-    authorization_endpoint: _Address | None = None
-    token_endpoint: _Address | None = None
-    userinfo_endpoint: _Address | None = None
-    jwks_uri: _Address | None = None
-
-
-class OidcSettings(Section):
-    enabled: bool = True
-    frontend_base_url: Origin | None = None
-    providers: dict[
-        Annotated[str, StringConstraints(pattern=r"^[A-Za-z0-9_-]{1,64}$")], ProviderSettings
-    ] = {}
-
-    @property
-    def offered(self) -> dict[str, ProviderSettings]:
-        return self.providers if self.enabled else {}
-
-
-class LocalSettings(Section):
-    allow_registration: bool = False
-
-
-class AuthSettings(Section):
-    login_days: float = Field(default=7, gt=0, le=365)
-    jwt_secret: SecretStr | None = Field(default=None, min_length=32)
-    local: LocalSettings = LocalSettings()
-    oidc: OidcSettings = OidcSettings()
-
-
-class LimitSettings(Section):
-    active_runs: Count = 1000
-    queued_runs: Count = 1000
-    open_streams: Count = 2000
-    daily_tokens: Count | None = None
-
-
-def _not_a_switch(days: object) -> object:
+def _refuse_bool(days: object) -> object:
     if isinstance(days, bool):  # `true` would pass for one day
         raise ValueError("give a number of days, or leave the key out")
     return days
 
 
-Days = Annotated[float, Field(gt=0, le=36_500), BeforeValidator(_not_a_switch)]
-
-
-class MetricSettings(Section):
-    readers: list[Name] = []
-
-
-class OtelSettings(Section):
-    endpoint: AnyHttpUrl | None = None
-    headers: dict[str, SecretStr] = {}
-    service_name: Name = "sika"
-    sample_ratio: float = Field(default=1, ge=0, le=1)
-
-
-class RetentionSettings(Section):
-    thread_days: Days | None = None
-    checkpoint_days: Days | None = None
-
-
-class WebSearchSettings(Section):
-    model_config = ConfigDict(extra="forbid")
-
-    provider: Literal["ddgs", "searxng", "tavily"] = "ddgs"
-    base_url: AnyHttpUrl | None = None
-    api_key: SecretStr | None = None
-    max_results: int = Field(default=5, ge=1, le=20)
-    timeout: Seconds = 20
-
-    @model_validator(mode="after")
-    def _complete(self) -> Self:
-        if self.provider == "searxng" and not self.base_url:
-            raise ValueError("SearXNG needs a `base_url`")
-        if self.provider == "tavily" and not self.api_key:
-            raise ValueError("Tavily needs an `api_key`")
-        return self
-
-
-class WebFetchSettings(Section):
-    model_config = ConfigDict(extra="forbid")
-
-    allowed_networks: list[IPvAnyNetwork] = []
-    max_bytes: Count = 10 * MIB
-    timeout: Seconds = 30
-
-
-MAX_ATTEMPTS = 99
-
 MultitaskStrategy = Literal["reject", "interrupt", "rollback", "enqueue"]
+LogFormat = Literal["text", "json"]
+_LogLevel = Annotated[
+    Literal["debug", "info", "warning", "error"], BeforeValidator(lambda level: str(level).lower())
+]
+_Days = Annotated[float, Field(gt=0, le=36_500), BeforeValidator(_refuse_bool)]
+_Address = Annotated[str, AfterValidator(_web_address)]
+_ProviderName = Annotated[str, StringConstraints(pattern=r"^[A-Za-z0-9_-]{1,64}$")]
+_Lowered = Annotated[str, AfterValidator(lambda text: text.strip().lower().removeprefix("@"))]
 
 
 class ModelSettings(Plugin):
@@ -174,6 +90,36 @@ class ToolSettings(Plugin):
     group: str | None = None
 
 
+class WebSearchSettings(Section):
+    """The arguments of the built-in `web_search`, from its entry under `tools:`."""
+
+    model_config = ConfigDict(extra="forbid")
+
+    provider: Literal["ddgs", "searxng", "tavily"] = "ddgs"
+    base_url: AnyHttpUrl | None = None
+    api_key: SecretStr | None = None
+    max_results: int = Field(default=5, ge=1, le=20)
+    timeout: Seconds = 20
+
+    @model_validator(mode="after")
+    def _complete(self) -> Self:
+        if self.provider == "searxng" and not self.base_url:
+            raise ValueError("SearXNG needs a `base_url`")
+        if self.provider == "tavily" and not self.api_key:
+            raise ValueError("Tavily needs an `api_key`")
+        return self
+
+
+class WebFetchSettings(Section):
+    """The arguments of the built-in `web_fetch`, from its entry under `tools:`."""
+
+    model_config = ConfigDict(extra="forbid")
+
+    allowed_networks: list[IPvAnyNetwork] = []
+    max_bytes: Count = 10 * MIB
+    timeout: Seconds = 30
+
+
 class ServerSettings(Section):
     enable_docs: bool = True
     public_url: Origin | None = None
@@ -181,6 +127,60 @@ class ServerSettings(Section):
     cors_origins: list[Origin] = []
     max_body_bytes: Count = 10 * MIB
     heartbeat_seconds: Seconds = 5
+
+
+class ProviderSettings(Section):
+    """One provider of single sign-on."""
+
+    display_name: Name | None = None
+    issuer: _Address
+    client_id: Name
+    client_secret: SecretStr | None = None
+    redirect_uri: _Address | None = None
+    scopes: list[Name] = ["openid", "email", "profile"]
+    token_endpoint_auth_method: Literal["client_secret_post", "client_secret_basic", "none"] = (
+        "client_secret_post"
+    )
+    allowed_email_domains: list[_Lowered] = []
+    admin_emails: list[_Lowered] = []
+    auto_create_users: bool = True
+    require_verified_email: bool = True
+    pkce_enabled: bool = True
+    nonce_enabled: bool = True
+    authorization_endpoint: _Address | None = None
+    token_endpoint: _Address | None = None
+    userinfo_endpoint: _Address | None = None
+    jwks_uri: _Address | None = None
+
+
+class OidcSettings(Section):
+    enabled: bool = True
+    frontend_base_url: Origin | None = None
+    providers: dict[_ProviderName, ProviderSettings] = {}
+
+    @property
+    def offered(self) -> dict[str, ProviderSettings]:
+        return self.providers if self.enabled else {}
+
+
+class LocalSettings(Section):
+    """Logging in with a password."""
+
+    allow_registration: bool = False
+
+
+class AuthSettings(Section):
+    login_days: float = Field(default=7, gt=0, le=365)
+    jwt_secret: SecretStr | None = Field(default=None, min_length=32)
+    local: LocalSettings = LocalSettings()
+    oidc: OidcSettings = OidcSettings()
+
+
+class LimitSettings(Section):
+    active_runs: Count = 1000
+    queued_runs: Count = 1000
+    open_streams: Count = 2000
+    daily_tokens: Count | None = None
 
 
 class RunSettings(Section):
@@ -248,16 +248,24 @@ class SuggestionSettings(Section):
     max_suggestions: int = Field(default=3, ge=1, le=10)
 
 
-_ALSO_AT_TOP_LEVEL = ("title", "summarization", "sandbox", "uploads")
+class MetricSettings(Section):
+    readers: list[Name] = []
 
-LogLevel = Annotated[
-    Literal["debug", "info", "warning", "error"], BeforeValidator(lambda level: str(level).lower())
-]
-LogFormat = Literal["text", "json"]
+
+class OtelSettings(Section):
+    endpoint: AnyHttpUrl | None = None
+    headers: dict[str, SecretStr] = {}
+    service_name: Name = "sika"
+    sample_ratio: float = Field(default=1, ge=0, le=1)
+
+
+class RetentionSettings(Section):
+    thread_days: _Days | None = None
+    checkpoint_days: _Days | None = None
 
 
 class Settings(Section):
-    log_level: LogLevel = "info"
+    log_level: _LogLevel = "info"
     log_format: LogFormat = "text"
     metrics: MetricSettings = MetricSettings()
     otel: OtelSettings = OtelSettings()
@@ -280,7 +288,7 @@ class Settings(Section):
     database: DatabaseSettings = DatabaseSettings()
     stream_bridge: StreamBridgeSettings = StreamBridgeSettings()
 
-    # Where DeerFlow has them. Read them from `middleware`, which `with_middleware_gathered` fills in.
+    # Where DeerFlow has them. Read them from `middleware`, which `with_middleware_merged` fills in.
     title: TitleSettings | None = None
     summarization: SummarizationSettings | None = None
     sandbox: SandboxSettings | None = None
@@ -299,26 +307,16 @@ class Settings(Section):
             )
         return self
 
-    def with_middleware_gathered(self) -> Self:
-        gathered = {}
+    def with_middleware_merged(self) -> Self:
+        """Returns a copy in which DeerFlow's top-level sections fill in what `middleware` does not set."""
+        merged = {}
         for name in _ALSO_AT_TOP_LEVEL:
             if top_level := getattr(self, name):
                 own = getattr(self.middleware, name)
-                gathered[name] = top_level.model_copy(
-                    update={key: getattr(own, key) for key in own.model_fields_set}
-                )
-        return self.model_copy(update={"middleware": self.middleware.model_copy(update=gathered)})
+                overrides = {key: getattr(own, key) for key in own.model_fields_set}
+                merged[name] = top_level.model_copy(update=overrides)
+        return self.model_copy(update={"middleware": self.middleware.model_copy(update=merged)})
 
     def needs_restart_since(self, started: Self) -> list[str]:
-        """The keys, among those read only at start, that differ from what the server started with."""
-        changed = {
-            "log_format": self.log_format != started.log_format,
-            "otel": self.otel != started.otel,
-            "server.enable_docs": self.server.enable_docs != started.server.enable_docs,
-            "auth.jwt_secret": self.auth.jwt_secret != started.auth.jwt_secret,
-            "graphs": self.graphs != started.graphs,
-            "runs.per_process": self.runs.per_process != started.runs.per_process,
-            "database": self.database != started.database,
-            "stream_bridge": self.stream_bridge != started.stream_bridge,
-        }
-        return [key for key, differs in changed.items() if differs]
+        """Returns the keys that are read only at start, and differ from what the server started with."""
+        return [key for key in _READ_AT_START if attrgetter(key)(self) != attrgetter(key)(started)]

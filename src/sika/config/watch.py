@@ -12,11 +12,14 @@ _Stamp = tuple[float, int, int]
 
 
 class FileWatch:
+    """Notices changes to files by polling their change time, size and inode."""
+
     def __init__(self, paths: Iterable[Path]) -> None:
         self._paths = [str(path) for path in paths]
         self._settled: list[_Stamp | None] | None = None
 
     def may_have_changed(self) -> bool:
+        """Whether a file may have changed since the last call. It errs towards true."""
         stamps = [_stamp(path) for path in self._paths]
         if stamps == self._settled:
             return False
