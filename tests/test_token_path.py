@@ -13,7 +13,7 @@ from langchain_openai import ChatOpenAI
 from support.chat import streamed_text
 from support.scripted_model import Reply, words
 
-from sika.models.merged_stream import Pacer
+from sika.models.merged_stream import ChunkThrottle
 from sika.models.openai_chat import MergedChatOpenAI
 from sika.models.tags import ThinkTagSplitter
 
@@ -67,7 +67,7 @@ def responses(draw):
     return cut("".join(line + newline * 2 for line in lines).encode(), draw(cut_points))
 
 
-class NoWait(Pacer):
+class NoWait(ChunkThrottle):
     window = 0
 
 
@@ -88,7 +88,7 @@ async def final_message(kind, packets, **more):
 
 @given(responses())
 def test_the_same_bytes_give_the_same_message_as_chat_openai(packets):
-    merged = asyncio.run(final_message(MergedChatOpenAI, packets, pacer=NoWait()))
+    merged = asyncio.run(final_message(MergedChatOpenAI, packets, chunk_throttle=NoWait()))
     assert merged == asyncio.run(final_message(ChatOpenAI, packets))
 
 
@@ -125,9 +125,9 @@ def test_a_think_tag_inside_an_answer_is_just_text():
 
 
 def test_the_window_widens_with_load_up_to_100_ms():
-    pacer, windows = Pacer(), []
-    for pacer.streams in (1, 50, 5000):
-        windows.append(pacer.window)
+    throttle, windows = ChunkThrottle(), []
+    for throttle.streams in (1, 50, 5000):
+        windows.append(throttle.window)
     assert windows[0] <= 0.02 < windows[1] < windows[2] == 0.1
 
 

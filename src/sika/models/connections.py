@@ -1,7 +1,4 @@
-"""The providers that can be connected from the web app, and what can be asked of one before it is saved.
-
-Tries a model as the agent will use it: with a tool call, and then with the call's result.
-"""
+"""Connecting a model: the providers that the web app offers, and the checks to make before one is saved."""
 
 import asyncio
 from dataclasses import dataclass
@@ -28,56 +25,7 @@ NO_KEY = "unused"
 
 _OPENAI_CLASS = "langchain_openai:ChatOpenAI"
 _LIST_SECONDS = 10
-
-
-@dataclass(frozen=True)
-class Preset:
-    use: str = _OPENAI_CLASS
-    base_url: str | None = None
-    key_variable: str | None = None
-
-    def usual_model(self) -> ModelSettings | None:
-        """The one that Sika offers when it finds this provider's key in the environment."""
-        return next(iter(models_from_keys({self.key_variable or "": NO_KEY})), None)
-
-
-PRESETS: dict[ProviderId, Preset] = {
-    "openai": Preset(key_variable="OPENAI_API_KEY"),
-    "anthropic": Preset("langchain_anthropic:ChatAnthropic", key_variable="ANTHROPIC_API_KEY"),
-    "deepseek": Preset(base_url="https://api.deepseek.com/v1", key_variable="DEEPSEEK_API_KEY"),
-    "ollama": Preset(base_url="http://127.0.0.1:11434/v1"),
-    "compatible": Preset(),
-}
-
-
-def preset_of(model: ModelSettings) -> ProviderId:
-    place = (model.use, base_url_of(model))
-    return next((id_ for id_, known in PRESETS.items() if (known.use, known.base_url) == place), "compatible")
-
-
-async def check(model: ModelSettings, transport: HttpPool) -> ModelCatalog:
-    """Refuses a model that would make the config fail to load."""
-    try:
-        return await asyncio.to_thread(ModelCatalog, [model], transport)
-    except SettingError as error:
-        raise InvalidInputError("model", str(error)) from error
-
-
-async def models_at(base_url: str | None, api_key: str) -> list[str]:
-    """The names that an OpenAI-compatible endpoint lists. Many list none, which is no fault."""
-    async with HttpPool.open() as transport:
-        try:
-            async with asyncio.timeout(_LIST_SECONDS):
-                client = openai.AsyncOpenAI(
-                    base_url=base_url, api_key=api_key, http_client=transport.http, max_retries=0
-                )
-                models = await asyncio.to_thread(lambda: client.models)  # The SDK imports it on first use.
-                return sorted({str(model.id) for model in (await models.list()).data})
-        except (openai.OpenAIError, TimeoutError, AttributeError, TypeError, ValueError):
-            return []
-
-
-_SECONDS = 900  # for a model that never stops writing; a silent one has its own timeout
+_TRIAL_SECONDS = 900  # for a model that never stops writing; a silent one has its own timeout
 # Sika's own instructions and tools, with room for a document and an answer.
 _USEFUL_WINDOW = 16_000
 _TOOL = {
@@ -94,19 +42,71 @@ _TOOL = {
 }
 
 
+@dataclass(frozen=True)
+class Preset:
+    """The settings with which the web app connects one provider."""
+
+    use: str = _OPENAI_CLASS
+    base_url: str | None = None
+    key_variable: str | None = None
+
+    def usual_model(self) -> ModelSettings | None:
+        """Returns the model that Sika offers when it finds this provider's key in the environment."""
+        return next(iter(models_from_keys({self.key_variable or "": NO_KEY})), None)
+
+
+PRESETS: dict[ProviderId, Preset] = {
+    "openai": Preset(key_variable="OPENAI_API_KEY"),
+    "anthropic": Preset("langchain_anthropic:ChatAnthropic", key_variable="ANTHROPIC_API_KEY"),
+    "deepseek": Preset(base_url="https://api.deepseek.com/v1", key_variable="DEEPSEEK_API_KEY"),
+    "ollama": Preset(base_url="http://127.0.0.1:11434/v1"),
+    "compatible": Preset(),
+}
+
+
+def preset_of(model: ModelSettings) -> ProviderId:
+    """Returns the preset with this model's class and URL, or else "compatible"."""
+    place = (model.use, base_url_of(model))
+    return next((id_ for id_, known in PRESETS.items() if (known.use, known.base_url) == place), "compatible")
+
+
+async def check(model: ModelSettings, http_pool: HttpPool) -> ModelCatalog:
+    """Builds a catalog of this one model, and refuses one that would make the config fail to load."""
+    try:
+        return await asyncio.to_thread(ModelCatalog, [model], http_pool)
+    except SettingError as error:
+        raise InvalidInputError("model", str(error)) from error
+
+
+async def models_at(base_url: str | None, api_key: str) -> list[str]:
+    """Returns the models that an OpenAI-compatible endpoint lists. Many list none, which is no fault."""
+    async with HttpPool.open() as http_pool:
+        try:
+            async with asyncio.timeout(_LIST_SECONDS):
+                client = openai.AsyncOpenAI(
+                    base_url=base_url, api_key=api_key, http_client=http_pool.http, max_retries=0
+                )
+                models = await asyncio.to_thread(lambda: client.models)  # The SDK imports it on first use.
+                return sorted({str(model.id) for model in (await models.list()).data})
+        except (openai.OpenAIError, TimeoutError, AttributeError, TypeError, ValueError):
+            return []
+
+
 async def try_out(catalog: ModelCatalog, name: str) -> list[str]:
-    """Raises ModelCallError unless the model answers. Returns warnings about a model that does."""
+    """Tries a model as the agent will use it: with a tool call, and then with the call's result.
+
+    Raises ModelCallError unless the model answers. Returns warnings about a model that does.
+    """
     # With an effort, since some providers refuse tools only then.
-    effort = (
-        "low" if catalog.settings_of(catalog.choose({"model_name": name})).supports_reasoning_effort else None
-    )
+    settings = catalog.settings_of(catalog.choose({"model_name": name}))
+    effort = "low" if settings.supports_reasoning_effort else None
     choice = catalog.choose({"model_name": name, "reasoning_effort": effort})
     try:
-        async with asyncio.timeout(_SECONDS):
+        async with asyncio.timeout(_TRIAL_SECONDS):
             model = await catalog.prepared(choice)
             called = await _tool_round(model)
     except (TimeoutError, BadReplyError) as error:
-        raise ModelCallError(catalog.settings_of(choice), error) from error
+        raise ModelCallError(settings, error) from error
     warnings = []
     if model.settings.supports_tools and not called:
         warnings.append(
@@ -121,21 +121,19 @@ async def try_out(catalog: ModelCatalog, name: str) -> list[str]:
 
 
 async def _tool_round(model: Model) -> bool:
-    """Returns whether the model called the tool."""
+    """Asks for a tool call and answers it. Returns whether the model called the tool."""
     bound: Runnable[Any, Any] = model.chat
-    messages: list[BaseMessage] = [HumanMessage("Reply with the one word: OK")]
+    prompt = "Reply with the one word: OK"
     if model.settings.supports_tools:
         bound = model.chat.bind_tools([_TOOL])
-        messages = [
-            HumanMessage("Call get_status for the service 'mail', then tell me its status in one word.")
-        ]
+        prompt = "Call get_status for the service 'mail', then tell me its status in one word."
+    messages: list[BaseMessage] = [HumanMessage(prompt)]
     reply = await stream_reply(model, messages, bound=bound)
     if not (reply.text.strip() or reply.tool_calls or reply.invalid_tool_calls):
         raise BadReplyError("It was empty.")
     for number, call in enumerate(reply.tool_calls):
         call["id"] = call["id"] or f"call{number:05}"
-    if results := [
-        ToolMessage("OK", tool_call_id=call["id"], name=call["name"]) for call in reply.tool_calls
-    ]:
+    results = [ToolMessage("OK", tool_call_id=call["id"], name=call["name"]) for call in reply.tool_calls]
+    if results:
         await stream_reply(model, [*messages, reply, *results], bound=bound)
     return bool(results)

@@ -31,6 +31,7 @@ _ADVICE = {
     "model_failed": "failed.",
 }
 _TRANSIENT = ("model_rate_limited", "model_unavailable", "model_unreachable", "model_interrupted")
+_MAY_BE_BILLED = ("model_timeout", "model_interrupted")
 # For these the advice alone does not name the cause, so the provider is quoted.
 _QUOTED = ("model_forbidden", "model_quota", "model_refused_request", "model_bad_response", "model_failed")
 
@@ -97,10 +98,12 @@ _STALE_STATE = _any_of("signature", "encrypted.content", r"thinking`? block", "r
 
 
 class BadReplyError(Exception):
-    """What came back cannot be used. Its message is Sika's own, and fit to show."""
+    """A reply that cannot be used. The message is Sika's own, and fit to show."""
 
 
 class ModelCallError(RunError):
+    """A failed call, with a code and advice for its cause. `streamed` is the reply as far as it came."""
+
     def __init__(self, model: ModelSettings, cause: Exception, streamed: AIMessage | None = None) -> None:
         causes = list(_causes(cause))
         code = _code(causes)
@@ -118,10 +121,7 @@ class ModelCallError(RunError):
 
 def may_have_been_billed(error: BaseException) -> bool:
     """Whether a provider may have begun work on a call that ended like this: stopped, silent or cut off."""
-    return not isinstance(error, Exception) or _code([*_causes(error)]) in (
-        "model_timeout",
-        "model_interrupted",
-    )
+    return not isinstance(error, Exception) or _code([*_causes(error)]) in _MAY_BE_BILLED
 
 
 def _causes(error: BaseException | None) -> Iterator[BaseException]:
@@ -153,14 +153,14 @@ def _by_class(causes: list[BaseException], table: dict[str, set[str]]) -> str | 
 
 
 def _body(causes: list[BaseException]) -> dict[str, Any]:
-    """The error object that the provider sent."""
+    """Returns the error object that the provider sent."""
     bodies = (getattr(cause, name, None) for cause in causes for name in ("body", "details"))
     body = next((body for body in bodies if isinstance(body, dict)), {})
     return body["error"] if isinstance(body.get("error"), dict) else body
 
 
 def _status(causes: list[BaseException]) -> int | None:
-    """The response's, or else the one that an error event names."""
+    """Returns the HTTP status of the response, or else the one that an error event names."""
     given = (getattr(cause, name, None) for cause in causes for name in ("status_code", "code"))
     numbers = (int(str(n)) for n in (*given, _body(causes).get("code")) if str(n).isdecimal())
     return next((number for number in numbers if 400 <= number < 600), None)
@@ -178,7 +178,7 @@ def _retry_after(causes: list[BaseException]) -> float:
 
 
 def _without_secrets(text: str, model: ModelSettings) -> str:
-    """Providers quote the key that they refuse. They may also send what is not valid Unicode."""
+    """Masks keys, since providers quote the one that they refuse, and replaces invalid Unicode."""
     for secret in _secrets(model.arguments):
         text = text.replace(secret, "***")
     return text.encode(errors="replace").decode()

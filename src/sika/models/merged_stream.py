@@ -1,8 +1,6 @@
 """Reads a chat-completions response as raw SSE lines, and hands LangChain one chunk for many tokens.
 
 LangChain spends more than ten times as much CPU on a chunk as it takes to parse a token.
-
-What the server's OpenAI-compatible models share, across versions of the config.
 """
 
 import asyncio
@@ -29,8 +27,8 @@ _MAX_PLAIN_BYTES = 16 << 20
 _FAILED = ("error", "insufficient_system_resource")
 
 
-class Pacer:
-    """How long tokens may gather. All streams share one, which bounds their total rate of chunks."""
+class ChunkThrottle:
+    """Sets how long tokens may gather. All streams share one, which bounds their total rate of chunks."""
 
     IDLE_WINDOW, MAX_WINDOW, PER_STREAM = 0.015, 0.1, 0.001
 
@@ -39,17 +37,34 @@ class Pacer:
 
     @property
     def window(self) -> float:
+        """The seconds for which tokens gather, which grow with the number of open streams."""
         return min(self.MAX_WINDOW, max(self.IDLE_WINDOW, self.streams * self.PER_STREAM))
+
+
+@dataclass(frozen=True)
+class HttpPool:
+    """The HTTP client and throttle that OpenAI-compatible models share, across versions of the config."""
+
+    http: httpx2.AsyncClient | None = None
+    throttle: ChunkThrottle = field(default_factory=ChunkThrottle)
+
+    @classmethod
+    @asynccontextmanager
+    async def open(cls) -> AsyncIterator[Self]:
+        # aiohttp parses HTTP in C. The SDK's default client does it in Python, once for every token.
+        limits = httpx2.Limits(max_connections=0, keepalive_expiry=30)
+        async with await asyncio.to_thread(openai.DefaultAioHttpClient, limits=limits) as http:
+            yield cls(http)
 
 
 class MergingCompletions:
     """Stands in for the SDK's `chat.completions`, and changes only how a stream is read."""
 
-    def __init__(self, client: openai.AsyncOpenAI, pacer: Pacer, *, reads_call_tags: bool) -> None:
+    def __init__(self, client: openai.AsyncOpenAI, throttle: ChunkThrottle, *, reads_call_tags: bool) -> None:
         self._client = client
         self._reads_call_tags = reads_call_tags
         self._url = str(client.base_url.copy_with(path=f"{client.base_url.path}chat/completions"))
-        self._pacer = pacer
+        self._throttle = throttle
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self._client.chat.completions, name)
@@ -57,9 +72,7 @@ class MergingCompletions:
     async def create(self, **payload: Any) -> Any:
         if not payload.get("stream") or payload.get("logprobs"):
             return await self._client.chat.completions.create(**payload)
-        options: Any = {
-            ours: payload.pop(name) for name, ours in _REQUEST_OPTIONS.items() if payload.get(name)
-        }
+        options: Any = {ours: payload.pop(key) for key, ours in _REQUEST_OPTIONS.items() if payload.get(key)}
         extra_body = payload.pop("extra_body", None) or {}
         # The typed `create` would walk the type hints of every message in the history.
         unread = await self._client.post(
@@ -71,13 +84,13 @@ class MergingCompletions:
             stream_cls=openai.AsyncStream[object],
         )
         merger = DeltaMerger(reads_call_tags=self._reads_call_tags and bool(payload.get("tools")))
-        return _MergedStream(unread.response, self._pacer, merger)
+        return _MergedStream(unread.response, self._throttle, merger)
 
 
 class _MergedStream:
-    def __init__(self, response: httpx2.Response, pacer: Pacer, merger: DeltaMerger) -> None:
+    def __init__(self, response: httpx2.Response, throttle: ChunkThrottle, merger: DeltaMerger) -> None:
         self._response = response
-        self._pacer = pacer
+        self._throttle = throttle
         self._merger = merger
         self._received = bytearray()
         self._arrived = asyncio.Event()
@@ -85,12 +98,12 @@ class _MergedStream:
         self._plain_body = bytearray()  # what came in place of events
 
     async def __aenter__(self) -> Self:
-        self._pacer.streams += 1
+        self._throttle.streams += 1
         self._reader = asyncio.create_task(self._read())
         return self
 
     async def __aexit__(self, *exc_info: object) -> None:
-        self._pacer.streams -= 1
+        self._throttle.streams -= 1
         self._reader.cancel()
         await self._response.aclose()
 
@@ -111,7 +124,7 @@ class _MergedStream:
             # What came before a failure is handed on first.
             if event := self._merger.take():
                 yield event
-                not_before = time.monotonic() + self._pacer.window
+                not_before = time.monotonic() + self._throttle.window
             if failure:
                 raise failure
         yield self._merger.take(last=True) or {}
@@ -130,7 +143,7 @@ class _MergedStream:
         return None
 
     def _parse(self, *, whole: bool) -> bool:
-        """Feed the complete lines to the merger. Returns whether the stream is over."""
+        """Feeds the complete lines to the merger. Returns whether the stream is over."""
         end = len(self._received) if whole else self._received.rfind(b"\n") + 1
         lines = self._received[:end].splitlines()
         del self._received[:end]
@@ -150,12 +163,11 @@ class _MergedStream:
         return whole or is_done
 
     def _add_plain_body(self) -> None:
-        """Some servers answer a request for a stream with one JSON document."""
+        """Reads the body as one JSON document, which is how some servers answer a request for a stream."""
         if not self._plain_body:
             raise IncompleteStreamError("The stream ended before its first event.")
-        if not self._plain_body.lstrip().startswith(b"{"):
-            raise BadReplyError(f"Check its `base_url`. It sent: {_preview(self._plain_body)}")
-        self._add_event(self._plain_body)
+        if self._plain_body.lstrip().startswith(b"{"):
+            self._add_event(self._plain_body)
         if not self._merger.finish_reason:
             raise BadReplyError(f"Check its `base_url`. It sent: {_preview(self._plain_body)}")
 
@@ -167,10 +179,8 @@ class _MergedStream:
                 self._has_events = True
                 if self._merger.finish_reason not in _FAILED:
                     return
-                error = event["choices"][0].get("error") or {
-                    "code": 503,
-                    "message": self._merger.finish_reason,
-                }
+                fallback = {"code": 503, "message": self._merger.finish_reason}
+                error = event["choices"][0].get("error") or fallback
         except (ValueError, TypeError, AttributeError, LookupError, RecursionError) as cause:
             raise BadReplyError(f"One event was malformed: {_preview(data)}") from cause
         body = error if isinstance(error, dict) else {"message": str(error)}
@@ -186,17 +196,3 @@ def _decoded(data: bytearray) -> Any:
 
 def _preview(data: bytearray) -> str:
     return data[:_PREVIEW_BYTES].decode(errors="replace").strip()
-
-
-@dataclass(frozen=True)
-class HttpPool:
-    http: httpx2.AsyncClient | None = None
-    pacer: Pacer = field(default_factory=Pacer)
-
-    @classmethod
-    @asynccontextmanager
-    async def open(cls) -> AsyncIterator[Self]:
-        # aiohttp parses HTTP in C. The SDK's default client does it in Python, once for every token.
-        limits = httpx2.Limits(max_connections=0, keepalive_expiry=30)
-        async with await asyncio.to_thread(openai.DefaultAioHttpClient, limits=limits) as http:
-            yield cls(http)

@@ -14,19 +14,21 @@ import aiohttp
 logger = logging.getLogger(__name__)
 
 _DEFAULT_WINDOW = 4096  # of versions that do not report it
-_ANSWER = aiohttp.ClientTimeout(total=3)
-_LOADING = aiohttp.ClientTimeout(total=600, sock_connect=3)
+_LIST_TIMEOUT = aiohttp.ClientTimeout(total=3)
+_LOAD_TIMEOUT = aiohttp.ClientTimeout(total=600, sock_connect=3)
 # The server may be restarted with another window.
 _FRESH_SECONDS = 300
 
 
 def may_be_ollama(base_url: str | None) -> bool:
-    """Whether an address is worth asking: Ollama itself serves plain HTTP, under /v1."""
+    """Whether a URL could be an Ollama server's, which serves plain HTTP, under /v1."""
     url = urlsplit(base_url or "")
     return url.scheme == "http" and url.path.rstrip("/") == "/v1"
 
 
 class OllamaWindow:
+    """Caches the size of the context window that an Ollama server gives one model."""
+
     def __init__(self, base_url: str, model: str, headers: dict[str, str]) -> None:
         self._root = base_url.rstrip("/").removesuffix("/v1")
         self._model = model
@@ -40,7 +42,7 @@ class OllamaWindow:
         return time.monotonic() < self._fresh_until
 
     async def refresh(self) -> None:
-        """May take as long as the model takes to load. Many runs can wait for the one answer."""
+        """Asks the server, which may first have to load the model. Many runs can share the one answer."""
         if self._asking is None or self._asking.done():
             self._asking = asyncio.create_task(self._ask())
         await asyncio.shield(self._asking)
@@ -55,7 +57,7 @@ class OllamaWindow:
                 is_ollama = True
                 # With no prompt, this loads the model just as a chat would.
                 load = {"model": self._model, "stream": False}
-                async with http.post(f"{self._root}/api/generate", json=load, timeout=_LOADING):
+                async with http.post(f"{self._root}/api/generate", json=load, timeout=_LOAD_TIMEOUT):
                     loaded = await self._loaded(http)
             self.size = loaded.get(self._model.lower()) or loaded.get(f"{self._model.lower()}:latest")
         except (aiohttp.ClientError, TimeoutError, ValueError, LookupError, TypeError) as error:
@@ -65,6 +67,6 @@ class OllamaWindow:
         self._fresh_until = time.monotonic() + _FRESH_SECONDS
 
     async def _loaded(self, http: aiohttp.ClientSession) -> dict[str, int]:
-        async with http.get(f"{self._root}/api/ps", timeout=_ANSWER) as response:
+        async with http.get(f"{self._root}/api/ps", timeout=_LIST_TIMEOUT) as response:
             models = (await response.json())["models"]
         return {str(m["name"]).lower(): int(m.get("context_length") or _DEFAULT_WINDOW) for m in models}

@@ -1,4 +1,7 @@
-"""The model class for OpenAI-compatible endpoints."""
+"""The model class for OpenAI-compatible endpoints.
+
+This is the one module that overrides langchain-openai's internals, and may use a library's private names.
+"""
 
 from collections.abc import AsyncIterator
 from typing import Any, Literal, Self
@@ -10,13 +13,19 @@ from langchain_core.outputs import ChatGenerationChunk, ChatResult
 from langchain_openai import ChatOpenAI
 from pydantic import Field, model_validator
 
-from sika.models.deltas import KEPT, THINK_TAGS, DeltaMerger
-from sika.models.merged_stream import MergingCompletions, Pacer
-from sika.models.tags import CLOSE, OPEN
+from sika.models.deltas import ADDITIONAL_KWARGS, THINK_TAGS, DeltaMerger
+from sika.models.merged_stream import ChunkThrottle, MergingCompletions
+from sika.models.tags import THINK_CLOSE, THINK_OPEN
 from sika.storage.records import Json
 
-_WORTH_HIDING = 100  # characters
+_LONG_TEXT_CHARS = 100
 _NO_SUCH_ROUTE = (404, 405, 501)
+_CHAT_COMPLETIONS_ONLY = {
+    "use_responses_api": False,
+    "may_lack_responses_api": False,
+    "store": None,
+    "include": None,
+}
 
 
 class MergedChatOpenAI(ChatOpenAI):
@@ -26,7 +35,7 @@ class MergedChatOpenAI(ChatOpenAI):
     which model made it and the form in which it came.
     """
 
-    pacer: Pacer = Field(default_factory=Pacer, exclude=True, repr=False)
+    chunk_throttle: ChunkThrottle = Field(default_factory=ChunkThrottle, exclude=True, repr=False)
     stream_usage: bool | None = True
     output_limit_field: Literal["max_completion_tokens", "max_tokens"] = "max_completion_tokens"
     # Whether calls that the server left in the text, between tags, count as calls.
@@ -41,7 +50,7 @@ class MergedChatOpenAI(ChatOpenAI):
     def _merge_streams(self) -> Self:
         if self.root_async_client:
             self.async_client = MergingCompletions(
-                self.root_async_client, self.pacer, reads_call_tags=self.tool_call_tags
+                self.root_async_client, self.chunk_throttle, reads_call_tags=self.tool_call_tags
             )
         return self
 
@@ -57,20 +66,14 @@ class MergedChatOpenAI(ChatOpenAI):
     async def _or_chat_completions(
         self, stream: AsyncIterator[ChatGenerationChunk], args: tuple[Any, ...], kwargs: Json
     ) -> AsyncIterator[ChatGenerationChunk]:
-        """A gateway may serve OpenAI's models through Chat Completions alone."""
+        """Falls back to Chat Completions, since a gateway may serve OpenAI's models through that alone."""
         try:
             async for chunk in stream:
                 yield chunk
         except openai.APIStatusError as error:
             if error.status_code not in _NO_SUCH_ROUTE or error.code == "model_not_found":
                 raise
-            plain = {
-                "use_responses_api": False,
-                "may_lack_responses_api": False,
-                "store": None,
-                "include": None,
-            }
-            async for chunk in self.model_copy(update=plain)._astream(*args, **kwargs):
+            async for chunk in self.model_copy(update=_CHAT_COMPLETIONS_ONLY)._astream(*args, **kwargs):
                 yield chunk
 
     def _convert_chunk_to_generation_chunk(
@@ -79,14 +82,14 @@ class MergedChatOpenAI(ChatOpenAI):
         generation = super()._convert_chunk_to_generation_chunk(
             chunk, default_chunk_class, base_generation_info
         )
-        if generation and chunk.get(KEPT):
-            self._keep(generation.message, chunk[KEPT])
+        if generation and chunk.get(ADDITIONAL_KWARGS):
+            self._keep(generation.message, chunk[ADDITIONAL_KWARGS])
         return generation
 
     def _create_chat_result(
         self, response: Json | openai.BaseModel, generation_info: Json | None = None
     ) -> ChatResult:
-        """A reply that was not streamed goes through the same merger, as if it were one event."""
+        """Passes a reply that was not streamed through the same merger, as if it were one event."""
         given = response if isinstance(response, dict) else response.model_dump(warnings=False)
         if not given.get("choices") or given["choices"][0]["message"].get("parsed"):
             return super()._create_chat_result(response, generation_info)
@@ -98,7 +101,7 @@ class MergedChatOpenAI(ChatOpenAI):
         whole = given | {"choices": choices, "usage": events[0].get("usage")}
         result = super()._create_chat_result(whole, generation_info)
         for generation, event in zip(result.generations, events, strict=True):
-            self._keep(generation.message, event[KEPT])
+            self._keep(generation.message, event[ADDITIONAL_KWARGS])
         return result
 
     def _get_request_payload(
@@ -138,9 +141,8 @@ class MergedChatOpenAI(ChatOpenAI):
 def _merged(response: Json, choice: Json) -> Json:
     calls = [call | {"index": index} for index, call in enumerate(choice["message"].get("tool_calls") or ())]
     merger = DeltaMerger()
-    merger.add(
-        {"usage": response.get("usage"), "choices": [{"delta": choice["message"] | {"tool_calls": calls}}]}
-    )
+    delta = choice["message"] | {"tool_calls": calls}
+    merger.add({"usage": response.get("usage"), "choices": [{"delta": delta}]})
     return merger.take(last=True) or {}
 
 
@@ -149,13 +151,16 @@ def _add_reasoning(replay: Json, reasoning: str, sent: Json) -> None:
         sent["reasoning_details"] = details
     elif (field := replay.get("reasoning_field")) == THINK_TAGS:
         if not isinstance(sent["content"], list):
-            sent["content"] = f"{OPEN}{reasoning}{CLOSE}\n\n{sent['content'] or ''}"
+            sent["content"] = f"{THINK_OPEN}{reasoning}{THINK_CLOSE}\n\n{sent['content'] or ''}"
     elif field in ("reasoning_content", "reasoning") and (reasoning or sent.get("tool_calls")):
         sent[field] = reasoning or " "
 
 
 def _without_text(message: BaseMessage) -> BaseMessage:
-    """The base class looks for audio in each character of a reply, which is most of a long thread's cost."""
-    if message.type == "ai" and isinstance(message.content, str) and len(message.content) > _WORTH_HIDING:
+    """Empties a long reply, for the caller to restore.
+
+    The base class looks for audio in each character of a reply, which is most of a long thread's cost.
+    """
+    if message.type == "ai" and isinstance(message.content, str) and len(message.content) > _LONG_TEXT_CHARS:
         return message.model_copy(update={"content": ""})
     return message

@@ -30,7 +30,7 @@ class History:
         *,
         afresh: bool = False,
     ) -> None:
-        """With `afresh`, no state is sent, now or later: for when the provider has refused it."""
+        """Strips invalid state. `afresh` strips all of it for good, for when the provider has refused it."""
         self._model = model_name(chat)
         address = getattr(chat, "openai_api_base", None) or getattr(chat, "anthropic_api_url", None)
         target = [type(chat).__name__, self._model, address, getattr(chat, "use_responses_api", None)]
@@ -42,31 +42,32 @@ class History:
         self.has_state = False
         for message in messages:
             if _holds_state(message):
-                is_valid = (
-                    STAMP in message.response_metadata and message.response_metadata[STAMP] == self._stamp()
-                )
+                metadata = message.response_metadata
+                is_valid = STAMP in metadata and metadata[STAMP] == self._stamp()
                 self.has_state |= is_valid
                 self._unsummed.append(is_valid)
-                message = message if is_valid else self._portable(message)
+                message = message if is_valid else self._without_state(message)
             self._unsummed.append(message)
             self.messages.append(message)
 
     def stamped(self, reply: AIMessage) -> AIMessage:
+        """Returns the reply with this request's checksum, if it holds state."""
         if not _holds_state(reply):
             return reply
-        return reply.model_copy(
-            update={"response_metadata": reply.response_metadata | {STAMP: self._stamp()}}
-        )
+        metadata = reply.response_metadata | {STAMP: self._stamp()}
+        return reply.model_copy(update={"response_metadata": metadata})
 
     def _stamp(self) -> str:
         for part in self._unsummed:
-            data = orjson.dumps(part, default=_summed, option=orjson.OPT_SORT_KEYS | orjson.OPT_NON_STR_KEYS)
+            data = orjson.dumps(
+                part, default=_checksum_input, option=orjson.OPT_SORT_KEYS | orjson.OPT_NON_STR_KEYS
+            )
             self._checksum = zlib.crc32(data, self._checksum)
         self._unsummed.clear()
         return f"{self._generation}:{self._checksum:08x}"
 
-    def _portable(self, reply: BaseMessage) -> BaseMessage:
-        """Reasoning in plain text is bound to nothing, so the model that wrote it keeps it."""
+    def _without_state(self, reply: BaseMessage) -> BaseMessage:
+        """Strips a reply's state. Plain reasoning is bound to nothing, so its own model keeps it."""
         kept, replay = {}, reply.additional_kwargs.get("replay")
         if isinstance(replay, dict) and replay.get("model") == self._model:
             kept = {
@@ -85,14 +86,14 @@ def _holds_state(message: BaseMessage) -> bool:
 
 
 def _generation(messages: Sequence[BaseMessage]) -> int:
-    """How often the provider has refused state that was stamped as valid."""
+    """Returns how often the provider has refused state that was stamped as valid."""
     stamp = next((m.response_metadata[STAMP] for m in reversed(messages) if STAMP in m.response_metadata), "")
     number = str(stamp).partition(":")[0]
     return int(number) if number.isdecimal() and len(number) < 9 else 0
 
 
-def _summed(part: Any) -> Any:
-    """What counts of a message or a tool."""
+def _checksum_input(part: Any) -> Any:
+    """Returns the parts of a message or a tool that count towards the checksum."""
     if isinstance(part, BaseMessage):
         return [part.type, part.content, part.__dict__.get("tool_calls"), part.__dict__.get("tool_call_id")]
     return str(getattr(part, "name", None) or type(part).__name__)

@@ -18,12 +18,10 @@ from sika.models import tool_schemas
 from sika.storage.records import Json
 
 
-def _nothing(chat: BaseChatModel) -> Json:
-    return {}
-
-
 @dataclass(frozen=True, eq=False)
 class Provider:
+    """How to recognise one provider's models, and what it demands of a request."""
+
     name: str
 
     # How its models are recognised: by the package of their class, their address, or their name.
@@ -34,9 +32,9 @@ class Provider:
     # Arguments for the model's class. The config wins, and a class that lacks one is not given it.
     arguments: Mapping[str, Any] = field(default_factory=dict)
     # The fields to change in a built model, whose settings the provider would refuse as they are.
-    corrections: Callable[[BaseChatModel], Json] = _nothing
+    corrections: Callable[[BaseChatModel], Json] = lambda chat: {}
     # The arguments that make a call use the provider's prompt cache, where that is not automatic.
-    caching: Callable[[BaseChatModel], Json] = _nothing
+    caching: Callable[[BaseChatModel], Json] = lambda chat: {}
     # Rewrites a tool's parameters, or raises UnusableSchemaError.
     tool_schema: Callable[[Json], Json] = lambda schema: schema
     max_tools: int | None = None
@@ -57,10 +55,8 @@ def _version(pattern: str, chat: BaseChatModel) -> tuple[int, int]:
 
 def _openai_corrections(chat: BaseChatModel) -> Json:
     """Moves a model that reasons to the Responses API, since Chat Completions refuses it tools."""
-    version, effort = (
-        _version(r"gpt-(\d)(?:\.(\d+))?(?!.*chat)", chat),
-        getattr(chat, "reasoning_effort", None),
-    )
+    version = _version(r"gpt-(\d)(?:\.(\d+))?(?!.*chat)", chat)
+    effort = getattr(chat, "reasoning_effort", None)
     reasons = effort != "none" and version >= ((5, 4) if effort else (5, 5))
     changes: Json = {"temperature": None, "top_p": None} if reasons else {}
     if reasons and getattr(chat, "use_responses_api", False) is None:
@@ -73,7 +69,7 @@ def _openai_corrections(chat: BaseChatModel) -> Json:
 
 
 def _anthropic_corrections(chat: BaseChatModel) -> Json:
-    """Newer models choose for themselves how long to think, and the newest cannot be told not to."""
+    """Adapts `thinking`: newer models choose how long to think, and the newest cannot be told not to."""
     version = _version(r"claude-[a-z]+-(\d)(?:-(\d)\b)?", chat)
     always_thinks = version >= (5, 5) or model_name(chat).startswith(("claude-fable", "claude-mythos"))
     thinking = (getattr(chat, "thinking", None) or {}).get("type")
@@ -85,13 +81,13 @@ def _anthropic_corrections(chat: BaseChatModel) -> Json:
 
 
 def _anthropic_caching(chat: BaseChatModel) -> Json:
-    """Other services speak Anthropic's protocol too, and may not know this field."""
+    """Asks for caching, of Claude alone: other services speak this protocol, and may not know the field."""
     is_set = "cache_control" in getattr(chat, "model_kwargs", {})
     return {"cache_control": {"type": "ephemeral"}} if "claude" in model_name(chat) and not is_set else {}
 
 
 def _gemini_corrections(chat: BaseChatModel) -> Json:
-    """Google's own client counts the first try among its retries."""
+    """Adapts Google's own client, which counts the first try among its retries."""
     if not type(chat).__module__.startswith("langchain_google_genai"):
         return {}
     return {"max_retries": max(1, getattr(chat, "max_retries", 1)), "require_finish_signal": True}
@@ -125,7 +121,7 @@ PROVIDERS = (
         arguments={"require_finish_signal": True},
         corrections=_anthropic_corrections,
         caching=_anthropic_caching,
-        tool_schema=tool_schemas.with_plain_names,
+        tool_schema=tool_schemas.require_plain_names,
         call_id=re.compile(r"[\w-]+", re.ASCII),
     ),
     Provider(
@@ -167,7 +163,7 @@ def base_url_of(model: ModelSettings) -> str | None:
 
 
 def provider_of(model: ModelSettings) -> Provider:
-    """The one that the config names, or else the first that the class, the address or the name points to."""
+    """Returns the provider that the config names, or else the first that fits class, address or name."""
     if model.served_by:
         if named := next((provider for provider in PROVIDERS if provider.name == model.served_by), None):
             return named

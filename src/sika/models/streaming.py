@@ -8,14 +8,9 @@ from typing import Any
 
 import orjson
 from langchain_core.exceptions import ContextOverflowError
-from langchain_core.messages import (
-    AIMessage,
-    AIMessageChunk,
-    BaseMessage,
-    InvalidToolCall,
-    message_chunk_to_message,
-)
+from langchain_core.messages import AIMessage, AIMessageChunk, BaseMessage, message_chunk_to_message
 from langchain_core.messages.ai import add_ai_message_chunks
+from langchain_core.messages.tool import invalid_tool_call, tool_call
 from langchain_core.runnables import Runnable, RunnableConfig
 from langgraph.errors import GraphBubbleUp
 
@@ -38,15 +33,18 @@ async def stream_reply(
     config: RunnableConfig | None = None,
     on_wait: Callable[[float], None] = lambda seconds: None,
 ) -> AIMessage:
-    """Raises ModelCallError. `bound` is the chat model with its tools, and `on_wait` hears of long pauses."""
+    """Streams one call and returns the whole reply. Raises ModelCallError.
+
+    `bound` is the chat model with its tools. `on_wait` is told the seconds of each long pause.
+    """
     chunks: list[Any] = []
     try:
         if model.provider.cuts_long_prompts:
             _require_room(model, messages, getattr(bound, "kwargs", {}).get("tools", ()))
-        async with watchdog(model.patience, on_wait) as heard:
+        async with watchdog(model.chunk_timeout, on_wait) as on_progress:
             async for chunk in (bound or model.chat).astream(messages, config):
                 chunks.append(chunk)
-                heard()
+                on_progress()
     except (GraphBubbleUp, LimitError):
         raise
     except Exception as error:
@@ -64,17 +62,17 @@ def _require_room(model: Model, messages: Sequence[BaseMessage], tools: Sequence
 
 @asynccontextmanager
 async def watchdog(
-    patience: float | None, on_wait: Callable[[float], None]
+    seconds: float | None, on_wait: Callable[[float], None]
 ) -> AsyncIterator[Callable[[], None]]:
-    """Gives a function to call at each sign of progress, and raises TimeoutError if they stop.
+    """Yields a function to call at each sign of progress, and raises TimeoutError after `seconds` of none.
 
     One timer looks at the clock now and then, which is cheaper than a new deadline for each chunk.
     """
     loop = asyncio.get_running_loop()
     timer: asyncio.TimerHandle
-    limit, last = patience or float("inf"), loop.time()
+    limit, last = seconds or float("inf"), loop.time()
 
-    def heard() -> None:
+    def on_progress() -> None:
         nonlocal last
         last = loop.time()
 
@@ -90,7 +88,7 @@ async def watchdog(
     async with asyncio.timeout(None) as deadline:
         timer = loop.call_later(min(_NOTICE_SECONDS, limit), check)
         try:
-            yield heard
+            yield on_progress
         finally:
             timer.cancel()
 
@@ -102,35 +100,31 @@ def _assemble(chunks: Sequence[AIMessage]) -> AIMessage:
     whole = add_ai_message_chunks(first, *(chunk for chunk in rest if isinstance(chunk, AIMessageChunk)))
     reply = message_chunk_to_message(whole)
     assert isinstance(reply, AIMessage)
-    reply.content, reply.additional_kwargs = _mend(reply.content), _mend(reply.additional_kwargs)
+    reply.content = _mend_strings(reply.content)
+    reply.additional_kwargs = _mend_strings(reply.additional_kwargs)
     if not whole.tool_call_chunks:
         return reply
     # LangChain closes arguments that were cut off, which would turn `rm -r /a/b` into `rm -r /a`.
     reply.tool_calls, reply.invalid_tool_calls = [], []
-    for raw in _mend(whole.tool_call_chunks):
-        if isinstance(arguments := _parse(raw["args"]), dict):
-            reply.tool_calls.append(
-                {"name": raw["name"] or "", "args": arguments, "id": raw["id"], "type": "tool_call"}
-            )
+    for raw in _mend_strings(whole.tool_call_chunks):
+        if isinstance(arguments := _parse_arguments(raw["args"]), dict):
+            reply.tool_calls.append(tool_call(name=raw["name"] or "", args=arguments, id=raw["id"]))
         else:
-            reply.invalid_tool_calls.append(
-                InvalidToolCall(
-                    name=raw["name"], args=raw["args"], id=raw["id"], error=None, type="invalid_tool_call"
-                )
-            )
+            invalid = invalid_tool_call(name=raw["name"], args=raw["args"], id=raw["id"])
+            reply.invalid_tool_calls.append(invalid)
     return reply
 
 
-def _mend(value: Any) -> Any:
+def _mend_strings(value: Any) -> Any:
     """Joins the characters that were split between two chunks, in every text inside `value`."""
     if isinstance(value, list):
-        return [*map(_mend, value)]
+        return [*map(_mend_strings, value)]
     if isinstance(value, dict):
-        return {key: _mend(item) for key, item in value.items()}
+        return {key: _mend_strings(item) for key, item in value.items()}
     return mended(value) if isinstance(value, str) else value
 
 
-def _parse(arguments: str | None) -> object:
+def _parse_arguments(arguments: str | None) -> object:
     try:
         # Not strict, because models put raw line breaks into strings.
         parsed = json.loads((arguments or "").strip() or "{}", strict=False)

@@ -1,12 +1,12 @@
-"""Text that arrives in pieces. JSON lets a character be split between two, as `\\ud83d` and `\\ude00`."""
+"""Repairs streamed text. JSON lets a character be split between two pieces, as `\\ud83d` and `\\ude00`."""
 
 
 def mended(text: str) -> str:
-    """Joins the halves of such characters, and replaces a half that stands alone, which cannot be stored."""
+    """Joins surrogate pairs, and replaces a surrogate that stands alone, which cannot be stored."""
     return text if text.isascii() else text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
 
 
-class PieceJoiner:
+class TextBuffer:
     """Gathers pieces, and hands out whole characters only."""
 
     def __init__(self) -> None:
@@ -14,6 +14,7 @@ class PieceJoiner:
         self.add = self._pieces.append
 
     def take(self, *, last: bool = False) -> str:
+        """Returns and clears the text. Half a character at its end is kept back, unless this is `last`."""
         text = "".join(self._pieces)
         self._pieces.clear()
         if not last and "\ud800" <= text[-1:] <= "\udbff":

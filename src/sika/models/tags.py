@@ -1,8 +1,7 @@
-"""Some models put their reasoning at the start of the answer, between think tags.
+"""Separates reasoning and tool calls from the text of a reply, where a server has left them in tags.
 
-Finds the tool calls that a server has left in the text of a reply.
-
-Many open models write a call as JSON between `<tool_call>` tags, and count on the server to parse it.
+Some models begin their answer with reasoning between `<think>` tags. Many open models write a call as JSON
+between `<tool_call>` tags, and count on the server to parse it.
 """
 
 import json
@@ -11,11 +10,13 @@ from typing import Literal
 
 from sika.storage.records import Json
 
-OPEN, CLOSE = "<think>", "</think>"
+THINK_OPEN, THINK_CLOSE = "<think>", "</think>"
+_CALL_OPEN, _CALL_CLOSE, _FENCE = "<tool_call>", "</tool_call>", "```"
+_CALL_NAME = re.compile(r'\s*\{\s*"name"\s*:\s*"([^"]*)"')
 
 
 class ThinkTagSplitter:
-    """Separates the two as text arrives, wherever the pieces happen to be cut."""
+    """Separates reasoning from the answer as text arrives, wherever the pieces happen to be cut."""
 
     def __init__(self) -> None:
         self._stage: Literal["start", "thinking", "after", "answer"] = "start"
@@ -26,29 +27,28 @@ class ThinkTagSplitter:
         text, self._held, reasoning = self._held + text, "", ""
         if self._stage == "start":
             opening = text.lstrip()
-            if opening.startswith(OPEN):
-                self._stage, text = "thinking", opening.removeprefix(OPEN)
-            elif OPEN.startswith(opening) and not last:
+            if opening.startswith(THINK_OPEN):
+                self._stage, text = "thinking", opening.removeprefix(THINK_OPEN)
+            elif THINK_OPEN.startswith(opening) and not last:
                 self._held, text = text, ""
             else:
                 self._stage = "answer"
         if self._stage == "thinking":
-            reasoning, closed, text = text.partition(CLOSE)
+            reasoning, closed, text = text.partition(THINK_CLOSE)
             if closed:
                 self._stage = "after"
-            elif not last and (cut := reasoning.rfind("<")) >= 0 and CLOSE.startswith(reasoning[cut:]):
+            elif not last and (cut := reasoning.rfind("<")) >= 0 and THINK_CLOSE.startswith(reasoning[cut:]):
                 reasoning, self._held = reasoning[:cut], reasoning[cut:]
         if self._stage == "after" and (text := text.lstrip()):
             self._stage = "answer"
         return reasoning, text
 
 
-_OPEN, _CLOSE, _FENCE = "<tool_call>", "</tool_call>", "```"
-_NAME = re.compile(r'\s*\{\s*"name"\s*:\s*"([^"]*)"')
-
-
 class CallTagSplitter:
-    """Takes calls only from the end of a reply, at a line's start and outside code. Others are quotes."""
+    """Separates tool calls from the text of a reply, as it arrives.
+
+    It takes them only from the end of a reply, at a line's start and outside code. Others are quotes.
+    """
 
     def __init__(self) -> None:
         self._held: list[str] = []
@@ -62,14 +62,15 @@ class CallTagSplitter:
         if not last:
             return shown, []
         rest = "".join(self._held)
-        calls = _calls(rest) if self._is_in_call else []
+        calls = _parse_calls(rest) if self._is_in_call else []
         return (shown, calls) if calls else (shown + rest, [])
 
     def _up_to_call(self) -> str:
         text, position = "".join(self._held), 0
         for line in text.splitlines(keepends=True):
-            if not (self._line or self._is_in_code) and (line.startswith(_OPEN) or _OPEN.startswith(line)):
-                self._is_in_call = line.startswith(_OPEN)
+            may_be_call = line.startswith(_CALL_OPEN) or _CALL_OPEN.startswith(line)
+            if may_be_call and not (self._line or self._is_in_code):
+                self._is_in_call = line.startswith(_CALL_OPEN)
                 break
             position += len(line)
             self._line = (self._line + line)[:16]
@@ -80,25 +81,25 @@ class CallTagSplitter:
         return text[:position]
 
 
-def _calls(text: str) -> list[Json]:
-    """None at all, unless the text is nothing but calls."""
+def _parse_calls(text: str) -> list[Json]:
+    """Returns the calls in the text, or none at all if it holds anything else."""
     calls: list[Json] = []
     rest = text
     while rest := rest.strip():
-        body, _, after = rest.removeprefix(_OPEN).partition(_CLOSE)
-        if not (rest.startswith(_OPEN) and (function := _function(body))):
+        body, _, after = rest.removeprefix(_CALL_OPEN).partition(_CALL_CLOSE)
+        if not (rest.startswith(_CALL_OPEN) and (function := _parse_function(body))):
             return []
         calls.append({"index": len(calls), "function": function})
         rest = after
     return calls
 
 
-def _function(body: str) -> Json | None:
+def _parse_function(body: str) -> Json | None:
     try:
         call = json.loads(body, strict=False)
     except (ValueError, RecursionError):
         # Broken arguments are passed on, so that the model is told of them.
-        return {"name": named[1], "arguments": body.strip()} if (named := _NAME.match(body)) else None
+        return {"name": named[1], "arguments": body.strip()} if (named := _CALL_NAME.match(body)) else None
     if not (isinstance(call, dict) and isinstance(call.get("name"), str)):
         return None
     return {"name": call["name"], "arguments": call.get("arguments", call.get("parameters", {}))}

@@ -12,18 +12,19 @@ _DIGITS = string.digits.encode()
 
 
 def by_characters(text: str) -> int:
-    # Bytes, because a Chinese character is about a token where a Latin one is a quarter.
+    """Counts a token for four bytes, since a Chinese character is about one and a Latin one a quarter."""
     return (len(text) if text.isascii() else len(text.encode(errors="replace"))) // 4
 
 
 def at_most(text: str) -> int:
-    """A high estimate. Many open models spend a token on each digit, and on what stands between numbers."""
+    """Estimates high. Many open models spend a token on each digit, and on what stands between numbers."""
     data = text.encode(errors="replace")
     digits = len(data) - len(data.translate(None, _DIGITS))
     return min(len(data), len(data) * 2 // 7 + digits)
 
 
 def of_message(message: BaseMessage, count: Callable[[str], int] = by_characters) -> int:
+    """Estimates a message's tokens, with its images and tool calls. `count` measures text."""
     content, size = message.content, _PER_MESSAGE
     if isinstance(content, list):
         blocks = [block for block in content if isinstance(block, dict)]
@@ -41,12 +42,9 @@ def of_request(
 
 
 def of_reasoning(reply: BaseMessage) -> int:
-    """Only what the provider showed of it."""
-    blocks = (
-        [block for block in reply.content if isinstance(block, dict)]
-        if isinstance(reply.content, list)
-        else []
-    )
+    """Estimates the tokens of a reply's reasoning, as far as the provider showed it."""
+    content = reply.content if isinstance(reply.content, list) else []
+    blocks = [block for block in content if isinstance(block, dict)]
     texts = [reply.additional_kwargs.get("reasoning_content"), *(block.get("thinking") for block in blocks)]
     return sum(by_characters(text) for text in texts if isinstance(text, str))
 

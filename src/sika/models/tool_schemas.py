@@ -32,11 +32,11 @@ _PLAIN_NAME = re.compile(r"[A-Za-z0-9_.-]{1,64}")
 
 
 class UnusableSchemaError(SikaError):
-    pass
+    """A tool's schema cannot be rewritten into one that the provider accepts."""
 
 
 def simplified(schema: Json) -> Json:
-    """An object with named properties, with no references, and with `items` in every array."""
+    """Rewrites a schema as an object with named properties, no references, and `items` in every array."""
     root = _without_null(_Simplifier(schema).rewrite(schema, (), 0))
     root = _merged(root, root.pop("anyOf", []), all_apply=False)
     if root.get("type", "object") != "object":
@@ -50,8 +50,8 @@ def simplified(schema: Json) -> Json:
     return result
 
 
-def with_plain_names(schema: Json) -> Json:
-    """For a provider that restricts the names of parameters. They are the tool's, so they cannot change."""
+def require_plain_names(schema: Json) -> Json:
+    """Refuses parameter names that a strict provider would. They are the tool's, so they cannot change."""
     for name in schema["properties"]:
         if not _PLAIN_NAME.fullmatch(name):
             raise UnusableSchemaError(f"the parameter name {name[:80]!r} is not {_PLAIN_NAME.pattern}")
@@ -59,13 +59,12 @@ def with_plain_names(schema: Json) -> Json:
 
 
 def as_openapi(schema: Json) -> Json:
-    """For a provider that knows few keywords, and lists of choices only among strings."""
+    """Rewrites a schema for a provider that knows few keywords, and takes `enum` only for strings."""
     plain = _without_null(schema)
     kept = {key: plain[key] for key in _OPENAPI_KEYWORDS if key in plain}
     kept |= {"nullable": True} if plain != schema else {}
-    if "enum" in kept and not (
-        kept.get("type") == "string" and all(isinstance(v, str) for v in kept["enum"])
-    ):
+    is_string = kept.get("type") == "string"
+    if "enum" in kept and not (is_string and all(isinstance(v, str) for v in kept["enum"])):
         choices = ", ".join(map(str, kept.pop("enum")))
         kept["description"] = f"{kept.get('description', '')} One of: {choices}.".strip()
     return _with_children(kept, as_openapi)
@@ -89,7 +88,7 @@ class _Simplifier:
         self._parts = 0
 
     def rewrite(self, given: Any, references: tuple[str, ...], depth: int) -> Json:
-        """`references` are those that were followed on the way here."""
+        """Returns one part, simplified. `references` are those that were followed on the way here."""
         self._parts += 1
         if depth > _MAX_DEPTH or self._parts > _MAX_PARTS:
             raise UnusableSchemaError(f"its schema has over {_MAX_DEPTH} levels or {_MAX_PARTS} parts")
@@ -108,13 +107,10 @@ class _Simplifier:
 
         types = _types(given)
         if len(types) > 1:
-            shared = {
-                key: value for key, value in _keywords(given).items() if key in ("description", "default")
-            }
+            shared = {k: v for k, v in _keywords(given).items() if k in ("description", "default")}
             rest = {key: value for key, value in given.items() if key not in shared}
-            return shared | {
-                "anyOf": [rewrite(_NULL if one == "null" else rest | {"type": one}) for one in types]
-            }
+            choices = [rewrite(_NULL if one == "null" else rest | {"type": one}) for one in types]
+            return shared | {"anyOf": choices}
         schema: Json = {"type": types[0]} if types else {}
         schema |= _keywords(given)
         if schema.get("type") == "object":
@@ -157,9 +153,8 @@ def _types(given: Json) -> list[str]:
     named = given.get("type", implied)
     types = named if isinstance(named, list) else [named]
     if unknown := [one for one in types if one not in _TYPES]:
-        raise UnusableSchemaError(
-            f"its schema has the type {str(unknown[0])[:80]!r}, which JSON Schema lacks"
-        )
+        name = str(unknown[0])[:80]
+        raise UnusableSchemaError(f"its schema has the type {name!r}, which JSON Schema lacks")
     return list(dict.fromkeys(types))
 
 
@@ -191,7 +186,7 @@ def _object_keywords(given: Json, rewrite: Callable[[Any], Json]) -> Json:
 
 
 def _merged(schema: Json, branches: list[Json], *, all_apply: bool) -> Json:
-    """One schema with the properties of every branch. Of alternatives, it requires what they all require."""
+    """Merges the properties of every branch. Of alternatives, it requires what they all require."""
     if not branches:
         return schema
     branches = [
@@ -207,9 +202,8 @@ def _merged(schema: Json, branches: list[Json], *, all_apply: bool) -> Json:
     if not variants:
         return merged
     wanted = [set(branch.get("required", ())) for branch in branches]
-    required = set(schema.get("required", ())) | (
-        set.union(*wanted) if all_apply else set.intersection(*wanted)
-    )
+    required = set.union(*wanted) if all_apply else set.intersection(*wanted)
+    required |= set(schema.get("required", ()))
     merged.pop("required", None)
     merged["type"] = "object"
     merged["properties"] = {
