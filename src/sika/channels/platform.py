@@ -1,4 +1,4 @@
-"""What an adapter gives the conversation flow, and gets from it."""
+"""The interface between the conversation flow and a platform's adapter."""
 
 import logging
 import re
@@ -29,66 +29,73 @@ class UnreachableError(UnavailableError):
 
 
 class CredentialsError(UnreachableError):
-    """The platform does not accept them, so nothing that the bot asks for can work."""
+    """The platform does not accept the bot's credentials, so nothing that the bot asks for can work."""
 
 
 class SlowDownError(UnreachableError):
+    """The platform's rate limit was hit, and it asks for a wait of `retry_after` seconds."""
+
     def __init__(self, seconds: float) -> None:
         super().__init__(f"The platform asks to wait for {seconds:g} s.")
         self.retry_after = seconds
 
 
 # Half a surrogate pair, as from an emoji that an app cut in two, could not be stored.
-Written = Annotated[str, AfterValidator(lambda text: re.sub("[\ud800-\udfff]", "\ufffd", text))]
+_StorableText = Annotated[str, AfterValidator(lambda text: re.sub("[\ud800-\udfff]", "\ufffd", text))]
 
 
 class Attachment(BaseModel):
-    name: Written
+    name: _StorableText
     reference: str  # whatever the adapter needs to download it
     size: int | None = None
 
 
 class Incoming(BaseModel):
+    """A chat message for the bot, in the same form for every platform."""
+
     event_id: str  # the same each time that this message is delivered
     message_id: str
     chat_id: str
     topic_id: str = ""
     is_group: bool
     sender_id: str
-    sender_name: Written = ""
-    text: Written
+    sender_name: _StorableText = ""
+    text: _StorableText
     attachments: list[Attachment] = []
     # It does not address the bot, but lies in a topic that its sender began, perhaps with the bot.
     is_follow_up: bool = False
 
     def address(self, channel: str) -> str:
-        """Each address has a thread of its own."""
+        """Returns the key of the sender's conversation in this chat and topic. Each has its own thread."""
         return "/".join((channel, self.chat_id, self.topic_id, self.sender_id))
 
 
 class Inbox(Protocol):
+    """Where an adapter reports its connection and its messages."""
+
     async def connected(self, bot_name: str) -> None: ...
 
     async def receive(self, message: Incoming) -> None:
-        """Once this returns the message is stored, and can be acknowledged."""
+        """Stores the message. Once this returns, it can be acknowledged."""
 
 
 class Platform(Protocol):
-    """Its calls raise RejectedError or UnreachableError. `to` is the message that is being answered."""
+    """An adapter. Its calls raise RejectedError or UnreachableError. `to` is the message being answered."""
 
     dialect: Dialect
     max_file_bytes: int
 
     def opened(self) -> AbstractAsyncContextManager[object]:
-        """Holds what the calls share. It needs no network."""
+        """Holds the resources that the calls share, for the length of a block. It needs no network."""
 
     async def listen(self, inbox: Inbox) -> None:
         """Passes on the messages that are meant for the bot, until the connection is lost."""
 
-    def gaps(self, to: Incoming, action: Action) -> Gaps: ...
+    def gaps(self, to: Incoming, action: Action) -> Gaps:
+        """Returns the rate limits that this action counts against."""
 
     async def send(self, to: Incoming, text: str, *, plain: bool, part: int) -> str:
-        """Returns the new message's id. `part` tells it from the other messages of this reply."""
+        """Sends a message and returns its id. `part` tells it from the other messages of this reply."""
 
     async def edit(self, to: Incoming, message_id: str, text: str, *, plain: bool) -> None: ...
 
@@ -99,7 +106,7 @@ class Platform(Protocol):
 
 @contextmanager
 def skipping_unreadable(channel: str) -> Iterator[None]:
-    """An event of a shape that we do not know must not hold up those behind it."""
+    """Logs and skips an event of a shape that we do not know, so that it holds up no later one."""
     try:
         yield
     except (LookupError, TypeError, ValueError, AttributeError):

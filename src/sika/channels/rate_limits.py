@@ -17,6 +17,7 @@ _LONGEST_BACKOFF_SECONDS = 60
 
 
 def backoff() -> Iterator[float]:
+    """Yields the seconds to wait between tries, without end: doubling up to a minute, with jitter."""
     seconds = 1
     while True:
         yield seconds * random.uniform(0.75, 1)
@@ -30,11 +31,14 @@ def wait_as_asked(state: RetryCallState) -> float:
 
 
 class RateLimiter:
+    """Spaces calls out, by keeping for each limit the time at which it allows the next."""
+
     def __init__(self) -> None:
-        self._closed_until: dict[str, float] = {}
+        self._blocked_until: dict[str, float] = {}
 
     def wait_for(self, gaps: Gaps) -> float:
-        return max(0, max(self._closed_until.get(limit, 0) for limit in gaps) - time.monotonic())
+        """Returns the seconds until all of these limits allow a call."""
+        return max(0, max(self._blocked_until.get(limit, 0) for limit in gaps) - time.monotonic())
 
     async def call(self, gaps: Gaps, request: Callable[[], Awaitable[T]]) -> T:
         """Makes the request when it is its turn, and again after each wait that the platform asks for."""
@@ -42,17 +46,17 @@ class RateLimiter:
             if seconds := self.wait_for(gaps):
                 await asyncio.sleep(seconds)
                 continue
-            self._close(gaps)
+            self._block(gaps)
             try:
                 return await request()
             except SlowDownError as error:
-                self._close({next(iter(gaps)): error.retry_after})
+                self._block({next(iter(gaps)): error.retry_after})
             finally:
                 # The platform may have counted it at any moment up to now.
-                self._close(gaps)
+                self._block(gaps)
 
-    def _close(self, gaps: Gaps) -> None:
+    def _block(self, gaps: Gaps) -> None:
         now = time.monotonic()
-        self._closed_until = {limit: end for limit, end in self._closed_until.items() if end > now}
+        self._blocked_until = {limit: end for limit, end in self._blocked_until.items() if end > now}
         for limit, seconds in gaps.items():
-            self._closed_until[limit] = max(self._closed_until.get(limit, 0), now + seconds)
+            self._blocked_until[limit] = max(self._blocked_until.get(limit, 0), now + seconds)

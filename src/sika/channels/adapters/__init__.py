@@ -8,7 +8,7 @@ from sika.errors import SetupError, needing_extra
 
 
 def load(name: ChannelName, settings: BotSettings) -> Platform:
-    """Blocks, for seconds the first time."""
+    """Imports the platform's SDK and builds its adapter. Blocks, for seconds the first time."""
     if missing := [f"channels.{name}.{key}" for key, value in settings.credentials.items() if not value]:
         raise SetupError(f"Set {' and '.join(missing)}.")
     with needing_extra(name, f"The {name} channel"):

@@ -45,7 +45,7 @@ def _escape(text: str) -> str:
 
 
 def _fenced(code: str, shortest: int, template: str) -> str:
-    """Entities are not read in code, so there a mention is broken up instead."""
+    """Wraps code in backticks. Entities are not read there, so a mention is broken up instead."""
     fence = "`" * max(shortest, *(len(run) + 1 for run in re.findall("`*", code)))
     return fence + template.format(re.sub(r"<(?=at\b)", f"<{JOINER}", code, flags=re.IGNORECASE)) + fence
 
@@ -89,7 +89,7 @@ class Adapter:
         return {to.chat_id: 1 / 5, action: 60 / 1000}
 
     async def send(self, to: Incoming, text: str, *, plain: bool, part: int) -> str:
-        return await self._post(to, "interactive", _card(text, plain), part)
+        return await self._send_message(to, "interactive", _card(text, plain), part)
 
     async def edit(self, to: Incoming, message_id: str, text: str, *, plain: bool) -> None:
         body = im.PatchMessageRequestBody({"content": _card(text, plain)})
@@ -97,28 +97,21 @@ class Adapter:
         await self._call(self._client.im.v1.message.patch, request)
 
     async def send_file(self, to: Incoming, name: str, content: bytes, *, part: int) -> None:
-        body = (
-            im.CreateFileRequestBody.builder().file_type("stream").file_name(name).file(io.BytesIO(content))
-        )
-        request = im.CreateFileRequest.builder().request_body(body.build())
+        body = im.CreateFileRequestBody.builder().file_type("stream").file_name(name)
+        request = im.CreateFileRequest.builder().request_body(body.file(io.BytesIO(content)).build())
         stored = await self._call(self._client.im.v1.file.create, request)
-        await self._post(to, "file", _dumps({"file_key": stored.data.file_key}), part)
+        await self._send_message(to, "file", _dumps({"file_key": stored.data.file_key}), part)
 
     async def download(self, message: Incoming, attachment: Attachment) -> bytes:
         kind, _, key = attachment.reference.partition(":")
-        request = (
-            im.GetMessageResourceRequest.builder().message_id(message.message_id).file_key(key).type(kind)
-        )
-        response = await self._call(self._client.im.v1.message_resource.get, request)
+        request = im.GetMessageResourceRequest.builder().message_id(message.message_id)
+        response = await self._call(self._client.im.v1.message_resource.get, request.file_key(key).type(kind))
         return bytes(response.raw.content)
 
-    async def _post(self, to: Incoming, kind: str, content: str, part: int) -> str:
+    async def _send_message(self, to: Incoming, kind: str, content: str, part: int) -> str:
         # Feishu drops a second message with the same uuid, so a retry cannot show one twice.
-        fields = {
-            "msg_type": kind,
-            "content": content,
-            "uuid": str(uuid5(NAMESPACE_URL, f"{to.event_id}/{part}")),
-        }
+        uuid = str(uuid5(NAMESPACE_URL, f"{to.event_id}/{part}"))
+        fields = {"msg_type": kind, "content": content, "uuid": uuid}
         messages = self._client.im.v1.message
         if to.is_group:
             request = im.ReplyMessageRequest.builder().message_id(to.message_id)
@@ -162,19 +155,18 @@ class Adapter:
         if message_id:
             with suppress(RejectedError):
                 request = im.GetMessageRequest.builder().message_id(message_id)
-                return str(
-                    (await self._call(self._client.im.v1.message.get, request)).data.items[0].sender.id
-                )
+                response = await self._call(self._client.im.v1.message.get, request)
+                return str(response.data.items[0].sender.id)
         return None
 
     def _new_client(self) -> Any:
-        """With no token in its cache, which would hide that the secret has changed."""
+        """Builds a client with no cached token, which would hide that the secret has changed."""
         app_id, secret = self._settings.credentials.values()
         builder = lark.Client.builder().app_id(app_id).app_secret(secret).domain(self._settings.domain)
         return builder.timeout(_TIMEOUT_SECONDS).cache(LocalCache()).build()
 
     async def _call(self, method: Callable[[Any], Any], request: Any) -> Any:
-        """In a thread, since even the SDK's async calls block while they fetch a token."""
+        """Makes a request in an OS thread, since even the SDK's async calls block to fetch a token."""
         try:
             response = await asyncio.to_thread(method, request.build())
         except ObtainAccessTokenException as error:
@@ -190,16 +182,16 @@ class Adapter:
             raise SlowDownError(float(headers.get("x-ogw-ratelimit-reset", 1)))
         if response.code in _STALE_TOKEN:
             self._client = await asyncio.to_thread(self._new_client)
-        may_pass = response.code in _STALE_TOKEN or response.raw.status_code >= 500
-        raise (UnreachableError if may_pass else RejectedError)(f"Feishu: {response.msg} ({response.code})")
+        is_transient = response.code in _STALE_TOKEN or response.raw.status_code >= 500
+        raise (UnreachableError if is_transient else RejectedError)(
+            f"Feishu: {response.msg} ({response.code})"
+        )
 
 
 def _card(text: str, plain: bool) -> str:
-    element = (
-        {"tag": "div", "text": {"tag": "plain_text", "content": text}}
-        if plain
-        else {"tag": "markdown", "content": text}
-    )
+    element: Json = {"tag": "markdown", "content": text}
+    if plain:
+        element = {"tag": "div", "text": {"tag": "plain_text", "content": text}}
     return _dumps({"schema": "2.0", "config": {"update_multi": True}, "body": {"elements": [element]}})
 
 

@@ -27,7 +27,7 @@ class Socket:
         self._ping_seconds = ping_seconds
 
     async def events(self) -> AsyncGenerator[bytes]:
-        """An event is acknowledged when the next is asked for."""
+        """Yields each event's payload. An event is acknowledged when the next is asked for."""
         unfinished: dict[str, dict[int, bytes]] = {}
         while True:
             # Each ping is answered, so a longer silence means that the connection is dead.
@@ -47,6 +47,7 @@ class Socket:
                 await self._socket.send_bytes(frame.SerializeToString())
 
     async def ping(self, service: int) -> None:
+        """Sends a ping at the interval that Feishu asked for, until cancelled."""
         frame = Frame(SeqID=0, LogID=0, service=service, method=FrameType.CONTROL.value)
         frame.headers.add(key=const.HEADER_TYPE, value=MessageType.PING.value)
         while True:
@@ -56,16 +57,15 @@ class Socket:
 
 @asynccontextmanager
 async def connected(settings: FeishuSettings) -> AsyncIterator[Socket]:
+    """Opens the long connection, and pings it for the length of the block."""
+    timeout = aiohttp.ClientTimeout(_TIMEOUT_SECONDS)
     try:
-        async with aiohttp.ClientSession(
-            timeout=aiohttp.ClientTimeout(_TIMEOUT_SECONDS), trust_env=True
-        ) as http:
+        async with aiohttp.ClientSession(timeout=timeout, trust_env=True) as http:
             url, ping_seconds = await _endpoint(http, settings)
             async with http.ws_connect(url) as opened:
                 socket = Socket(opened, ping_seconds)
-                pinging = asyncio.create_task(
-                    socket.ping(int(parse_qs(urlsplit(url).query)[const.SERVICE_ID][0]))
-                )
+                service = int(parse_qs(urlsplit(url).query)[const.SERVICE_ID][0])
+                pinging = asyncio.create_task(socket.ping(service))
                 try:
                     yield socket
                 finally:
@@ -82,9 +82,8 @@ async def connected(settings: FeishuSettings) -> AsyncIterator[Socket]:
 async def _endpoint(http: aiohttp.ClientSession, settings: FeishuSettings) -> tuple[str, float]:
     app_id, secret = settings.credentials.values()
     login = {"AppID": app_id, "AppSecret": secret}
-    async with http.post(
-        settings.domain + const.GEN_ENDPOINT_URI, json=login, raise_for_status=True
-    ) as response:
+    url = settings.domain + const.GEN_ENDPOINT_URI
+    async with http.post(url, json=login, raise_for_status=True) as response:
         answer = await response.json(content_type=None)
     if answer["code"] != const.OK:
         raise UnreachableError(f"Feishu refused the long connection: {answer.get('msg')} ({answer['code']})")

@@ -37,7 +37,7 @@ _TIMEOUT_SECONDS = 30
 _WATCH_SECONDS = 0.5
 _FILE_HOSTS = ("https://files.slack.com", "https://files.slack-gov.com")
 _BAD_TOKEN = ("invalid_auth", "not_authed", "account_inactive", "token_revoked", "token_expired")
-_PASSING = ("internal_error", "fatal_error", "service_unavailable", "request_timeout")
+_TRANSIENT_ERRORS = ("internal_error", "fatal_error", "service_unavailable", "request_timeout")
 # Otherwise Slack turns names in the text into mentions.
 _AS_WRITTEN: Json = {"parse": "none", "link_names": False}
 _REFERENCE = re.compile(r"<([^<>|]*)(?:\|([^<>]*))?>")
@@ -45,7 +45,7 @@ _REFERENCE = re.compile(r"<([^<>|]*)(?:\|([^<>]*))?>")
 _escape = partial(html.escape, quote=False)
 
 
-def _in_block(code: str) -> str:
+def _escape_code_block(code: str) -> str:
     return _escape(re.sub("^`|`$|`(?=``)", f"{JOINER}`{JOINER}", code))
 
 
@@ -60,7 +60,7 @@ class Adapter:
         link=lambda text, url: f"<{_escape(url)}|{text}>",
         quote=lambda text: "> " + text.replace("\n", "\n> "),
         code=lambda text: _escape(text) if "`" in text else f"`{_escape(text)}`",
-        code_block=lambda text, _: f"```\n{_in_block(text)}\n```",
+        code_block=lambda text, _: f"```\n{_escape_code_block(text)}\n```",
     )
 
     def __init__(self, settings: SlackSettings) -> None:
@@ -165,7 +165,7 @@ def _translated(response: Any) -> Exception:
         which = "app" if response.api_url.endswith("apps.connections.open") else "bot"
         return CredentialsError(f"Slack does not accept the {which} token ({code}).")
     needed = f" {response['needed']}" if response.get("needed") else ""
-    return (UnreachableError if code in _PASSING else RejectedError)(f"Slack: {code}{needed}")
+    return (UnreachableError if code in _TRANSIENT_ERRORS else RejectedError)(f"Slack: {code}{needed}")
 
 
 def _incoming(event: Json, bot_id: str) -> Incoming | None:

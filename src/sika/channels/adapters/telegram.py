@@ -99,13 +99,13 @@ class Adapter:
                 parse_mode=None if plain else ParseMode.HTML,
                 link_preview_options=_NO_PREVIEW,
                 message_thread_id=_topic(to),
-                reply_parameters=_quoting(to),
+                reply_parameters=_reply_parameters(to),
             )
         return str(sent.message_id)
 
     async def edit(self, to: Incoming, message_id: str, text: str, *, plain: bool) -> None:
-        try:
-            with self._translating_errors():
+        with self._translating_errors():
+            try:
                 await self._bot.edit_message_text(
                     text,
                     to.chat_id,
@@ -113,9 +113,9 @@ class Adapter:
                     parse_mode=None if plain else ParseMode.HTML,
                     link_preview_options=_NO_PREVIEW,
                 )
-        except RejectedError as refusal:
-            if "is not modified" not in str(refusal):
-                raise
+            except error.BadRequest as refusal:
+                if "is not modified" not in refusal.message:  # Telegram has no code for this.
+                    raise
 
     async def send_file(self, to: Incoming, name: str, content: bytes, *, part: int) -> None:
         with self._translating_errors():
@@ -124,22 +124,21 @@ class Adapter:
                 content,
                 filename=name,
                 message_thread_id=_topic(to),
-                reply_parameters=_quoting(to),
+                reply_parameters=_reply_parameters(to),
             )
 
     async def download(self, message: Incoming, attachment: Attachment) -> bytes:
         # Not through `get_file`, which would read the path from our own disk if there were such a file.
         with self._translating_errors():
-            found = await self._http.post(
-                f"{self._bot.base_url}/getFile?file_id={quote(attachment.reference)}"
-            )
+            file_id = quote(attachment.reference)
+            found = await self._http.post(f"{self._bot.base_url}/getFile?file_id={file_id}")
             if not (isinstance(found, dict) and found.get("file_path")):
                 raise RejectedError("Telegram does not offer the file.")
             return await self._http.retrieve(f"{self._bot.base_file_url}/{quote(found['file_path'])}")
 
     @contextmanager
     def _translating_errors(self) -> Iterator[None]:
-        """Each address holds the token, so no error keeps its cause."""
+        """Turns the SDK's errors into ours. None keeps its cause, since every URL holds the token."""
         try:
             yield
         except error.RetryAfter as slow:
@@ -157,7 +156,7 @@ def _topic(to: Incoming) -> int | None:
     return int(to.topic_id) if to.topic_id else None
 
 
-def _quoting(to: Incoming) -> ReplyParameters | None:
+def _reply_parameters(to: Incoming) -> ReplyParameters | None:
     return ReplyParameters(int(to.message_id), allow_sending_without_reply=True) if to.is_group else None
 
 
@@ -167,7 +166,7 @@ def _incoming(message: Message, me: User) -> Incoming | None:
     if not sender or sender.is_bot or message.sender_chat or not (text or message.effective_attachment):
         return None
     is_group = message.chat.type != ChatType.PRIVATE
-    if is_group and not _addresses(message, me):
+    if is_group and not _is_addressed_to(message, me):
         return None
     return Incoming(
         # Each bot numbers a private chat's messages afresh.
@@ -183,7 +182,7 @@ def _incoming(message: Message, me: User) -> Incoming | None:
     )
 
 
-def _addresses(message: Message, me: User) -> bool:
+def _is_addressed_to(message: Message, me: User) -> bool:
     kinds: list[str] = [MessageEntity.MENTION, MessageEntity.BOT_COMMAND]
     named = (message.parse_entities(kinds) | message.parse_caption_entities(kinds)).values()
     parent = message.reply_to_message
