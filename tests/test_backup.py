@@ -22,7 +22,7 @@ from sika.config.settings import DatabaseSettings
 from sika.errors import SetupError
 from sika.storage import threads, users
 from sika.storage.database import Database
-from sika.storage.home import sole_server
+from sika.storage.home import server_lock
 from sika.storage.sqlite import connect
 
 pytestmark = pytest.mark.sqlite_only
@@ -273,7 +273,7 @@ def test_nothing_is_overwritten(home, archive, tmp_path):
     back_up(home, archive := tmp_path / "with-config.tar.gz", Told())
     (new := tmp_path / "new").mkdir()
     (new / "config.yaml").write_text("log_level: error")
-    with sole_server(new), pytest.raises(SetupError, match="Another Sika server"):
+    with server_lock(new), pytest.raises(SetupError, match="Another Sika server"):
         restored(archive, new)
     assert (restored(archive, new) / "config.yaml").read_text() == "log_level: error"
 

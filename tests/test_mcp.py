@@ -310,5 +310,5 @@ async def test_among_many_tools_the_model_looks_one_up_and_approval_still_holds(
     assert "arguments" in await chat.call(model, "call_tool", name="s_echo", arguments="[1]")
     assert "Call other tools directly" in await chat.call(model, "call_tool", name="ls")
 
-    held_back = model.script(Reply(calls=[("call_tool", {"name": "s_count"})]), "Done.")
-    assert "not a valid tool" in contents(await chat.say(held_back, context={"tool_groups": ["web"]}))[-2]
+    buffered = model.script(Reply(calls=[("call_tool", {"name": "s_count"})]), "Done.")
+    assert "not a valid tool" in contents(await chat.say(buffered, context={"tool_groups": ["web"]}))[-2]

@@ -7,7 +7,7 @@ import pytest
 from support.extensions import extensions_file, no_extensions_left, set_servers  # noqa: F401
 
 from sika.extensions.file import Document
-from sika.extensions.mcp.config import parse_entry
+from sika.extensions.mcp.config import parse_server_config
 
 OFF = {"enabled": False}
 WITH_SECRETS = {
@@ -134,5 +134,5 @@ def test_the_file_reads_the_same_however_it_was_saved(encoding):
     ],
 )
 def test_other_clients_spellings_are_understood(entry, kind):
-    parsed = parse_entry(entry, ())
+    parsed = parse_server_config(entry, ())
     assert (parsed.type, parsed.enabled) == (kind, True)

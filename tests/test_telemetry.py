@@ -78,7 +78,7 @@ def test_any_process_answers_for_all_that_are_alive(tmp_path):
     boards = {name: SharedMetrics(tmp_path, each.registry, name) for name, each in metrics.items()}
     for name, board in boards.items():
         metrics[name].runs.labels("graph", "success").inc()
-        board.post()
+        board.publish()
     os.utime(tmp_path / "metrics" / "dead-3.json", (0, 0))
     (tmp_path / "metrics" / "torn-4.json").write_text('[{"name"')
     metrics["worker-2"].runs.labels("graph", "success").inc()

@@ -30,7 +30,7 @@ async def test_pages_and_their_assets_are_public(server):
 
 
 async def test_without_a_build_the_page_says_what_is_missing(monkeypatch, tmp_path):
-    monkeypatch.setattr(web, "BUILT", tmp_path)
+    monkeypatch.setattr(web_app, "BUILT", tmp_path)
     app = FastAPI()
     app.include_router(web_app.router)
     async with httpx.AsyncClient(transport=httpx.ASGITransport(app), base_url="http://sika") as http:

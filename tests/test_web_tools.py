@@ -8,11 +8,10 @@ from aiohttp.abc import AbstractResolver
 from ddgs import DDGS
 from support import documents
 
-from sika.agent.tools.web_fetch import WebFetch
-from sika.agent.tools.web_search import WebSearch
+from sika.agent.tools.web import WebFetch, WebSearch
 from sika.config.middleware import UploadSettings
 from sika.config.settings import WebFetchSettings, WebSearchSettings
-from sika.net import PrivateAddressError, is_reachable
+from sika.net import PrivateAddressError, is_allowed_address
 from sika.workspace.conversion import Converter
 
 STORY = "The harbour reopened on Monday after three weeks of repairs to the sea wall. " * 5
@@ -141,9 +140,9 @@ def test_which_addresses_count_as_public():
         "2130706433",
     ]
     private += ["::1", "::", "fe80::1", "fd00::1", "::ffff:10.0.0.1", "64:ff9b::a00:1", "2002:a00:1::"]
-    assert [address for address in private if is_reachable(address, [])] == []
-    assert is_reachable("93.184.215.14", [])
-    assert is_reachable("2606:2800:21f::1", [])
+    assert [address for address in private if is_allowed_address(address, [])] == []
+    assert is_allowed_address("93.184.215.14", [])
+    assert is_allowed_address("2606:2800:21f::1", [])
 
 
 @pytest.mark.parametrize(

@@ -20,7 +20,7 @@ from starlette.middleware import Middleware
 from sika.agent.dependencies import AgentDependencies
 from sika.agent.lead import GRAPH_ID, LeadAgent
 from sika.api import web_app
-from sika.api.authentication import DOCS_ASSETS, AuthMiddleware, CsrfMiddleware
+from sika.api.authentication import DOCS_ASSETS, AuthMiddleware, CsrfMiddleware, document_bearer_auth
 from sika.api.custom_app import CustomRoutes
 from sika.api.dependencies import Services
 from sika.api.errors import install_error_handlers
@@ -31,30 +31,6 @@ from sika.api.middleware import (
     RequestIdMiddleware,
     SecurityHeadersMiddleware,
     request_spans,
-)
-from sika.api.openapi import document_bearer_auth
-from sika.api.routers import (
-    agents,
-    artifacts,
-    assistants,
-    channels,
-    crons,
-    feedback,
-    logins,
-    mcp,
-    messages,
-    models,
-    protocol,
-    runs,
-    server,
-    sign_on,
-    skills,
-    states,
-    store,
-    threads,
-    uploads,
-    usage,
-    users,
 )
 from sika.auth.service import Auth
 from sika.channels.access import ChannelService
@@ -93,7 +69,7 @@ from sika.services.users import UserService
 from sika.storage.assistants import seed as seed_assistants
 from sika.storage.checkpoints import Checkpointer
 from sika.storage.database import Database
-from sika.storage.home import require_paired, sole_server
+from sika.storage.home import require_paired, server_lock
 from sika.storage.store import Stores
 from sika.telemetry import logs
 from sika.telemetry.service import Telemetry
@@ -108,8 +84,8 @@ _OS_THREADS = 128
 _TICK_SECONDS = 0.5
 # Routes are tried in order, so the busiest come first.
 _ROUTERS = (
-    runs, threads, protocol, crons, states, messages, store, uploads, artifacts, feedback, usage, assistants,
-    agents, models, skills, mcp, channels, logins, sign_on, users, server, web_app,
+    "runs", "threads", "protocol", "crons", "states", "messages", "store", "files", "feedback", "usage",
+    "assistants", "agents", "models", "skills", "mcp", "channels", "logins", "sign_on", "users", "server",
 )  # fmt: skip
 
 
@@ -130,7 +106,7 @@ def create_app(home: str | Path | None = None, config: str | Path | None = None)
 
 
 def build_app(locations: Locations, serving: ServeOptions) -> FastAPI:
-    with logs.held_back():
+    with logs.buffered():
         config = LiveConfig(locations, serving.first_models)
         logs.set_up(config.settings.log_format)
     if serving.cluster_for and not config.settings.is_cluster:
@@ -173,8 +149,9 @@ def build_app(locations: Locations, serving: ServeOptions) -> FastAPI:
     else:
         app = FastAPI(openapi_url=None, **options)
     install_error_handlers(app)
-    for module in _ROUTERS:
-        app.include_router(module.router)
+    for name in _ROUTERS:
+        app.include_router(import_module(f"sika.api.routers.{name}").router)
+    app.include_router(web_app.router)
     if custom:
         app.router.routes.append(custom)
     return app
@@ -197,7 +174,7 @@ async def _open_services(
     asyncio.get_running_loop().set_default_executor(ThreadPoolExecutor(_OS_THREADS, "sika"))
     await asyncio.to_thread(config.locations.create_home)
     await asyncio.to_thread(mimetypes.init)
-    await asyncio.to_thread(resources.enter_context, sole_server(home, or_cluster=settings.is_cluster))
+    await asyncio.to_thread(resources.enter_context, server_lock(home, or_cluster=settings.is_cluster))
     await resources.enter_async_context(telemetry.running())
     database = await resources.enter_async_context(Database.open(home, settings.database))
     if settings.database.backend == "postgres":
@@ -276,8 +253,8 @@ async def _coordinate(
     if not config.settings.is_cluster:
         return Coordination.for_one_process(config, database, worker)
     with needing_extra("cluster", "Redis"):
-        await asyncio.to_thread(import_module, "sika.cluster.node")
-    from sika.cluster.node import join
+        await asyncio.to_thread(import_module, "sika.cluster.dispatch")
+    from sika.cluster.dispatch import join
 
     return await join(config, database, worker, resources)
 

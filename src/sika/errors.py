@@ -104,6 +104,7 @@ class SettingError(SetupError):
     def __init__(self, key: KeyPath, problem: str) -> None:
         super().__init__(f"{spell_key(key)}: {problem}" if key else problem)
         self.key = key
+        self.problem = problem
 
 
 def install_command(extra: str) -> str:

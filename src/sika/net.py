@@ -22,11 +22,7 @@ class PrivateAddressError(SikaError):
         super().__init__("The address is private or local, and this server is not allowed to reach it.")
 
 
-class _BlockedAddressError(OSError):
-    """One address is not allowed. It is an OSError, so that the name's other addresses are still tried."""
-
-
-def is_reachable(host: str, allowed: Sequence[Network]) -> bool:
+def is_allowed_address(host: str, allowed: Sequence[Network]) -> bool:
     """Tell whether `host` is an IP address that is public, or in one of the `allowed` networks."""
     try:
         address = ipaddress.ip_address(host)
@@ -45,19 +41,23 @@ def public_session(
 ) -> aiohttp.ClientSession:
     """Make a session that checks each address as it connects, so no redirect or name gets round the rule."""
 
+    blocked: list[str] = []
+
     def guarded_socket(target: AddrInfoType) -> socket.socket:
         family, kind, protocol, _, address = target
-        if not is_reachable(address[0], allowed):
-            raise _BlockedAddressError("not a public address")
+        if not is_allowed_address(address[0], allowed):
+            blocked.append(address[0])
+            raise OSError("not a public address")  # so that the name's other addresses are still tried
         return socket.socket(family, kind, protocol)
 
     async def explain(
         request: aiohttp.ClientRequest, send: aiohttp.ClientHandlerType
     ) -> aiohttp.ClientResponse:
+        blocked.clear()
         try:
             return await send(request)
-        except aiohttp.ClientConnectorError as error:
-            if isinstance(error.os_error, _BlockedAddressError):
+        except aiohttp.ClientConnectorError:
+            if blocked:
                 raise PrivateAddressError from None
             raise
 

@@ -9,7 +9,7 @@ from support import tools
 for name in (
     "sika.cli.server",
     "sika.cli.main",
-    "sika.cluster.node",
+    "sika.cluster.dispatch",
     "sika.extensions.mcp.client",
     "fastmcp.server.context",
     "openai.resources.chat",

@@ -1,7 +1,4 @@
-"""Model calls that are not part of the conversation: titles, summaries, suggestions.
-
-Questions that the user might ask next.
-"""
+"""Auxiliary model calls, which are not part of the conversation: for titles, summaries and suggestions."""
 
 import asyncio
 import logging
@@ -21,27 +18,6 @@ from sika.storage import usage
 from sika.storage.records import Json
 from sika.storage.usage import AUXILIARY_TAG
 
-
-async def auxiliary_call(
-    models: ModelCatalog, model_name: str | None, prompt: str, seconds: float
-) -> AIMessage:
-    choice = models.choose({"model_name": model_name, "thinking_enabled": False})
-    config: RunnableConfig = {"tags": [TAG_NOSTREAM, AUXILIARY_TAG]}
-    try:
-        async with asyncio.timeout(seconds):
-            reply = await stream_reply(await models.prepared(choice), [HumanMessage(prompt)], config=config)
-        if not reply.text.strip():
-            raise BadReplyError("It was empty.")
-    except (TimeoutError, BadReplyError) as error:
-        raise ModelCallError(models.settings_of(choice), error) from error
-    return reply
-
-
-def filled(template: str, **slots: object) -> str:
-    """Other braces, in the template or in what is put into it, stay as they are."""
-    return re.sub(r"\{(\w+)\}", lambda found: str(slots.get(found[1], found[0])), template)
-
-
 logger = logging.getLogger(__name__)
 
 _PROMPT = """\
@@ -56,10 +32,31 @@ _CHARS_PER_MESSAGE = 2000
 _SECONDS = 30
 
 
+async def auxiliary_call(
+    models: ModelCatalog, model_name: str | None, prompt: str, seconds: float
+) -> AIMessage:
+    """Asks a model one question, without thinking and without streaming to the run's readers."""
+    choice = models.choose({"model_name": model_name, "thinking_enabled": False})
+    config: RunnableConfig = {"tags": [TAG_NOSTREAM, AUXILIARY_TAG]}
+    try:
+        async with asyncio.timeout(seconds):
+            reply = await stream_reply(await models.prepared(choice), [HumanMessage(prompt)], config=config)
+        if not reply.text.strip():
+            raise BadReplyError("It was empty.")
+    except (TimeoutError, BadReplyError) as error:
+        raise ModelCallError(models.settings_of(choice), error) from error
+    return reply
+
+
+def filled(template: str, **slots: object) -> str:
+    """Fills the named slots of a template. Other braces, in it or in the values, stay as they are."""
+    return re.sub(r"\{(\w+)\}", lambda found: str(slots.get(found[1], found[0])), template)
+
+
 async def suggest(
     models: ModelCatalog, model_name: str | None, turns: Sequence[tuple[str, str]], count: int
 ) -> tuple[list[str], list[Json]]:
-    """The questions, and the usage. A failure gives none, since they are only a convenience."""
+    """Writes questions that the user might ask next, and returns the usage too. A failure gives none."""
     spent: list[Json] = []
     conversation = "\n\n".join(
         f"{role}: {shortened(text, _CHARS_PER_MESSAGE)}" for role, text in turns[-_RECENT_MESSAGES:]

@@ -1,9 +1,4 @@
-"""The transcript as the model gets it: with notices, and with a summary in place of its older part.
-
-Counts the tokens of messages in the way that the config chooses, to tell when a thread is long.
-
-Replaces the older part of a long thread by a summary, for the model alone. The transcript stays whole.
-"""
+"""Replaces the older part of a long thread by a summary, for the model alone. The transcript stays whole."""
 
 import asyncio
 import logging
@@ -28,9 +23,26 @@ from sika.models.failures import ModelCallError
 from sika.models.model import Model
 from sika.models.tokens import by_characters
 
+logger = logging.getLogger(__name__)
+
+_WARM_UP_SECONDS = 5
+_PROMPT = """\
+The conversation below is about to be replaced by your summary of it, and an assistant will carry on from \
+that summary alone. Record what the user wants and every constraint they set, the decisions made, the facts \
+and figures found, the exact paths of files, and what is still to do. Leave out whatever no longer matters. \
+Reply with the summary only.
+
+{messages}"""
+# What messages get of a window, however much the system prompt and the tools take.
+_LEAST_ROOM = 1000
+_SMALLEST_PIECE = 250
+_SECONDS = 300
+
 
 @dataclass(frozen=True)
 class View:
+    """The transcript as the model gets it: with notices, and with a summary in place of its older part."""
+
     transcript: Sequence[AnyMessage]
     summary: Summary | None
     start: int  # the first message that the summary does not stand for
@@ -62,7 +74,7 @@ class View:
 
     @property
     def request_id(self) -> str | None:
-        """Of the user's latest message, if the summary covers it."""
+        """The id of the user's latest message, if the summary covers it."""
         turn = last_human(self.transcript)
         return self.transcript[turn].id if turn is not None and turn < self.start else None
 
@@ -85,28 +97,25 @@ class View:
 
 
 def start_after(summary: Summary | None, transcript: Sequence[AnyMessage]) -> int:
-    """0 if there is no summary, or if the message that it ends with has been removed."""
+    """Finds the first message after a summary. 0 if there is none, or if its last message was removed."""
     positions = range(len(transcript) - 1, -1, -1) if summary else ()
     return next((i + 1 for i in positions if summary and transcript[i].id == summary["through"]), 0)
 
 
-logger = logging.getLogger(__name__)
-
-_WARM_UP_SECONDS = 5
-
-
 class TokenCounter:
+    """Counts the tokens of messages in the way that the config chooses, to tell when a thread is long."""
+
     def __init__(self, method: str) -> None:
         self._count: Callable[[str], int] = tokens.by_characters
         self._warming: threading.Thread | None = None
         self._patience_ends = time.monotonic() + _WARM_UP_SECONDS
         if method == "tiktoken":
-            # It downloads its vocabulary, which may hang. A daemon thread holds up neither start nor exit.
+            # It downloads its vocabulary, which may hang. A daemon OS thread holds up neither start nor exit.
             self._warming = threading.Thread(target=self._load_tiktoken, daemon=True)
             self._warming.start()
 
     async def sizes(self, messages: Sequence[AnyMessage], *, at_most: bool = False) -> list[int]:
-        """With `at_most` it estimates high, for a provider that would not say that a request is too long."""
+        """Counts each message. `at_most` estimates high, for a provider that cuts long prompts unasked."""
         if at_most or self._warming is None:
             return _sizes(messages, tokens.at_most if at_most else self._count)
         await asyncio.to_thread(self._warming.join, max(0, self._patience_ends - time.monotonic()))
@@ -126,25 +135,12 @@ class TokenCounter:
 
 
 def _sizes(messages: Sequence[AnyMessage], count: Callable[[str], int]) -> list[int]:
-    """An image that the model has viewed is added to the request later, but takes room all the same."""
+    """Counts each message, with any image that is added to the request later."""
     return [tokens.of_message(m, count) + (tokens.PER_IMAGE if viewed_image(m) else 0) for m in messages]
 
 
-_PROMPT = """\
-The conversation below is about to be replaced by your summary of it, and an assistant will carry on from \
-that summary alone. Record what the user wants and every constraint they set, the decisions made, the facts \
-and figures found, the exact paths of files, and what is still to do. Leave out whatever no longer matters. \
-Reply with the summary only.
-
-{messages}"""
-# What messages get of a window, however much the system prompt and the tools take.
-_LEAST_ROOM = 1000
-_SMALLEST_PIECE = 250
-_SECONDS = 300
-
-
 class Compactor:
-    """For one call to one model."""
+    """Makes the transcript fit for one call to one model."""
 
     def __init__(
         self, settings: SummarizationSettings, models: ModelCatalog, counter: TokenCounter, model: Model
@@ -155,7 +151,7 @@ class Compactor:
         self._model = model
 
     async def fitted(self, view: View, fixed: int) -> View:
-        """The view itself, unless it is time for a summary. `fixed` is the size of the prompt and tools."""
+        """Summarizes the view if it is time to. `fixed` is the size of the prompt and the tools."""
         room = max(self._model.window - fixed, min(self._model.window, _LEAST_ROOM))
         max_tokens, max_messages = _limits(self._settings.trigger, room)
         size = sum(await self._sizes(view.messages()))
@@ -169,7 +165,7 @@ class Compactor:
         return view
 
     async def shrunk(self, view: View) -> View:
-        """For when the provider finds the view too long. All that is known is that this much does not fit."""
+        """Makes a view smaller that the provider found too long, without saying by how much."""
         size = sum(await self._sizes(view.messages()))
         return await self._with_results_cut(await self._compact(view, size, size / 4, math.inf), size // 4)
 
@@ -177,7 +173,7 @@ class Compactor:
         return await self._counter.sizes(messages, at_most=self._model.provider.cuts_long_prompts)
 
     async def _with_results_cut(self, view: View, tokens: int) -> View:
-        """The last step is never summarized, and its results alone may be more than the model can take."""
+        """Cuts tool results. The last step is never summarized, and may be too much by itself."""
         results = [message for message in view.transcript[view.start :] if isinstance(message, ToolMessage)]
         share = max(_SMALLEST_PIECE, tokens // max(1, len(results)))
         cuts = {
@@ -205,7 +201,7 @@ class Compactor:
         return view if summary == view.summary else replace(view, summary=summary)
 
     async def _summarize(self, summary: str, messages: Sequence[AnyMessage], room: int) -> str:
-        """Takes as many calls as it needs to read everything, each adding to the summary so far."""
+        """Summarizes messages in as many calls as it takes, each adding to the summary so far."""
         name = self._settings.model_name or self._model.settings.name
         own_window = (await self._models.prepared(self._models.choose({"model_name": name}))).window
         room, lines = (
@@ -240,7 +236,7 @@ def _limits(amounts: Sequence[Amount], window: int) -> tuple[float, float]:
 
 
 def _first_kept(messages: Sequence[AnyMessage], sizes: Sequence[int], tokens: float, count: float) -> int:
-    """Where the part that fits begins. It keeps the last step, and each call with its results."""
+    """Finds where the part that fits begins. It keeps the last step, and each call with its results."""
     cut, used = len(messages), 0
     for index in range(len(messages) - 1, -1, -1):
         used += sizes[index]

@@ -34,9 +34,7 @@ class AgentDependencies:
         return cls(config.locations, http_pool, workspaces, converter, uploads, extensions, database)
 
     def editing(self, thread_id: str) -> asyncio.Lock:
-        """Gives the lock for editing a thread's files. A step's tools run together, and must not undo each
-        other.
-        """
+        """Gives the lock on a thread's files. A step's tools run together, and must not undo each other."""
         return self._edits.setdefault(thread_id, asyncio.Lock())
 
     async def close(self) -> None:

@@ -1,32 +1,54 @@
-"""The lead agent, built once for each version of the config."""
+"""The lead agent: its middleware and tools for each version of the config, and its hooks into the runtime."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 from langchain_core.runnables import RunnableConfig
 from langgraph.types import Command, Interrupt
 
 from sika.agent import auxiliary, state
-from sika.agent.assembly import assemble
+from sika.agent.compaction import Compactor, TokenCounter
 from sika.agent.context import RunOptions, parse_options
 from sika.agent.dependencies import AgentDependencies
+from sika.agent.loop import AgentLoop
 from sika.agent.messages import with_ids
-from sika.agent.middleware.approval import addressed_decisions
-from sika.agent.middleware.clarification import as_answer
+from sika.agent.middleware.approval import Approval, addressed_decisions
+from sika.agent.middleware.base import ContextSource, Middleware
+from sika.agent.middleware.clarification import Clarification, as_answer
+from sika.agent.middleware.custom import load_custom
+from sika.agent.middleware.delegation import Delegation
+from sika.agent.middleware.loops import LoopGuard
+from sika.agent.middleware.mcp_tools import FreshExtensions, McpTools
+from sika.agent.middleware.profile import Profile
+from sika.agent.middleware.repair import HistoryRepair, ReplyRepair
+from sika.agent.middleware.retry import ModelRetry
+from sika.agent.middleware.skills import SkillPrompt
 from sika.agent.middleware.title import TITLE_JOB, Title
+from sika.agent.middleware.todo_list import TodoList
+from sika.agent.middleware.tool_calls import BlockingTools, StartedCalls, ToolErrors, ToolOutputBudget
+from sika.agent.middleware.view_image import ViewImage
+from sika.agent.middleware.workspace import Sandbox, ThreadData, UploadNotice
 from sika.agent.partial_steps import PartialSteps
+from sika.agent.request import RequestBuilder
+from sika.agent.tools.definitions import ToolDefinitions
+from sika.agent.tools.lookup import CallThrough
+from sika.agent.tools.toolbox import load_tools, tool_groups, wants_shell, wants_tool
 from sika.config.live import LiveConfig
 from sika.config.locations import Locations
 from sika.config.settings import Settings
+from sika.errors import SettingError
 from sika.models.catalog import ModelCatalog
 from sika.models.merged_stream import HttpPool
 from sika.runtime.graphs import Graph, GraphSource
 from sika.runtime.jobs import JobKind
 from sika.storage.records import Job, Json, Run
+from sika.workspace.sandbox.shell import Shell
 
 GRAPH_ID = "lead_agent"
 _TITLE_ATTEMPTS = 3
+_FACING_THE_USER = (Title, TodoList, Clarification)
 
 
 @dataclass(frozen=True)
@@ -101,3 +123,78 @@ def make_lead_agent(config: RunnableConfig | None = None) -> Graph:
     return graph.with_config(
         configurable={key: given[key] for key in RunOptions.model_fields if key in given}
     )
+
+
+def assemble(settings: Settings, models: ModelCatalog, deps: AgentDependencies) -> Graph:
+    """Builds the graph. The first middleware is the outermost."""
+    chosen = settings.middleware
+    for name, section in (("title", chosen.title), ("summarization", chosen.summarization)):
+        if section.enabled and section.model_name not in (None, *(model.name for model in settings.models)):
+            place = (name,) if getattr(settings, name) else ("middleware", name)
+            raise SettingError((*place, "model_name"), f"there is no model named '{section.model_name}'")
+    shell = Shell(chosen.sandbox, deps.locations) if wants_shell(settings) else None
+    tools = load_tools(settings, deps, shell)
+    definitions, mcp_tools = ToolDefinitions(), McpTools(deps.extensions.mcp, deps.workspaces)
+    definitions.learn(mcp_tools.lookup_tools)
+    compactor_for = None
+    if chosen.summarization.enabled:
+        counter = TokenCounter(settings.memory.token_counting)
+        compactor_for = partial(Compactor, chosen.summarization, models, counter)
+    outer = [
+        CallThrough(deps.extensions.mcp),
+        *([ToolOutputBudget(chosen.tool_output, deps.workspaces)] if chosen.tool_output.enabled else []),
+        ToolErrors(deps),
+        Approval(chosen.approval),
+        FreshExtensions(deps.extensions),
+        mcp_tools,
+        Profile(tool_groups(settings)),
+        SkillPrompt(deps.extensions.skills),
+        *_features(settings, models, deps, shell),
+    ]
+    inner = [*load_custom(chosen.custom), *_innermost(settings, models, deps)]
+
+    def compiled(name: str, outer: list[Middleware]) -> Graph:
+        """Compiles one agent. An operator's middleware follows the builder, and so sees the whole request."""
+        sources = [link for link in (*outer, *inner) if isinstance(link, ContextSource)]
+        builder = RequestBuilder(sources, models, definitions, compactor_for)
+        return AgentLoop(models, tools, definitions, [*outer, builder, *inner]).compile(name)
+
+    if chosen.delegation.enabled:
+        subagent = compiled("subagent", [link for link in outer if not isinstance(link, _FACING_THE_USER)])
+        outer.append(Delegation(chosen.delegation, subagent, by_default=wants_tool(settings, "task")))
+    return compiled("lead_agent", outer)
+
+
+def _features(
+    settings: Settings, models: ModelCatalog, deps: AgentDependencies, shell: Shell | None
+) -> Iterator[Middleware]:
+    chosen = settings.middleware
+    has_files = chosen.thread_data.enabled
+    if has_files:
+        yield ThreadData()
+    if has_files and chosen.uploads.enabled:
+        yield UploadNotice(deps)
+    if shell:
+        yield Sandbox(shell)
+    if chosen.title.enabled:
+        yield Title(chosen.title, models, deps.database)
+    if chosen.todo_list.enabled:
+        yield TodoList()
+    if has_files and chosen.view_image.enabled:
+        yield ViewImage(models, deps.workspaces)
+    if chosen.clarification.enabled:
+        yield Clarification()
+
+
+def _innermost(settings: Settings, models: ModelCatalog, deps: AgentDependencies) -> Iterator[Middleware]:
+    """Yields the innermost middleware, which see what really goes to the provider and to the tools."""
+    chosen = settings.middleware
+    if chosen.loop_detection.enabled:
+        yield LoopGuard(chosen.loop_detection)
+    if deps.database:
+        yield StartedCalls(deps.database)
+    yield BlockingTools()
+    yield HistoryRepair(models)
+    yield ReplyRepair()
+    if chosen.model_retry.enabled:
+        yield ModelRetry(chosen.model_retry)

@@ -1,7 +1,7 @@
 """The agent's graph: a model node and a tool node, whatever the config says.
 
 It has the shape of LangChain's `create_agent`, and takes the same middleware. That function wraps each
-middleware in a tracing layer that makes two trips to a thread, which costs more than the middleware do.
+middleware in a tracing layer that makes two trips to an OS thread, which costs more than the middleware do.
 """
 
 from collections.abc import Sequence
@@ -58,7 +58,7 @@ class AgentLoop:
         model = await self._models.prepared(options.choose(self._models), model_call.report_wait)
         sampling = options.model_settings and options.model_settings.model_dump(exclude_none=True)
         request: Request = ModelRequest(
-            model=model.sampling(sampling) if sampling else model.chat,
+            model=model.with_sampling(sampling) if sampling else model.chat,
             messages=state["messages"],
             tools=[*self._tools] if model.settings.supports_tools else [],
             state=state,
@@ -68,7 +68,7 @@ class AgentLoop:
 
 
 def _state_for(middleware: Sequence[Middleware]) -> type:
-    """ThreadState, and any fields that an operator's middleware declares."""
+    """Makes the state's schema: ThreadState, and any fields that an operator's middleware declares."""
     schemas: list[type] = [link.state_schema for link in middleware]
     added = {
         name: hint
@@ -85,7 +85,7 @@ def _fields(schema: type) -> dict[str, Any]:
 
 
 async def _after_model(state: Any) -> list[Send] | str:
-    """Each tool call is a task of its own, so that its result is stored as soon as it is done."""
+    """Sends each tool call to a task of its own, so that its result is stored as soon as it is done."""
     answered = set()
     for message in reversed(state["messages"]):
         if isinstance(message, ToolMessage):

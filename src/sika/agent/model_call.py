@@ -1,7 +1,4 @@
-"""Tells whoever follows a run why its model is quiet. The events are in the `custom` stream mode.
-
-The call to the model itself, at the centre of the middleware.
-"""
+"""The call to the model itself, at the centre of the middleware, and what readers are told of it."""
 
 import logging
 from typing import Any, Literal
@@ -19,8 +16,11 @@ from sika.models.model import Model
 from sika.models.provider_state import History
 from sika.models.streaming import stream_reply
 
+logger = logging.getLogger(__name__)
+
 
 def report(status: Literal["waiting", "retrying", "compacting"], **more: object) -> None:
+    """Tells the run's readers why its model is quiet, in the `custom` stream mode."""
     get_stream_writer()({"type": "model_status", "status": status, **more})
 
 
@@ -28,11 +28,8 @@ def report_wait(seconds: float) -> None:
     report("waiting", seconds=round(seconds))
 
 
-logger = logging.getLogger(__name__)
-
-
 async def call_model(model: Model, definitions: ToolDefinitions, request: Request) -> Response:
-    """An operator's middleware may have put another chat model into `request`, and that one is called."""
+    """Calls the chat model in `request`, which an operator's middleware may have replaced."""
     tools = definitions.of(request.tools, model.provider)
     options = model.provider.caching(request.model) if model.settings.prompt_caching else {}
     options |= request.model_settings
@@ -55,7 +52,7 @@ async def call_model(model: Model, definitions: ToolDefinitions, request: Reques
             raise
         # As after a change of API key, which the checksum does not see.
         logger.info("The model's earlier reasoning is left out from here on. %s", error.details)
-    return ModelResponse([await ask(History(request.model, tools, messages, afresh=True))])
+    return ModelResponse([await ask(History(request.model, tools, messages, drop_state=True))])
 
 
 def announce(reply: BaseMessage, text: str) -> None:

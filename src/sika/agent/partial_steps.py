@@ -8,7 +8,7 @@ from langgraph.types import StateSnapshot
 
 from sika.agent.context import STEP_UPDATE_KEY
 from sika.agent.messages import with_ids
-from sika.models.surrogates import mended
+from sika.models.surrogates import repair_surrogates
 from sika.runtime.graphs import AttemptHooks
 from sika.runtime.runs.checkpoints import RunCheckpoints
 from sika.runtime.threads.transcript import messages_in
@@ -73,9 +73,11 @@ class PartialSteps(AttemptHooks):
             if text and message_id not in stored:
                 reasoning = "".join(chunk.additional_kwargs.get("reasoning_content", "") for chunk in chunks)
                 answer = AIMessage(
-                    mended(text),
+                    repair_surrogates(text),
                     id=message_id,
-                    additional_kwargs={"reasoning_content": mended(reasoning)} if reasoning else {},
+                    additional_kwargs={"reasoning_content": repair_surrogates(reasoning)}
+                    if reasoning
+                    else {},
                     response_metadata={"finish_reason": finish_reason},
                 )
                 answers.append((node, answer))

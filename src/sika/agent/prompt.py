@@ -19,7 +19,7 @@ def today() -> str:
 
 
 def standing(day: str) -> str:
-    """`day` is the thread's first. A later one comes as a notice, so that this stays the same."""
+    """Gives the system prompt for a thread's first day. Later days come as notices, so it stays the same."""
     return _PROMPT.format(day=day)
 
 

@@ -2,7 +2,8 @@
 
 Providers bill and wait by the part of a request that they have not cached, and some refuse a conversation
 whose earlier part has changed. So the system prompt and the tools stay the same, and news is fixed to the
-message with which it came. Only a summary, or a change of model, tools or instructions, starts afresh.
+message with which it came. Only a summary, a cut result, a dropped image or a change of model, tools or
+instructions starts afresh.
 """
 
 from collections.abc import Callable, Sequence
@@ -92,7 +93,7 @@ class RequestBuilder(Middleware):
     async def _with_media(
         self, messages: list[AnyMessage], model: Model, first: str | None
     ) -> list[AnyMessage]:
-        """`first` is the id of the message from which on they are shown, if not all are."""
+        """Adds images to the messages, from the one with the id `first` on, or to all."""
         start = next((i for i, message in enumerate(messages) if message.id == first), 0) if first else 0
         shown = messages[start:]
         for source in self._sources:
@@ -100,7 +101,7 @@ class RequestBuilder(Middleware):
         return messages[:start] + shown
 
     async def _without_old_media(self, view: View, model: Model, context: RequestContext) -> RequestContext:
-        """An image that the provider refuses fails its own turn, but must not fail every later one too."""
+        """Leaves out earlier turns' images. One that the provider refuses must not fail every later turn."""
         messages = view.messages()
         if (turn := last_human(messages)) is None or not (first := messages[turn].id):
             return context
@@ -160,7 +161,7 @@ class RequestBuilder(Middleware):
 
 
 def _without_broken_answer(transcript: list[AnyMessage]) -> tuple[list[AnyMessage], list[RemoveMessage]]:
-    """When a failed step is tried again, the new answer takes the place of the text that it left."""
+    """Removes the text that a failed step left, since the new answer takes its place."""
     for last in transcript[-1:]:
         if last.id and last.response_metadata.get("finish_reason") == "error":
             return transcript[:-1], [RemoveMessage(last.id)]

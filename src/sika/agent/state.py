@@ -1,7 +1,4 @@
-"""What the lead agent keeps for a thread.
-
-Vets what a client puts into the state. Once stored, a bad write would fail every later load.
-"""
+"""What the lead agent keeps for a thread, and what a client may write there."""
 
 from collections.abc import Collection, Mapping
 from typing import Annotated, Any, Literal, NotRequired, Required, TypeVar
@@ -49,7 +46,7 @@ def add_messages(messages: list[AnyMessage], more: Any) -> list[AnyMessage]:
 
 
 def _latest(old: T, new: T | None) -> T:
-    """Unlike a plain field, this lets the tools of one step each write it."""
+    """Keeps the newest value. Unlike a plain field, this lets the tools of one step each write it."""
     return old if new is None else new
 
 
@@ -86,7 +83,7 @@ _WRITABLE: dict[str, TypeAdapter[Any]] = {
 
 
 def check_update(update: Any, field: str, known: Collection[str]) -> None:
-    """`known` are all the state's fields, with those that an operator's middleware adds."""
+    """Refuses a bad write, which would fail every later load. `known` has an operator's fields too."""
     if not isinstance(update, Mapping):
         raise InvalidInputError(field, 'expected an object such as {"messages": [...]}')
     for key, value in update.items():

@@ -18,7 +18,7 @@ __all__ = ["make_lead_agent"]
 
 @asynccontextmanager
 async def make_lead_agent(config: RunnableConfig) -> AsyncIterator[Graph]:
-    """Unlike `sika.agent.make_lead_agent` it does not block, and it closes its connections afterwards."""
+    """Makes the lead agent without blocking, and closes its connections afterwards."""
     live = await asyncio.to_thread(lambda: LiveConfig(Locations.find()))
     async with HttpPool.open() as http_pool:
         deps = await asyncio.to_thread(AgentDependencies.create, live, http_pool, None)

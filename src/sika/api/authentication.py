@@ -2,8 +2,10 @@
 
 import re
 from contextlib import suppress
+from typing import Any
 
 import orjson
+from fastapi import FastAPI
 from fastapi.routing import iter_route_contexts
 from starlette.datastructures import Headers
 from starlette.requests import HTTPConnection, Request
@@ -39,6 +41,13 @@ _SAFE_METHODS = ("GET", "HEAD", "OPTIONS")
 # These come before there is a CSRF token, so their Origin is checked instead.
 _LOGGING_IN = {f"/api{AUTH_ROUTES}/{name}" for name in ("initialize", "register", "login/local", "token")}
 _LOOPBACK_NAMES = ("localhost", "127.0.0.1", "[::1]")
+_VALIDATION_ERROR = {
+    "type": "object",
+    "properties": {
+        "detail": {"type": "string", "description": "The fields at fault, each with its problem."}
+    },
+    "required": ["detail"],
+}
 
 
 class AuthMiddleware:
@@ -119,9 +128,7 @@ def _replaying(body: bytes, receive: Receive) -> Receive:
 
 
 class CsrfMiddleware:
-    """Makes a request that relies on a cookie show that our own page sent it, since a browser adds cookies
-    unasked.
-    """
+    """Checks that a request with a login cookie comes from our own page. Browsers add cookies unasked."""
 
     def __init__(self, app: ASGIApp) -> None:
         self._app = app
@@ -148,16 +155,16 @@ def _check_csrf(request: HTTPConnection) -> None:
         and (login := request.cookies.get(LOGIN_COOKIE))
     ):
         given = request.headers.get("x-csrf-token", "")
-        if given != request.cookies.get(_CSRF_COOKIE) or not auth.signer.is_seal(given, _CSRF_PURPOSE, login):
+        if given != request.cookies.get(_CSRF_COOKIE) or not auth.signer.verify_hmac(
+            given, _CSRF_PURPOSE, login
+        ):
             raise AuthError(
                 "csrf_failed", "X-CSRF-Token must equal the csrf_token cookie that came with this login."
             )
 
 
 def _header_token(headers: Headers) -> str | None:
-    """Reads a token from the headers. `Authorization` wins, since the SDKs send any LangSmith key as
-    `x-api-key`.
-    """
+    """Reads the token. `Authorization` wins, since the SDKs send any LangSmith key as `x-api-key`."""
     scheme, _, token = headers.get("authorization", "").partition(" ")
     # An empty one is what an unset variable leaves, and must not hide a credential that is there.
     return (scheme.lower() == "bearer" and token.strip()) or headers.get("x-api-key") or None
@@ -170,7 +177,7 @@ def token_of(request: HTTPConnection) -> str | None:
 
 def set_login_cookies(request: HTTPConnection, response: Response, login: Login, *, remember: bool) -> None:
     """Sets the login and its CSRF token. The token is tied to the login, so a planted cookie is of no use."""
-    csrf_token = services_of(request.scope).auth.signer.seal(_CSRF_PURPOSE, login.token)
+    csrf_token = services_of(request.scope).auth.signer.hmac(_CSRF_PURPOSE, login.token)
     for name, value in ((LOGIN_COOKIE, login.token), (_CSRF_COOKIE, csrf_token)):
         response.set_cookie(
             name,
@@ -241,3 +248,27 @@ def _is_addressed_as_loopback(request: HTTPConnection) -> bool:
 
 def _as_addressed(request: HTTPConnection) -> str:
     return f"{request.scope['scheme']}://{request.headers.get('host', '')}"
+
+
+def document_bearer_auth(app: FastAPI) -> None:
+    """Adds authentication and our errors to the OpenAPI document, since FastAPI sees neither."""
+    generate = app.openapi
+
+    def with_security() -> dict[str, Any]:
+        document = generate()
+        document["components"]["securitySchemes"] = {
+            "password": {
+                "type": "oauth2",
+                "flows": {"password": {"tokenUrl": f"/api{AUTH_ROUTES}/token", "scopes": {}}},
+            },
+            "token": {"type": "http", "scheme": "bearer"},
+        }
+        document["security"] = [{"password": []}, {"token": []}]
+        for path in filter(PUBLIC.fullmatch, document["paths"]):
+            for operation in document["paths"][path].values():
+                operation["security"] = []
+        document["components"]["schemas"]["HTTPValidationError"] = _VALIDATION_ERROR
+        document["components"]["schemas"].pop("ValidationError", None)
+        return document
+
+    app.openapi = with_security  # type: ignore[method-assign]

@@ -79,7 +79,7 @@ class RequestIdMiddleware:
         finally:
             if status != 200 or not _is_probe(scope):
                 path, seconds = scope["path"][:_MAX_LOGGED_PATH], round(time.monotonic() - began, 3)
-                logs.note("request", method=scope["method"], path=path, status=status, seconds=seconds)
+                logs.log_event("request", method=scope["method"], path=path, status=status, seconds=seconds)
 
 
 class PreparationMiddleware:

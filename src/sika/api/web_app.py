@@ -49,7 +49,7 @@ _NOT_BUILT = """\
 
 
 def is_for_web_app(scope: Scope) -> bool:
-    """With another method, the same path may be a route of the operator's own."""
+    """Whether a request is for the web app. With another method, the path may be an operator's route."""
     return scope.get("method") in _METHODS and bool(_PATHS.fullmatch(scope["path"]))
 
 

@@ -10,7 +10,7 @@ from sqlalchemy import Connection
 
 from sika.auth.audit import audit
 from sika.errors import ConflictError, InvalidInputError, NotFoundError
-from sika.storage import login_attempts, tokens, users
+from sika.storage import tokens, users
 from sika.storage.database import Database
 from sika.storage.records import Json, User
 
@@ -72,7 +72,7 @@ class Accounts:
                 )
             if stored or user.is_disabled:
                 tokens.end_all_logins(db, user_id)
-                login_attempts.forgive(db, user.email)
+                tokens.forgive_attempts(db, user.email)
             return user
 
         user = await self._database.write(write)

@@ -9,7 +9,7 @@ from sika.auth.signing import Signer
 from sika.auth.tokens import Login, Logins
 from sika.config.live import LiveConfig
 from sika.errors import AuthError, ConflictError, InvalidInputError, LimitError
-from sika.storage import login_attempts, users
+from sika.storage import tokens, users
 from sika.storage.database import Database
 from sika.storage.records import User
 
@@ -35,12 +35,12 @@ class LocalAuth:
 
         The last admin cannot be removed, so the token works once.
         """
-        return None if await self._database.read(users.first_admin) else self._signer.seal(_SETUP)
+        return None if await self._database.read(users.first_admin) else self._signer.hmac(_SETUP)
 
     async def set_up(self, token: str, email: str, password: str, address: str) -> User:
         """Creates the first admin, given the setup token."""
         await self._database.read(users.require_no_admin)
-        if not self._signer.is_seal(token.strip(), _SETUP):
+        if not self._signer.verify_hmac(token.strip(), _SETUP):
             audit("setup_refused", address=address)
             raise AuthError(
                 "setup_token_invalid", "This needs the `token` from the /setup link that the server printed."
@@ -84,18 +84,18 @@ class LocalAuth:
     async def _check_while_locked(self, email: str, password: str, address: str) -> tuple[User, str] | None:
         user = await self._database.read(users.by_email, email)
         # What was typed for an unknown account may be a password, so it is neither stored nor logged.
-        account = user.email if user else self._signer.seal("sika:account", email)
+        account = user.email if user else self._signer.hmac("sika:account", email)
         await self._count_attempt(account, address)
         stored = await self._database.read(users.password_hash_of, user.user_id) if user else None
         if await self._accounts.passwords.matches(password, stored) and user and stored:
-            await self._database.write(login_attempts.forgive, account, address)
+            await self._database.write(tokens.forgive_attempts, account, address)
             return user, stored
         audit("login_failed", user=user and user.email, address=address)
         return None
 
     async def _count_attempt(self, account: str, address: str) -> None:
         try:
-            await self._database.write(login_attempts.begin, account, address)
+            await self._database.write(tokens.begin_attempt, account, address)
         except LimitError:
             audit("throttled", address=address)
             raise

@@ -59,12 +59,12 @@ class Signer:
             raise AuthError("token_invalid", "The token is not valid.") from None
         return claims
 
-    def seal(self, purpose: str, text: str = "") -> str:
+    def hmac(self, purpose: str, text: str = "") -> str:
         """Returns an HMAC of `text`: always the same value, which only this server can work out."""
         return hmac.new(self._secret, f"{purpose} {text}".encode(), "sha256").hexdigest()[:40]
 
-    def is_seal(self, given: str, purpose: str, text: str = "") -> bool:
-        return hmac.compare_digest(given.encode(), self.seal(purpose, text).encode())
+    def verify_hmac(self, given: str, purpose: str, text: str = "") -> bool:
+        return hmac.compare_digest(given.encode(), self.hmac(purpose, text).encode())
 
 
 def _create_secret_file(path: Path) -> None:

@@ -28,7 +28,7 @@ class ProgressReporter(Protocol):
     def progress(self, stage: str, done: int, total: int | None = None) -> None:
         """Report how many bytes of a stage are done."""
 
-    def remark(self, text: str) -> None: ...
+    def message(self, text: str) -> None: ...
 
 
 class ProgressReader(io.RawIOBase):

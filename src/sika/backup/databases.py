@@ -61,4 +61,4 @@ def _copy_one(source: sqlite3.Connection, target: Path, reporter: ProgressReport
             progress=lambda _, left, total: progress((total - left) * page_size, total * page_size),
         )
         if (verdict := copied.execute("PRAGMA quick_check(1)").fetchone()[0]) != "ok":
-            reporter.remark(f"{target.name} is damaged, and is copied as it is: {verdict}")
+            reporter.message(f"{target.name} is damaged, and is copied as it is: {verdict}")

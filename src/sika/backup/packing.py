@@ -191,7 +191,7 @@ class _TreePacker:
             # A tar file states the size first, and the original may grow or shrink as it is read.
             with SpooledTemporaryFile(16 * MIB, dir=str(self._scratch)) as content:
                 if not any(_copy_unchanged(descriptor, content) for _ in range(_MAX_READS)):
-                    self._reporter.remark(f"{'/'.join(parts)!r} kept changing, and may be incomplete.")
+                    self._reporter.message(f"{'/'.join(parts)!r} kept changing, and may be incomplete.")
                 entry = _tar_info(parts, tarfile.REGTYPE, status)
                 entry.size = content.tell()
                 content.seek(0)
@@ -200,7 +200,7 @@ class _TreePacker:
             self._reporter.progress("Packing files", self._packed_bytes)
 
     def _skip(self, parts: Parts, reason: str) -> None:
-        self._reporter.remark(f"Left out {'/'.join(parts)!r}: {reason}.")
+        self._reporter.message(f"Left out {'/'.join(parts)!r}: {reason}.")
 
 
 def _copy_unchanged(descriptor: int, content: IO[bytes]) -> bool:

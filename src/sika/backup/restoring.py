@@ -21,7 +21,7 @@ from sika.config.settings import DatabaseSettings
 from sika.errors import SetupError
 from sika.storage import runs
 from sika.storage.database import Database
-from sika.storage.home import sole_server
+from sika.storage.home import server_lock
 from sika.storage.records import RunStatus, StopReason, now
 
 _MAX_MANIFEST_BYTES = 4096
@@ -47,10 +47,10 @@ def restore(source: IO[bytes], locations: Locations, reporter: ProgressReporter,
     try:
         _require_no_data(home)
         # Inside the home, which may be a mounted volume that cannot be renamed.
-        with sole_server(home), TemporaryDirectory(prefix=archive.SCRATCH_PREFIX, dir=home) as folder:
+        with server_lock(home), TemporaryDirectory(prefix=archive.SCRATCH_PREFIX, dir=home) as folder:
             _unpack(source, staged := Path(folder), reporter)
             if stopped := asyncio.run(_prepare_database(staged, resume_runs=resume_runs)):
-                reporter.remark(f"Unfinished runs, which end as interrupted at the first start: {stopped}.")
+                reporter.message(f"Unfinished runs, which end as interrupted at the first start: {stopped}.")
             count = len(databases.thread_ids(staged))
             _move_in(staged, home, reporter)
     except OSError as error:
@@ -144,4 +144,6 @@ def _move_in(staged: Path, home: Path, reporter: ProgressReporter) -> None:
         if not os.path.lexists(home / path.name):
             path.rename(home / path.name)
         elif path.name in _CONFIG_FILES:
-            reporter.remark(f"Kept the {path.name} that was there. The backup's own is still in the archive.")
+            reporter.message(
+                f"Kept the {path.name} that was there. The backup's own is still in the archive."
+            )

@@ -64,9 +64,7 @@ def redeem(db: Connection, channel: str, message: Incoming, code: str) -> User:
 
 
 def user_for(db: Connection, channel: str, settings: BotSettings, sender_id: str) -> User:
-    """Finds the user that a sender acts as: a linked one, or an account of their own if the config allows
-    them.
-    """
+    """Finds who a sender acts as: a linked user, or an account of their own if the config allows them."""
     if linked := channels.linked_user(db, channel, sender_id):
         return _enabled(linked)
     if sender_id not in settings.allowed_users:

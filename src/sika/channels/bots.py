@@ -77,9 +77,7 @@ class Bot:
             self._tasks.create_task(self._handle(exchange))
 
     async def _handle(self, exchange: Exchange) -> None:
-        """Accepts a message and sends its reply. Both keep the messages' order, but a notice waits for no
-        answer.
-        """
+        """Accepts a message and sends its reply, both in order. A notice waits for no answer."""
         address = Incoming.model_validate(exchange.message).address(self._name)
         try:
             async with self._queue("intake", address):
@@ -173,9 +171,7 @@ class BotSupervisor:
                 self._bots.pop(name, None)
 
     async def _supervise(self, name: ChannelName, settings: BotSettings) -> None:
-        """Runs a bot under its lock, and again when it breaks. If the lock is lost, the next tick starts
-        over.
-        """
+        """Runs a bot under its lock, again if it breaks. If the lock is lost, the next tick starts over."""
         with suppress(UnavailableError):
             for attempt, seconds in enumerate(backoff()):
                 async with self._advisory_lock(f"channel:{name}"):

@@ -55,9 +55,7 @@ class Answers:
     workspaces: Workspaces
 
     async def of(self, owner_id: str, run_id: str, draft: Draft) -> Answer:
-        """Waits for a run's answer, and keeps `draft` up to date meanwhile. The answer is read from what was
-        stored.
-        """
+        """Waits for a run's stored answer, and keeps `draft` up to date meanwhile."""
         try:
             run = await self.database.read(runs.get, owner_id, None, run_id)
             if run.status.is_active:
@@ -168,11 +166,9 @@ class Delivery:
             answer.cancel()
 
     async def _show_draft(self, draft: Draft) -> None:
-        """Shows the draft if the rate limit allows it just now. It never waits, so finished answers come
-        first.
-        """
+        """Shows the draft if the rate limit allows it just now, so that finished answers come first."""
         action: Action = "edit" if self._exchange.reply_id else "send"
-        if self._limiter.wait_for(self._platform.gaps(self._to, action)):
+        if self._limiter.seconds_until_allowed(self._platform.rate_limits(self._to, action)):
             return
         page = (await self._pages(*draft.values()) or await self._pages(_WORKING))[-1]
         if page != self._shown:
@@ -229,7 +225,9 @@ class Delivery:
                 self._exchange = replace(self._exchange, **changes)
                 await self._database.write(channels.update_exchange, self._exchange, **changes)
 
-        await self._limiter.call(self._platform.gaps(self._to, action), lambda: _shielded(call_and_note()))
+        await self._limiter.call(
+            self._platform.rate_limits(self._to, action), lambda: _shielded(call_and_note())
+        )
 
     @property
     def _part(self) -> int:
@@ -240,9 +238,7 @@ class Delivery:
 
 
 async def _shielded(step: Coroutine[Any, Any, None]) -> None:
-    """Lets a step finish before a cancellation takes effect. A part that is sent but not noted would go
-    twice.
-    """
+    """Lets a step finish before a cancellation. A part that is sent but not noted would go twice."""
     task = asyncio.create_task(step)
     try:
         await asyncio.shield(task)

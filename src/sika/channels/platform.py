@@ -14,7 +14,7 @@ from sika.errors import SikaError, UnavailableError
 logger = logging.getLogger(__name__)
 
 Action = Literal["send", "edit"]
-Gaps = Mapping[str, float]
+RateLimits = Mapping[str, float]
 """Each rate limit that a call counts against, the narrowest first, with the seconds between two calls."""
 
 
@@ -91,7 +91,7 @@ class Platform(Protocol):
     async def listen(self, inbox: Inbox) -> None:
         """Passes on the messages that are meant for the bot, until the connection is lost."""
 
-    def gaps(self, to: Incoming, action: Action) -> Gaps:
+    def rate_limits(self, to: Incoming, action: Action) -> RateLimits:
         """Returns the rate limits that this action counts against."""
 
     async def send(self, to: Incoming, text: str, *, plain: bool, part: int) -> str:

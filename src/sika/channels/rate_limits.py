@@ -9,7 +9,7 @@ from typing import TypeVar
 
 from tenacity import RetryCallState
 
-from sika.channels.platform import Gaps, SlowDownError
+from sika.channels.platform import RateLimits, SlowDownError
 
 T = TypeVar("T")
 
@@ -36,27 +36,27 @@ class RateLimiter:
     def __init__(self) -> None:
         self._blocked_until: dict[str, float] = {}
 
-    def wait_for(self, gaps: Gaps) -> float:
+    def seconds_until_allowed(self, rate_limits: RateLimits) -> float:
         """Returns the seconds until all of these limits allow a call."""
-        return max(0, max(self._blocked_until.get(limit, 0) for limit in gaps) - time.monotonic())
+        return max(0, max(self._blocked_until.get(limit, 0) for limit in rate_limits) - time.monotonic())
 
-    async def call(self, gaps: Gaps, request: Callable[[], Awaitable[T]]) -> T:
+    async def call(self, rate_limits: RateLimits, request: Callable[[], Awaitable[T]]) -> T:
         """Makes the request when it is its turn, and again after each wait that the platform asks for."""
         while True:
-            if seconds := self.wait_for(gaps):
+            if seconds := self.seconds_until_allowed(rate_limits):
                 await asyncio.sleep(seconds)
                 continue
-            self._block(gaps)
+            self._block(rate_limits)
             try:
                 return await request()
             except SlowDownError as error:
-                self._block({next(iter(gaps)): error.retry_after})
+                self._block({next(iter(rate_limits)): error.retry_after})
             finally:
                 # The platform may have counted it at any moment up to now.
-                self._block(gaps)
+                self._block(rate_limits)
 
-    def _block(self, gaps: Gaps) -> None:
+    def _block(self, rate_limits: RateLimits) -> None:
         now = time.monotonic()
         self._blocked_until = {limit: end for limit, end in self._blocked_until.items() if end > now}
-        for limit, seconds in gaps.items():
+        for limit, seconds in rate_limits.items():
             self._blocked_until[limit] = max(self._blocked_until.get(limit, 0), now + seconds)

@@ -15,9 +15,9 @@ from langchain_core.runnables import RunnableConfig
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.errors import GraphRecursionError
 
-from sika.agent.assembly import assemble
 from sika.agent.auxiliary import auxiliary_call
 from sika.agent.dependencies import AgentDependencies
+from sika.agent.lead import assemble
 from sika.config.middleware import Amount, MiddlewareSettings, SummarizationSettings, Switch
 from sika.config.settings import ModelSettings, Settings, ToolSettings
 from sika.models.catalog import ModelCatalog

@@ -32,8 +32,8 @@ def backup(
     locations, lines = _prepare(home, config), _ProgressLines()
     count = packing.back_up(locations.home, sys.stdout.buffer if file == _PIPE else file, lines)
     if (path := locations.config_file()) and not path.parent.resolve().is_relative_to(locations.home):
-        lines.remark(f"{path} and what lies beside it are outside the home, so they are not in the backup.")
-    lines.remark(f"Backed up {locations.home}. Threads: {count}.")
+        lines.message(f"{path} and what lies beside it are outside the home, so they are not in the backup.")
+    lines.message(f"Backed up {locations.home}. Threads: {count}.")
 
 
 def restore(
@@ -48,7 +48,7 @@ def restore(
     """Unpack a backup into a home that has no data."""
     locations, lines = _prepare(home, config), _ProgressLines()
     count = restoring.restore(file, locations, lines, resume_runs=resume_runs)
-    lines.remark(f"Restored {locations.home}. Threads: {count}.")
+    lines.message(f"Restored {locations.home}. Threads: {count}.")
 
 
 def migrate(home: Home = None, config: Config = None) -> None:
@@ -90,7 +90,7 @@ class _ProgressLines:
         if stage != self._stage or is_due or (done == total and not self._is_finished):
             self._stage, self._shown_at, self._is_finished = stage, time.monotonic(), done == total
             share = f" of {total / MIB:.1f} MiB ({done / total:.0%})" if total else " MiB"
-            self.remark(f"{stage}: {done / MIB:.1f}{share}")
+            self.message(f"{stage}: {done / MIB:.1f}{share}")
 
-    def remark(self, text: str) -> None:
+    def message(self, text: str) -> None:
         typer.echo(text, err=True)

@@ -1,9 +1,9 @@
-"""Gets runs to the workers of a cluster."""
+"""Makes this process a node of a cluster, and gets runs to its workers."""
 
 import asyncio
 import logging
 from collections.abc import AsyncIterator, Awaitable
-from contextlib import asynccontextmanager, suppress
+from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from contextvars import Context
 from functools import partial
 from typing import Literal
@@ -18,12 +18,13 @@ from sika.concurrency import PeriodicTask, every
 from sika.config.live import LiveConfig
 from sika.errors import OutageError, SikaError
 from sika.runtime.runs import lifecycle
-from sika.runtime.runs.dispatch import Dispatcher
+from sika.runtime.runs.dispatch import Coordination, Dispatcher
 from sika.runtime.runs.lifecycle import Claim
 from sika.runtime.runs.worker import Abort, Worker
 from sika.runtime.streaming.log import RunLog
 from sika.storage import runs
 from sika.storage.database import Database
+from sika.storage.postgres import Postgres
 from sika.storage.records import Run, StopReason
 
 logger = logging.getLogger(__name__)
@@ -76,9 +77,7 @@ class JobDispatcher(Dispatcher):
 
     @asynccontextmanager
     async def hold(self, thread_id: str) -> AsyncIterator[None]:
-        """Takes the thread's advisory lock once it has no queue. A run that is admitted later waits for the
-        lock.
-        """
+        """Takes the thread's advisory lock once it has no queue. A run that comes later waits for it."""
         while True:
             async with self._heartbeat.advisory_lock(_lock_of(thread_id), poll_seconds=_WAIT_SECONDS):
                 if not await self._database.read(runs.has_queue, thread_id):
@@ -212,3 +211,19 @@ class JobDispatcher(Dispatcher):
 
 def _lock_of(thread_id: str) -> str:
     return f"thread:{thread_id}"
+
+
+async def join(
+    config: LiveConfig, database: Database, worker: Worker, resources: AsyncExitStack
+) -> Coordination:
+    settings, postgres = config.settings, database.backend
+    assert isinstance(postgres, Postgres)
+    # It reports each job that is put back as an error. What matters is logged where it happens.
+    logging.getLogger("procrastinate").setLevel(logging.ERROR)
+    heartbeat = Heartbeat(postgres, settings.database.stall_seconds)
+    await resources.enter_async_context(heartbeat.beating())
+    bridge = await asyncio.to_thread(RedisBridge, settings.stream_bridge, database)
+    await resources.enter_async_context(bridge.relaying())
+    connector = Connector(database, postgres.conninfo)
+    dispatcher = JobDispatcher(worker, database, bridge, config, connector, heartbeat)
+    return Coordination(bridge, dispatcher, heartbeat.advisory_lock, dispatcher.working)

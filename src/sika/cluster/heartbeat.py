@@ -59,9 +59,7 @@ class Heartbeat:
 
     @property
     def is_settled(self) -> bool:
-        """Whether this node may judge others. After an outage every heartbeat is old, and they need time to
-        send one.
-        """
+        """Whether this node may judge others. After an outage, they need time to send a heartbeat."""
         return self._is_in_touch() and time.monotonic() > self._since + self._stall_seconds / 2
 
     def _is_in_touch(self) -> bool:

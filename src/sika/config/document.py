@@ -56,7 +56,7 @@ class ConfigDocument:
 
     def locate(self, error: SettingError) -> str:
         """Returns the error's message with its file and line. Its key may give a list entry by name."""
-        problem = str(error).removeprefix(f"{spell_key(error.key)}: ")
+        problem = error.problem
         key = self._draft.source_of(tuple(error.key))
         if isinstance(key, str):
             return f"The variable {key}: {problem}"

@@ -25,7 +25,7 @@ _BOM = "\ufeff"
 
 
 @contextmanager
-def sole_editor(locations: Locations) -> Iterator[None]:
+def config_lock(locations: Locations) -> Iterator[None]:
     """Locks the config files against other processes, from a read to its write. Blocks."""
     with (locations.home / "config.lock").open("a") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
@@ -36,7 +36,7 @@ def edit_config(locations: Locations, change: Change) -> None:
     """Applies `change` to the file's settings and saves them. With no file, one is made in home. Blocks."""
     path = (locations.config_file() or locations.home / "config.yaml").resolve()
     try:
-        with sole_editor(locations):
+        with config_lock(locations):
             before = path.read_bytes() if path.exists() else b""
             ConfigDocument(path, before).settings(os.environ)
             after = _edited(before.decode(), change).encode()

@@ -24,7 +24,7 @@ _INVALIDATING = threading.Lock()
 
 def import_object(path: str, key: KeyPath) -> Any:
     """Imports `module:attribute`. A failure is reported as a fault of the setting at `key`."""
-    with blame(key, f"cannot import '{path}'"):
+    with as_setting_error(key, f"cannot import '{path}'"):
         try:
             with _INVALIDATING:
                 importlib.invalidate_caches()
@@ -50,7 +50,7 @@ def unloading_on_failure(folder: Path) -> Iterator[None]:
 
 
 @contextmanager
-def blame(key: KeyPath, what: str) -> Iterator[None]:
+def as_setting_error(key: KeyPath, what: str) -> Iterator[None]:
     """Reports a failure in the operator's own code or arguments as a fault of the setting at `key`."""
     try:
         yield

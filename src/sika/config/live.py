@@ -4,7 +4,8 @@ import io
 import logging
 import os
 import sys
-from collections.abc import Callable, Sequence
+import time
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -13,11 +14,10 @@ from dotenv import dotenv_values
 from sika.concurrency import BatchingExecutor
 from sika.config.defaults import models_from_keys
 from sika.config.document import ConfigDocument
-from sika.config.imports import blame, unloading_on_failure
+from sika.config.imports import as_setting_error, unloading_on_failure
 from sika.config.locations import Locations
 from sika.config.section import MIB
 from sika.config.settings import ModelSettings, Settings
-from sika.config.watch import FileWatch
 from sika.errors import SettingError, SetupError
 
 MAX_FILE_BYTES = MIB
@@ -25,6 +25,9 @@ MAX_FILE_BYTES = MIB
 logger = logging.getLogger(__name__)
 
 _Preparer = Callable[[Settings], object]
+# File clocks are coarse. Until a file is this old, a second save could leave it with the same stamp.
+_SETTLED_SECONDS = 2
+_Stamp = tuple[float, int, int]
 
 
 @dataclass(frozen=True)
@@ -141,7 +144,7 @@ class LiveConfig:
 
 
 def _prepare(preparer: _Preparer, settings: Settings) -> None:
-    with blame((), "the config cannot be applied"):
+    with as_setting_error((), "the config cannot be applied"):
         preparer(settings)
 
 
@@ -152,3 +155,28 @@ def _read_file(path: Path) -> bytes:
         return path.read_bytes()
     except OSError as error:
         raise SetupError(f"Cannot read {path}: {error.strerror}.") from error
+
+
+class FileWatch:
+    """Notices changes to files by polling their change time, size and inode."""
+
+    def __init__(self, paths: Iterable[Path]) -> None:
+        self._paths = [str(path) for path in paths]
+        self._settled: list[_Stamp | None] | None = None
+
+    def may_have_changed(self) -> bool:
+        """Whether a file may have changed since the last call. It errs towards true."""
+        stamps = [_stamp(path) for path in self._paths]
+        if stamps == self._settled:
+            return False
+        recent = time.time() - _SETTLED_SECONDS
+        self._settled = None if any(stamp and stamp[0] > recent for stamp in stamps) else stamps
+        return True
+
+
+def _stamp(path: str) -> _Stamp | None:
+    try:
+        status = os.stat(path)  # noqa: PTH116
+    except OSError:
+        return None
+    return status.st_ctime, status.st_size, status.st_ino

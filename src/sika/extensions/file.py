@@ -13,8 +13,7 @@ from typing import Any, Self
 from pydantic import TypeAdapter, ValidationError
 
 from sika.config.editing import replace_file
-from sika.config.live import MAX_FILE_BYTES
-from sika.config.watch import FileWatch
+from sika.config.live import MAX_FILE_BYTES, FileWatch
 from sika.errors import ConflictError, KeyPath, SettingError, SetupError, TooLargeError, UnavailableError
 from sika.storage.records import Json
 from sika.workspace import text

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 from sika.concurrency import BatchingExecutor
-from sika.config.editing import sole_editor
+from sika.config.editing import config_lock
 from sika.config.live import LiveConfig
 from sika.config.settings import Settings
 from sika.errors import spell_key
@@ -47,7 +47,7 @@ class Extensions:
         """Rewrite the file with what `change` makes of its latest version, and apply the result."""
 
         def edit() -> None:
-            with sole_editor(self._config.locations):
+            with config_lock(self._config.locations):
                 self.file.edit(change)
 
         await self._executor.call(edit)

@@ -1,13 +1,20 @@
 """Reads a langgraph.json, and loads what it names."""
 
+import dataclasses
+import enum
+import importlib
+import importlib.util
 import io
 import json
 import logging
 import os
+import re
 import sys
 from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import contextmanager
+from operator import attrgetter
 from pathlib import Path
+from types import ModuleType
 from typing import Annotated, Any
 
 from dotenv import dotenv_values
@@ -15,13 +22,12 @@ from langgraph.graph import StateGraph
 from langgraph.pregel import Pregel
 from langgraph.store.base import TTLConfig, ensure_embeddings
 from langgraph_sdk import Auth
-from pydantic import BeforeValidator, Field, ValidationError
+from pydantic import BaseModel, BeforeValidator, Field, ValidationError
 
 from sika.compat.langgraph import state_classes
 from sika.config.section import MIB, Count, Name, Section
 from sika.errors import SetupError, spell_key
 from sika.hosting.graphs import Factory, HostedGraph, compiled
-from sika.hosting.imports import data_classes_in, import_entry
 from sika.runtime.graphs import Graph
 from sika.storage.store import SearchIndex
 from sika.workspace import text
@@ -107,9 +113,7 @@ def unused_keys(section: Section, key: tuple[str, ...] = ()) -> Iterator[str]:
 
 
 class Project:
-    """What a langgraph.json names. Loading blocks. A graph that fails leaves the others up; all else is
-    fatal.
-    """
+    """What a langgraph.json names. Loading blocks. A graph may fail by itself, but all else is fatal."""
 
     def __init__(self, path: Path, taken_names: Collection[str]) -> None:
         self._path, self._folder = path, path.resolve().parent
@@ -220,3 +224,66 @@ def _require_app(found: Any) -> Any:
     if not (callable(found) and hasattr(found, "router")):
         raise TypeError("expected a Starlette or FastAPI application")
     return found
+
+
+def import_entry(folder: Path, entry: str) -> Any:
+    """Imports an object that is named as `./file.py:name` or `module:name`."""
+    place, _, name = entry.replace("\\", "/").rpartition(":")
+    if not (place and name):
+        raise ValueError("expected a path such as ./agent.py:graph")
+    module = (
+        _import_file((folder / place).resolve()) if place.endswith(".py") else importlib.import_module(place)
+    )
+    return attrgetter(name)(module)
+
+
+def _import_file(file: Path) -> ModuleType:
+    """Imports a file, by its ordinary name if it has one, so that relative imports work and it loads once."""
+    if not file.is_file():
+        raise FileNotFoundError(f"there is no file {file}")
+    top = file.parent
+    while (top / "__init__.py").is_file():
+        top = top.parent
+    roots = [Path(entry).resolve() for entry in sys.path if entry]
+    if str(top) not in sys.path:
+        sys.path.append(str(top))
+    for root in (*sorted((r for r in roots if r in file.parents), key=lambda r: -len(r.parts)), top):
+        parts = file.relative_to(root).with_suffix("").parts
+        name = ".".join(parts).removesuffix(".__init__")
+        if all(map(str.isidentifier, parts)) and _origin(name) == file:
+            return importlib.import_module(name)
+    # Its name is another module's. Checkpoints name classes by their module, so this one never changes.
+    name = re.sub(r"\W", "_", f"hosted_{file.parent.name}_{file.stem}")
+    if name not in sys.modules or sys.modules[name].__file__ != str(file):
+        spec = importlib.util.spec_from_file_location(name, file)
+        assert spec
+        assert spec.loader
+        sys.modules[name] = importlib.util.module_from_spec(spec)
+        try:
+            spec.loader.exec_module(sys.modules[name])
+        except BaseException:
+            del sys.modules[name]
+            raise
+    return sys.modules[name]
+
+
+def _origin(name: str) -> Path | None:
+    try:
+        spec = importlib.util.find_spec(name)
+    except ModuleNotFoundError:
+        return None
+    return Path(spec.origin).resolve() if spec and spec.origin else None
+
+
+def data_classes_in(folder: Path) -> Iterator[tuple[str, str]]:
+    """Finds the project's own data classes. A checkpoint may have them where a schema says `Any`."""
+    for module in [*sys.modules.values()]:
+        file = Path(vars(module).get("__file__") or "/") if isinstance(module, ModuleType) else Path("/")
+        if folder in file.parents and "site-packages" not in file.parts:
+            for kind in [*vars(module).values()]:
+                if isinstance(kind, type) and kind.__module__ == module.__name__ and _holds_data(kind):
+                    yield kind.__module__, kind.__name__
+
+
+def _holds_data(kind: type) -> bool:
+    return dataclasses.is_dataclass(kind) or issubclass(kind, BaseModel | enum.Enum | tuple)

@@ -12,7 +12,7 @@ from langchain_core.language_models import BaseChatModel
 from langchain_openai import ChatOpenAI
 
 from sika.config.defaults import HOW_TO_ADD_A_MODEL
-from sika.config.imports import blame, import_object
+from sika.config.imports import as_setting_error, import_object
 from sika.config.settings import ModelSettings
 from sika.errors import InvalidInputError, KeyPath, SettingError
 from sika.models.failures import ModelCallError
@@ -128,7 +128,7 @@ class ModelCatalog:
         arguments = {name: value for name, value in defaults.items() if name in kind.model_fields} | arguments
         if kind is MergedChatOpenAI:
             arguments = self._openai_arguments(arguments, read_timeout)
-        with blame(key, "cannot set the model up"):
+        with as_setting_error(key, "cannot set the model up"):
             chat = without_refused_settings(kind(**arguments), provider)
         stated = getattr(chat, "num_ctx", None) or model.context_window
         window = stated or (chat.profile or {}).get("max_input_tokens") or ASSUMED_WINDOW
@@ -155,7 +155,7 @@ def _read_timeout(key: KeyPath, arguments: Mapping[str, Any], provider: Provider
     """Returns the seconds a call may be silent: the config's shortest timeout, or else the provider's."""
     given = []
     for name in filter(arguments.get, _TIMEOUT_KEYS):
-        with blame((*key, name), "expected a number of seconds"):
+        with as_setting_error((*key, name), "expected a number of seconds"):
             given.append(float(arguments[name]))
     if given or "stream_chunk_timeout" in arguments:
         return min((seconds for seconds in given if seconds > 0), default=None)

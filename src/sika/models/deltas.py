@@ -4,7 +4,7 @@ import json
 from dataclasses import dataclass, field
 from typing import Any
 
-from sika.models.surrogates import TextBuffer, mended
+from sika.models.surrogates import TextBuffer, repair_surrogates
 from sika.models.tags import CallTagSplitter, ThinkTagSplitter
 from sika.storage.records import Json
 
@@ -73,14 +73,20 @@ class DeltaMerger:
             return {"choices": [{"delta": delta}], ADDITIONAL_KWARGS: kept}
         if replay := self._replay():
             kept["replay"] = replay
-        choice = {"delta": delta | {"refusal": mended(self._refusal)}, "finish_reason": self.finish_reason}
+        choice = {
+            "delta": delta | {"refusal": repair_surrogates(self._refusal)},
+            "finish_reason": self.finish_reason,
+        }
         usage = {"usage": _in_openai_form(self._usage)} if self._usage else {}
         return {"choices": [choice], ADDITIONAL_KWARGS: kept, **self._ending, **usage}
 
     def _replay(self) -> Json:
         """Returns what the provider expects to get back with this message."""
         details = [
-            {key: mended(value) if isinstance(value, str) else value for key, value in detail.items()}
+            {
+                key: repair_surrogates(value) if isinstance(value, str) else value
+                for key, value in detail.items()
+            }
             for detail in self._reasoning_details
         ]
         parts = {

@@ -29,7 +29,7 @@ class Model:
     read_timeout: float | None
     chunk_timeout: float | None
 
-    def sampling(self, options: Mapping[str, float | None]) -> BaseChatModel:
+    def with_sampling(self, options: Mapping[str, float | None]) -> BaseChatModel:
         """Returns the chat model with a run's `temperature` and `max_tokens`, as far as it takes them."""
         changes = {
             field: value

@@ -28,13 +28,13 @@ class History:
         tools: Sequence[Any],
         messages: Sequence[BaseMessage],
         *,
-        afresh: bool = False,
+        drop_state: bool = False,
     ) -> None:
-        """Strips invalid state. `afresh` strips all of it for good, for when the provider has refused it."""
+        """Strips invalid state. `drop_state` strips all of it for good, once the provider has refused it."""
         self._model = model_name(chat)
         address = getattr(chat, "openai_api_base", None) or getattr(chat, "anthropic_api_url", None)
         target = [type(chat).__name__, self._model, address, getattr(chat, "use_responses_api", None)]
-        self._generation = _generation(messages) + afresh
+        self._generation = _generation(messages) + drop_state
         self._checksum = self._generation
         # Most conversations hold no state, so nothing is summed until a stamp is needed.
         self._unsummed: list[Any] = [target, tools]

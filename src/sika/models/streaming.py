@@ -18,7 +18,7 @@ from sika.errors import LimitError
 from sika.models import tokens
 from sika.models.failures import ModelCallError
 from sika.models.model import Model
-from sika.models.surrogates import mended
+from sika.models.surrogates import repair_surrogates
 
 _NOTICE_SECONDS = 10
 # The share of a window that a prompt may take, where nobody else checks. The rest is for the reply.
@@ -121,7 +121,7 @@ def _mend_strings(value: Any) -> Any:
         return [*map(_mend_strings, value)]
     if isinstance(value, dict):
         return {key: _mend_strings(item) for key, item in value.items()}
-    return mended(value) if isinstance(value, str) else value
+    return repair_surrogates(value) if isinstance(value, str) else value
 
 
 def _parse_arguments(arguments: str | None) -> object:

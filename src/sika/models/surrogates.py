@@ -1,7 +1,7 @@
 """Repairs streamed text. JSON lets a character be split between two pieces, as `\\ud83d` and `\\ude00`."""
 
 
-def mended(text: str) -> str:
+def repair_surrogates(text: str) -> str:
     """Joins surrogate pairs, and replaces a surrogate that stands alone, which cannot be stored."""
     return text if text.isascii() else text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
 
@@ -20,4 +20,4 @@ class TextBuffer:
         if not last and "\ud800" <= text[-1:] <= "\udbff":
             self._pieces.append(text[-1])
             text = text[:-1]
-        return mended(text)
+        return repair_surrogates(text)

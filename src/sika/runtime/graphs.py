@@ -143,7 +143,7 @@ class GraphRegistry:
                 "thread_id": thread_id,
                 "user_id": principal.user_id,
                 "langgraph_auth_user": principal.for_graph(),
-                CHECKPOINTER_KEY: self._checkpointer.behind(fence) if fence else self._checkpointer,
+                CHECKPOINTER_KEY: self._checkpointer.fenced_by(fence) if fence else self._checkpointer,
                 RUNTIME_KEY: Runtime(store=self._stores.of(principal.user_id, fence)),
             }
         }

@@ -74,7 +74,7 @@ def add(db: Connection, assistant: Assistant) -> Assistant:
 
 
 def find(db: Connection, owner_id: str, name: str) -> Assistant | None:
-    """By its id, by its graph's name, or else by its own name, where the user's own comes first."""
+    """Finds an assistant by its id, its graph's name, or else its own name, the user's own first."""
     names = {"owner": owner_id, "id": name, "id_for_graph": _id_for_graph(name)}
     return first_as(Assistant, db.execute(_BY_ID, names)) or first_as(Assistant, db.execute(_BY_NAME, names))
 

@@ -76,7 +76,7 @@ def replace_code(db: Connection, channel: str, owner_id: str, digest: str, expir
 
 
 def use_code(db: Connection, channel: str, digest: str) -> str | None:
-    """Returns whose it was."""
+    """Uses a code up, and returns whose it was."""
     used = codes.delete().where(
         codes.c.digest == digest, codes.c.channel == channel, codes.c.expires_at > now()
     )
@@ -120,7 +120,7 @@ def save_conversation(db: Connection, conversation: Conversation) -> Conversatio
 
 
 def begin_exchange(db: Connection, exchange: Exchange) -> bool:
-    """False if its event has been here before."""
+    """Stores a message. False if its event has been here before."""
     db.execute(exchanges.delete().where(exchanges.c.created_at < now() - _REMEMBERED))
     if db.execute(select(exchanges.c.event_id).where(_is(exchange))).first():
         return False
@@ -145,7 +145,7 @@ def update_exchange(db: Connection, /, exchange: Exchange, **changes: Any) -> Ex
 
 
 def close_exchange(db: Connection, exchange: Exchange) -> None:
-    """What was said goes, and only the event's id is remembered."""
+    """Forgets what was said, and keeps only the event's id."""
     update_exchange(db, exchange, message=None, notice=None)
 
 

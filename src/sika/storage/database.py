@@ -1,8 +1,6 @@
-"""What differs between SQLite and PostgreSQL, for `Database` and the checkpointer.
+"""Runs queries off the event loop.
 
-Runs queries off the event loop.
-
-A query is a plain function of a connection, and a whole transaction makes one trip to a thread. An async
+A query is a plain function of a connection, and a whole transaction makes one trip to an OS thread. An async
 driver makes several trips for each statement, and would hold the write lock while the loop does other work.
 """
 
@@ -24,8 +22,13 @@ from sika.storage.checkpoints.tables import CheckpointTables
 from sika.storage.migrations import UnknownRevisionError, make_current
 from sika.storage.sqlite import Sqlite
 
+P = ParamSpec("P")
+T = TypeVar("T")
+
 
 class Backend(Protocol):
+    """What differs between SQLite and PostgreSQL, for `Database` and the checkpointer."""
+
     name: str  # for messages, so with no password
     engine_url: str
     writers: int
@@ -45,16 +48,12 @@ class Backend(Protocol):
 
 
 def backend_for(home: Path, settings: DatabaseSettings) -> Backend:
-    """Blocks."""
+    """Makes the back end that the settings name. Importing its driver blocks."""
     if settings.backend == "sqlite":
         return Sqlite(home)
     with needing_extra("cluster", "PostgreSQL"):
         from sika.storage.postgres import Postgres
     return Postgres(settings)
-
-
-P = ParamSpec("P")
-T = TypeVar("T")
 
 
 class Database:
@@ -115,7 +114,7 @@ class Database:
         return result
 
     def _attempt(self, work: Callable[[Connection], T], *, may_repeat: bool = True) -> T:
-        """Each thread keeps a connection, which saves a checkout and a reset for every query."""
+        """Runs `work` on this OS thread's own connection, which saves a checkout and a reset each time."""
         db = self._connections.get(thread := threading.get_ident())
         try:
             if db is None:

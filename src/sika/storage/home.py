@@ -15,8 +15,8 @@ ID_FILE = "home.id"
 
 
 @contextmanager
-def sole_server(home: Path, *, or_cluster: bool = False) -> Iterator[None]:
-    """The operating system drops the lock with the process, so a crash leaves nothing to clear."""
+def server_lock(home: Path, *, or_cluster: bool = False) -> Iterator[None]:
+    """Locks the home. The operating system drops the lock with the process, so a crash leaves nothing."""
     with (home / "server.lock").open("a+") as file:
         try:
             fcntl.flock(file, (fcntl.LOCK_SH if or_cluster else fcntl.LOCK_EX) | fcntl.LOCK_NB)
@@ -29,7 +29,7 @@ def sole_server(home: Path, *, or_cluster: bool = False) -> Iterator[None]:
 
 
 def require_paired(db: Connection, home: Path) -> None:
-    """A PostgreSQL database goes with the one home that holds its threads' files and its logins' secret."""
+    """Ties a PostgreSQL database to the one home that holds its threads' files and its logins' secret."""
     lock_name(db, "home")
     if not check_pairing(db, home):
         (home / ID_FILE).write_text(own := _id_of(home) or str(uuid4()))

@@ -40,7 +40,7 @@ def append(db: Connection, rows: list[MessageRow]) -> None:
 
 
 def copy(db: Connection, source_id: str, target: Thread) -> None:
-    """The copy has none of the runs."""
+    """Copies a thread's index, without the ids of its runs."""
     kept = [column for column in messages.c if column.name not in ("thread_id", "owner_id", "run_id")]
     rows = select(literal(target.thread_id), literal(target.owner_id), *kept).where(
         messages.c.thread_id == source_id
@@ -68,7 +68,7 @@ def page(
     after: int | None,
     limit: int,
 ) -> list[MessageRow]:
-    """Oldest first. With `after`, the first rows that match; otherwise the last."""
+    """Reads rows, oldest first: with `after` the first that match, and otherwise the last."""
     query = select_as(MessageRow, messages).where(
         messages.c.owner_id == owner_id, messages.c.thread_id == thread_id
     )

@@ -194,9 +194,7 @@ def all_active(db: Connection) -> list[Run]:
 
 
 def update(db: Connection, run: Run, **changes: Any) -> Run:
-    """Changes a run, and refuses a status that cannot follow its present one. The caller has locked the
-    thread.
-    """
+    """Changes a run, whose thread the caller has locked. A status that cannot come next is refused."""
     if "status" in changes and changes["status"] not in TRANSITIONS.get(run.status, ()):
         raise ConflictError(f"A run cannot go from {run.status} to {changes['status']}.")
     changes["updated_at"] = now()

@@ -1,7 +1,4 @@
-"""The few places where SQLite and PostgreSQL have to be told apart.
-
-Between result rows and records.
-"""
+"""Helpers for queries: rows as records, and the few places where SQLite and PostgreSQL differ."""
 
 from collections.abc import Callable
 from dataclasses import fields
@@ -33,9 +30,12 @@ from sqlalchemy.sql.functions import FunctionElement
 
 from sika.storage.records import Json, Page
 
+T = TypeVar("T")
+Query = Select[*tuple[Any, ...]]
+
 
 class Timestamp(TypeDecorator[datetime]):
-    """Always comes back in UTC; SQLite stores no zone."""
+    """A time that always comes back in UTC. SQLite stores no zone."""
 
     impl = DateTime(timezone=True)
     cache_ok = True
@@ -56,7 +56,7 @@ class _JsonContains(FunctionElement[bool]):
 
 
 def contains(column: ColumnElement[Any], wanted: Json) -> ColumnElement[bool]:
-    """The filter travels as one bound value, so its keys never become SQL."""
+    """Tests whether a JSON column contains `wanted`. It is one bound value, so its keys never become SQL."""
     return _JsonContains(column, literal(wanted, JSON))
 
 
@@ -72,7 +72,7 @@ def _on_postgresql(element: _JsonContains, compiler: SQLCompiler, **options: Any
 
 
 def _as_jsonb(sql: str) -> str:
-    """JSON can hold NUL, but JSONB cannot, and one such row would fail every search."""
+    """Casts JSON to JSONB without its NULs. JSONB cannot hold one, and such a row would fail every search."""
     return rf"CAST(replace(CAST({sql} AS TEXT), '\u0000', '\ufffd') AS JSONB)"
 
 
@@ -90,13 +90,13 @@ def holds(value: Any, wanted: Any) -> bool:
 
 
 def lock_table(db: Connection, table: Table) -> None:
-    """For a rule that spans rows. On SQLite every write transaction already has the whole file to itself."""
+    """Locks a table, for a rule that spans rows. On SQLite a write transaction already has the whole file."""
     if db.dialect.name != "sqlite":
         db.exec_driver_sql(f"LOCK TABLE {table.name} IN SHARE ROW EXCLUSIVE MODE")
 
 
 def lock_name(db: Connection, name: str) -> None:
-    """The same, for a rule about a row that may not exist yet."""
+    """Takes an advisory lock until the transaction ends, for a rule about rows that may not exist yet."""
     if db.dialect.name != "sqlite":
         db.execute(select(func.pg_advisory_xact_lock(func.hashtextextended(name, 0))))
 
@@ -109,10 +109,6 @@ def upsert(db: Connection, table: Table, fixed: Json, changed: Json) -> None:
         .values(fixed | changed)
         .on_conflict_do_update(index_elements=table.primary_key, set_=changed)
     )
-
-
-T = TypeVar("T")
-Query = Select[*tuple[Any, ...]]
 
 
 def select_as(record: Any, table: Table) -> Query:
@@ -134,7 +130,7 @@ def columns_of(record: Any) -> dict[str, Any]:
 
 
 def page_as(db: Connection, record: Callable[..., T], query: Query, page: Page) -> list[T]:
-    """The first column is the id, which breaks ties."""
+    """Reads one page of a query as records. The first column is the id, which breaks ties."""
     column = query.selected_columns[page.sort_by]
     query = query.order_by(column.desc() if page.descending else column, query.selected_columns[0])
     return all_as(record, db.execute(query.limit(page.limit).offset(page.offset)))

@@ -1,13 +1,14 @@
-"""Queries on logins and personal tokens. Only a digest of each is stored."""
+"""Queries on logins, attempts at them, and personal tokens. Only a digest of a token is stored."""
 
-from datetime import datetime
+import math
+from datetime import datetime, timedelta
 
-from sqlalchemy import Connection, bindparam
+from sqlalchemy import Connection, bindparam, select
 
 from sika.errors import LimitError, NotFoundError
 from sika.storage.records import Token, TokenKind, User, now
-from sika.storage.sql import all_as, columns_of, select_as
-from sika.storage.tables import tokens, users
+from sika.storage.sql import all_as, columns_of, lock_table, select_as
+from sika.storage.tables import login_attempts, tokens, users
 
 MAX_PERSONAL = 200
 
@@ -18,6 +19,9 @@ _HOLDER = (
     .where(tokens.c.digest == bindparam("digest"))
 )
 _IS_LOGIN = tokens.c.kind == TokenKind.LOGIN
+_WINDOW = timedelta(minutes=5)
+# The wider two are higher, so that one person's slips do not lock out an office, nor a stranger the owner.
+_PER_PAIR, _PER_ADDRESS, _PER_ACCOUNT = 5, 30, 50
 
 
 def add(db: Connection, token: Token, digest: str) -> None:
@@ -30,7 +34,7 @@ def add(db: Connection, token: Token, digest: str) -> None:
 
 
 def holder(db: Connection, digest: str) -> tuple[User, datetime | None] | None:
-    """The token's user, and when it expires."""
+    """Finds a token's user, and when it expires."""
     row = db.execute(_HOLDER, {"digest": digest}).first()
     return (User(*row[:-1]), row[-1]) if row else None
 
@@ -48,7 +52,7 @@ def revoke(db: Connection, owner_id: str, token_id: str) -> None:
 
 
 def end_login(db: Connection, digest: str) -> str | None:
-    """Returns whose it was."""
+    """Deletes a login, and returns whose it was."""
     ended = tokens.delete().where(tokens.c.digest == digest, _IS_LOGIN).returning(tokens.c.owner_id)
     owner_id: str | None = db.scalar(ended)
     return owner_id
@@ -56,3 +60,27 @@ def end_login(db: Connection, digest: str) -> str | None:
 
 def end_all_logins(db: Connection, owner_id: str) -> None:
     db.execute(tokens.delete().where(tokens.c.owner_id == owner_id, _IS_LOGIN))
+
+
+def begin_attempt(db: Connection, account: str, address: str) -> None:
+    """Counts an attempt as failed from its start, so that a burst gains nothing. Raises past a limit."""
+    lock_table(db, login_attempts)
+    made_at = login_attempts.c.created_at
+    db.execute(login_attempts.delete().where(made_at < now() - _WINDOW))
+    same_account, same_address = login_attempts.c.account == account, login_attempts.c.address == address
+    for alike, limit in (
+        (same_account & same_address, _PER_PAIR),
+        (same_address, _PER_ADDRESS),
+        (same_account, _PER_ACCOUNT),
+    ):
+        if oldest := db.scalar(
+            select(made_at).where(alike).order_by(made_at.desc()).offset(limit - 1).limit(1)
+        ):
+            seconds = math.ceil((oldest + _WINDOW - now()).total_seconds())
+            raise LimitError(f"Too many attempts. Try again in {seconds} seconds.", retry_after=seconds)
+    db.execute(login_attempts.insert(), {"account": account, "address": address, "created_at": now()})
+
+
+def forgive_attempts(db: Connection, account: str, address: str | None = None) -> None:
+    forgiven = login_attempts.delete().where(login_attempts.c.account == account)
+    db.execute(forgiven.where(login_attempts.c.address == address) if address else forgiven)

@@ -17,7 +17,7 @@ from sika.storage import tables
 from sika.storage.checkpoints.serializer import Boxed, compressed, decompressed
 from sika.storage.checkpoints.tables import CheckpointTables, Statements
 from sika.storage.database import Database
-from sika.storage.home import require_paired, sole_server
+from sika.storage.home import require_paired, server_lock
 
 # Takes what to go through, with its `total` and a `description`.
 Track = Callable[..., Iterable[Any]]
@@ -52,7 +52,7 @@ async def transfer(home: Path, settings: DatabaseSettings, track: Track) -> dict
         raise SetupError(f"There is no sika.db in {home}. Name the home folder with --home.")
     # Nobody else is using the database, and reading a large thread may take a while.
     patient = settings.model_copy(update={"stall_seconds": 3600})
-    with sole_server(home):
+    with server_lock(home):
         async with Database.open(home, DatabaseSettings()) as source, Database.open(home, patient) as target:
             return await target.write(_copy_all, source, home, track)
 

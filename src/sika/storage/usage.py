@@ -57,9 +57,7 @@ def model_of(metadata: Json | None) -> str:
 
 
 def of_reply(reply: BaseMessage, model: str, caller: str) -> Json:
-    """Reads the usage that a provider reported. Cached tokens are part of the input, and reasoning of the
-    output.
-    """
+    """Reads the usage that a provider reported. Cached tokens count as input, and reasoning as output."""
     reported = getattr(reply, "usage_metadata", None) or {}
     read, written = (reported.get(f"{side}_token_details") or {} for side in ("input", "output"))
     return {

@@ -30,7 +30,7 @@ def add(db: Connection, user: User, password_hash: str | None, outside_identity:
 
 
 def add_or_take_over(db: Connection, user: User, password_hash: str | None) -> User:
-    """The first admin with a password becomes the stand-in, and so keeps what was made with no login."""
+    """Adds a user. The first admin with a password takes over the stand-in, with what it made."""
     if user.is_admin and password_hash:
         lock_table(db, users)
         if not first_admin(db) and _stand_in(db):
@@ -45,7 +45,7 @@ def add_first_admin(db: Connection, user: User, password_hash: str) -> User:
 
 
 def sole_user(db: Connection) -> User:
-    """Who acts when there is no authentication: the first admin, or a stand-in made before there was one."""
+    """Finds who acts with no authentication: the first admin, or a stand-in made before there was one."""
     return (
         _stand_in(db)
         or first_admin(db)
@@ -59,7 +59,7 @@ def _stand_in(db: Connection) -> User | None:
 
 
 def first_admin(db: Connection) -> User | None:
-    """Counts only admins who can log in."""
+    """Finds the earliest admin who can log in."""
     return first_as(User, db.execute(_ADMINS))
 
 
@@ -122,7 +122,7 @@ def update(db: Connection, user_id: str, **changes: Any) -> User:
 
 
 def delete(db: Connection, user_id: str) -> None:
-    """Their threads have to go first."""
+    """Deletes a user, whose threads have to be gone."""
     db.execute(assistants.delete().where(assistants.c.owner_id == user_id))
     db.execute(crons.delete().where(crons.c.actor_id == user_id))
     try:

@@ -19,7 +19,7 @@ _activity = logging.getLogger("sika.activity")
 _MAX_HELD_LINES = 1000
 
 
-def note(event: str, **fields: object) -> None:
+def log_event(event: str, **fields: object) -> None:
     """Logs a line about ordinary work, with `fields` as its keys. Only a JSON log has such lines."""
     _activity.info(event, extra={"sika_fields": fields})
 
@@ -62,7 +62,7 @@ def set_up(log_format: LogFormat) -> None:
 
 
 @contextmanager
-def held_back() -> Iterator[None]:
+def buffered() -> Iterator[None]:
     """Buffers log lines until the block ends: loading the config logs, yet the config sets the format."""
     logger, held = logging.getLogger("sika"), BufferingHandler(_MAX_HELD_LINES)
     logger.addHandler(held)

@@ -69,7 +69,7 @@ class SharedMetrics:
         self._process = process or f"{socket.gethostname()}-{os.getpid()}"
         self._lock = threading.Lock()
 
-    def post(self) -> list[Json]:
+    def publish(self) -> list[Json]:
         """Writes this process's metrics to its file, and returns them."""
         with self._lock:
             figures = [_as_json(family) for family in self._registry.collect()]
@@ -90,7 +90,7 @@ class SharedMetrics:
         for state, count in active_runs.items():
             active.add_metric([state], count)
         families = _Collector({active.name: active})
-        for process, figures in [(self._process, self.post()), *self._read_others()]:
+        for process, figures in [(self._process, self.publish()), *self._read_others()]:
             for found in figures:
                 empty = Metric(found["name"], found["help"], found["type"])
                 family = families.setdefault(empty.name, empty)

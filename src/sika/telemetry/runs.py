@@ -22,7 +22,7 @@ from sika.telemetry.metrics import Metrics
 
 def note_accepted(run: Run) -> None:
     """Adds the run's id to its request's log and span, since it may execute later and on another node."""
-    logs.note("run accepted", run_id=run.run_id, thread_id=run.thread_id)
+    logs.log_event("run accepted", run_id=run.run_id, thread_id=run.thread_id)
     trace.get_current_span().set_attribute("sika.run_id", run.run_id)
 
 
@@ -50,7 +50,7 @@ class RunTelemetry:
                 self._metrics.queue_wait.labels(run.graph_id).observe(self._seconds_since_due())
             else:
                 self._metrics.recoveries.labels(run.graph_id).inc()
-            logs.note("run started", graph_id=run.graph_id, user_id=run.actor_id, attempt=run.attempt)
+            logs.log_event("run started", graph_id=run.graph_id, user_id=run.actor_id, attempt=run.attempt)
             yield self
 
     def first_token(self) -> None:
@@ -72,7 +72,7 @@ class RunTelemetry:
         if run.error and not (run.stop_reason and run.stop_reason.by_user):
             _mark_failed(self._span, run.error["name"])
         event = "run set aside" if run.status.is_active else "run ended"
-        logs.note(event, status=run.status, stop_reason=run.stop_reason, seconds=round(seconds, 3))
+        logs.log_event(event, status=run.status, stop_reason=run.stop_reason, seconds=round(seconds, 3))
 
     def _trace(self, tracer: Tracer, ids: dict[str, str], stack: ExitStack) -> None:
         run = self._run

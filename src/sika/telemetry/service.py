@@ -46,7 +46,7 @@ class Telemetry:
         await asyncio.to_thread(self.shared_metrics.clear_stale)
         while True:
             await asyncio.sleep(PUBLISH_SECONDS)
-            await asyncio.to_thread(self.shared_metrics.post)
+            await asyncio.to_thread(self.shared_metrics.publish)
 
 
 def _tracer_provider(settings: OtelSettings) -> "TracerProvider | None":

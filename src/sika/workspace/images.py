@@ -50,7 +50,7 @@ def load_image(files: ThreadFiles, path: VirtualPath) -> Image:
     return Image("image/jpeg", encoded.getvalue())
 
 
-def keep_copy(files: ThreadFiles, image: Image) -> str:
+def save_copy(files: ThreadFiles, image: Image) -> str:
     """Store what a model was shown, and return its hash. The file may change; the conversation must not."""
     digest = hashlib.sha256(image.data).hexdigest()
     _copies_folder(files).mkdir(parents=True, exist_ok=True)

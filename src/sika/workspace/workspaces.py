@@ -9,8 +9,7 @@ from pathlib import Path
 from sika.config.locations import Locations
 from sika.errors import InvalidInputError
 from sika.workspace import paths
-from sika.workspace.files import ThreadFiles
-from sika.workspace.skill_tree import SkillTree
+from sika.workspace.files import SkillTree, ThreadFiles
 
 _ID = re.compile(r"[A-Za-z0-9_-]{1,64}")
 _PACKAGE_FOLDER = Path(__file__).parents[1]
@@ -46,7 +45,7 @@ class Workspaces:
         return self._locations.home.joinpath("users", owner_id, "threads", thread_id)
 
 
-def own_folders(locations: Locations) -> list[Path]:
+def server_folders(locations: Locations) -> list[Path]:
     """Return the folders that hold this server's data, config and code."""
     checkout = [_PACKAGE_FOLDER.parents[1]] if _PACKAGE_FOLDER.parent.name == "src" else []
     return [locations.home, locations.cwd, locations.config_folder(), *checkout]

@@ -105,7 +105,7 @@ class Approval(Middleware):
 
 
 def addressed_decisions(resume: Any, interrupts: Sequence[Json]) -> Any:
-    """Each call has an interrupt of its own. Decisions with no id go to the waiting calls in their order."""
+    """Gives decisions with no id to the waiting calls in their order. Each call has its own interrupt."""
     waiting = {
         found["id"]: found["value"]["action_requests"][0]["name"]
         for found in interrupts

@@ -1,9 +1,4 @@
-"""Runs a list of middleware around a model call or a tool call. The first in the list is the outermost.
-
-A middleware that has something to tell the model. It hands that to the request builder.
-
-A middleware that brings a tool, which only some runs are offered.
-"""
+"""The kinds of middleware, and the chain that runs them."""
 
 from collections.abc import Awaitable, Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -28,6 +23,7 @@ ToolResult = ToolMessage | Command[Any]
 ToolHandler = Callable[[ToolCallRequest], Awaitable[ToolResult]]
 ModelResult = Response | ExtendedModelResponse[Any]
 Update = dict[str, Any]
+Tool = BaseTool | dict[str, Any]
 
 
 def overrides(middleware: Middleware, hook: str) -> bool:
@@ -39,12 +35,14 @@ def updating(response: Response, update: Update) -> ExtendedModelResponse[Any]:
 
 
 class Chain:
+    """Runs middleware around a model call or a tool call. The first in the list is the outermost."""
+
     def __init__(self, links: Sequence[Middleware]) -> None:
         self._model_links = [link for link in links if overrides(link, "awrap_model_call")]
         self._tool_links = [link for link in links if overrides(link, "awrap_tool_call")]
 
     async def call_model(self, request: Request, handler: ModelHandler) -> Update:
-        """The reply, and whatever else the links add to the state."""
+        """Returns the reply, and whatever else the middleware add, as one update of the state."""
         updates: list[Update] = [{} for _ in self._model_links]
 
         async def call(depth: int, request: Request) -> Response:
@@ -72,9 +70,6 @@ def merge_updates(updates: Sequence[Update]) -> Update:
     return merged | {"messages": [message for update in updates for message in update.get("messages", ())]}
 
 
-Tool = BaseTool | dict[str, Any]
-
-
 @dataclass(frozen=True)
 class Notice:
     text: str
@@ -90,7 +85,7 @@ class Attachment:
 
 
 class ContextSource(Middleware):
-    """Each hook has its place in the request, and none can change what an earlier request held."""
+    """A middleware that tells the model something. No hook can change what an earlier request held."""
 
     async def select_tools(self, tools: list[Tool], model: Model) -> list[Tool]:
         return tools
@@ -100,7 +95,7 @@ class ContextSource(Middleware):
         return None
 
     async def notice(self, state: ThreadState, newest: AnyMessage) -> Notice | None:
-        """News. It is fixed to the newest message, and goes with that message from then on."""
+        """Gives news, which is fixed to the newest message and goes with that message from then on."""
         return None
 
     def attachments(self, transcript: Sequence[AnyMessage]) -> Mapping[int, Sequence[Attachment]]:
@@ -121,6 +116,8 @@ def name_of(tool: Tool) -> str:
 
 
 class Offering(ContextSource):
+    """A middleware that brings a tool, which only some runs are offered."""
+
     advice: str | None = None  # for the system prompt, on when to use the tool
 
     def __init__(self, tool: BaseTool) -> None:

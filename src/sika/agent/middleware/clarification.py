@@ -59,7 +59,7 @@ def is_clarification(question: Any) -> bool:
 
 
 def as_answer(graph_input: dict[str, Any], interrupts: Sequence[Interrupt]) -> Command[Any] | None:
-    """A plain message, as the answer to the open questions. As new input it would abandon the paused step."""
+    """Makes a plain message the answer to the open questions. As new input it would drop the paused step."""
     messages = as_messages(graph_input.get("messages") or [])
     asked = [found.id for found in interrupts if is_clarification(found.value)]
     if not (

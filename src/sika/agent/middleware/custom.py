@@ -20,7 +20,7 @@ from sika.agent.middleware.base import (
 )
 from sika.agent.state import add_messages
 from sika.compat.langchain import can_jump
-from sika.config.imports import blame, import_object
+from sika.config.imports import as_setting_error, import_object
 from sika.config.middleware import CustomMiddlewareSettings
 from sika.errors import KeyPath, SettingError
 
@@ -40,7 +40,7 @@ def load_custom(entries: Sequence[CustomMiddlewareSettings]) -> list[Middleware]
 
 def _load(entry: CustomMiddlewareSettings, key: KeyPath) -> Middleware:
     found = import_object(entry.use, (*key, "use"))
-    with blame(key, "cannot set the middleware up"):
+    with as_setting_error(key, "cannot set the middleware up"):
         middleware = found if isinstance(found, AgentMiddleware) else found(**entry.arguments)
     if not isinstance(middleware, AgentMiddleware):
         raise SettingError((*key, "use"), f"'{entry.use}' is not a LangChain AgentMiddleware")

@@ -90,7 +90,7 @@ def _task_ids(transcript: Sequence[AnyMessage]) -> list[str | None]:
 
 
 def _steps(messages: Sequence[AnyMessage]) -> list[dict[str, Any]]:
-    """An outline for clients. The sub-agent's own messages stay in its checkpoints."""
+    """Outlines a sub-agent's calls for clients. Its own messages stay in its checkpoints."""
     calls = [call for message in messages if isinstance(message, AIMessage) for call in message.tool_calls]
     return [
         {

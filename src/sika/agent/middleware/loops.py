@@ -44,7 +44,7 @@ class LoopGuard(ContextSource):
 
 
 def _repeats(turn: Sequence[AnyMessage], steps_watched: int) -> tuple[str, int]:
-    """How often the latest step was taken: in a row, or at any recent point with the same results."""
+    """Counts how often the latest step was taken: in a row, or at any recent point with the same results."""
     steps: list[tuple[list[bytes], list[object]]] = []
     name, results = "", []
     for message in reversed(turn):

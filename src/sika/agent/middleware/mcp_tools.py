@@ -1,7 +1,4 @@
-"""Brings the MCP servers and skills up to date, once for all the middleware and tools inside it.
-
-Offers the tools of the MCP servers. They are looked up at each call, so the graph knows none of them.
-"""
+"""Offers the tools of the MCP servers. They are looked up at each call, so the graph knows none of them."""
 
 import textwrap
 from collections.abc import Collection
@@ -28,8 +25,15 @@ from sika.extensions.service import Extensions
 from sika.models.model import Model
 from sika.workspace.workspaces import Workspaces
 
+# Past either of these, the model looks tools up in place of being sent them all.
+_MAX_SENT = 32
+_MAX_SHARE_OF_WINDOW = 0.1
+_LISTING_CHARS = 1200
+
 
 class FreshExtensions(Middleware):
+    """Brings the MCP servers and skills up to date, once for all the middleware and tools inside it."""
+
     def __init__(self, extensions: Extensions) -> None:
         self._extensions = extensions
 
@@ -44,14 +48,8 @@ class FreshExtensions(Middleware):
         return await handler(request)
 
 
-# Past either of these, the model looks tools up in place of being sent them all.
-_MAX_SENT = 32
-_MAX_SHARE_OF_WINDOW = 0.1
-_LISTING_CHARS = 1200
-
-
 class McpTools(ContextSource):
-    """Of two tools with one name, the agent's own wins, and then that of the first server."""
+    """Adds the servers' tools. Of two with one name, the agent's own wins, and then the first server's."""
 
     def __init__(self, mcp: McpServers, workspaces: Workspaces) -> None:
         self._mcp = mcp
@@ -102,7 +100,7 @@ class McpTools(ContextSource):
         return [*found.values()]
 
     async def _server_with(self, name: str) -> McpServer | None:
-        """After a restart or a change, the server that offered the tool may still be connecting."""
+        """Finds the server with a tool. After a restart or a change, it may still be connecting."""
         while True:
             servers = self._allowed()
             if found := next((server for server in servers if name in server.tools), None):

@@ -1,7 +1,4 @@
-"""Makes any transcript into a history that a strict provider accepts, for the request alone.
-
-Mends a malformed or odd reply before it is saved, and tells the model what was wrong with it.
-"""
+"""Repairs what goes to a model and what comes back, so that one bad message does not end a thread."""
 
 import itertools
 import re
@@ -32,9 +29,16 @@ VALID_NAME = re.compile(r"[A-Za-z0-9_-]{1,64}")
 UNNAMED = "unnamed_tool"
 
 _CANCELLED = "The call was cancelled before it gave a result. It may have been partly carried out."
+_FILTERED = ("content_filter", "refusal")
+_BAD_ARGUMENTS = (
+    "Error: the arguments were not a complete JSON object, so the call was not made. "
+    "If they were cut off for length, do the work in smaller parts."
+)
 
 
 class HistoryRepair(Middleware):
+    """Makes any transcript into a history that a strict provider accepts, for the request alone."""
+
     def __init__(self, models: ModelCatalog) -> None:
         self._models = models
 
@@ -119,12 +123,12 @@ def _paired(
 
 
 def _spare_id(number: int) -> str:
-    """Nine letters and digits, which is the one form that every provider takes."""
+    """Makes an id of nine letters and digits, which is the one form that every provider takes."""
     return f"call{number:05}"
 
 
 def with_calls(message: AIMessage, calls: list[ToolCall]) -> AIMessage:
-    """Some providers repeat the calls in the content or the extras, and those copies would now disagree."""
+    """Replaces a message's tool calls, and drops the copies that some providers keep beside them."""
     content, metadata = message.content, message.response_metadata
     if isinstance(content, list):
         # It is no longer the reply that the provider signed.
@@ -152,14 +156,9 @@ def _unless_image(block: str | dict[str, object]) -> str | dict[str, object]:
     return block
 
 
-_FILTERED = ("content_filter", "refusal")
-_BAD_ARGUMENTS = (
-    "Error: the arguments were not a complete JSON object, so the call was not made. "
-    "If they were cut off for length, do the work in smaller parts."
-)
-
-
 class ReplyRepair(Middleware):
+    """Repairs a malformed or odd reply before it is saved, and tells the model what was wrong with it."""
+
     async def awrap_model_call(self, request: Request, handler: ModelHandler) -> ModelResult:
         reply = (await handler(request)).result[0]
         if _is_empty(reply) and not _was_filtered(reply):

@@ -31,7 +31,7 @@ class SkillPrompt(ContextSource):
         return "\n".join([_INSTRUCTIONS, *lines]) if lines else None
 
     def attachments(self, transcript: Sequence[AnyMessage]) -> Mapping[int, Sequence[Attachment]]:
-        """A skill goes with the first message that called for it, and holds from there on."""
+        """Attaches a skill to the first message that called for it, from where on it holds."""
         waiting, attached = dict(self._offered()), {}
         for index, message in enumerate(transcript if waiting else ()):
             if isinstance(message, HumanMessage):

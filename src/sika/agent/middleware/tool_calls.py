@@ -1,13 +1,4 @@
-"""Hands a tool's failure to the model, which can often put it right.
-
-Moves a tool result that would crowd the context into a file, and leaves the model its start and end.
-
-Keeps a tool that was in flight at a crash from running again unseen.
-
-A recovered run repeats the step that was cut short. So each call is marked on disk before it starts.
-
-A tool that is a plain function runs in a thread, where a cancel cannot reach it.
-"""
+"""Keeps a run going when a tool fails, says too much, blocks, or is cut short by a crash."""
 
 import asyncio
 import hashlib
@@ -31,15 +22,26 @@ from sika.errors import LostOwnershipError, OutageError, SikaError
 from sika.storage import tool_calls
 from sika.storage.database import Database
 from sika.workspace import paths
-from sika.workspace.workspaces import Workspaces, hide_host_paths, own_folders
+from sika.workspace.workspaces import Workspaces, hide_host_paths, server_folders
 
 logger = logging.getLogger(__name__)
+_FOLDER = paths.parse(f"{paths.OUTPUTS}/.tool-results")
+# read_file has its own limit, and is how the model reads what was moved.
+_EXEMPT = ("read_file", "ask_clarification")
+_SAFE_TO_REPEAT = ("ask_clarification", "write_todos", "task")
+_UNKNOWN = (
+    "The server restarted while this call was running, so its outcome is unknown: it may have done all, "
+    "part or none of its work. Check before you make it again."
+)
+_PATIENCE_SECONDS = 30
 
 
 class ToolErrors(Middleware):
+    """Hands a tool's failure to the model, which can often put it right."""
+
     def __init__(self, deps: AgentDependencies) -> None:
         self._workspaces = deps.workspaces
-        self._private = own_folders(deps.locations)
+        self._private = server_folders(deps.locations)
 
     async def awrap_tool_call(self, request: ToolCallRequest, handler: ToolHandler) -> ToolResult:
         try:
@@ -60,12 +62,9 @@ class ToolErrors(Middleware):
         return tool_error(request.tool_call, f"Error: {problem}")
 
 
-_FOLDER = paths.parse(f"{paths.OUTPUTS}/.tool-results")
-# read_file has its own limit, and is how the model reads what was moved.
-_EXEMPT = ("read_file", "ask_clarification")
-
-
 class ToolOutputBudget(Middleware):
+    """Moves a result that would crowd the context into a file, and leaves the model its start and end."""
+
     def __init__(self, settings: ToolOutputSettings, workspaces: Workspaces) -> None:
         self._limit = settings.max_chars
         self._workspaces = workspaces
@@ -97,14 +96,9 @@ class ToolOutputBudget(Middleware):
         return with_content(result, f"{shortened(text, self._limit // 2)}\n\n{note}")
 
 
-_SAFE_TO_REPEAT = ("ask_clarification", "write_todos", "task")
-_UNKNOWN = (
-    "The server restarted while this call was running, so its outcome is unknown: it may have done all, "
-    "part or none of its work. Check before you make it again."
-)
-
-
 class StartedCalls(Middleware):
+    """Marks each call on disk before it starts, so that a recovered run does not repeat it unseen."""
+
     def __init__(self, database: Database) -> None:
         self._database = database
 
@@ -127,11 +121,8 @@ class StartedCalls(Middleware):
             raise
 
 
-_PATIENCE_SECONDS = 30
-
-
 class BlockingTools(Middleware):
-    """Holds a cancelled run until such a tool returns, so that it does not act after the run has ended."""
+    """Holds a cancelled run until a tool in an OS thread returns, since a cancel cannot reach it there."""
 
     async def awrap_tool_call(self, request: ToolCallRequest, handler: ToolHandler) -> ToolResult:
         if request.tool is None or is_async(request.tool):

@@ -34,7 +34,7 @@ class ViewImage(Offering):
         """Look at an image file."""
         files, path = thread_files(self._workspaces), paths.parse(image_path)
         image = await asyncio.to_thread(images.load_image, files, path)
-        copy = await asyncio.to_thread(images.keep_copy, files, image)
+        copy = await asyncio.to_thread(images.save_copy, files, image)
         reference = {"mime_type": image.mime_type, "size": len(image.data)}
         artifact = {"image_path": str(path), "image": reference | {"sha256": copy}}
         shown = ToolMessage(f"Opened {path}.", tool_call_id=runtime.tool_call_id, artifact=artifact)
@@ -51,14 +51,14 @@ class ViewImage(Offering):
 
 
 def viewed_image(message: AnyMessage) -> Json | None:
-    """The reference in a result of `view_image`. A client can write messages too, so it is checked."""
+    """Reads the reference in a result of `view_image`. A client can write messages too, so it is checked."""
     artifact = getattr(message, "artifact", None) if message.name == "view_image" else None
     image = artifact.get("image") if isinstance(artifact, dict) else None
     return image if isinstance(image, dict) and isinstance(image.get("size"), int) else None
 
 
 def _still_shown(messages: list[AnyMessage]) -> dict[int, Json]:
-    """The images by position. Past a limit the older half goes at once, which keeps such changes rare."""
+    """Chooses the images to send. Past a limit the older half goes at once, which keeps such changes rare."""
     shown: dict[int, Json] = {}
     for index, message in enumerate(messages):
         if image := viewed_image(message):
@@ -69,7 +69,7 @@ def _still_shown(messages: list[AnyMessage]) -> dict[int, Json]:
 
 
 def _with_images(messages: list[AnyMessage], shown: dict[int, Json], files: ThreadFiles) -> list[AnyMessage]:
-    """Providers take images from the user alone, so each follows the results of its batch of calls."""
+    """Adds each image after the results of its batch of calls. Providers take images from the user alone."""
     sent: list[AnyMessage] = []
     waiting: list[AnyMessage] = []
     for index, message in enumerate(messages):

@@ -1,9 +1,4 @@
-"""Gives the thread its workspace, uploads and outputs.
-
-Tells the model of each uploaded file once, with the message that it came with.
-
-Acquires a sandbox for each command, and releases it when the command is over.
-"""
+"""Tells the model of the thread's folders, its uploads and its sandbox."""
 
 import json
 from collections.abc import Collection, Sequence
@@ -36,6 +31,11 @@ Your tools reach these folders:
 - {UPLOADS}: the user's uploads, read-only.
 - {WORKSPACE}: your scratch space. Relative paths start here.
 - {OUTPUTS}: write files for the user here, then call present_files."""
+_MAX_LISTED = 50
+_WITHHELD = """\
+# Running code
+You cannot run commands or code: this server has no working sandbox. If a task needs that, tell the user \
+that their administrator has to install bubblewrap."""
 
 
 class ThreadData(ContextSource):
@@ -50,10 +50,9 @@ class ThreadData(ContextSource):
         return updating(response, {"thread_data": folders})
 
 
-_MAX_LISTED = 50
-
-
 class UploadNotice(ContextSource):
+    """Tells the model of each uploaded file once, with the message that it came with."""
+
     def __init__(self, deps: AgentDependencies) -> None:
         self._deps = deps
 
@@ -122,13 +121,9 @@ def _quoted(path: object) -> str:
     return json.dumps(str(path), ensure_ascii=False)
 
 
-_WITHHELD = """\
-# Running code
-You cannot run commands or code: this server has no working sandbox. If a task needs that, tell the user \
-that their administrator has to install bubblewrap."""
-
-
 class Sandbox(ContextSource):
+    """Acquires a sandbox for each command, and releases it when the command is over."""
+
     def __init__(self, shell: Shell) -> None:
         self._shell = shell
         self._instructions = _WITHHELD if shell.problem else _instructions(shell)

@@ -1,7 +1,4 @@
-"""Makes tools, and remembers their arguments: working those out is most of the cost of a config reload.
-
-Tools in the form in which a provider is sent them.
-"""
+"""Makes tools and their definitions for providers. Both are cached, since LangChain is slow at that."""
 
 import logging
 from collections.abc import Callable, Hashable, Sequence
@@ -20,6 +17,8 @@ from sika.models import tokens
 from sika.models.providers import Provider
 from sika.models.tool_schemas import UnusableSchemaError, simplified
 from sika.storage.records import Json
+
+logger = logging.getLogger(__name__)
 
 T = TypeVar("T")
 # An argument that works, but is needed too seldom to be described in every request.
@@ -46,9 +45,6 @@ def _remembered(function: Callable[..., Any]) -> BaseTool:
 @cache
 def _arguments(function: Callable[..., Any]) -> ArgsSchema:
     return create_schema_from_function(function.__name__, function)
-
-
-logger = logging.getLogger(__name__)
 
 
 class ToolDefinitions:

@@ -23,7 +23,7 @@ _FOLDER = paths.parse(f"{paths.OUTPUTS}/mcp")
 
 
 class McpTool(BaseTool):
-    """Not a StructuredTool, which would take an argument named `config` for its own."""
+    """A remote tool. It is no StructuredTool, which would take an argument named `config` for its own."""
 
     call: Callable[[Json], Awaitable[str]]
     definition: Json  # what the model is sent
@@ -66,7 +66,7 @@ async def _call(server: McpServer, tool: RemoteTool, workspaces: Workspaces, arg
 
 
 def _saved(files: ThreadFiles, block: Json) -> str:
-    """Providers take only text in a tool's result, and the transcript should hold no files."""
+    """Saves a result's file. Providers take only text from a tool, and transcripts should hold no files."""
     kind = block.get("mime_type") or "application/octet-stream"
     path = _FOLDER / f"{uuid.uuid4().hex[:12]}{mimetypes.guess_extension(kind) or '.bin'}"
     files.create()

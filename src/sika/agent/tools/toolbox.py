@@ -8,11 +8,9 @@ from langchain_core.tools import BaseTool
 from sika.agent.dependencies import AgentDependencies
 from sika.agent.tools.bash import Bash
 from sika.agent.tools.definitions import as_tool, function_as_tool
-from sika.agent.tools.files import FileTools
-from sika.agent.tools.search import SearchTools
-from sika.agent.tools.web_fetch import WebFetch
-from sika.agent.tools.web_search import WebSearch
-from sika.config.imports import blame, import_object
+from sika.agent.tools.files import FileTools, SearchTools
+from sika.agent.tools.web import WebFetch, WebSearch
+from sika.config.imports import as_setting_error, import_object
 from sika.config.settings import Settings, ToolSettings, WebFetchSettings, WebSearchSettings
 from sika.errors import SettingError
 from sika.workspace.sandbox.shell import Shell
@@ -54,7 +52,7 @@ def load_tools(settings: Settings, deps: AgentDependencies, shell: Shell | None)
         entries.append(ToolSettings(name="present_files"))
     tools = []
     for entry in entries:
-        with blame(("tools", entry.name), "cannot set the tool up"):
+        with as_setting_error(("tools", entry.name), "cannot set the tool up"):
             if entry.use:
                 tools.append(_imported(entry, entry.use))
             elif function := _built_in(entry, settings, deps, shell):
@@ -65,7 +63,7 @@ def load_tools(settings: Settings, deps: AgentDependencies, shell: Shell | None)
 def _built_in(
     entry: ToolSettings, settings: Settings, deps: AgentDependencies, shell: Shell | None
 ) -> Callable[..., Any] | None:
-    """None for a tool that a middleware brings, or that the switches or the machine withhold."""
+    """Gives a built-in tool's method. None if a middleware brings it, or if it is withheld here."""
     if entry.name not in BUILT_IN:
         raise SettingError(
             ("tools", entry.name), f"give `use`, or the name of a built-in tool: {', '.join(BUILT_IN)}"

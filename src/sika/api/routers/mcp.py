@@ -8,7 +8,7 @@ from sika.api.dependencies import Admin, FreshExtensions, Sika
 from sika.api.routing import new_router
 from sika.api.schemas.common import Body
 from sika.auth.audit import audit
-from sika.extensions.mcp.config import replacing_servers, shown_servers, switching_server
+from sika.extensions.mcp.config import masked_servers, replace_servers, set_server_enabled
 from sika.extensions.mcp.servers import Status
 from sika.storage.records import Json
 
@@ -46,7 +46,7 @@ class McpStatus(BaseModel):
 
 @router.get("/config")
 async def get_mcp_config(_: Admin, extensions: FreshExtensions) -> McpConfig:
-    return McpConfig(mcp_servers=shown_servers(extensions.file.document))
+    return McpConfig(mcp_servers=masked_servers(extensions.file.document))
 
 
 @router.put("/config")
@@ -56,17 +56,17 @@ async def replace_mcp_config(
     """Servers that are left out are removed. Waits for new ones to connect, up to `mcp.api_wait_seconds`."""
     allowed = sika.config.settings.mcp.allowed_commands
     async with extensions.mcp.changing():
-        await extensions.edit(partial(replacing_servers, given=body.mcp_servers, allowed=allowed))
+        await extensions.edit(partial(replace_servers, given=body.mcp_servers, allowed=allowed))
         audit("mcp_servers_replaced", by=admin.email, servers=list(body.mcp_servers))
-    return McpConfig(mcp_servers=shown_servers(extensions.file.document))
+    return McpConfig(mcp_servers=masked_servers(extensions.file.document))
 
 
 @router.patch("/config")
 async def switch_mcp_server(body: McpSwitch, admin: Admin, extensions: FreshExtensions) -> McpConfig:
     async with extensions.mcp.changing():
-        await extensions.edit(partial(switching_server, name=body.server_name, enabled=body.enabled))
+        await extensions.edit(partial(set_server_enabled, name=body.server_name, enabled=body.enabled))
         audit("mcp_server_switched", by=admin.email, server=body.server_name, enabled=body.enabled)
-    return McpConfig(mcp_servers=shown_servers(extensions.file.document))
+    return McpConfig(mcp_servers=masked_servers(extensions.file.document))
 
 
 @router.get("/status")

@@ -67,7 +67,7 @@ async def update_state(thread_id: ThreadId, body: StateUpdate, caller: Caller, s
 
 @router.post("/history", response_model=list[StateOut])
 async def get_history(thread_id: ThreadId, body: HistoryQuery, caller: Caller, sika: Sika) -> Response:
-    """Newest first."""
+    """The thread's states, newest first."""
     address, before = body.checkpoint.given(), body.before.checkpoint_id
     states = await sika.threads.history(caller, thread_id, address, before, body.metadata, body.limit)
     return JsonResponse([_selected(state, body.select) for state in states])

@@ -8,23 +8,15 @@ from pydantic import BaseModel
 from sika.api.authentication import AUTH_ROUTES
 from sika.api.dependencies import Caller, Services, Sika, ThreadId
 from sika.api.routing import new_router
-from sika.api.schemas.runs import token_totals, tokens_by_caller
+from sika.api.schemas.runs import TokenTotals, token_totals, tokens_by_caller
 from sika.storage.records import Json, combined_usage, total_usage
 
 router = new_router("usage")
 
 
-class ThreadUsage(BaseModel):
+class ThreadUsage(TokenTotals):
     thread_id: str
     total_runs: int
-    llm_call_count: int
-    total_tokens: int
-    total_input_tokens: int
-    total_output_tokens: int
-    total_cached_tokens: int
-    total_cache_write_tokens: int
-    total_reasoning_tokens: int
-    estimated_call_count: int
     by_model: dict[str, dict[str, int]]
     by_caller: dict[str, int]
 

@@ -18,7 +18,7 @@ SortOrder = Literal["asc", "desc"]
 
 
 def _listed(value: Any) -> Any:
-    """Clients send a list as one string, as repeated parameters, as JSON text, or as an empty parameter."""
+    """Reads a list that is sent as one string, repeated parameters, JSON text or an empty parameter."""
     items = [value] if isinstance(value, str) else value
     if not isinstance(items, list):
         return value
@@ -37,7 +37,7 @@ def without_nulls(data: Any) -> Any:
 
 
 def _with_storable_keys(options: Json) -> Json:
-    """LangGraph copies them into the metadata of checkpoints, where PostgreSQL cannot hold a NUL."""
+    """Refuses NUL in a key. LangGraph copies keys into metadata, where PostgreSQL cannot hold one."""
     if any("\0" in key for key in options):
         raise ValueError("a key may not have a NUL character")
     return options

@@ -138,7 +138,18 @@ class RunsToCancel(Body):
     status: Literal["pending", "running", "all"] | None = None
 
 
-class RunOut(BaseModel):
+class TokenTotals(BaseModel):
+    llm_call_count: int
+    total_tokens: int
+    total_input_tokens: int
+    total_output_tokens: int
+    total_cached_tokens: int
+    total_cache_write_tokens: int
+    total_reasoning_tokens: int
+    estimated_call_count: int
+
+
+class RunOut(TokenTotals):
     run_id: str
     thread_id: str
     assistant_id: str
@@ -156,14 +167,6 @@ class RunOut(BaseModel):
     updated_at: datetime
     started_at: datetime | None
     ended_at: datetime | None
-    llm_call_count: int
-    total_tokens: int
-    total_input_tokens: int
-    total_output_tokens: int
-    total_cached_tokens: int
-    total_cache_write_tokens: int
-    total_reasoning_tokens: int
-    estimated_call_count: int
     lead_agent_tokens: int
     subagent_tokens: int
     middleware_tokens: int

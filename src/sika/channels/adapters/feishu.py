@@ -20,9 +20,9 @@ from sika.channels.platform import (
     Action,
     Attachment,
     CredentialsError,
-    Gaps,
     Inbox,
     Incoming,
+    RateLimits,
     RejectedError,
     SlowDownError,
     UnreachableError,
@@ -85,7 +85,7 @@ class Adapter:
                     ):
                         await inbox.receive(message)
 
-    def gaps(self, to: Incoming, action: Action) -> Gaps:
+    def rate_limits(self, to: Incoming, action: Action) -> RateLimits:
         return {to.chat_id: 1 / 5, action: 60 / 1000}
 
     async def send(self, to: Incoming, text: str, *, plain: bool, part: int) -> str:

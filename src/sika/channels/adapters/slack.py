@@ -21,9 +21,9 @@ from sika.channels.platform import (
     Action,
     Attachment,
     CredentialsError,
-    Gaps,
     Inbox,
     Incoming,
+    RateLimits,
     RejectedError,
     SlowDownError,
     UnreachableError,
@@ -100,7 +100,7 @@ class Adapter:
         finally:
             await socket.close()  # type: ignore[no-untyped-call]
 
-    def gaps(self, to: Incoming, action: Action) -> Gaps:
+    def rate_limits(self, to: Incoming, action: Action) -> RateLimits:
         return {to.chat_id: 1} if action == "send" else {"edits": 60 / 50}
 
     async def send(self, to: Incoming, text: str, *, plain: bool, part: int) -> str:

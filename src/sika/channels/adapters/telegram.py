@@ -17,9 +17,9 @@ from sika.channels.platform import (
     Action,
     Attachment,
     CredentialsError,
-    Gaps,
     Inbox,
     Incoming,
+    RateLimits,
     RejectedError,
     SlowDownError,
     UnreachableError,
@@ -88,7 +88,7 @@ class Adapter:
                 # Asking for later updates is what acknowledges these.
                 updates = await poll(offset=offset, timeout=_POLL_SECONDS)
 
-    def gaps(self, to: Incoming, action: Action) -> Gaps:
+    def rate_limits(self, to: Incoming, action: Action) -> RateLimits:
         return {to.chat_id: 60 / 20 if to.is_group else 1, "all chats": 1 / 30}
 
     async def send(self, to: Incoming, text: str, *, plain: bool, part: int) -> str:

@@ -87,7 +87,7 @@ def resolve_servers(
     return servers
 
 
-def parse_entry(raw: Any, key: KeyPath) -> ServerConfig:
+def parse_server_config(raw: Any, key: KeyPath) -> ServerConfig:
     """Validate one entry, leaving its variables unexpanded."""
     if not isinstance(raw, dict):
         raise SettingError(key, "expected an object with a `command` or a `url`")
@@ -110,12 +110,12 @@ def unused_keys(raw: Any) -> list[str]:
     return [key for key, value in _as_object(raw).items() if value and not _is_known_key(key)]
 
 
-def shown_servers(document: Document) -> Json:
+def masked_servers(document: Document) -> Json:
     """Return every entry as the API shows it: with defaults filled in and secrets masked."""
     return {name: _mask(_with_defaults(raw)) for name, raw in document.servers.items()}
 
 
-def replacing_servers(document: Document, given: dict[str, Json], allowed: Sequence[str]) -> Json:
+def replace_servers(document: Document, given: dict[str, Json], allowed: Sequence[str]) -> Json:
     """Return the file's JSON with exactly the `given` servers. `allowed` lists the permitted commands."""
     try:
         return document.with_servers(
@@ -123,10 +123,10 @@ def replacing_servers(document: Document, given: dict[str, Json], allowed: Seque
         )
     except SettingError as error:
         key = spell_key(error.key)
-        raise InvalidInputError(key, str(error).removeprefix(f"{key}: ")) from None
+        raise InvalidInputError(key, error.problem) from None
 
 
-def switching_server(document: Document, name: str, *, enabled: bool) -> Json:
+def set_server_enabled(document: Document, name: str, *, enabled: bool) -> Json:
     """Return the file's JSON with one server enabled or disabled."""
     if name not in document.servers:
         raise NotFoundError("MCP server", name)
@@ -145,7 +145,7 @@ def redact(message: str, secrets: Iterable[str]) -> str:
 def _resolve(raw: Any, key: KeyPath, folder: Path, environment: Mapping[str, str]) -> ResolvedServer:
     if isinstance(raw, dict) and _normalize(raw).get("enabled") is False:
         return ResolvedServer()
-    if not (server_config := parse_entry(raw, key)).enabled:
+    if not (server_config := parse_server_config(raw, key)).enabled:
         return ResolvedServer()
     written = server_config.model_dump(include=_KEYS_WITH_VARIABLES)
     filled = _expand_variables(written, key, environment)
@@ -232,7 +232,7 @@ def _merge_entry(name: str, given: Json, servers: Json, allowed: Sequence[str]) 
         return servers[name]
     if not name.strip() or len(name) > _MAX_NAME or not name.isprintable():
         raise SettingError(key, f"a name has 1 to {_MAX_NAME} printable characters")
-    server_config = parse_entry(merged, key)
+    server_config = parse_server_config(merged, key)
     if server_config.type == "stdio" and any(_with_defaults(merged)[k] != stored[k] for k in _LAUNCH_KEYS):
         _check_launch(server_config, _as_object(stored["env"]), key, allowed)
     return merged

@@ -6,12 +6,12 @@ from collections.abc import Collection
 from dataclasses import dataclass
 from pathlib import Path
 
-from sika.config.watch import FileWatch
+from sika.config.live import FileWatch
 from sika.errors import NotFoundError
 from sika.extensions.skills.manifest import MAX_BYTES, BadSkillError, Decoder, Manifest, is_manifest, parse
 from sika.workspace import text
+from sika.workspace.files import SkillTree
 from sika.workspace.paths import SKILLS, VirtualPath
-from sika.workspace.skill_tree import SkillTree
 
 logger = logging.getLogger(__name__)
 

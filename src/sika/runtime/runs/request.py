@@ -95,9 +95,7 @@ class RunRequest(Strict):
 
     @property
     def recorded_modes(self) -> set[StreamMode]:
-        """The modes that go into the log. Whoever joins a background run may want more than its creator
-        named.
-        """
+        """The modes that go into the log. Whoever joins a background run may want more than it named."""
         modes = {*self.stream_mode, *(_JOINABLE if self.background else ())}
         # These two are views of the same events.
         return modes | {"messages", "messages-tuple"} if modes & {"messages", "messages-tuple"} else modes

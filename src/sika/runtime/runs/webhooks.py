@@ -8,7 +8,7 @@ from yarl import URL
 from sika.config.live import LiveConfig
 from sika.config.settings import Settings
 from sika.errors import InvalidInputError, SikaError
-from sika.net import Network, PrivateAddressError, is_reachable, public_session
+from sika.net import Network, PrivateAddressError, is_allowed_address, public_session
 from sika.runtime import wire
 from sika.runtime.jobs import JobError, JobKind
 from sika.runtime.threads.state import ThreadStates
@@ -35,7 +35,7 @@ def check_address(address: str, settings: Settings) -> None:
         ip_address(url.host)
     except ValueError:
         return
-    if not is_reachable(url.host, _allowed(settings)):
+    if not is_allowed_address(url.host, _allowed(settings)):
         raise InvalidInputError("webhook", "the address is private, and not in runs.webhook_allowed_networks")
 
 

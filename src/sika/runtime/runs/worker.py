@@ -59,7 +59,7 @@ class Worker:
         """Makes the claimed attempt. The caller holds the run's thread, and closes the log afterwards."""
         contain_exits()
         run, settings, source = claim.run, self._config.settings, self._graphs[claim.run.graph_id]
-        checkpointer = self._checkpointer.behind(Fence(run.run_id, run.attempt))
+        checkpointer = self._checkpointer.fenced_by(Fence(run.run_id, run.attempt))
         before = await checkpointer.restore_point(
             run.thread_id, run.run_id, run.kwargs.get("checkpoint_id") or "", is_retry=run.attempt > 1
         )

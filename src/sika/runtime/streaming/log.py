@@ -150,9 +150,7 @@ class RunLog:
         self._on_resize(self, -freed)
 
     def _wake_unless_flooded(self) -> None:
-        """Wakes the readers, but in a flood only once in each window: a socket write costs more than an
-        event.
-        """
+        """Wakes the readers, in a flood only once a window: a socket write costs more than an event."""
         if (moment := time.monotonic()) >= self._window_end:
             self._window_end, self._in_window = moment + _WINDOW_SECONDS, 0
         self._in_window += 1

@@ -182,9 +182,7 @@ class _Translator:
                 yield ProtocolEvent("messages", namespace, data, node)
 
     def _withdraw(self, namespace: Namespace, message: Json, metadata: Json) -> Iterator[ProtocolEvent]:
-        """Withdraws a streamed message. @langchain/react drops one only once values have had it and then lack
-        it.
-        """
+        """Withdraws a message. @langchain/react drops one only once values have had it and then lack it."""
         match self._latest.get("values"), self._latest.get("messages"):
             case Event(data={"messages": [*stored]} as values), Event(data=[piece, _]) if (
                 piece["id"] == message["id"]

@@ -116,9 +116,7 @@ class Recorder:
                 self._write((), "values", self.values | pause if isinstance(self.values, dict) else pause)
 
     def _mark_step(self, namespace: Namespace, mode: str, data: Any) -> None:
-        """Writes each checkpoint before its values, as the thread-scoped protocol wants. LangGraph sends it
-        after.
-        """
+        """Writes each checkpoint before its values, for the thread-scoped protocol. LangGraph is later."""
         if mode == "checkpoints":
             step = wire.step(data)
             if self._request.checkpoint_id:

@@ -19,7 +19,7 @@ from sika.runtime.graphs import GraphRegistry
 from sika.runtime.runs import lifecycle
 from sika.runtime.runs.dispatch import Dispatcher
 from sika.runtime.threads.state import ThreadStates
-from sika.storage import messages, runs, store_items, threads, tool_calls
+from sika.storage import messages, runs, store, threads, tool_calls
 from sika.storage.checkpoints import Checkpointer
 from sika.storage.database import Database
 from sika.storage.records import Json, Thread, Visibility, now
@@ -90,7 +90,7 @@ class ThreadMaintenance:
                 # It stays hidden, and the next sweep tries again. The others must not wait for it.
                 logger.warning("The files of thread %s could not be removed: %s", thread.thread_id, error)
         await self._database.write(tool_calls.forget_finished)
-        await self._database.write(store_items.sweep)
+        await self._database.write(store.sweep)
 
     async def expire(self) -> None:
         """Deletes or prunes the threads whose own `ttl` has run out."""

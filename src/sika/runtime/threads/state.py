@@ -211,9 +211,7 @@ def require_idle(thread: Thread) -> None:
 
 @contextmanager
 def _reading() -> Iterator[None]:
-    """Turns a failure into a ConflictError. A read runs the graph's own reducers and schemas on what is
-    stored.
-    """
+    """Turns a failure into a ConflictError. A read runs the graph's own reducers on what is stored."""
     try:
         yield
     except SikaError:

@@ -32,7 +32,7 @@ _DROP_UNUSED_BLOBS = """
 """
 
 
-class _Noting(PostgresSaver):
+class _RecordingSaver(PostgresSaver):
     def __init__(self, saver: PostgresSaver, statements: Statements) -> None:
         self.serde, self._statements = saver.serde, statements
 
@@ -42,7 +42,7 @@ class _Noting(PostgresSaver):
     def put(
         self, config: RunnableConfig, checkpoint: Checkpoint, *more: Any, **options: Any
     ) -> RunnableConfig:
-        """The saver puts plain values into JSONB, which cannot hold them all."""
+        """Boxes the values that JSONB cannot hold, where the saver would put any plain value."""
         values = {k: v if _fits_jsonb(v) else Boxed(v) for k, v in checkpoint["channel_values"].items()}
         return super().put(config, checkpoint | {"channel_values": values}, *more, **options)
 
@@ -85,7 +85,7 @@ class PostgresTables(CheckpointTables):
             raise self._unavailable(error) or error from error.__cause__
 
     def require(self, fence: Fence) -> None:
-        """The lock makes a node that takes the run over wait for this transaction."""
+        """Checks the fence. The row lock makes a node that takes the run over wait for this transaction."""
         own = "SELECT 1 FROM runs WHERE run_id = ? AND attempt = ? AND status = 'running' FOR SHARE"
         if not self.query(own, fence.run_id, fence.attempt):
             raise LostOwnershipError(fence.run_id)
@@ -104,7 +104,7 @@ class PostgresTables(CheckpointTables):
         return self._session.transaction()
 
     def saver_onto(self, statements: Statements) -> PostgresSaver:
-        return _Noting(self.saver, statements)
+        return _RecordingSaver(self.saver, statements)
 
     def restore(self, thread_id: str, point: RestorePoint) -> None:
         super().restore(thread_id, point)

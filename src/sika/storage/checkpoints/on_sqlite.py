@@ -24,7 +24,7 @@ def sqlite_unavailable(error: sqlite3.OperationalError) -> UnavailableError:
     return UnavailableError(f"The database is unavailable: {error}.")
 
 
-class _Noting(SqliteSaver):
+class _RecordingSaver(SqliteSaver):
     def __init__(self, saver: SqliteSaver, statements: Statements) -> None:
         self.serde, self._statements = saver.serde, statements
 
@@ -32,9 +32,9 @@ class _Noting(SqliteSaver):
         return nullcontext(self._statements)
 
 
-class _Reading(SqliteSaver):
+class _ReadingSaver(SqliteSaver):
     def cursor(self, transaction: bool = True) -> Any:
-        """With no lock and no commit, since one thread has the connection and reads alone come here."""
+        """Gives a cursor with no lock and no commit: one OS thread has the connection, and only reads."""
         return closing(self.conn.cursor())
 
 
@@ -45,7 +45,7 @@ class SqliteTables(CheckpointTables):
 
     def __init__(self, connection: sqlite3.Connection) -> None:
         self._connection = connection
-        self.saver = _Reading(self._connection, serde=Serializer())
+        self.saver = _ReadingSaver(self._connection, serde=Serializer())
         self.saver.setup()
         self.query(
             "CREATE TABLE IF NOT EXISTS restore_points "
@@ -59,7 +59,7 @@ class SqliteTables(CheckpointTables):
             raise sqlite_unavailable(error) from error
 
     def require(self, fence: Fence) -> None:
-        """No other process can take a run over."""
+        """Does nothing, since no other process can take a run over."""
 
     def query(self, sql: str, *values: Any) -> list[Any]:
         return self._connection.execute(sql, values).fetchall()
@@ -71,7 +71,7 @@ class SqliteTables(CheckpointTables):
         return self._connection
 
     def saver_onto(self, statements: Statements) -> SqliteSaver:
-        return _Noting(self.saver, statements)
+        return _RecordingSaver(self.saver, statements)
 
     def close(self) -> None:
         self._connection.close()

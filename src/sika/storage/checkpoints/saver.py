@@ -1,7 +1,4 @@
-"""Gathers the checkpoint writes that a graph makes in a burst, so that they share one sync to disk.
-
-The saver that graphs are given. On each thread, calls take effect in the order they were made.
-"""
+"""The saver that graphs are given. On each thread, calls take effect in the order in which they were made."""
 
 import asyncio
 import copy
@@ -26,6 +23,7 @@ from sika.storage.checkpoints.tables import CheckpointTables, Heads, RestorePoin
 from sika.storage.records import Fence
 
 _GATHER_SECONDS = 0.02
+T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -37,7 +35,7 @@ class _Batch:
 
 
 class WriteBatcher:
-    """Each thread has a batch of its own, which is one transaction, so a failure touches no other thread."""
+    """Gathers a burst of writes into one sync to disk. A batch is one thread's, and fails no other."""
 
     def __init__(self, tables: CheckpointTables, executor: BatchingExecutor) -> None:
         self.tables = tables
@@ -45,7 +43,7 @@ class WriteBatcher:
         self._batches: dict[str, _Batch] = {}
 
     def add(self, thread_id: str, write: Write, fence: Fence | None) -> asyncio.Future[Exception | None]:
-        """The future is done once the write is on disk, or holds what went wrong."""
+        """Adds a write. The future is done once it is on disk, or holds what went wrong."""
         if thread_id not in self._batches:
             loop = asyncio.get_running_loop()
             timer = loop.call_later(_GATHER_SECONDS, self.send, thread_id)
@@ -60,7 +58,7 @@ class WriteBatcher:
         return thread_id in self._batches
 
     def send(self, thread_id: str) -> None:
-        """Whatever is handed to the executor after this sees the thread's writes."""
+        """Commits a thread's batch. Whatever is handed to the executor after this sees its writes."""
         if batch := self._batches.pop(thread_id, None):
             batch.timer.cancel()
             committing = self.executor.call(partial(self._commit, batch))
@@ -84,9 +82,6 @@ class WriteBatcher:
         except Exception as error:
             return error
         return None
-
-
-T = TypeVar("T")
 
 
 @dataclass
@@ -134,7 +129,8 @@ class Checkpointer(BaseCheckpointSaver[str]):
         self.allow(extra_allowlist)
         return self
 
-    def behind(self, fence: Fence) -> Self:
+    def fenced_by(self, fence: Fence) -> Self:
+        """Gives a saver whose writes are refused once a later attempt than the fence's has begun."""
         fenced = copy.copy(self)
         fenced.fence = fence
         return fenced
@@ -200,7 +196,7 @@ class Checkpointer(BaseCheckpointSaver[str]):
         saver.put_writes(config, writes, task_id, task_path)
         await self._write(_thread_of(config), lambda tables: tables.execute_noted(statements))
 
-    # A node that is a plain function runs in a thread, and calls these if it invokes a subgraph.
+    # A node that is a plain function runs in an OS thread, and calls these if it invokes a subgraph.
 
     def get_tuple(self, config: RunnableConfig) -> CheckpointTuple | None:
         return run_on_loop(self._loop, self.aget_tuple(config))
@@ -245,7 +241,7 @@ class Checkpointer(BaseCheckpointSaver[str]):
     async def restore_point(
         self, thread_id: str, run_id: str, forked_from: str, *, is_retry: bool
     ) -> RestorePoint:
-        """The thread as it was before `run_id` first touched it."""
+        """Reads the thread as it was before `run_id` first touched it, and stores that for a retry."""
 
         def read(tables: CheckpointTables) -> RestorePoint:
             noted = tables.noted_point(thread_id, run_id) if is_retry else None
@@ -267,7 +263,7 @@ class Checkpointer(BaseCheckpointSaver[str]):
         return self._batchers[hash(thread_id) % len(self._batchers)]
 
     def _noting(self, config: RunnableConfig) -> tuple[BaseCheckpointSaver[str], Statements]:
-        """A write is serialized at once, since a node may change the values before they are stored."""
+        """Gives a saver that serializes a write at once, since a node may change the values meanwhile."""
         statements = Statements()
         return self._batcher(_thread_of(config)).tables.saver_onto(statements), statements
 

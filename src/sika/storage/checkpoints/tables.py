@@ -69,7 +69,7 @@ class CheckpointTables(ABC):
 
     @abstractmethod
     def attempt(self, work: Callable[[], T]) -> T:
-        """Every use of the connection goes through this, which raises UnavailableError for its faults."""
+        """Calls `work`, and raises UnavailableError for a fault of the connection."""
 
     @abstractmethod
     def require(self, fence: Fence) -> None:
@@ -86,7 +86,7 @@ class CheckpointTables(ABC):
 
     @abstractmethod
     def saver_onto(self, statements: Statements) -> BaseCheckpointSaver[str]:
-        """Does not block."""
+        """Gives a saver that only notes its statements, and so does not block."""
 
     @abstractmethod
     def close(self) -> None: ...
@@ -139,7 +139,7 @@ class CheckpointTables(ABC):
             self.query(f"INSERT INTO {table} (thread_id, {columns}) {rows}", target_id, source_id)
 
     def cut_history(self, thread_id: str, head: str) -> None:
-        """Removes `head` too, but not its writes. A subgraph with its own memory has no `:` in its name."""
+        """Removes `head` and its ancestors, but not its writes or a subgraph's own memory (no `:` in it)."""
         older = "thread_id = ? AND checkpoint_id < ? AND (checkpoint_ns = '' OR checkpoint_ns LIKE ?)"
         for table in ("checkpoints", self.writes):
             self.query(f"DELETE FROM {table} WHERE {older}", thread_id, head, "%:%")

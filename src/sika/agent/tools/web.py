@@ -1,22 +1,83 @@
-"""The `web_fetch` tool."""
+"""The `web_search` and `web_fetch` tools."""
 
 import asyncio
 import re
 from contextlib import suppress
+from typing import Any
 
 import aiohttp
 from aiohttp.abc import AbstractResolver
 
+from sika.agent.tools.definitions import Unlisted
 from sika.config.middleware import UploadSettings
-from sika.config.settings import WebFetchSettings
+from sika.config.settings import WebFetchSettings, WebSearchSettings
 from sika.errors import InvalidInputError, SikaError
 from sika.net import public_session
 from sika.workspace import text
 from sika.workspace.conversion import Converter
 
+_MAX_RESULTS = 20
+_TAVILY = "https://api.tavily.com"
+
+Result = dict[str, Any]
 _HEADERS = {"User-Agent": "Mozilla/5.0 (compatible; Sika)", "Accept": "text/html, text/*;q=0.9, */*;q=0.5"}
 # Detection finds Unicode by itself. Many servers say Latin-1 whatever they send.
 _TRUSTED_CHARSET = re.compile(r"(?!iso-8859-1$)(iso-|windows-|koi8-|euc-|gb|big5|shift_jis)", re.IGNORECASE)
+
+
+class WebSearch:
+    def __init__(self, settings: WebSearchSettings) -> None:
+        self._settings = settings
+
+    async def web_search(self, query: str, max_results: Unlisted[int | None] = None) -> str:
+        """Search the web. Read a page before relying on its excerpt."""
+        settings = self._settings
+        count = min(max(1, max_results or settings.max_results), _MAX_RESULTS)
+        try:
+            async with asyncio.timeout(settings.timeout):
+                results = await (
+                    asyncio.to_thread(self._ddgs, query, count)
+                    if settings.provider == "ddgs"
+                    else self._service(query, count)
+                )
+        except (aiohttp.ClientError, TimeoutError) as error:
+            cause = (
+                f"HTTP {error.status}"
+                if isinstance(error, aiohttp.ClientResponseError)
+                else type(error).__name__
+            )
+            raise SikaError(f"the search with {settings.provider} failed ({cause}).") from error
+        entries = [
+            f"{r.get('title')}\n{r.get('url')}\n{r.get('content') or ''}".strip() for r in results[:count]
+        ]
+        return "\n\n".join(entries) or "Nothing was found."
+
+    def _ddgs(self, query: str, count: int) -> list[Result]:
+        from ddgs import DDGS
+        from ddgs.exceptions import DDGSException
+
+        try:
+            found = DDGS(timeout=int(self._settings.timeout) or 1).text(query, max_results=count)
+        except DDGSException as error:
+            raise SikaError(f"the search gave nothing: {error}") from error
+        return [
+            {"title": item.get("title"), "url": item.get("href"), "content": item.get("body")}
+            for item in found
+        ]
+
+    async def _service(self, query: str, count: int) -> list[Result]:
+        settings = self._settings
+        url = f"{str(settings.base_url or _TAVILY).rstrip('/')}/search"
+        headers = (
+            {"Authorization": f"Bearer {settings.api_key.get_secret_value()}"} if settings.api_key else {}
+        )
+        async with aiohttp.ClientSession(headers=headers, raise_for_status=True, trust_env=True) as http:
+            if settings.provider == "tavily":
+                response = await http.post(url, json={"query": query, "max_results": count})
+            else:
+                response = await http.get(url, params={"q": query, "format": "json"})
+            results: list[Result] = (await response.json())["results"]
+        return results
 
 
 class WebFetch:

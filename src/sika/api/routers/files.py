@@ -1,18 +1,34 @@
-"""The files that a user gives a thread."""
+"""Uploads to a thread, and downloads of its files."""
 
+import asyncio
+import mimetypes
+import os
 from contextlib import AsyncExitStack
 from typing import BinaryIO
 
-from fastapi import Request
+from fastapi import Request, Response
 from pydantic import BaseModel, Field
+from starlette.responses import FileResponse
+from starlette.types import Receive, Scope, Send
 
 from sika.api.dependencies import Caller, Sika, ThreadId
 from sika.api.multipart import MULTIPART_BODY, uploaded_files
 from sika.api.routing import new_router
+from sika.errors import InvalidInputError
+from sika.workspace import paths, text
 from sika.workspace.paths import artifact_url
 from sika.workspace.uploads import Conversion, Upload
 
-router = new_router("uploads", "/threads/{thread_id}/uploads")
+router = new_router("files", "/threads/{thread_id}")
+_SAMPLE_BYTES = 64 * 1024
+_MISSING_TYPES = {
+    ".md": "text/markdown",
+    ".webp": "image/webp",
+    ".docx": "application/vnd.openxmlformats-officedocument.wordprocessingml.document",
+    ".xlsx": "application/vnd.openxmlformats-officedocument.spreadsheetml.sheet",
+    ".pptx": "application/vnd.openxmlformats-officedocument.presentationml.presentation",
+}
+_INERT = ("text/", "image/", "audio/", "video/", "application/pdf", "application/json")
 
 
 class FileOut(BaseModel):
@@ -64,7 +80,7 @@ def _shown(thread_id: str, upload: Upload, original_name: str | None = None) -> 
     )
 
 
-@router.post("", openapi_extra=MULTIPART_BODY)
+@router.post("/uploads", openapi_extra=MULTIPART_BODY)
 async def upload(
     thread_id: ThreadId, request: Request, caller: Caller, sika: Sika, wait: bool = False
 ) -> Uploaded:
@@ -82,13 +98,13 @@ async def upload(
     return Uploaded(files=shown, message=f"Saved {len(shown)} file(s).")
 
 
-@router.get("/list")
+@router.get("/uploads/list")
 async def list_uploads(thread_id: ThreadId, caller: Caller, sika: Sika) -> UploadList:
     uploads = await sika.files.uploads(caller, thread_id)
     return UploadList(files=[_shown(thread_id, upload) for upload in uploads], count=len(uploads))
 
 
-@router.get("/limits")
+@router.get("/uploads/limits")
 async def upload_limits(thread_id: ThreadId, caller: Caller, sika: Sika) -> dict[str, int]:
     await sika.threads.find(caller, thread_id)
     return sika.config.settings.middleware.uploads.model_dump(
@@ -96,9 +112,61 @@ async def upload_limits(thread_id: ThreadId, caller: Caller, sika: Sika) -> dict
     )
 
 
-@router.delete("/{filename}")
+@router.delete("/uploads/{filename}")
 async def delete_upload(
     thread_id: ThreadId, filename: str, caller: Caller, sika: Sika
 ) -> dict[str, bool | str]:
     await sika.files.delete_upload(caller, thread_id, filename)
     return {"success": True, "message": f"Deleted {filename}."}
+
+
+class _OpenFileResponse(FileResponse):
+    """Serves an open file, wherever its path leads by now. A model may have written it, so it never runs."""
+
+    def __init__(self, file: BinaryIO, name: str, download: bool) -> None:
+        self._file = file
+        media_type = _media_type(name, file.read(_SAMPLE_BYTES))
+        is_inert = media_type.startswith(_INERT) and not any(
+            word in media_type for word in ("html", "xml", "xsl")
+        )
+        headers = {"X-Content-Type-Options": "nosniff", "Cache-Control": "private, no-cache"}
+        if media_type != "application/pdf":  # Browsers will not show a sandboxed PDF.
+            headers["Content-Security-Policy"] = (
+                "sandbox; default-src 'none'; media-src 'self'; style-src 'unsafe-inline'"
+            )
+        file.seek(0)
+        super().__init__(
+            f"/dev/fd/{file.fileno()}",
+            headers=headers,
+            media_type=media_type,
+            filename=name,
+            stat_result=os.fstat(file.fileno()),
+            content_disposition_type="inline" if is_inert and not download else "attachment",
+        )
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        with self._file:
+            await super().__call__(scope, receive, send)
+
+
+def _media_type(name: str, sample: bytes) -> str:
+    extension = os.path.splitext(name)[1].lower()  # noqa: PTH122
+    known = _MISSING_TYPES.get(extension) or mimetypes.types_map.get(extension)
+    if known and not known.startswith("text/"):
+        return known
+    encoding = text.encoding_of(sample)
+    if "\0" in sample.decode(encoding, errors="replace"):
+        return known or "application/octet-stream"
+    charset = "utf-8" if encoding.lower() in ("ascii", "utf-8-sig") else encoding.lower()
+    return f"{known or 'text/plain'}; charset={charset}"
+
+
+@router.get("/artifacts/{path:path}")
+async def get_artifact(
+    thread_id: ThreadId, path: str, caller: Caller, sika: Sika, download: bool = False
+) -> Response:
+    """`path` is like `mnt/user-data/outputs/report.pdf`. Byte ranges work. HTML and SVG always download."""
+    if not (wanted := paths.parse(f"/{path}")).is_inside(paths.USER_DATA):
+        raise InvalidInputError("path", f"expected a file in {paths.USER_DATA}")
+    file = await sika.files.open(caller, thread_id, wanted)
+    return await asyncio.to_thread(_OpenFileResponse, file, wanted.parts[-1], download)
