@@ -51,6 +51,8 @@ def misbehave(how: str) -> str:
     """Fail, or give an awkward result."""
     if how == "outage":
         raise OutageError("PostgreSQL is away.")
+    if how == "exit":
+        raise SystemExit(3)
     if how == "raise":
         raise RuntimeError(f"broke in {Path.cwd()}/secret.py")
     return {"surrogate": "caf\udce9", "huge": "".join(f"line {n}\n" for n in range(20_000)), "empty": ""}[how]

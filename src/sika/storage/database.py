@@ -135,7 +135,9 @@ class Database:
         try:
             self.backend.migrate(partial(self._transact, make_current))
         except UnknownRevisionError as error:
-            raise SetupError(f"{name} was written by a newer Sika. Upgrade to open it.") from error
+            raise SetupError(
+                f"{name} was written by a newer Sika, or one before 0.1.0. Use that version."
+            ) from error
         except SetupError:
             raise
         except DiskFullError as error:

@@ -2,6 +2,7 @@
 
 import asyncio
 import operator
+import sys
 from dataclasses import dataclass
 from datetime import date
 from typing import Annotated, Any
@@ -39,6 +40,12 @@ async def first(state: Trail, runtime: Runtime):
     runtime.stream_writer({"at": "first"})
     if "fail" in state["trail"]:
         raise ValueError("told to fail")
+    if "exit" in state["trail"]:
+        sys.exit(3)
+    if "keyboard" in state["trail"]:
+        raise KeyboardInterrupt
+    if "exit in a task" in state["trail"]:
+        await asyncio.create_task(first({"trail": ["exit"]}, runtime))
     if "misfit" in state["trail"]:
         return {"trail": 5}
     if "deaf" in state["trail"]:
@@ -48,6 +55,8 @@ async def first(state: Trail, runtime: Runtime):
 
 
 def second(state: Trail):
+    if "exit in an OS thread" in state["trail"]:
+        sys.exit(3)
     return {"trail": ["second"]}
 
 

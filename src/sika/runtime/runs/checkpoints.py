@@ -1,5 +1,6 @@
 """One run's view of its thread's checkpoints: where to begin, and how to leave them if it is cut short."""
 
+from collections.abc import Mapping
 from contextlib import AbstractAsyncContextManager, suppress
 from dataclasses import dataclass, replace
 from typing import Any
@@ -24,6 +25,7 @@ class Start:
 
     graph_input: Any
     fork_from: str | None = None
+    subgraphs_from: Mapping[str, str] | None = None  # the ids of checkpoints, by namespace
 
 
 class RunCheckpoints:
@@ -82,7 +84,7 @@ class RunCheckpoints:
             await self.roll_back()
         if self.fork_from:
             if self.request.resumes:
-                await self._withdraw_old_answers()
+                return await self._answer_again()
         elif self.request.input is not None and self.found_open_step:
             source, interrupts = self._graphs[self.run.graph_id], (await self.snapshot()).interrupts
             may_answer = not (self.run.is_unattended or self.run.was_sent_before(i.id for i in interrupts))
@@ -134,16 +136,29 @@ class RunCheckpoints:
             await self.roll_back()
             return await graph.aget_state(config)
 
-    async def _withdraw_old_answers(self) -> None:
-        """Takes back the last answer of each task that finished at the fork, or it would be used again."""
-        if (saved := await self._checkpointer.aget_tuple(self.config(at=self.fork_from))) is None:
-            return
-        writes = saved.pending_writes or []
+    async def _answer_again(self) -> Start:
+        """Prepares to resume at an earlier pause, where LangGraph would use the old answers again."""
+        config, command = self.config(at=self.fork_from), self.request.graph_input()
+        saved = await self._checkpointer.aget_tuple(config)
+        writes = (saved and saved.pending_writes) or []
         finished = {task for task, channel, _ in writes if channel not in (INTERRUPT, RESUME, ERROR)}
-        asked = {task for task, channel, _ in writes if channel == INTERRUPT}
+        answered = {task for task, channel, _ in writes if channel == INTERRUPT and task in finished}
         for task, channel, answers in writes:
-            if channel == RESUME and task in finished & asked:
-                await self._checkpointer.aput_writes(saved.config, [(RESUME, answers[:-1])], task)
+            if channel == RESUME and task in answered:
+                await self._checkpointer.aput_writes(config, [(RESUME, answers[:-1])], task)
+        # A subgraph has gone on too, and is sent back to its pause.
+        pauses = {}
+        for asker in (await self.snapshot(at=self.fork_from)).tasks:
+            inside = {"thread_id": self.run.thread_id, "checkpoint_ns": f"{asker.name}:{asker.id}"}
+            async for inner in self._checkpointer.alist({"configurable": inside}):
+                if asker.id in answered and any(
+                    write[1] == INTERRUPT for write in inner.pending_writes or ()
+                ):
+                    pauses[inside["checkpoint_ns"]] = inner.checkpoint["id"]
+                    break
+        if pauses and len(ids := self.request.answered_ids) == 1:
+            command = replace(command, resume=command.resume[ids[0]])  # Its interrupts get new ids there.
+        return Start(command, self.fork_from, pauses)
 
     async def _prepare_for_command(self) -> None:
         command, snapshot = self.request.command, await self.snapshot()
@@ -153,7 +168,7 @@ class RunCheckpoints:
                 raise ConflictError(
                     "command.resume: by the run's turn, the thread was not waiting for an answer."
                 )
-        elif not snapshot.next or command.targets == [END]:
+        elif snapshot.created_at and (not snapshot.next or command.targets == [END]):
             # LangGraph stores a command on the newest checkpoint, which would change a finished turn. And
             # `goto` only adds tasks, so ending a paused step takes this too.
             await self.close_step()

@@ -148,6 +148,8 @@ class _Attempt:
         write_behind = self.checkpoints.request.durability != "sync"
         async with self.checkpointer.lease(run.thread_id, write_behind=write_behind) as checkpointer:
             config = self.checkpoints.config(checkpointer, start.fork_from)
+            if start.subgraphs_from:
+                config["configurable"]["checkpoint_map"] = {"": start.fork_from, **start.subgraphs_from}
             streaming = asyncio.create_task(self._stream(start.graph_input, config))
             either: list[asyncio.Future[Any]] = [streaming, abort]
             await asyncio.wait(either, timeout=limits.timeout_seconds, return_when="FIRST_COMPLETED")

@@ -20,15 +20,15 @@ def make_current(db: Connection) -> None:
         _version.create(db)
         db.execute(_version.insert().values(version_num=REVISION))
     elif db.scalar(_version.select()) != REVISION:
-        upgrade(db)
+        _upgrade(db)
 
 
-def upgrade(db: Connection, to: str = "head") -> None:
+def _upgrade(db: Connection) -> None:
     from alembic import command, config, util
 
     settings = config.Config(attributes={"connection": db})
     settings.set_main_option("script_location", "sika.storage:migrations")
     try:
-        command.upgrade(settings, to)
+        command.upgrade(settings, "head")
     except util.CommandError as error:
         raise UnknownRevisionError from error

@@ -1,0 +1,103 @@
+"""Every way to start a run gives the same principal the same decision."""
+
+import uuid
+
+import pytest
+from support.platforms.feishu import Feishu
+from support.server import PROJECT, eventually
+
+pytestmark = pytest.mark.both_backends
+
+ALLOWED = "allowed"
+
+
+class FrontEnds:
+    """Each method tries to start a run as one user, and gives ALLOWED or the reason for the refusal."""
+
+    def __init__(self, http, person, model, cron_id):
+        self.http, self.person, self.model, self.cron_id = http, person, model, cron_id
+
+    async def decisions(self):
+        thread = f"/threads/{uuid.uuid4()}"
+        run = {"input": self.model.script().input, "if_not_exists": "create", "multitask_strategy": "enqueue"}
+        bodies = {f"{base}/runs{way}": run for base in ("", thread) for way in ("", "/wait", "/stream")}
+        decided = {
+            path.removeprefix(thread) + " on a thread" * path.startswith(thread): await self.post(path, body)
+            for path, body in bodies.items()
+        }
+        command = {"id": 1, "method": "run.start", "params": {"input": run["input"]}}
+        return decided | {
+            "batch": await self.post("/runs/batch", [run]),
+            "protocol": await self.post(f"{thread}/commands", command),
+            "channel": await self.channel(),
+            "schedule": await self.schedule(),
+        }
+
+    async def post(self, path, body):
+        response = await self.http.post(path, json=body)
+        if path.endswith("/commands") and response.json()["type"] == "error":
+            return response.json()["message"]
+        return ALLOWED if response.is_success else response.json()["detail"]
+
+    async def channel(self):
+        before = len(self.person.replies)
+        self.person.say(self.model.script("Hello.").text)
+        reply = await eventually(lambda: [p for p in self.person.replies[before:] if p.text.endswith(".")])
+        return ALLOWED if reply[0].text == "Hello." else reply[0].text
+
+    async def schedule(self):
+        async def cron():
+            return (await self.http.get(f"/runs/crons/{self.cron_id}")).json()
+
+        async def after_a_tick(due):
+            return (found := await cron())["next_run_date"] != due and found
+
+        # The first tick may have been decided before this call.
+        found = await cron()
+        for _ in range(2):
+            found = await eventually(lambda due=found["next_run_date"]: after_a_tick(due))
+        return found["last_error"] or ALLOWED
+
+
+@pytest.fixture
+def feishu():
+    yield (platform := Feishu())
+    platform.close()
+
+
+async def test_every_front_end_gives_the_same_decision(own_server, tmp_path, model, feishu):
+    (barred := tmp_path / "barred").touch()
+    server = own_server(
+        arguments=["--graphs", str(PROJECT / "gated.json")],
+        environment={"BARRED": str(barred)},
+        channels={"feishu": {"enabled": True, **feishu.settings}},
+    ).start()
+    user, person = await server.new_user(), feishu.person("1")
+    http = await server.http(user.token)
+    await eventually(lambda: feishu.listeners)
+    await person.ask(f"/connect {(await http.post('/channels/feishu/connect')).json()['code']}", user.email)
+    every_second = {"schedule": "* * * * * *", "input": model.script().input}
+    front_ends = FrontEnds(
+        http, person, model, (await http.post("/runs/crons", json=every_second)).json()["cron_id"]
+    )
+
+    allowed = await front_ends.decisions()
+    assert allowed == dict.fromkeys(allowed, ALLOWED)
+    assert len(allowed) == 10
+    # The handler saw each run once, as that user's.
+    runs = (await http.get("/runs", params={"limit": 100})).json()
+    assert {"channel", "cron_id"} <= {key for run in runs for key in run["metadata"]}
+    assert {(run["actor_id"], *run["kwargs"]["context"]["stamps"]) for run in runs} == {(user.id, user.id)}
+
+    barred.write_text(user.id)
+    assert await front_ends.decisions() == dict.fromkeys(allowed, "You are barred.")
+
+    barred.write_text("")
+    server.configure(limits={"daily_tokens": 1})
+    spent = await front_ends.decisions()
+    assert spent == dict.fromkeys(allowed, spent["batch"])
+    assert "limits.daily_tokens" in spent["batch"]
+
+    # Custom agents are assistants, whichever route makes them.
+    for path, body in (("/agents", {}), ("/assistants", {"graph_id": "lead_agent"})):
+        assert (await http.post(path, json=body | {"name": "LOUD"})).status_code == 403

@@ -1,0 +1,99 @@
+"""A released database becomes what a new one is, and keeps its actors and the webhooks that it owes."""
+
+import json
+import tarfile
+
+import psycopg
+import pytest
+from alembic.autogenerate import compare_metadata
+from alembic.migration import MigrationContext
+from sqlalchemy import NullPool, create_engine, text
+from support.homes import HOMES
+
+from sika.config.settings import DatabaseSettings
+from sika.storage import crons, jobs, migrations, runs, tables
+from sika.storage.database import Database
+
+GUEST = json.dumps({"own_id": "guest-bob", "claims": {"identity": "bob", "team": "blue"}})
+THEN = "'2001-01-01 00:00:00.000000'"
+RUN = (
+    "INSERT INTO runs (run_id, thread_id, owner_id, assistant_id, graph_id, multitask_strategy, position, "
+    "status, attempt, created_at, updated_at, metadata, kwargs, visitor, ended_at, webhook_due_at, "
+    f"webhook_attempts) VALUES ('{{}}', 't', 'ada', 'a', 'g', 'reject', {{}}, '{{}}', 1, {THEN}, {THEN}, "
+    "'{{}}', '{{}}', {}, {}, {}, 2)"
+)
+ROWS = [
+    f"INSERT INTO users (user_id, email, is_admin, created_at) VALUES ('ada', 'ada (guest)', false, {THEN})",
+    "INSERT INTO assistants (assistant_id, owner_id, graph_id, name, config, context, metadata, version, "
+    f"created_at, updated_at) VALUES ('a', 'ada', 'g', 'a', '{{}}', '{{}}', '{{}}', 1, {THEN}, {THEN})",
+    "INSERT INTO threads (thread_id, owner_id, visibility, status, metadata, paused, interrupts, run_count, "
+    f"created_at, updated_at) VALUES ('t', 'ada', 'listed', 'busy', '{{}}', false, '{{}}', 3, "
+    f"{THEN}, {THEN})",
+    RUN.format("own", 1, "success", "NULL", THEN, "NULL"),
+    RUN.format("owed", 2, "success", f"'{GUEST}'", THEN, THEN),
+    RUN.format("unfinished", 3, "running", "NULL", "NULL", THEN),
+    "INSERT INTO crons (cron_id, owner_id, assistant_id, schedule, timezone, payload, metadata, enabled, "
+    "visitor, created_at, updated_at) "
+    f"VALUES ('c', 'ada', 'a', '* * * * *', 'UTC', '{{}}', '{{}}', true, '{GUEST}', {THEN}, {THEN})",
+]
+
+
+@pytest.fixture(params=["sqlite", "postgres"])
+def released(request, tmp_path):
+    """The home and the settings of a database as 0.1.0 left it, with ROWS in it."""
+    with tarfile.open(HOMES / "0.1.0.tar.gz") as tar:
+        tar.extract("home/sika.db", tmp_path, filter="data")
+    settings, url = DatabaseSettings(), f"sqlite:///{tmp_path}/home/sika.db"
+    if request.param == "postgres":
+        address = request.getfixturevalue("postgres").new_database()["postgres_url"]
+        with psycopg.connect(address) as session:
+            session.execute((HOMES / "0.1.0.postgres.sql").read_text())
+        settings = DatabaseSettings(backend="postgres", postgres_url=address)
+        url = address.replace("://", "+psycopg://")
+    with create_engine(url, poolclass=NullPool).begin() as db:
+        for row in ROWS:
+            db.exec_driver_sql(row)
+    return tmp_path / "home", settings
+
+
+def shape(db):
+    """Alembic's own comparison leaves out defaults, and the conditions of indexes."""
+    ours = {"include_name": lambda name, kind, _: kind != "table" or name in tables.schema.tables}
+    context = MigrationContext.configure(db, opts=ours)
+    queries = (
+        "SELECT sql FROM sqlite_master WHERE type = 'index' AND sql IS NOT NULL",
+        "SELECT t.name, c.name, c.dflt_value FROM sqlite_master t, pragma_table_info(t.name) c",
+    )
+    if db.dialect.name != "sqlite":
+        queries = (
+            "SELECT indexdef FROM pg_indexes WHERE schemaname = 'public' AND tablename != 'alembic_version'",
+            "SELECT table_name, column_name, coalesce(column_default, '') FROM information_schema.columns "
+            "WHERE table_schema = 'public'",
+        )
+    stored = [sorted(db.execute(text(query))) for query in queries]
+    return context.get_current_revision(), compare_metadata(context, tables.schema), stored
+
+
+async def test_the_migrations_build_what_a_new_database_gets(released, request, tmp_path):
+    home, settings = released
+    fresh = settings
+    if settings.backend == "postgres":
+        address = request.getfixturevalue("postgres").new_database()["postgres_url"]
+        fresh = DatabaseSettings(backend="postgres", postgres_url=address)
+    async with Database.open(home, settings) as migrated, Database.open(tmp_path, fresh) as new:
+        assert await migrated.read(shape) == await new.read(shape)
+        assert (await migrated.read(shape))[:2] == (migrations.REVISION, [])
+
+
+async def test_a_guest_stays_the_actor_and_an_owed_webhook_becomes_a_job(released):
+    async with Database.open(*released) as database:
+        own, owed = [await database.read(runs.by_id, run_id) for run_id in ("own", "owed")]
+        cron = await database.read(crons.get, "ada", "c")
+        (job,) = await database.read(jobs.due, ["webhook"], [], 10)
+    bob = ("ada", "guest-bob", {"identity": "bob", "team": "blue"})
+    assert [(each.owner_id, each.actor_id, each.actor_claims) for each in (own, owed, cron)] == [
+        ("ada", "ada", None),
+        bob,
+        bob,
+    ]
+    assert (job.run_id, job.user_id, job.attempts) == ("owed", "guest-bob", 2)
