@@ -86,7 +86,7 @@ class Answers:
         replies = [message for message in added if message["type"] == "ai"]
         texts = [*map(_text_of, replies)]
         if run.error:
-            texts.append(f"That failed. {literal(run.error['message'])}")
+            texts.append("That failed. " * bool(run.attempt) + literal(run.error["message"]))
         elif run.status is RunStatus.INTERRUPTED:
             texts.append("Stopped.")
         elif replies and replies[-1].get("response_metadata", {}).get("finish_reason") == "length":
@@ -96,7 +96,8 @@ class Answers:
             return Answer(texts)
         if run.status is RunStatus.SUCCESS and (interrupts := values.get(INTERRUPT)):
             thread = await self.database.read(threads.get, run.owner_id, run.thread_id)
-            texts += questions.worded(interrupts, thread)
+            outlasts_queue = self.states.source_of(thread).takes_input_as_answer
+            texts += questions.worded(interrupts, thread, outlasts_queue=outlasts_queue)
         files = self.workspaces.of(run.owner_id, run.thread_id)
         artifacts = await asyncio.to_thread(_artifacts, run, files, values, added)
         return Answer(texts, [(files, path) for path in artifacts])

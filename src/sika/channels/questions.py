@@ -20,9 +20,10 @@ def waiting_in(thread: Thread | None) -> list[Json]:
     return thread.open_interrupts if thread and thread.status is ThreadStatus.INTERRUPTED else []
 
 
-def worded(interrupts: Sequence[Interrupt], thread: Thread) -> list[str]:
+def worded(interrupts: Sequence[Interrupt], thread: Thread, *, outlasts_queue: bool) -> list[str]:
+    """Words a run's questions. With `outlasts_queue`, queued messages are skipped and do not drop them."""
     texts = [text for found in interrupts for text in _worded(found.value)]
-    waiting = {found["id"] for found in waiting_in(thread)}
+    waiting = {found["id"] for found in (thread.open_interrupts if outlasts_queue else waiting_in(thread))}
     if any(found.id not in waiting for found in interrupts):
         texts.append("I have gone on with a later message, so this no longer waits for an answer.")
     elif any(is_approval(found.value) for found in interrupts):

@@ -44,7 +44,7 @@ TRANSITIONS = {
     RunStatus.PENDING: {RunStatus.RUNNING, RunStatus.INTERRUPTED, RunStatus.ERROR},
     RunStatus.RUNNING: {
         RunStatus.RUNNING,  # a new attempt, after a crash
-        RunStatus.PENDING,  # set aside at shutdown
+        RunStatus.PENDING,  # suspended at shutdown
         RunStatus.SUCCESS,
         RunStatus.ERROR,
         RunStatus.INTERRUPTED,

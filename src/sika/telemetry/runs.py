@@ -59,7 +59,7 @@ class RunTelemetry:
             self._metrics.first_token.labels(self._run.graph_id).observe(self._seconds_since_due())
 
     def ended(self, run: Run, spent: Sequence[Json]) -> None:
-        """Records the end. A run that is still active was set aside, or has gone to another node."""
+        """Records the end. A run that is still active was suspended, or has gone to another node."""
         seconds = time.monotonic() - self._began
         self._metrics.duration.labels(run.graph_id).observe(seconds)
         if not run.status.is_active:

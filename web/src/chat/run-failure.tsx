@@ -12,6 +12,9 @@ export function RunFailure({ run, thread, onRetry }: { run: Run; thread?: Thread
   // After a change of branch the last run's failure is no longer the thread's.
   const stands = run.status === "timeout" || (run.status === "error" && thread?.status !== "idle");
   if (!run.error || !stands) return null;
+  if (run.error.code === "thread_paused") {
+    return <Notice>{t("A queued message was not sent, since this question came first.")}</Notice>;
+  }
   const isModels = run.error.name === "ModelCallError";
   const actions = (
     <>
