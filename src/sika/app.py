@@ -268,7 +268,6 @@ async def _start_work(
 ) -> None:
     """Takes on runs, and starts the periodic tasks. In a cluster, one node does each locked group."""
     config, dispatcher, lock = sika.config, coordination.dispatcher, coordination.advisory_lock
-    resources.push_async_callback(jobs.close)
     await resources.enter_async_context(coordination.working())
     resources.push_async_callback(dispatcher.drain)
     await dispatcher.recover()
@@ -282,7 +281,7 @@ async def _start_work(
         every(lambda: config.settings.runs.sweep_seconds, [coordination.bridge.expire, config.refresh]),
         every(lambda: config.settings.runs.sweep_seconds, sweeps, partial(lock, "sweeps")),
         every(lambda: _TICK_SECONDS, [sika.schedules.fire_due], partial(lock, "crons")),
-        every(lambda: _TICK_SECONDS, [jobs.start_due], partial(lock, "jobs")),
+        every(lambda: _TICK_SECONDS, [jobs.start_due], partial(jobs.holding, lock)),
     ):
         await resources.enter_async_context(periodic)
 

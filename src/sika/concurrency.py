@@ -4,10 +4,10 @@ import asyncio
 import logging
 import threading
 from collections import deque
-from collections.abc import AsyncIterator, Awaitable, Callable, Collection, Coroutine, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Collection, Coroutine, Iterator, Sequence
 from concurrent.futures import Future
-from contextlib import AbstractAsyncContextManager, asynccontextmanager, nullcontext, suppress
-from contextvars import Context, ContextVar
+from contextlib import AbstractAsyncContextManager, asynccontextmanager, contextmanager, nullcontext, suppress
+from contextvars import ContextVar
 from functools import partial
 from queue import SimpleQueue
 from typing import Any, TypeVar
@@ -169,16 +169,23 @@ async def _run_each(tasks: Sequence[PeriodicTask]) -> None:
             logger.exception("A periodic task failed, and will be tried again.")
 
 
-def contain_exits() -> None:
-    """Makes `sys.exit()` an ordinary error in every task that the current task starts from here on.
+@contextmanager
+def exits_as_errors() -> Iterator[None]:
+    """Makes `sys.exit()` an ordinary error, within the block and in every task that is started from it.
 
     asyncio ends the event loop when a task raises SystemExit or KeyboardInterrupt, whoever awaits that task.
     So one node or tool could stop the server, and only a wrapper inside each task can prevent it.
     """
-    _contains_exits.set(True)
-    loop = asyncio.get_running_loop()
+    loop, was_within = asyncio.get_running_loop(), _contains_exits.get()
     if not isinstance(factory := loop.get_task_factory(), _ContainingTaskFactory):
         loop.set_task_factory(_ContainingTaskFactory(factory))
+    _contains_exits.set(True)
+    try:
+        yield
+    except (SystemExit, KeyboardInterrupt) as error:
+        raise _exit_error(error) from error
+    finally:
+        _contains_exits.set(was_within)
 
 
 class _ContainingTaskFactory:
@@ -186,8 +193,7 @@ class _ContainingTaskFactory:
         self._inner = inner or (lambda loop, call, **options: asyncio.Task(call, loop=loop, **options))
 
     def __call__(self, loop: asyncio.AbstractEventLoop, call: Any, /, **options: Any) -> Any:
-        context: Context | None = options.get("context")
-        if not (_contains_exits.get() or (context and context.get(_contains_exits))):
+        if not _contains_exits.get():
             return self._inner(loop, call, **options)
         task = self._inner(loop, _without_exit(call), **options)
         task.add_done_callback(lambda _: call.close())  # A task that is cancelled at once never starts it.
@@ -198,4 +204,8 @@ async def _without_exit(call: Awaitable[T]) -> T:
     try:
         return await call
     except (SystemExit, KeyboardInterrupt) as error:
-        raise RuntimeError(f"The code tried to end the server's process, with {error!r}.") from error
+        raise _exit_error(error) from error
+
+
+def _exit_error(error: BaseException) -> RuntimeError:
+    return RuntimeError(f"The code tried to end the server's process, with {error!r}.")

@@ -26,7 +26,7 @@ from sika.services.threads import ThreadService
 from sika.storage import channels
 from sika.storage.channels import Conversation, Exchange
 from sika.storage.database import Database
-from sika.storage.records import Json, Run, StopReason, Thread, Visibility
+from sika.storage.records import Json, Run, StopReason, Thread
 
 _DOWNLOAD_ATTEMPTS = 4
 
@@ -83,6 +83,8 @@ class Intake:
                 raise _AlreadyAcceptedError
             channels.update_exchange(db, exchange, owner_id=run.owner_id, run_id=run.run_id)
 
+        if thread is None:
+            await self.threads.create(sender, conversation.thread_id, {"channel": channel}, reuse=True)
         await self.runs.start(sender, _spec(channel, conversation, defaults, asked, text, files), mark)
         return None
 
@@ -163,7 +165,6 @@ def _spec(
         ),
         metadata={"channel": channel},
         strategy="enqueue",
-        create_as=Visibility.LISTED,
     )
 
 

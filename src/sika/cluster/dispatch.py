@@ -5,10 +5,11 @@ import logging
 from collections.abc import AsyncIterator, Awaitable
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from contextvars import Context
+from datetime import timedelta
 from functools import partial
-from typing import Literal
 
-from procrastinate import App, JobContext
+from procrastinate import App, BaseRetryStrategy, JobContext, RetryDecision
+from procrastinate.jobs import Job
 from sqlalchemy import Connection
 
 from sika.cluster.bridge import RedisBridge
@@ -16,16 +17,16 @@ from sika.cluster.heartbeat import BEATS_PER_STALL, Heartbeat, is_free
 from sika.cluster.jobs import EXECUTE, QUEUE, TIMER, Connector, Jobs
 from sika.concurrency import PeriodicTask, every
 from sika.config.live import LiveConfig
-from sika.errors import OutageError, SikaError
+from sika.errors import LimitError, OutageError, SikaError
 from sika.runtime.runs import lifecycle
-from sika.runtime.runs.dispatch import Coordination, Dispatcher
+from sika.runtime.runs.dispatch import LIMIT_RETRY_SECONDS, Coordination, Dispatcher
 from sika.runtime.runs.lifecycle import Claim
 from sika.runtime.runs.worker import Abort, Worker
 from sika.runtime.streaming.log import RunLog
 from sika.storage import runs
 from sika.storage.database import Database
 from sika.storage.postgres import Postgres
-from sika.storage.records import Run, StopReason
+from sika.storage.records import Run, RunStatus, StopReason, now
 
 logger = logging.getLogger(__name__)
 
@@ -35,7 +36,15 @@ _DAY = 86_400
 
 
 class _UnfinishedError(SikaError):
-    """Makes Procrastinate put the job back."""
+    """Puts the job back for some `seconds`, in which it holds no worker but keeps its thread's order."""
+
+    def __init__(self, seconds: float) -> None:
+        self.seconds = seconds
+
+
+class _Retry(BaseRetryStrategy):
+    def get_retry_decision(self, *, exception: BaseException, job: Job) -> RetryDecision:
+        return RetryDecision(retry_at=now() + timedelta(seconds=getattr(exception, "seconds", 0)))
 
 
 class JobDispatcher(Dispatcher):
@@ -59,7 +68,7 @@ class JobDispatcher(Dispatcher):
         self._app.job_manager = self._jobs = Jobs(
             connector, database, heartbeat, on_abort=lambda: self._in_background(self._apply_stops())
         )
-        self._app.task(name=EXECUTE, pass_context=True, retry=True)(self._execute)
+        self._app.task(name=EXECUTE, pass_context=True, retry=_Retry())(self._execute)
         self._app.task(name=TIMER, retry=True)(self._release)
         self._attempts: dict[str, int] = {}  # of the runs that are executing here
         self._background: set[asyncio.Task[None]] = set()
@@ -134,48 +143,48 @@ class JobDispatcher(Dispatcher):
             # This node was taken for dead, and has been given its own run again.
             self._abort(run_id, StopReason.LOST_OWNERSHIP)
             await asyncio.wait([earlier.task])
-        is_over = False
+        # Unless the run gets to its end. A fault may last, but another node can take over at once.
+        wait: float | None = _POLL_SECONDS
 
         async def execute(log: RunLog, abort: Abort) -> None:
-            nonlocal is_over
-            claim = await self._claim(run_id, abort, is_claimed=is_claimed)
-            if claim:
+            nonlocal wait
+            if isinstance(claim := await self._claim(run_id, is_claimed=is_claimed), float):
+                wait = claim
+            elif claim is None:
+                self._bridge.close(run_id)  # It has ended unstarted.
+                wait = None
+            else:
                 self._attempts[run_id] = claim.run.attempt
                 try:
                     await self._worker.execute(claim, log, abort)
                 finally:
                     del self._attempts[run_id]
-            else:
-                self._bridge.close(run_id)  # It has ended unstarted.
-            is_over = claim is None or log.has_ended
+                wait = None if log.has_ended else wait
 
         if not self.is_draining:
             await asyncio.wait([self._begin(run_id, execute)])
-        if not is_over:
-            await asyncio.sleep(0 if self.is_draining else _POLL_SECONDS)  # A fault may last.
-            raise _UnfinishedError
+        if wait is not None:
+            raise _UnfinishedError(0 if self.is_draining else wait)
 
-    async def _claim(self, run_id: str, abort: Abort, *, is_claimed: bool) -> Claim | None:
-        if (run := await self._database.read(runs.by_id, run_id)) is None:
-            return None
+    async def _claim(self, run_id: str, *, is_claimed: bool) -> Claim | float | None:
+        """Claims an attempt. If the actor has too many active runs, it gives the seconds to wait instead."""
         await self._config.refresh()
 
-        def claim_unless_held(db: Connection) -> Claim | Literal["held"] | None:
-            if not is_free(db, _lock_of(run.thread_id)):
-                return "held"
-            if not is_claimed:
+        def claim(db: Connection) -> Claim | Run | float | None:
+            run = runs.by_id(db, run_id)
+            if run is None or not is_free(db, _lock_of(run.thread_id)):
+                return run  # Its thread is held, for a moment.
+            if is_claimed:
+                return lifecycle.claim_of(db, run) if run.attempt == 1 and run.status.is_active else None
+            try:
                 return lifecycle.claim(db, run, self._config.settings.limits)
-            current = runs.by_id(db, run_id)
-            is_current = current and current.attempt == 1 and current.status.is_active
-            return lifecycle.claim_of(db, current) if current and is_current else None
+            except LimitError:
+                return LIMIT_RETRY_SECONDS * (runs.load_of(db, run.actor_id, RunStatus.PENDING) or 1)
 
-        async def claim() -> Claim | None:
-            query = self._database.read if is_claimed else self._database.write
-            while (found := await query(claim_unless_held)) == "held":
-                await asyncio.sleep(_WAIT_SECONDS)
-            return found
-
-        return await self._claim_within_limit(run.actor_id, abort, claim)
+        query = self._database.read if is_claimed else self._database.write
+        while isinstance(found := await query(claim), Run):
+            await asyncio.sleep(_WAIT_SECONDS)
+        return found
 
     async def _release(self, run_id: str, is_claimed: bool) -> None:
         def release(db: Connection) -> Run | None:

@@ -7,7 +7,7 @@ import asyncio
 import time
 from collections.abc import Callable, Iterable
 from contextlib import suppress
-from datetime import UTC, datetime
+from datetime import datetime
 from functools import partial
 from typing import Any
 
@@ -22,7 +22,7 @@ from sika.cluster.heartbeat import Heartbeat
 from sika.errors import OutageError
 from sika.storage import runs, threads
 from sika.storage.database import Database
-from sika.storage.records import Json, Run, RunStatus
+from sika.storage.records import Json, Run, RunStatus, now
 
 QUEUE = "sika"
 # A delayed job would block every later one with its lock. So a delayed run has a timer, which has none.
@@ -30,8 +30,6 @@ EXECUTE, TIMER = "execute", "timer"
 
 _RETRY_SECONDS = 0.5
 _RECOUNT_SECONDS = 1
-# When a job that is put back is due. The present by this node's clock may be the future by the database's.
-_LONG_AGO = datetime(2000, 1, 1, tzinfo=UTC)
 # `attempts` rises when a job is put back, so a worker that has been replaced matches nothing.
 _OWN = "id = :id AND attempts = :attempts AND status = 'doing'"
 # Procrastinate would fail a job that was asked to abort. Ours still has to end its run.
@@ -178,9 +176,9 @@ class Jobs(JobManager):
         finally:
             self._taken.discard((job.id, job.attempts))
 
-    async def retry_job(self, job: Job, *_: Any, **__: Any) -> None:
+    async def retry_job(self, job: Job, retry_at: datetime | None = None, *_: Any, **__: Any) -> None:
         try:
-            await self._settle(partial(_put_back, job=job))
+            await self._settle(partial(_put_back, job=job, due_at=retry_at))
         finally:
             self._taken.discard((job.id, job.attempts))
 
@@ -209,9 +207,9 @@ def _finish(db: Connection, job: Job) -> None:
         )
 
 
-def _put_back(db: Connection, job: Job) -> None:
+def _put_back(db: Connection, job: Job, due_at: datetime | None = None) -> None:
     if job.id and _lock_own(db, job):
-        asyncio.run(_manager_on(driver_of(db)).retry_job_by_id_async(job.id, _LONG_AGO))
+        asyncio.run(_manager_on(driver_of(db)).retry_job_by_id_async(job.id, due_at or now()))
 
 
 def _lock_own(db: Connection, job: Job) -> bool:

@@ -44,7 +44,7 @@ class GuestAuthenticator:
         try:
             wanted = {name: offered[name] for name in self.parameters & offered.keys()}
             claims = _claims(await self._authenticate(**wanted))
-        except Exception as error:
+        except (Exception, SystemExit) as error:
             raise _refusal(error) or refused from error
         if not claims.get("is_authenticated", True):
             raise refused

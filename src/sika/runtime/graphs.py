@@ -1,8 +1,8 @@
 """The graphs that this server hosts, and the hooks by which a graph takes part in its runs."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Collection, Mapping, Sequence
-from contextlib import AbstractAsyncContextManager, nullcontext
+from collections.abc import AsyncIterator, Callable, Collection, Mapping, Sequence
+from contextlib import AbstractAsyncContextManager, asynccontextmanager, nullcontext
 from typing import TYPE_CHECKING, Any, Literal
 
 from langchain_core.runnables import RunnableConfig
@@ -12,6 +12,7 @@ from langgraph.types import Command, Interrupt, StateSnapshot
 
 from sika.auth.principal import Principal
 from sika.compat.langgraph import CHECKPOINTER_KEY, RUNTIME_KEY, state_schema
+from sika.concurrency import exits_as_errors
 from sika.errors import NotFoundError
 from sika.storage.checkpoints import Checkpointer
 from sika.storage.records import Fence, Json, Run
@@ -126,11 +127,17 @@ class GraphRegistry:
     def is_factory(self, graph_id: str) -> bool:
         return not isinstance(self[graph_id].graph(), Pregel)
 
-    def open(
+    @asynccontextmanager
+    async def open(
         self, graph_id: str, access: Access, config: RunnableConfig, context: Json
-    ) -> AbstractAsyncContextManager[Graph]:
-        graph = self[graph_id].graph()
-        return nullcontext(graph) if isinstance(graph, Pregel) else graph(access, config, context)
+    ) -> AsyncIterator[Graph]:
+        """Gives a graph for the length of a block, within which its code cannot end the process."""
+        found = self[graph_id].graph()
+        with exits_as_errors():
+            async with (
+                nullcontext(found) if isinstance(found, Pregel) else found(access, config, context) as graph
+            ):
+                yield graph
 
     def config_for(
         self, principal: Principal, thread_id: str, fence: Fence | None = None, **address: Any

@@ -6,12 +6,13 @@ it runs at least once, also across a crash, and a handler has to be safe to repe
 
 import asyncio
 import logging
-from collections.abc import Awaitable, Callable, Mapping
-from contextlib import suppress
+from collections import Counter
+from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
+from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass
 from datetime import timedelta
 
-from sika.concurrency import cancel_all
+from sika.concurrency import AdvisoryLock, cancel_all
 from sika.errors import SikaError, UnavailableError
 from sika.storage import jobs
 from sika.storage.database import Database
@@ -19,7 +20,8 @@ from sika.storage.records import Job, now
 
 logger = logging.getLogger(__name__)
 
-_MAX_RUNNING = 50
+_MAX_RUNNING = 250
+_MAX_RUNNING_FOR_A_USER = 50
 _MAX_DELAY_SECONDS = 3600
 
 
@@ -38,23 +40,29 @@ class JobKind:
 
 
 class JobRunner:
-    """Runs the jobs that are due, and repeats those that fail with growing delays.
-
-    One process at a time calls `start_due`. So a job that is due and not running here is running nowhere.
-    """
+    """Runs the jobs that are due, and repeats those that fail with growing delays."""
 
     def __init__(self, database: Database, kinds: Mapping[str, JobKind]) -> None:
         self._database = database
         self._kinds = kinds
-        self._running: dict[str, asyncio.Task[None]] = {}
+        self._running: dict[str, tuple[str, asyncio.Task[None]]] = {}  # by id: the user, and the task
+
+    @asynccontextmanager
+    async def holding(self, lock: AdvisoryLock) -> AsyncIterator[None]:
+        """Makes this the one process that runs jobs. Those still running stop before another takes over."""
+        async with lock("jobs"):
+            try:
+                yield
+            finally:
+                await cancel_all([task for _, task in self._running.values()])
+                self._running.clear()
 
     async def start_due(self) -> None:
-        room = _MAX_RUNNING - len(self._running)
+        room, by_user = _MAX_RUNNING - len(self._running), Counter(user for user, _ in self._running.values())
         for job in await self._database.read(jobs.due, [*self._kinds], [*self._running], room):
-            self._running[job.job_id] = asyncio.create_task(self._attempt(job))
-
-    async def close(self) -> None:
-        await cancel_all([*self._running.values()])
+            by_user[job.user_id] += 1
+            if by_user[job.user_id] <= _MAX_RUNNING_FOR_A_USER:
+                self._running[job.job_id] = job.user_id, asyncio.create_task(self._attempt(job))
 
     async def _attempt(self, job: Job) -> None:
         try:
@@ -68,6 +76,8 @@ class JobRunner:
     async def _handle(self, job: Job) -> None:
         kind = self._kinds[job.kind]
         try:
+            if job.attempts > kind.max_attempts():
+                raise JobError("the server stopped during its attempts")
             await kind.handle(job)
         except Exception as error:
             is_final = isinstance(error, JobError) and error.is_final

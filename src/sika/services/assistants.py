@@ -82,15 +82,26 @@ class AssistantService:
         return await self._database.write(add) or await self.get(principal, assistant_id)
 
     async def update(
-        self, principal: Principal, name: str, fields: Json, *, shared: bool | None = None
+        self,
+        principal: Principal,
+        name: str,
+        fields: Json,
+        *,
+        shared: bool | None = None,
+        merge_context: bool = False,
     ) -> Assistant:
-        """Stores changed fields as a new version. Metadata is merged key by key."""
+        """Stores changed fields as a new version. Metadata is merged key by key, and on request `context`."""
         found = await self.get(principal, name, "update", value := {"metadata": {}, **fields})
         if shared and not found.is_shared:
             await self._authorizer.authorize(principal, "server", "share_agent")
 
         def update(db: Connection) -> Assistant:
-            changed = self._changed(_lock(db, principal, found), value)
+            current, changes = _lock(db, principal, found), dict(value)
+            if merge_context:
+                changes["context"] = {
+                    k: v for k, v in (current.context | value["context"]).items() if v is not None
+                }
+            changed = self._changed(current, changes)
             return assistants.revise(db, changed if shared is None else replace(changed, is_shared=shared))
 
         return await self._database.write(update)
@@ -103,8 +114,7 @@ class AssistantService:
             query = threads.matching(access, metadata={"assistant_id": found.assistant_id})
             doomed = await self._database.read(sql.page_as, Thread, query, Page("thread_id"))
         await self._database.write(lambda db: assistants.delete(db, _lock(db, principal, found)))
-        for thread in doomed:
-            await self._maintenance.delete(thread)
+        await self._maintenance.delete(*doomed)
 
     async def versions(
         self, principal: Principal, name: str, metadata: Json | None, limit: int, offset: int

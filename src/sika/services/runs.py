@@ -128,10 +128,10 @@ class RunService:
             due_at=created + timedelta(seconds=spec.after_seconds) if spec.after_seconds else None,
             is_unattended=spec.is_unattended,
         )
-        may_answer = source.takes_input_as_answer and request.input is not None and not request.checkpoint_id
-        admission = lifecycle.admit(
-            db, actor, run, spec.create_as, settings.limits, input_may_answer=may_answer
-        )
+        is_reply = source.takes_input_as_answer and request.input is not None
+        # An answer that names its interrupts or its checkpoint cannot reach another question.
+        may_answer = (is_reply or request.resumes) and not (request.answered_ids or request.checkpoint_id)
+        admission = lifecycle.admit(db, actor, run, spec.create_as, settings.limits, may_answer=may_answer)
         self._dispatcher.enqueue(db, admission.run)
         return admission
 

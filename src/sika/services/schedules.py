@@ -142,7 +142,7 @@ class ScheduleService:
         assistant_id = allowed.assistant.assistant_id
         cron = Cron(
             cron_id=cron_id,
-            owner_id=allowed.owner_id,
+            owner_id=principal.user_id,
             actor_id=principal.user_id,
             actor_claims=principal.stored_claims(),
             assistant_id=assistant_id,

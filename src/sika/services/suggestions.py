@@ -1,7 +1,9 @@
 """Follow-up questions for a thread, paid for from the principal's budget."""
 
+import asyncio
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from weakref import WeakValueDictionary
 
 from sika.agent.lead import LeadAgent
 from sika.auth.principal import Principal
@@ -19,6 +21,7 @@ class SuggestionService:
     _database: Database
     _threads: ThreadService
     _agent: LeadAgent
+    _turns: WeakValueDictionary[str, asyncio.Lock] = field(default_factory=WeakValueDictionary)
 
     async def suggest(
         self,
@@ -35,8 +38,10 @@ class SuggestionService:
             turns = [(m.type, str(m.text)) for m in said if m.type in ("human", "ai") and m.text]
         if not (settings.suggestions.enabled and turns):
             return []
-        await self._database.read(require_tokens, principal.user_id, settings.limits)
-        count = min(count, settings.suggestions.max_suggestions)
-        questions, spent = await self._agent.suggest(turns, count, model_name)
-        await self._database.write(usage.add_to_day, principal.user_id, spent)
+        count, turn = min(count, settings.suggestions.max_suggestions), asyncio.Lock()
+        # With a budget, one at a time, so that each sees what the last one spent.
+        async with self._turns.setdefault(principal.user_id, turn) if settings.limits.daily_tokens else turn:
+            await self._database.read(require_tokens, principal.user_id, settings.limits)
+            questions, spent = await self._agent.suggest(turns, count, model_name)
+            await self._database.write(usage.add_to_day, principal.user_id, spent)
         return questions

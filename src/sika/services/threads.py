@@ -132,8 +132,7 @@ class ThreadService:
 
     async def delete(self, principal: Principal, *thread_ids: str) -> None:
         """Deletes the threads, or none if one of them is refused."""
-        for thread in [await self.get(principal, thread_id, "delete") for thread_id in thread_ids]:
-            await self._maintenance.delete(thread)
+        await self._maintenance.delete(*[await self.get(principal, each, "delete") for each in thread_ids])
 
     async def prune(self, principal: Principal, *thread_ids: str) -> None:
         """Removes the history of the threads, or of none if one of them is refused or busy."""

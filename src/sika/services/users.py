@@ -37,6 +37,5 @@ class UserService:
 
     async def delete(self, admin: Principal, user_id: str) -> None:
         user = await self.change(admin, user_id, is_disabled=True)
-        for thread in await self._database.read(threads.of_owner, user_id):
-            await self._maintenance.delete(thread)
+        await self._maintenance.delete(*await self._database.read(threads.of_owner, user_id))
         await self._accounts.delete(user, by=admin.email)

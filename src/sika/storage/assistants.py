@@ -92,15 +92,13 @@ def owner_of(db: Connection, assistant_id: str) -> str | None:
     return owner_id
 
 
-def get_own(db: Connection, owner_id: str, name: str) -> Assistant:
-    assistant = get(db, owner_id, name)
-    if assistant.owner_id != owner_id:
+def get_own(db: Connection, owner_id: str, assistant_id: str) -> Assistant:
+    """Locks an assistant for a change, and reads it as it then is."""
+    db.execute(_BY_ID.with_for_update(), {"owner": owner_id, "id": assistant_id, "id_for_graph": ""}).close()
+    if (assistant := get(db, owner_id, assistant_id)).owner_id != owner_id:
         raise ForbiddenError(
             f"'{assistant.name}' is shared with you, and not yours to change. Make your own."
         )
-    db.execute(
-        _BY_ID.with_for_update(), {"owner": owner_id, "id": assistant.assistant_id, "id_for_graph": ""}
-    )
     return assistant
 
 

@@ -176,8 +176,8 @@ def reserved_tokens(db: Connection, actor_id: str, but_run_id: str) -> int:
     return int(db.scalar(_RESERVED, {"actor": actor_id, "id": but_run_id}) or 0)
 
 
-def set_reserved_tokens(db: Connection, run_id: str, tokens: int) -> None:
-    db.execute(_UPDATE, {"id": run_id, "reserved_tokens": tokens})
+def set_reserved_tokens(db: Connection, run: Run, tokens: int) -> None:
+    db.execute(_UPDATE.where(runs.c.attempt == run.attempt), {"id": run.run_id, "reserved_tokens": tokens})
 
 
 def count_active(db: Connection) -> dict[str, int]:

@@ -155,8 +155,9 @@ def expiring(ttl: Json | None) -> Json:
 
 
 def expired(db: Connection) -> list[Thread]:
+    is_over = and_(threads.c.expires_at.is_not(None), threads.c.expires_at < now())
     query = select_as(Thread, threads).where(
-        threads.c.expires_at.is_not(None), threads.c.expires_at < now(), ~_HAS_WORK_LEFT
+        is_over, threads.c.visibility == Visibility.LISTED, ~_HAS_WORK_LEFT
     )
     return all_as(Thread, db.execute(query))
 

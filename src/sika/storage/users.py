@@ -9,7 +9,7 @@ from sqlalchemy.exc import IntegrityError
 from sika.errors import AuthError, ConflictError, NotFoundError
 from sika.storage.records import SOLE_USER, User
 from sika.storage.sql import all_as, columns_of, first_as, lock_table, select_as
-from sika.storage.tables import assistants, crons, users
+from sika.storage.tables import assistants, users
 
 _USERS = select_as(User, users).order_by(users.c.created_at)
 _BY_ID = _USERS.where(users.c.user_id == bindparam("id"))
@@ -124,11 +124,10 @@ def update(db: Connection, user_id: str, **changes: Any) -> User:
 def delete(db: Connection, user_id: str) -> None:
     """Deletes a user, whose threads have to be gone."""
     db.execute(assistants.delete().where(assistants.c.owner_id == user_id))
-    db.execute(crons.delete().where(crons.c.actor_id == user_id))
     try:
         db.execute(users.delete().where(users.c.user_id == user_id))
     except IntegrityError:
-        raise ConflictError("A request of the user's was still under way. Delete them again.") from None
+        raise ConflictError("Not all of the user's threads are gone yet. Delete them again.") from None
 
 
 def _taken(email: str) -> AuthError:

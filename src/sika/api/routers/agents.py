@@ -59,11 +59,11 @@ def _shown(agent: Assistant, caller: Principal) -> AgentOut:
     )
 
 
-def _as_fields(body: AgentFields, context: Json) -> Json:
-    """Translates what is given into an assistant's fields, on top of its present `context`."""
+def _as_fields(body: AgentFields) -> Json:
+    """Translates what is given into an assistant's fields. A null in `context` removes that option."""
     given = body.model_dump(exclude_unset=True)
-    options = context | {option: given[field] for field, option in _OPTIONS.items() if field in given}
-    return {"context": without_nulls(options), **body.model_dump(include={"description"}, exclude_unset=True)}
+    context = {option: given[field] for field, option in _OPTIONS.items() if field in given}
+    return {"context": context, **body.model_dump(include={"description"}, exclude_unset=True)}
 
 
 def _is_agent(assistant: Assistant) -> bool:
@@ -94,7 +94,8 @@ async def check_name(
 async def create_agent(body: AgentIn, caller: Caller, sika: Sika) -> AgentOut:
     if body.name == "check":
         raise ConflictError("name: 'check' is taken.")
-    fields = _as_fields(body, {}) | {"graph_id": GRAPH_ID, "name": body.name}
+    fields = _as_fields(body)
+    fields |= {"graph_id": GRAPH_ID, "name": body.name, "context": without_nulls(fields["context"])}
     return _shown(await sika.assistants.create(caller, fields, shared=body.shared, unique_name=True), caller)
 
 
@@ -105,14 +106,11 @@ async def get_agent(agent_name: str, caller: Caller, sika: Sika) -> AgentOut:
 
 @router.put("/{agent_name}")
 async def update_agent(agent_name: str, body: AgentFields, caller: Caller, sika: Sika) -> AgentOut:
-    agent, shared = (
-        await _get(sika, caller, agent_name),
-        body.shared if "shared" in body.model_fields_set else None,
+    found, shared = await _get(sika, caller, agent_name), body.model_dump(exclude_unset=True).get("shared")
+    agent = await sika.assistants.update(
+        caller, found.assistant_id, _as_fields(body), shared=shared, merge_context=True
     )
-    changed = await sika.assistants.update(
-        caller, agent.assistant_id, _as_fields(body, agent.context), shared=shared
-    )
-    return _shown(changed, caller)
+    return _shown(agent, caller)
 
 
 @router.delete("/{agent_name}", status_code=204)

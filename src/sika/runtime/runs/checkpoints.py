@@ -127,11 +127,11 @@ class RunCheckpoints:
         """
         thread_id, config = self.run.thread_id, self.config()
         async with self.graph("threads.read") as graph:
-            with suppress(type(failure)):
+            with suppress(type(failure), SystemExit):
                 return await graph.aget_state(config)
             failed = await self._checkpointer.current_point(thread_id, "")
             await self._checkpointer.restore(thread_id, replace(failed, pending_writes=[]))
-            with suppress(type(failure)):
+            with suppress(type(failure), SystemExit):
                 return await graph.aget_state(config)
             await self.roll_back()
             return await graph.aget_state(config)

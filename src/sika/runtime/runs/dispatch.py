@@ -3,13 +3,13 @@
 import asyncio
 import logging
 from abc import ABC, abstractmethod
-from collections.abc import Awaitable, Callable, Coroutine
+from collections.abc import Callable, Coroutine
 from contextlib import AbstractAsyncContextManager, nullcontext
 from contextvars import Context
 from dataclasses import dataclass
 from datetime import datetime
 from functools import partial
-from typing import Any, Self
+from typing import Any, Self, cast
 from weakref import WeakValueDictionary
 
 from sqlalchemy import Connection
@@ -30,7 +30,7 @@ logger = logging.getLogger(__name__)
 # How long a shutdown waits for tools that ignore being cancelled. Their runs recover as after a crash.
 _STOP_SECONDS = 5
 # How often one of a user's runs that wait for `limits.active_runs` tries again.
-_RETRY_SECONDS = 0.05
+LIMIT_RETRY_SECONDS = 0.05
 
 Work = Callable[[RunLog, Abort], Coroutine[Any, Any, None]]
 
@@ -50,7 +50,6 @@ class Dispatcher(ABC):
         self._worker = worker
         self._bridge = bridge
         self._handles: dict[str, _Handle] = {}
-        self._retry_turns: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
         self._draining: asyncio.Task[None] | None = None
         self.waiting_for_space: set[str] = set()  # runs that a full disk cut short
 
@@ -117,28 +116,6 @@ class Dispatcher(ABC):
         if (handle := self._handles.get(run_id)) and not handle.abort.done():
             handle.abort.set_result(reason)
 
-    async def _claim_within_limit(
-        self, actor_id: str, abort: Abort, claim: Callable[[], Awaitable[Claim | None]]
-    ) -> Claim | None:
-        """Calls `claim` until the actor has room for one more active run.
-
-        An actor's waiting runs take turns at trying, so that a thousand load the database no more than one.
-        """
-
-        async def next_turn() -> None:
-            async with self._retry_turns.setdefault(actor_id, asyncio.Lock()):
-                await asyncio.sleep(_RETRY_SECONDS)
-
-        while True:
-            if abort.done() and not abort.result().by_user:
-                raise UnavailableError("This process is not going to run it.")
-            try:
-                return await claim()
-            except LimitError:
-                either: list[asyncio.Future[Any]] = [turn := asyncio.create_task(next_turn()), abort]
-                await asyncio.wait(either, return_when="FIRST_COMPLETED")
-                turn.cancel()
-
 
 class TaskDispatcher(Dispatcher):
     """The dispatcher of a single server: each run is a task in this process."""
@@ -146,6 +123,7 @@ class TaskDispatcher(Dispatcher):
     def __init__(self, config: LiveConfig, worker: Worker, database: Database, bridge: StreamBridge) -> None:
         super().__init__(config, worker, database, bridge)
         self._turns: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
+        self._retry_turns: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
         self._delayed: set[str] = set()
 
     def hold(self, thread_id: str) -> asyncio.Lock:
@@ -182,15 +160,26 @@ class TaskDispatcher(Dispatcher):
                 return
             run = released
         async with self.hold(run.thread_id):
-            if abort.done() and abort.result() is StopReason.SHUTDOWN:
+            while not (abort.done() and abort.result() is StopReason.SHUTDOWN):
+                try:
+                    claim = claim or await self._database.write(
+                        lifecycle.claim, run, self._config.settings.limits
+                    )
+                except LimitError:
+                    turn = asyncio.create_task(self._next_try(run.actor_id))
+                    await asyncio.wait(
+                        [turn, cast(asyncio.Future[None], abort)], return_when="FIRST_COMPLETED"
+                    )
+                    turn.cancel()
+                    continue
+                if claim:
+                    await self._worker.execute(claim, log, abort)
                 return
-            if claim := claim or await self._claim_within_limit(
-                run.actor_id, abort, partial(self._claim, run)
-            ):
-                await self._worker.execute(claim, log, abort)
 
-    async def _claim(self, run: Run) -> Claim | None:
-        return await self._database.write(lifecycle.claim, run, self._config.settings.limits)
+    async def _next_try(self, actor_id: str) -> None:
+        """Makes an actor's waiting runs take turns, so that a thousand load the database no more than one."""
+        async with self._retry_turns.setdefault(actor_id, asyncio.Lock()):
+            await asyncio.sleep(LIMIT_RETRY_SECONDS)
 
     async def _once_due(self, run: Run, due_at: datetime, abort: Abort) -> Run | None:
         self._delayed.add(run.run_id)

@@ -106,7 +106,7 @@ def admit(
     create_as: Visibility | None,
     limits: LimitSettings,
     *,
-    input_may_answer: bool = False,
+    may_answer: bool = False,
 ) -> Admission:
     """Stores a new run, at the back of its thread's queue. Raises if the thread or a limit rules it out."""
     lock_limits(db, run.actor_id)
@@ -128,7 +128,7 @@ def admit(
     begins = not (is_busy or run.due_at)
     if begins:
         run = replace(run, status=RunStatus.RUNNING, attempt=1, started_at=run.created_at)
-    elif input_may_answer:
+    elif may_answer:
         run = replace(run, seen_interrupts=thread.open_interrupt_ids)
     require_room(db, run.actor_id, run.status, limits)
     require_tokens(db, run.actor_id, limits)
@@ -172,7 +172,7 @@ def release(db: Connection, run: Run) -> Run | None:
 
 def _require_something_to_do(thread: Thread, run: Run) -> None:
     request, open_ids = RunRequest.of(run), thread.open_interrupt_ids
-    if run.is_unattended and open_ids:
+    if run.is_unattended and thread.paused:
         raise ConflictError(f"Thread '{thread.thread_id}' is waiting for a person's answer.")
     if thread.graph_id is None and request.input is None and (request.resumes or not request.command):
         raise InvalidInputError("input", "a thread's first run needs an input; there is nothing to resume")
@@ -226,9 +226,10 @@ def claim_of(db: Connection, run: Run) -> Claim:
 def _must_yield_to_question(thread: Thread, run: Run) -> bool:
     """Whether the run would answer or drop a question that its sender has not seen."""
     if run.is_unattended:
-        return bool(thread.open_interrupts)
-    # A sender who stops the earlier run means to drop its question too.
-    return run.multitask_strategy in ("enqueue", "reject") and run.was_sent_before(thread.open_interrupt_ids)
+        return thread.paused
+    # A message that stops the earlier run means to drop its question too.
+    drops = run.multitask_strategy in ("interrupt", "rollback") and not RunRequest.of(run).resumes
+    return run.was_sent_before(thread.open_interrupt_ids) and not drops
 
 
 def _skip(db: Connection, thread: Thread, run: Run, others_wait: bool) -> None:

@@ -26,10 +26,7 @@ from sika.storage.sql import lock_name
 
 
 class BudgetSpentError(LimitError):
-    def __init__(self) -> None:
-        super().__init__(
-            "You have used today's tokens (limits.daily_tokens). The count starts again at 00:00 UTC."
-        )
+    pass
 
 
 def lock_limits(db: Connection, actor_id: str) -> None:
@@ -56,9 +53,15 @@ def require_tokens(
     """Raises if today's budget is spent, counting what running runs have reserved. `run_id` has `used`."""
     if limits.daily_tokens:
         # In this order, a run that ends in between counts twice rather than not at all.
-        spent = used + runs.reserved_tokens(db, user_id, run_id) + usage.spent_today(db, user_id)
+        reserved, spent = runs.reserved_tokens(db, user_id, run_id), used + usage.spent_today(db, user_id)
         if spent >= limits.daily_tokens:
-            raise BudgetSpentError
+            raise BudgetSpentError(
+                "You have used today's tokens (limits.daily_tokens). The count starts again at 00:00 UTC."
+            )
+        if spent + reserved >= limits.daily_tokens:
+            raise BudgetSpentError(
+                "Your runs in progress need the rest of today's tokens (limits.daily_tokens)."
+            )
 
 
 class OpenStreams:
@@ -160,6 +163,7 @@ class Meter(BaseCallbackHandler):
             self._entries.append(call.spent(_reply_in(response), is_whole=True))
 
 
+@dataclass(eq=False)
 class Budget(BaseCallbackHandler):
     """Refuses a model call once the actor's daily tokens are spent.
 
@@ -167,29 +171,34 @@ class Budget(BaseCallbackHandler):
     So a user's runs share one budget, on whichever nodes they are. LangChain calls it in an OS thread.
     """
 
-    raise_error = True
-    ignore_llm = ignore_chain = ignore_agent = ignore_retriever = ignore_retry = ignore_custom_event = True
+    _database: Database
+    _run: Run
+    _limits: LimitSettings
+    _meter: Meter
 
-    def __init__(self, database: Database, run: Run, limits: LimitSettings, meter: Meter) -> None:
-        self._database = database
-        self._run = run
-        self._limits = limits
-        self._meter = meter
+    raise_error = True
+    ignore_llm = ignore_chain = ignore_retriever = ignore_retry = ignore_custom_event = True
 
     def on_chat_model_start(self, *_: Any, run_id: UUID, **__: Any) -> None:
-        run, meter = self._run, self._meter
-        used, wanted = (total_usage(meter.entries(without))["total_tokens"] for without in (run_id, None))
+        run, used, wanted = self._run, self._tokens(without=run_id), self._tokens()
 
         def reserve(db: Connection) -> None:
             lock_limits(db, run.actor_id)
             require_tokens(db, run.actor_id, self._limits, run.run_id, used)
-            runs.set_reserved_tokens(db, run.run_id, wanted)
+            runs.set_reserved_tokens(db, run, wanted)
 
         try:
             self._database.write_blocking(reserve)
         except Exception:
-            meter.forget(run_id)  # The call is not made.
+            self._meter.forget(run_id)  # The call is not made.
             raise
+
+    def on_tool_start(self, *_: Any, **__: Any) -> None:
+        """Puts the reported usage in place of the estimate, which would stand while the tool runs."""
+        self._database.write_blocking(runs.set_reserved_tokens, self._run, self._tokens())
+
+    def _tokens(self, without: UUID | None = None) -> int:
+        return total_usage(self._meter.entries(without))["total_tokens"]
 
 
 def _reply_in(response: LLMResult | None) -> BaseMessage | None:

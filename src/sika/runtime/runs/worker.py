@@ -12,7 +12,7 @@ from langchain_core.callbacks import BaseCallbackHandler
 from langchain_core.runnables import RunnableConfig
 from langgraph.errors import ParentCommand
 
-from sika.concurrency import RECANCEL_SECONDS, contain_exits
+from sika.concurrency import RECANCEL_SECONDS
 from sika.config.live import LiveConfig
 from sika.config.settings import Settings
 from sika.errors import LostOwnershipError, OutageError, RunError, SikaError, UnavailableError
@@ -57,7 +57,6 @@ class Worker:
 
     async def execute(self, claim: Claim, log: RunLog, abort: Abort) -> None:
         """Makes the claimed attempt. The caller holds the run's thread, and closes the log afterwards."""
-        contain_exits()
         run, settings, source = claim.run, self._config.settings, self._graphs[claim.run.graph_id]
         checkpointer = self._checkpointer.fenced_by(Fence(run.run_id, run.attempt))
         before = await checkpointer.restore_point(

@@ -5,6 +5,7 @@ import logging
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from datetime import timedelta
+from itertools import chain
 from subprocess import CalledProcessError
 from typing import Any
 
@@ -74,21 +75,21 @@ class ThreadMaintenance:
             await self._checkpointer.keep_only(head)
             await self._database.write(runs.forget_checkpoints, thread.thread_id)
 
-    async def delete(self, thread: Thread) -> None:
-        """Stops a thread's runs, and erases it once they have ended."""
-        for run in await self._database.write(lifecycle.mark_deleted, thread):
+    async def delete(self, *doomed: Thread) -> None:
+        """Hides threads at once and stops their runs, and erases each once its runs have ended."""
+        stopping = await self._database.write(
+            lambda db: [lifecycle.mark_deleted(db, each) for each in doomed]
+        )
+        for run in chain.from_iterable(stopping):
             self._dispatcher.signal(run)
-        await self._erase(thread)
+        for thread in doomed:
+            await self._erase(thread)
 
     async def remove_leftovers(self) -> None:
         """Erases deleted and stale temporary threads, spent marks of tool calls, and expired store items."""
         cutoff = now() - timedelta(seconds=self._config.settings.stream_bridge.stream_ttl_seconds)
         for thread in await self._database.read(threads.disposable, cutoff):
-            try:
-                await self._erase(thread)
-            except (OSError, CalledProcessError) as error:
-                # It stays hidden, and the next sweep tries again. The others must not wait for it.
-                logger.warning("The files of thread %s could not be removed: %s", thread.thread_id, error)
+            await self._erase(thread)
         await self._database.write(tool_calls.forget_finished)
         await self._database.write(store.sweep)
 
@@ -142,5 +143,10 @@ class ThreadMaintenance:
             # Someone else may have finished the job, and the id may be in use again.
             if await self._database.read(threads.is_disposable, thread.thread_id):
                 await self._checkpointer.adelete_thread(thread.thread_id)
-                await asyncio.to_thread(self._workspaces.remove, thread.owner_id, thread.thread_id)
-                await self._database.write(threads.erase, thread.thread_id)
+                try:
+                    await asyncio.to_thread(self._workspaces.remove, thread.owner_id, thread.thread_id)
+                except (OSError, CalledProcessError) as error:
+                    # It stays hidden, and the next sweep tries again. Others must not wait for it.
+                    logger.warning("The files of thread %s could not be removed: %s", thread.thread_id, error)
+                else:
+                    await self._database.write(threads.erase, thread.thread_id)

@@ -118,7 +118,7 @@ class ThreadStates:
                 newest = await graph.aget_state(self._graphs.config_for(principal, thread.thread_id))
             except SikaError:
                 raise
-            except Exception as error:
+            except (Exception, SystemExit) as error:
                 # The graph's own reducers and edges have run on the client's values.
                 await self._checkpointer.restore(thread.thread_id, before)
                 problem = str(error).partition("\nFor troubleshooting")[0]
@@ -216,7 +216,7 @@ def _reading() -> Iterator[None]:
         yield
     except SikaError:
         raise
-    except Exception as error:
+    except (Exception, SystemExit) as error:
         raise ConflictError(
             f"The graph cannot read this thread's state: {type(error).__name__}: {error}"
         ) from error
