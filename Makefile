@@ -18,7 +18,10 @@ NPM := npm --prefix web --silent
 WEB_APP := src/sika/static/index.html
 WEB_PACKAGES := web/node_modules/.package-lock.json
 
-.PHONY: install web check-web serve serve-local test test-install test-chaos test-fuzz test-real-model eval bench check constraints
+PYTEST := $(BIN)/pytest --numprocesses 3 --dist loadfile --no-loadscope-reorder
+
+.PHONY: install web check-web serve serve-local eval bench check constraints
+.PHONY: test test-web test-slow test-e2e test-install test-all test-chaos test-fuzz test-real-model
 
 install: $(VENV)/installed web
 
@@ -27,8 +30,11 @@ web: $(WEB_APP)
 
 check-web: $(WEB_PACKAGES)
 	$(NPM) run check
+
+test-web: $(WEB_PACKAGES)
+	$(NPM) test
 else
-web check-web:
+web check-web test-web:
 	@echo "Node.js 20.19 or newer was not found, so the web app is left out."
 endif
 
@@ -38,17 +44,25 @@ serve: install
 serve-local: $(VENV)/installed-local web
 	$(BIN)/sika serve --local-model $(MODEL) $(ARGS)
 
-test: install
-	$(BIN)/pytest --numprocesses 3 --dist loadfile --no-loadscope-reorder $(ARGS)
+test: install test-web
+	$(PYTEST) --ignore tests/e2e -m 'not slow' $(ARGS)
+
+test-slow: install
+	$(PYTEST) --ignore tests/e2e -m slow $(ARGS)
+
+test-e2e: install
+	$(PYTEST) --override-ini testpaths=tests/e2e $(ARGS)
 
 test-install: $(VENV)/installed
-	$(BIN)/pytest -m install tests/test_install.py $(ARGS)
+	$(BIN)/pytest -m install tests/e2e/test_install.py $(ARGS)
+
+test-all: test test-slow test-e2e test-install
 
 test-chaos: $(VENV)/installed
-	CHAOS_RUNS=1000 CHAOS_KILLS=30 $(BIN)/pytest tests/test_chaos.py --capture no $(ARGS)
+	CHAOS_RUNS=1000 CHAOS_KILLS=30 $(BIN)/pytest tests/e2e/test_chaos.py --capture no $(ARGS)
 
 test-fuzz: $(VENV)/installed
-	FUZZ_DEPTH=15 $(BIN)/pytest tests/test_schemathesis.py --capture no $(ARGS)
+	FUZZ_DEPTH=15 $(BIN)/pytest tests/integration/test_schemathesis.py --capture no $(ARGS)
 
 test-real-model: $(VENV)/installed-local
 	$(BIN)/pytest -m real_model --capture no

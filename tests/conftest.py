@@ -1,3 +1,4 @@
+import gc
 import os
 import shutil
 from contextlib import ExitStack
@@ -31,16 +32,30 @@ def pytest_addoption(parser):
     )
 
 
+@pytest.hookimpl(wrapper=True)
+def pytest_collection():
+    """What is imported lives as long as the process, so the garbage collector need not walk it."""
+    gc.disable()
+    try:
+        return (yield)
+    finally:
+        gc.freeze()
+        gc.enable()
+
+
 def pytest_collection_modifyitems(items):
-    """The slowest files go first, so that no process is left to finish one alone."""
-    items.sort(key=lambda item: not item.path.name.startswith(("test_web_", "test_channel", "test_cluster")))
+    """The longest files go first, so that no process is left to finish one alone."""
+    longest = ("test_web_chat", "test_cluster", "test_channels", "test_providers", "test_recovery")
+    items.sort(key=lambda item: item.path.stem not in longest)
 
 
 def pytest_generate_tests(metafunc):
     if "backend" in metafunc.fixturenames:
         marked = metafunc.definition.get_closest_marker
         if marked("both_backends") and not marked("sqlite_only"):
-            metafunc.parametrize("backend", ["sqlite", "cluster"])
+            # A cluster for one test alone takes seconds to set up, and more to get over a kill.
+            marks = [pytest.mark.slow] if "own_server" in metafunc.fixturenames else []
+            metafunc.parametrize("backend", ["sqlite", pytest.param("cluster", marks=marks)])
         else:
             on_cluster = metafunc.config.option.cluster and not marked("sqlite_only")
             metafunc.parametrize("backend", ["cluster" if on_cluster else "sqlite"])

@@ -62,6 +62,7 @@ class Chaos:
             while self.tally["accepted"] < accepted:
                 self._is_accepted.clear()
                 await self._is_accepted.wait()
+            # The kill lands anywhere in the runs that are going.
             await asyncio.sleep(random.Random(accepted).uniform(0, 0.2))
             self._is_up.clear()
             self.orphans |= set(psutil.Process(self._server.process.pid).children(recursive=True))
@@ -79,7 +80,7 @@ class Chaos:
             patience, pause = dice.uniform(0, 0.15), dice.uniform(0, 0.15)
             with suppress(httpx.TransportError):
                 await self._send(send, strategy, "background" if stop else manner, patience)
-                await asyncio.sleep(pause)
+                await asyncio.sleep(pause)  # A stop, or the next message, lands anywhere in the run.
                 if stop and send.run_id:
                     await self._stop(send, stop)
 
@@ -116,7 +117,7 @@ class Chaos:
                 events = [event async for event in sse(response)]
                 send.streamed = streamed_text(events) if events[-1].data["status"] == "success" else None
             elif manner.startswith("hang up"):
-                await asyncio.sleep(patience)
+                await asyncio.sleep(patience)  # The user hangs up anywhere in the run.
             else:
                 await response.aread()
 

@@ -21,5 +21,5 @@ class DeafModel(BaseChatModel):
     async def _astream(self, *arguments, **options):
         yield ChatGenerationChunk(message=AIMessageChunk("Pardon?"))
         with suppress(asyncio.CancelledError):
-            await asyncio.sleep(600)
-        await asyncio.sleep(600)
+            await asyncio.Event().wait()
+        await asyncio.Event().wait()

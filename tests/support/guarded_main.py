@@ -1,8 +1,10 @@
 """The `sika` command, in a process where blocking the event loop or reaching another host raises."""
 
+import os
 import signal
 import sys
 from datetime import timedelta
+from pathlib import Path
 from types import SimpleNamespace
 
 from blockbuster import BlockBuster
@@ -27,7 +29,14 @@ def _pass_midnight(*_):
     prompt.datetime = SimpleNamespace(now=lambda zone: clock.now(zone) + timedelta(days=1))
 
 
+def _trust_no_certificate():
+    """No host that has one can be reached, and loading them is half of what a change of config costs."""
+    os.environ.pop("SSL_CERT_FILE", None)
+    os.environ["SSL_CERT_DIR"] = str(Path(__file__).parent)
+
+
 def guarded():
+    _trust_no_certificate()
     signal.signal(signal.SIGUSR1, _pass_midnight)
     sys.addaudithook(_loopback_only)
     BlockBuster().activate()

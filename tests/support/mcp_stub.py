@@ -82,4 +82,4 @@ if __name__ == "__main__":
         if "id" in (request := json.loads(line)) and "silent" not in sys.argv:
             threading.Thread(target=answer, args=[request], daemon=True).start()
     if "stubborn" in sys.argv:
-        time.sleep(100)
+        time.sleep(100)  # It stays until it is killed.

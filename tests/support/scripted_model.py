@@ -183,8 +183,7 @@ class ScriptedModel:
         for index, piece in enumerate(pieces):
             await wait_at(reply, index, response)
             if index == reply.cut_after:
-                await asyncio.sleep(0.1)
-                request.transport.abort()
+                await cut_off(request)
                 return response
             await send(choices=[{"delta": {"content": piece}}])
         for call in calls:
@@ -201,7 +200,13 @@ async def wait_at(reply, index, response=None):
         if reply.keep_alive and response:
             await response.write(reply.keep_alive)
     if reply.gap:
-        await asyncio.sleep(reply.gap)
+        await asyncio.sleep(reply.gap)  # The model's pace.
+
+
+async def cut_off(request):
+    # A silence comes first: a client that learns of the break along with the last pieces drops them.
+    await asyncio.sleep(0.1)
+    request.transport.abort()
 
 
 def _call_delta(index, call):

@@ -2,6 +2,7 @@
 
 import asyncio
 import io
+import math
 import os
 import re
 import signal
@@ -13,7 +14,7 @@ import tempfile
 import time
 import uuid
 from collections import namedtuple
-from contextlib import closing
+from contextlib import closing, suppress
 from functools import cache
 from pathlib import Path
 
@@ -55,13 +56,24 @@ def free_port():
         return probe.getsockname()[1]
 
 
+def wait_until(check, patience=120):
+    """`eventually`, for code that is not async."""
+    deadline = time.monotonic() + patience
+    while not (result := check()):
+        if time.monotonic() > deadline:
+            raise TimeoutError
+        time.sleep(0.02)
+    return result
+
+
+def is_listening(port):
+    with socket.socket() as probe:
+        return probe.connect_ex(("127.0.0.1", port)) == 0
+
+
 def wait_for_port(port, process):
-    while process.poll() is None:
-        with socket.socket() as probe:
-            if probe.connect_ex(("127.0.0.1", port)) == 0:
-                return
-        time.sleep(0.05)
-    raise AssertionError(f"{process.args} ended before it listened.")
+    wait_until(lambda: process.poll() is not None or is_listening(port), patience=math.inf)
+    assert process.poll() is None, f"{process.args} ended before it listened."
 
 
 def clean_environment(**more):
@@ -156,13 +168,14 @@ class Server:
             )
 
     def wait_until_up(self, patience=60):
-        deadline = time.monotonic() + patience
-        while self.process.poll() is None and time.monotonic() < deadline:
-            try:
-                if httpx.get(f"{self.url}/health", timeout=patience, verify=False).is_success:
-                    return self
-            except httpx.TransportError:
-                time.sleep(0.05)
+        def is_up():
+            with suppress(httpx.TransportError):
+                return http.get(f"{self.url}/health").is_success
+
+        with httpx.Client(timeout=patience, verify=False) as http, suppress(TimeoutError):
+            wait_until(lambda: self.process.poll() is not None or is_up(), patience)
+            if self.process.poll() is None:
+                return self
         self.stop(signal.SIGKILL)
         raise AssertionError(f"The server did not start:\n{self.log}")
 

@@ -5,7 +5,6 @@ import shutil
 import signal
 import subprocess
 import tempfile
-import time
 import uuid
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -14,7 +13,7 @@ import psutil
 import psycopg
 import pytest
 
-from support.server import free_port, wait_for_port
+from support.server import free_port, wait_for_port, wait_until
 
 
 class Postgres:
@@ -36,11 +35,7 @@ class Postgres:
     def start(self):
         settings = ["-c", self._fsync, "-c", "max_connections=200", "-c", "log_min_messages=panic"]
         self.process = self._run("postgres", "-h", "127.0.0.1", "-p", str(self._port), "-k", "", *settings)
-        while self._run(
-            "pg_isready", "-h", "127.0.0.1", "-p", str(self._port), "-U", "sika", "-d", "postgres"
-        ).wait():
-            assert self.process.poll() is None
-            time.sleep(0.05)
+        wait_until(self._is_ready)
         return self
 
     def stop(self):
@@ -73,6 +68,11 @@ class Postgres:
             yield
         finally:
             _signal_all([first, *others], signal.SIGCONT)
+
+    def _is_ready(self):
+        assert self.process.poll() is None
+        address = "-h", "127.0.0.1", "-p", str(self._port)
+        return self._run("pg_isready", *address, "-U", "sika", "-d", "postgres").wait() == 0
 
     def _url(self, name):
         return f"postgresql://sika@127.0.0.1:{self._port}/{name}"

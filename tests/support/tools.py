@@ -31,18 +31,19 @@ async def nap(seconds: float, slow_to_stop: float = 0, log: str = "") -> str:
     return "rested"
 
 
-def block(seconds: float, log: str) -> str:
-    """Add a line to the file `log` before and after sleeping in a thread."""
+def block(log: str, seconds: float = 0, gate: str = "") -> str:
+    """Add a line to the file `log` before and after waiting in a thread."""
     _add_line(log)
+    asyncio.run(_pass(gate))
     time.sleep(seconds)
     _add_line(log)
     return "rested"
 
 
-async def hog(seconds: float, log: str) -> str:
+async def hog(seconds: float, log: str, gate: str) -> str:
     """Keep the event loop from doing anything else."""
     await asyncio.to_thread(_add_line, log)
-    await asyncio.sleep(0.3)
+    await _pass(gate)
     select.select([], [], [], seconds)
     return "rested"
 
@@ -58,10 +59,10 @@ def misbehave(how: str) -> str:
     return {"surrogate": "caf\udce9", "huge": "".join(f"line {n}\n" for n in range(20_000)), "empty": ""}[how]
 
 
-async def ask(question: str, then_nap: float = 0) -> str:
+async def ask(question: str, gate: str = "") -> str:
     """Ask the user."""
     answer = interrupt(question)
-    await asyncio.sleep(then_nap)
+    await _pass(gate)
     return f"answer: {answer}"
 
 
@@ -118,6 +119,12 @@ class Counter(AgentMiddleware):
 
     async def aafter_agent(self, state, runtime):
         return {"messages": [AIMessage(f"That took {state['model_calls']} calls.")]}
+
+
+async def _pass(gate):
+    """A gate is a file, which the test creates to let the tool go on."""
+    while gate and not await asyncio.to_thread(Path(gate).exists):
+        await asyncio.sleep(0.02)
 
 
 def _add_line(path):

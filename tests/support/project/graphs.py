@@ -50,7 +50,8 @@ async def first(state: Trail, runtime: Runtime):
         return {"trail": 5}
     if "deaf" in state["trail"]:
         await DeafModel().ainvoke("Hello")
-    await asyncio.sleep(60 if "hang" in state["trail"] else 0)
+    if "hang" in state["trail"]:
+        await asyncio.Event().wait()
     return {"trail": ["first"]}
 
 

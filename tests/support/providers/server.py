@@ -15,7 +15,8 @@ from support.providers.common import Piece, RefusalError
 from support.providers.gemini import Gemini
 from support.providers.ollama import Ollama, OllamaCompatible, OllamaServer
 from support.providers.responses import Responses
-from support.scripted_model import Reply, wait_at
+from support.scripted_model import Reply, cut_off, wait_at
+from support.server import eventually
 
 # By its name in the config: each model as its provider's docs tell one to set it up, and the path to it.
 MODELS = {
@@ -114,8 +115,7 @@ class StandIns:
         )
 
     async def _load_model(self, request):
-        while self.ollama.is_stuck:
-            await asyncio.sleep(0.01)
+        await eventually(lambda: not self.ollama.is_stuck, patience=None)
         self.ollama.load((await request.json())["model"])
         return web.json_response({"done": True, "done_reason": "load"})
 
@@ -146,8 +146,7 @@ async def _send(request, response, stream, reply):
         if isinstance(data, Piece):
             await wait_at(reply, pieces, response)
             if pieces == reply.cut_after:
-                await asyncio.sleep(0.1)
-                request.transport.abort()
+                await cut_off(request)
                 return
             data, pieces = data.data, pieces + 1
         await response.write(data.encode())

@@ -1,0 +1,106 @@
+"""Crons and webhooks: what happens with no request behind it."""
+
+import asyncio
+import signal
+from datetime import datetime
+
+import pytest
+from aiohttp import web
+from langgraph_sdk.errors import UnprocessableEntityError
+from support.chat import new_thread, trail
+from support.server import eventually
+
+pytestmark = pytest.mark.both_backends
+
+EVERY_SECOND = "* * * * * *"
+
+
+@pytest.fixture
+async def receiver():
+    """Its address, and what it was sent. It refuses the first delivery."""
+    received = []
+
+    async def receive(request):
+        received.append(await request.json())
+        return web.Response(status=503 if len(received) == 1 else 204)
+
+    app = web.Application()
+    app.router.add_post("/hook", receive)
+    runner = web.AppRunner(app)
+    await runner.setup()
+    await web.TCPSite(runner, "127.0.0.1", 0).start()
+    yield f"http://127.0.0.1:{runner.addresses[0][1]}/hook", received
+    await runner.cleanup()
+
+
+async def runs_of(client, thread_id, at_least):
+    async def enough():
+        runs = await client.runs.list(thread_id, limit=100)
+        return runs if len(runs) >= at_least else None
+
+    return await eventually(enough)
+
+
+async def test_a_webhook_is_retried_and_carries_the_result(sdk, receiver):
+    url, received = receiver
+    run = await sdk.runs.create(None, "steps", input=trail(), webhook=url)
+    await eventually(lambda: len(received) == 2)
+    assert (received[1]["run_id"], received[1]["status"]) == (run["run_id"], "success")
+    assert received[1]["values"] == trail("first", "second")
+
+
+async def test_a_webhook_to_a_private_address_is_refused(server, client, model, receiver):
+    url, received = receiver
+    for address, cause in ((url, "private"), ("file:///etc/hostname", "http://")):
+        with pytest.raises(UnprocessableEntityError, match=cause):
+            await client.runs.create(None, "lead_agent", input=model.script().input, webhook=address)
+    by_name = url.replace("127.0.0.1", "localhost")
+    run = await client.runs.create(None, "lead_agent", input=model.script().input, webhook=by_name)
+    await eventually(lambda: f"The webhook of run {run['run_id']} was given up" in server.log)
+    assert received == []
+
+
+@pytest.mark.slow
+async def test_a_cron_fires_once_for_each_tick_also_across_a_kill(own_server, model):
+    server = own_server().start()
+    client = await server.client()
+    thread_id = await new_thread(client)
+    await client.crons.create_for_thread(
+        thread_id, "lead_agent", schedule=EVERY_SECOND, input=model.script().input
+    )
+    before = await runs_of(client, thread_id, 2)
+    server.stop(signal.SIGKILL)
+    await asyncio.sleep(2)  # Ticks pass while it is down.
+    await asyncio.to_thread(server.start)
+    runs = await runs_of(client, thread_id, len(before) + 2)
+    ticks = [datetime.fromisoformat(run["created_at"]).replace(microsecond=0) for run in runs]
+    assert len(set(ticks)) == len(ticks) < (ticks[0] - ticks[-1]).seconds + 1
+
+
+async def test_a_disabled_users_cron_starts_nothing(host):
+    user, admin = await host.new_user(), await host.http()
+    client = await host.client(user.token)
+    cron = await client.crons.create(
+        "steps", schedule=EVERY_SECOND, input=trail(), on_run_completed="keep", enabled=True
+    )
+    await eventually(client.threads.count)
+    (await admin.patch(f"/v1/auth/users/{user.id}", json={"disabled": True})).raise_for_status()
+    await asyncio.sleep(1.6)  # Ticks pass, and must start nothing.
+    enabled = await admin.patch(f"/v1/auth/users/{user.id}", json={"disabled": False})
+    await client.crons.delete(cron["cron_id"])
+    assert enabled.is_success
+    assert await client.threads.count() <= 2
+
+
+@pytest.mark.parametrize(
+    ("fields", "cause"),
+    [
+        ({"schedule": "every day"}, "schedule"),
+        ({"schedule": "0 0 30 2 *"}, "schedule"),
+        ({"timezone": "Mars/Olympus"}, "timezone"),
+        ({"interrupt_before": ["third"]}, "no node 'third'"),
+    ],
+)
+async def test_a_cron_that_could_never_run_is_refused(sdk, fields, cause):
+    with pytest.raises(UnprocessableEntityError, match=cause):
+        await sdk.crons.create("steps", **{"schedule": "0 9 * * *", "input": trail(), **fields})
