@@ -17,10 +17,11 @@ HAS_NODE := $(shell node web/has-node.js 2>/dev/null && command -v npm)
 NPM := npm --prefix web --silent
 WEB_APP := src/sika/static/index.html
 WEB_PACKAGES := web/node_modules/.package-lock.json
+OPENAPI := $(VENV)/openapi.json
 
 PYTEST := $(BIN)/pytest --numprocesses 3 --dist loadfile --no-loadscope-reorder
 
-.PHONY: install web check-web serve serve-local eval bench check constraints
+.PHONY: install web api-types openapi check-web serve serve-local eval bench check constraints
 .PHONY: test test-web test-slow test-e2e test-install test-all test-chaos test-fuzz test-real-model
 
 install: $(VENV)/installed web
@@ -28,15 +29,22 @@ install: $(VENV)/installed web
 ifneq ($(HAS_NODE),)
 web: $(WEB_APP)
 
-check-web: $(WEB_PACKAGES)
+api-types: $(WEB_PACKAGES) openapi
+	$(NPM) run api-types -- $(OPENAPI)
+
+check-web: $(WEB_PACKAGES) openapi
+	$(NPM) run api-types:check -- $(OPENAPI)
 	$(NPM) run check
 
 test-web: $(WEB_PACKAGES)
 	$(NPM) test
 else
-web check-web test-web:
+web api-types check-web test-web:
 	@echo "Node.js 20.19 or newer was not found, so the web app is left out."
 endif
+
+openapi: $(VENV)/installed
+	PYTHONPATH=tests $(BIN)/python -c 'import json, support.interface as i; print(json.dumps(i.openapi()))' > $(OPENAPI)
 
 serve: install
 	$(BIN)/sika serve $(ARGS)

@@ -145,15 +145,19 @@ def own_server(request, tmp_path, base_config, backend):
 
 @pytest.fixture
 def host(shared, backend, base_config, model):
-    """A server that hosts the graphs in support/project."""
+    """A server that hosts the graphs in support/project. A test may change its config."""
     runs = {"sweep_seconds": 0.3, "webhook_allowed_networks": ["127.0.0.1/32"], "webhook_attempts": 3}
-    return shared(
+    server = shared(
         "host",
         backend,
         base_config | {"runs": runs},
         environment={"MODEL_URL": model.url},
         arguments=["--graphs", str(PROJECT / "langgraph.json")],
     )
+    written = server.config_file.stat().st_mtime_ns
+    yield server
+    if server.config_file.stat().st_mtime_ns != written:
+        server.configure()
 
 
 @pytest.fixture

@@ -4,7 +4,7 @@ Run it once for each release that stores something in a new form, and never make
 
     PYTHONPATH=tests .venv/bin/python tests/homes/make.py
 
-tests/integration/test_old_homes.py opens every archive, and expects what is done here. Nothing in the home may expire or
+test_old_homes.py opens every archive, and expects what is done here. Nothing in the home may expire or
 fall due, and its secrets are the test values in support/homes.py.
 """
 

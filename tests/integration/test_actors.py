@@ -116,3 +116,13 @@ async def test_an_upload_makes_a_missing_thread_as_the_handler_wants_it(team):
     chat = Chat(team.ada.client, str(uuid.uuid4()))
     assert (await chat.upload(("a.txt", b"a"))).is_success
     assert (await team.bob.client.threads.get(chat.id))["metadata"] == {"team": team.name}
+
+
+async def test_a_schedule_is_its_makers_and_outlasts_whoever_edited_it(team, model):
+    yearly = {"schedule": "0 0 1 1 *", "input": model.script().input}
+    bobs = await team.bob.client.crons.create_for_thread(team.ada.id, "lead_agent", **yearly)
+    adas = await team.ada.client.crons.create("lead_agent", **yearly)
+    assert (bobs["user_id"], adas["user_id"]) == (team.bob_id, team.ada_id)
+    await team.bob.client.crons.update(adas["cron_id"], timezone="Europe/Berlin")
+    await team.admin.delete(f"/v1/auth/users/{team.bob_id}")
+    assert [cron["cron_id"] for cron in await team.ada.client.crons.search()] == [adas["cron_id"]]

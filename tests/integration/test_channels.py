@@ -325,16 +325,18 @@ async def test_a_new_conversation_does_not_wait_for_the_old_ones_run(bots, model
     assert draft.text == "Begun\nStopped."
 
 
-async def test_a_question_that_a_queued_message_overtook_asks_for_no_answer(bots, model):
+async def test_a_queued_message_leaves_a_question_waiting_and_is_said_not_to_have_run(bots, model):
     person, reply = bots.person(), held("Begun", " and ended")
     reply.calls = [("add", {"a": 1, "b": 2})]
-    question = await person.ask(model.script(reply).text, "Begun")
-    person.say(model.script("Next.").text)
+    question = await person.ask(model.script(reply, "It is 3.").text, "Begun")
+    person.say((queued := model.script("Next.")).text)
     await person.ask("/status", "1 more in the queue")
     reply.resume.set()
-    await person.sees("Next.")
+    await person.sees("so it was not run")
     assert "Allow add" in question.text
-    assert question.text.endswith("no longer waits for an answer.")
+    assert "Answer yes or no" in question.text
+    await person.ask("yes", "It is 3.")
+    assert queued.requests == []
 
 
 async def test_half_an_emoji_does_not_stop_the_bot(bots, model):

@@ -1,5 +1,6 @@
 """Custom agents, which are also assistants."""
 
+import asyncio
 import uuid
 
 import pytest
@@ -85,3 +86,12 @@ async def test_a_bad_agent_is_refused(http, name):
     assert [
         (await http.post("/agents", json={"name": given})).status_code for given in (name, name.upper())
     ] == [201, 409]
+
+
+async def test_changes_to_different_fields_at_the_same_time_are_both_kept(server):
+    async with await server.http(await server.new_token()) as http:
+        await http.post("/agents", json={"name": "busy"})
+        changes = ({"soul": "Be brief."}, {"tool_groups": ["web"]}, {"skills": []})
+        await asyncio.gather(*(http.put("/agents/busy", json=change) for change in changes))
+        agent = (await http.get("/agents/busy")).json()
+    assert all(change.items() <= agent.items() for change in changes)

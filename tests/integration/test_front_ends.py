@@ -101,3 +101,17 @@ async def test_every_front_end_gives_the_same_decision(own_server, tmp_path, mod
     # Custom agents are assistants, whichever route makes them.
     for path, body in (("/agents", {}), ("/assistants", {"graph_id": "lead_agent"})):
         assert (await http.post(path, json=body | {"name": "LOUD"})).status_code == 403
+
+
+@pytest.mark.sqlite_only
+async def test_a_chat_keeps_its_thread_under_a_filter(own_server, tmp_path, model, feishu):
+    (barred := tmp_path / "barred").touch()
+    server = own_server(
+        arguments=["--graphs", str(PROJECT / "gated.json")],
+        environment={"BARRED": str(barred), "FILTERED": "1"},
+        channels={"feishu": {"enabled": True, "allowed_users": ["1"], **feishu.settings}},
+    ).start()
+    await eventually(lambda: feishu.listeners)
+    for answer in ("One.", "Two."):
+        await feishu.person("1").ask(model.script(answer).text, answer)
+    assert server.sql("SELECT run_count FROM threads") == [(2,)]

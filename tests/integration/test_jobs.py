@@ -1,6 +1,8 @@
 """Durable jobs."""
 
+import asyncio
 import signal
+from contextlib import nullcontext
 
 import pytest
 from support.chat import Chat
@@ -8,6 +10,7 @@ from support.scripted_model import Reply, in_turn
 from support.server import eventually
 
 from sika.config.settings import DatabaseSettings
+from sika.runtime.jobs import JobKind, JobRunner
 from sika.storage import jobs
 from sika.storage.database import Database
 from sika.storage.records import Job
@@ -43,3 +46,22 @@ async def test_users_take_turns(tmp_path, backend, backend_config):
             await database.write(jobs.add, Job(f"{user} {number}", "index", user, None, None, {}))
         due = await database.read(jobs.due, ["index"], ["ada 0"], 5)
     assert [job.job_id for job in due] == ["ada 1", "bob 5", "ada 2", "bob 6", "ada 3"]
+
+
+async def test_one_users_stuck_jobs_leave_room_for_others(tmp_path):
+    done = []
+
+    async def handle(job):
+        await (asyncio.Event().wait() if job.user_id == "ada" else asyncio.sleep(0))
+        done.append(job.job_id)
+
+    async with Database.open(tmp_path, DatabaseSettings()) as database:
+        runner = JobRunner(database, {"hook": JobKind(handle, lambda: 1)})
+        async with runner.holding(lambda _: nullcontext()):
+            await database.write(
+                lambda db: [jobs.add(db, Job(str(n), "hook", "ada", None, None, {})) for n in range(300)]
+            )
+            await runner.start_due()
+            await database.write(jobs.add, Job("bob's", "hook", "bob", None, None, {}))
+            await runner.start_due()
+            assert await eventually(lambda: done) == ["bob's"]

@@ -68,3 +68,40 @@ async def test_runs_side_by_side_share_one_budget(server, chats, model):
     runs = await all_ended(chats)
     assert {run["error"]["name"] for run in runs} == {"BudgetSpentError"}
     assert 0 < sum(run["total_tokens"] for run in runs) <= 100
+
+
+async def test_runs_that_wait_for_the_limit_hold_up_nobody_else(own_server, model):
+    server = own_server(runs={"per_process": 3}, limits={"active_runs": 1}).start()
+    busy, other = [await server.client(await server.new_token()) for _ in range(2)]
+    chats, reply = [await Chat.open(busy) for _ in range(7)], Reply(words(3), pause_after=1)
+    await chats[0].start(model.script(reply))
+    for chat in chats[1:]:
+        await chat.start(model.script(), after_seconds=1)
+
+    async def all_are_due():
+        return await busy.threads.count(status="busy") == len(chats)
+
+    await eventually(all_are_due)
+    assert (await (await Chat.open(other)).say(model.script("Served.")))["messages"][-1][
+        "content"
+    ] == "Served."
+    reply.resume.set()
+    assert {run["status"] for run in await all_ended(chats)} == {"success"}
+
+
+async def test_an_estimate_does_not_stay_reserved_while_a_tool_runs(server, chats, model):
+    server.configure(limits={"daily_tokens": 100})
+    run_id = await chats[0].start(model.script(Reply(calls=[("nap", {"seconds": 60})])))
+    await eventually(
+        lambda: server.sql(f"SELECT reserved_tokens FROM runs WHERE run_id = '{run_id}'") == [(10,)]
+    )
+    assert (await chats[1].say(model.script("Room for me.")))["messages"][-1]["content"] == "Room for me."
+    await chats[0].cancel(run_id)
+
+
+async def test_suggestions_that_are_asked_for_together_keep_to_the_budget(server, chats, model):
+    server.configure(limits={"daily_tokens": 15})
+    body = {"messages": [{"role": "user", "content": model.script('["Why?"]').text}]}
+    http, path = chats[0].client.http.client, f"/threads/{chats[0].id}/suggestions"
+    responses = await asyncio.gather(*(http.post(path, json=body) for _ in range(8)))
+    assert sorted(response.status_code for response in responses) == [200] * 2 + [429] * 6

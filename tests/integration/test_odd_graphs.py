@@ -41,3 +41,12 @@ async def test_a_command_can_bring_the_agent_its_first_message(chat, model):
 async def test_a_first_run_has_nothing_to_resume(sdk):
     with pytest.raises(UnprocessableEntityError, match="nothing to resume"):
         await sdk.runs.create(await new_thread(sdk), "asking", command={"resume": "A"})
+
+
+async def test_a_reducer_or_an_edge_that_exits_leaves_the_thread_usable(sdk):
+    thread_id = await new_thread(sdk)
+    failed = await sdk.runs.wait(thread_id, "exiting", input=trail("spoil"), raise_error=False)
+    assert "SystemExit(3)" in failed["__error__"]["message"]
+    with pytest.raises(UnprocessableEntityError):
+        await sdk.threads.update_state(thread_id, trail("exit in the edge"), as_node="spoil")
+    assert await sdk.runs.wait(thread_id, "exiting", input=trail("fine")) == trail("spoil", "fine")

@@ -145,3 +145,23 @@ async def test_a_sub_agents_old_approval_takes_a_new_decision(server, chat, mode
     assert contents(await chat.say(command=APPROVE))[-2] == "It said: 3"
     reject = {"resume": {"decisions": [{"type": "reject"}]}}
     assert "rejected" in contents(await chat.say(command=reject, checkpoint_id=paused["checkpoint_id"]))[-2]
+
+
+async def test_an_answer_that_was_queued_before_its_question_is_skipped(chat, model, pause):
+    asking = Reply(["Let ", "me ", "see."], calls=[pause[0]], pause_after=1)
+    await chat.start(script := model.script(asking, "Done."))
+    early = await chat.start(command=pause[1], multitask_strategy="enqueue")
+    asking.resume.set()
+    await chat.follow(early)
+    assert ((await chat.run(early))["error"]["code"], len(script.requests)) == ("thread_paused", 1)
+    await assert_still_waits_and_goes_on(chat, script, pause[1])
+
+
+async def test_a_tick_does_not_pass_a_breakpoint(sdk):
+    await sdk.runs.wait(
+        thread_id := await new_thread(sdk), "steps", input=trail(), interrupt_before=["second"]
+    )
+    assert "waiting" in await skipped_tick(
+        sdk, await sdk.crons.create_for_thread(thread_id, "steps", schedule=EVERY_SECOND)
+    )
+    assert (await sdk.threads.get_state(thread_id))["next"] == ["second"]

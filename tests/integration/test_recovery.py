@@ -193,3 +193,8 @@ async def test_a_folder_that_cannot_be_removed_does_not_end_the_sweep(own_server
     )  # as a crash in the middle of a removal leaves them
     await eventually(lambda: server.sql("SELECT thread_id FROM threads") == [("a-stuck",)])
     assert "The files of thread a-stuck could not be removed" in server.log
+
+    # Nor does it hold up a thread that expires.
+    server.sql("UPDATE threads SET expires_at = created_at")
+    await new_thread(client, thread_id="c-expires", ttl={"ttl": 0.001})
+    await eventually(lambda: server.sql("SELECT thread_id FROM threads") == [("a-stuck",)])

@@ -8,12 +8,6 @@ from support.server import eventually
 pytestmark = pytest.mark.both_backends
 
 
-@pytest.fixture(autouse=True)
-def _put_the_config_back(host):
-    yield
-    host.configure()
-
-
 def make_old(host, *thread_ids):
     listed = ", ".join(f"'{thread_id}'" for thread_id in thread_ids)
     host.sql(f"UPDATE threads SET updated_at = '2001-01-01 00:00:00.000000' WHERE thread_id IN ({listed})")

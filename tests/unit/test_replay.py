@@ -4,7 +4,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from sika.config.settings import StreamBridgeSettings
-from sika.runtime.streaming.log import Event, StreamBridge
+from sika.runtime.streaming.log import Event, MemoryBridge
 
 
 def everything_after(log, cursor):
@@ -24,7 +24,7 @@ def everything_after(log, cursor):
 )
 async def test_logs_share_a_budget_and_each_keeps_an_unbroken_tail(budget, steps):
     """A step adds some events of a size to a run's log. None at all ends the run."""
-    bridge, written, ended = StreamBridge(StreamBridgeSettings(max_bytes=budget)), {}, set()
+    bridge, written, ended = MemoryBridge(StreamBridgeSettings(max_bytes=budget)), {}, set()
     for run_id, count, size in steps:
         if not count:
             bridge.close(run_id)
@@ -47,9 +47,9 @@ async def test_logs_share_a_budget_and_each_keeps_an_unbroken_tail(budget, steps
 @given(st.lists(st.tuples(st.sampled_from([100, 200]), st.integers(1, 20), st.integers(1, 10)), min_size=1))
 async def test_a_copy_of_a_log_takes_repeats_and_late_batches_and_never_hides_a_hole(batches):
     """A batch is the start of its attempt's ids, its first event and its length."""
-    log, cursor = StreamBridge(StreamBridgeSettings()).open("run"), 0
+    log, cursor = MemoryBridge(StreamBridgeSettings()).open("run"), 0
     for start, first, length in batches:
-        log.take(start, [Event.of("custom", n, n) for n in range(start + first, start + first + length)])
+        log.merge(start, [Event.of("custom", n, n) for n in range(start + first, start + first + length)])
         assert log.last_id == max(cursor, start + first + length - 1)
         cursor = log.last_id
         held = [event.data for event in everything_after(log, log.dropped_through)]

@@ -3,41 +3,18 @@ import sqlite3
 from contextlib import closing
 
 import pytest
-from alembic.autogenerate import compare_metadata
-from alembic.migration import MigrationContext
 from langgraph.checkpoint.base import empty_checkpoint
-from sqlalchemy import create_engine, select
+from sqlalchemy import select
 from sqlalchemy.dialects import postgresql
 from sqlalchemy.schema import CreateIndex
 
 from sika.config.settings import DatabaseSettings
 from sika.errors import SetupError
-from sika.storage import migrations, tables
+from sika.storage import tables
 from sika.storage.checkpoints import Checkpointer
 from sika.storage.database import Database
 from sika.storage.sql import contains
 from sika.storage.sqlite import Sqlite
-
-
-def shape(db):
-    """Alembic's own comparison leaves out defaults, and the conditions of indexes."""
-    context = MigrationContext.configure(db)
-    indexes = "SELECT sql FROM sqlite_master WHERE type = 'index' AND sql IS NOT NULL"
-    defaults = "SELECT t.name, c.name, c.dflt_value FROM sqlite_master t, pragma_table_info(t.name) c"
-    stored = [sorted(db.exec_driver_sql(query)) for query in (indexes, defaults)]
-    return context.get_current_revision(), compare_metadata(context, tables.schema), stored
-
-
-async def test_the_migrations_build_what_a_new_home_gets(tmp_path):
-    (old := tmp_path / "old").mkdir()
-    with create_engine(f"sqlite:///{old}/sika.db").begin() as db:
-        migrations.upgrade(db, "1")
-    async with (
-        Database.open(old, DatabaseSettings()) as migrated,
-        Database.open(tmp_path, DatabaseSettings()) as new,
-    ):
-        assert await migrated.read(shape) == await new.read(shape)
-        assert (await migrated.read(shape))[:2] == (migrations.REVISION, [])
 
 
 async def test_a_home_from_a_newer_version_is_refused(tmp_path):

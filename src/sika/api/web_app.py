@@ -13,7 +13,7 @@ from sika.errors import NotFoundError
 
 router = APIRouter(include_in_schema=False)
 
-BUILT = Path(__file__).parents[2] / "static"
+BUILT = Path(__file__).parents[1] / "static"
 
 _PAGES = ("/", "/login", "/setup", "/auth/callback", "/chat/{rest}", "/runs", "/settings", "/settings/{rest}")
 _ASSET = "/assets/{name}"

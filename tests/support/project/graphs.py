@@ -8,7 +8,7 @@ from datetime import date
 from typing import Annotated, Any
 
 from langchain_core.messages import AIMessage
-from langgraph.graph import START, MessagesState, StateGraph
+from langgraph.graph import END, START, MessagesState, StateGraph
 from langgraph.runtime import Runtime
 from langgraph.types import Command, interrupt
 from pydantic import BaseModel
@@ -62,6 +62,25 @@ def second(state: Trail):
 
 
 steps = one_node(first).add_node(second).add_edge("first", "second")  # a builder
+
+
+def _add_or_exit(old, new):
+    return sys.exit(3) if "exit in the reducer" in new else old + new
+
+
+class Fragile(TypedDict):
+    trail: Annotated[list[str], _add_or_exit]
+
+
+def spoil(state: Fragile):
+    return {"trail": ["exit in the reducer"] if state["trail"][-1] == "spoil" else []}
+
+
+def _route(state):
+    return sys.exit(3) if "exit in the edge" in state["trail"] else END
+
+
+exiting = one_node(spoil, Fragile).add_conditional_edges("spoil", _route)
 
 
 def question(state: Trail):

@@ -269,9 +269,25 @@ export interface Installed {
   message: string;
 }
 export interface ListedRun {
+  llm_call_count: number;
+  total_tokens: number;
+  total_input_tokens: number;
+  total_output_tokens: number;
+  total_cached_tokens: number;
+  total_cache_write_tokens: number;
+  total_reasoning_tokens: number;
+  estimated_call_count: number;
   run_id: string;
   thread_id: string;
   assistant_id: string;
+  /**
+   * The user whose thread it is on.
+   */
+  owner_id: string;
+  /**
+   * The user who started it.
+   */
+  actor_id: string;
   status: RunStatus;
   stop_reason: StopReason | null;
   cancel_reason: string | null;
@@ -290,14 +306,6 @@ export interface ListedRun {
   updated_at: string;
   started_at: string | null;
   ended_at: string | null;
-  llm_call_count: number;
-  total_tokens: number;
-  total_input_tokens: number;
-  total_output_tokens: number;
-  total_cached_tokens: number;
-  total_cache_write_tokens: number;
-  total_reasoning_tokens: number;
-  estimated_call_count: number;
   lead_agent_tokens: number;
   subagent_tokens: number;
   middleware_tokens: number;
@@ -407,9 +415,25 @@ export interface Restarted {
   message: string;
 }
 export interface RunOut {
+  llm_call_count: number;
+  total_tokens: number;
+  total_input_tokens: number;
+  total_output_tokens: number;
+  total_cached_tokens: number;
+  total_cache_write_tokens: number;
+  total_reasoning_tokens: number;
+  estimated_call_count: number;
   run_id: string;
   thread_id: string;
   assistant_id: string;
+  /**
+   * The user whose thread it is on.
+   */
+  owner_id: string;
+  /**
+   * The user who started it.
+   */
+  actor_id: string;
   status: RunStatus;
   stop_reason: StopReason | null;
   cancel_reason: string | null;
@@ -428,14 +452,6 @@ export interface RunOut {
   updated_at: string;
   started_at: string | null;
   ended_at: string | null;
-  llm_call_count: number;
-  total_tokens: number;
-  total_input_tokens: number;
-  total_output_tokens: number;
-  total_cached_tokens: number;
-  total_cache_write_tokens: number;
-  total_reasoning_tokens: number;
-  estimated_call_count: number;
   lead_agent_tokens: number;
   subagent_tokens: number;
   middleware_tokens: number;
@@ -498,8 +514,6 @@ export interface ThreadOut {
   state_updated_at: string;
 }
 export interface ThreadUsage {
-  thread_id: string;
-  total_runs: number;
   llm_call_count: number;
   total_tokens: number;
   total_input_tokens: number;
@@ -508,6 +522,8 @@ export interface ThreadUsage {
   total_cache_write_tokens: number;
   total_reasoning_tokens: number;
   estimated_call_count: number;
+  thread_id: string;
+  total_runs: number;
   by_model: {
     [k: string]: {
       [k: string]: number;

@@ -156,7 +156,8 @@ export const zh = {
   "Summarizing the earlier part of this chat": "正在总结之前的对话",
   "The model did not answer. Try again, or pick another model.": "模型没有回答。请重试，或换一个模型。",
   "The answer was not finished.": "回答未能完成。",
-  "A queued message was not sent, since this question came first.": "这个问题先出现了，所以排队中的消息没有发送。",
+  "A queued message was not sent, since this question came first.":
+    "这个问题先出现了，所以排队中的消息没有发送。",
   Working: "处理中",
   "Waiting for you": "等待你的回复",
   Finished: "已完成",
