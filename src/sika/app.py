@@ -54,7 +54,6 @@ from sika.runtime.runs.limits import OpenStreams
 from sika.runtime.runs.webhooks import webhook_job
 from sika.runtime.runs.worker import Worker
 from sika.runtime.streaming.follower import RunFollower, ThreadFollower
-from sika.runtime.streaming.protocol import ProtocolStreams
 from sika.runtime.threads.maintenance import ThreadMaintenance
 from sika.runtime.threads.state import ThreadStates
 from sika.services.assistants import AssistantService
@@ -207,13 +206,12 @@ async def _open_services(
     )
     follower = RunFollower(database, thread_states, dispatcher, bridge)
     thread_follower = ThreadFollower(database, thread_states, follower, dispatcher, bridge)
-    protocol_streams = ProtocolStreams(database, follower, thread_follower)
 
     auth = await asyncio.to_thread(Auth, config, database, is_off=serving.no_auth)
     authorizer = Authorizer(config, database, project.auth if project else None)
     assistant_service = AssistantService(authorizer, database, graphs, maintenance)
     thread_service = ThreadService(
-        authorizer, database, assistant_service, thread_states, maintenance, thread_follower, protocol_streams
+        authorizer, database, assistant_service, thread_states, maintenance, thread_follower, follower
     )
     run_service = RunService(
         config, authorizer, database, assistant_service, graphs, thread_states, dispatcher, bridge

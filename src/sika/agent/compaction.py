@@ -139,16 +139,14 @@ def _sizes(messages: Sequence[AnyMessage], count: Callable[[str], int]) -> list[
     return [tokens.of_message(m, count) + (tokens.PER_IMAGE if viewed_image(m) else 0) for m in messages]
 
 
+@dataclass(frozen=True)
 class Compactor:
     """Makes the transcript fit for one call to one model."""
 
-    def __init__(
-        self, settings: SummarizationSettings, models: ModelCatalog, counter: TokenCounter, model: Model
-    ) -> None:
-        self._settings = settings
-        self._models = models
-        self._counter = counter
-        self._model = model
+    _settings: SummarizationSettings
+    _models: ModelCatalog
+    _counter: TokenCounter
+    _model: Model
 
     async def fitted(self, view: View, fixed: int) -> View:
         """Summarizes the view if it is time to. `fixed` is the size of the prompt and the tools."""

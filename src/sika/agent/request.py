@@ -7,7 +7,7 @@ instructions starts afresh.
 """
 
 from collections.abc import Callable, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import cast
 
 from langchain_core.messages import AIMessage, AnyMessage, RemoveMessage, SystemMessage
@@ -36,18 +36,12 @@ from sika.models.failures import ModelCallError
 from sika.models.model import Model
 
 
+@dataclass(eq=False)
 class RequestBuilder(Middleware):
-    def __init__(
-        self,
-        sources: Sequence[ContextSource],
-        models: ModelCatalog,
-        definitions: ToolDefinitions,
-        compactor_for: Callable[[Model], Compactor] | None,
-    ) -> None:
-        self._sources = sources
-        self._models = models
-        self._definitions = definitions
-        self._compactor_for = compactor_for
+    _sources: Sequence[ContextSource]
+    _models: ModelCatalog
+    _definitions: ToolDefinitions
+    _compactor_for: Callable[[Model], Compactor] | None
 
     async def awrap_model_call(self, request: Request, handler: ModelHandler) -> ModelResult:
         run = run_context()

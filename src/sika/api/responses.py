@@ -17,6 +17,8 @@ from sika.runtime.runs.request import StreamMode
 from sika.runtime.streaming.log import Event
 from sika.storage.records import Run
 
+_Callback = Callable[[], Awaitable[None]] | None
+
 EVENT_STREAM = "text/event-stream"
 
 _UNBUFFERED = {
@@ -36,12 +38,11 @@ class LongResponse(Response):
 
     def __init__(
         self,
+        sika: Services,
         content: AsyncIterator[bytes],
         media_type: str,
-        *,
         headers: Mapping[str, str],
-        heartbeat_seconds: float,
-        on_disconnect: Callable[[], Awaitable[None]] | None = None,
+        on_disconnect: _Callback,
     ) -> None:
         self.status_code = 200
         self.media_type = media_type
@@ -50,7 +51,7 @@ class LongResponse(Response):
         self._content = content
         # No blank line after the comment: one JS client would take that for an event.
         self._heartbeat = b": heartbeat\n" if media_type == EVENT_STREAM else b"\n"
-        self._interval = heartbeat_seconds
+        self._interval = sika.config.settings.server.heartbeat_seconds
         self._on_disconnect = on_disconnect
         self._last_sent = time.monotonic()
 
@@ -109,8 +110,8 @@ def events_response(
     headers = run_headers(run, "stream")
     if modes:
         headers["Location"] += "?" + "&".join(f"stream_mode={mode}" for mode in dict.fromkeys(modes))
-    events = _frames(sika.follower.events(run, modes, last_event_id))
-    return _follow(sika, caller, run, events, EVENT_STREAM, headers, cancel_on_disconnect)
+    on_disconnect = partial(sika.runs.abandon, caller, run) if cancel_on_disconnect else None
+    return stream_response(sika, sika.follower.events(run, modes, last_event_id), headers, on_disconnect)
 
 
 def result_response(
@@ -119,37 +120,15 @@ def result_response(
     async def result() -> AsyncIterator[bytes]:
         yield wire.encode(await sika.follower.result(run))
 
-    return _follow(
-        sika, caller, run, result(), "application/json", run_headers(run, "join"), cancel_on_disconnect
-    )
+    on_disconnect = partial(sika.runs.abandon, caller, run) if cancel_on_disconnect else None
+    return LongResponse(sika, result(), "application/json", run_headers(run, "join"), on_disconnect)
 
 
-def open_ended_response(
-    sika: Services, batches: AsyncIterator[list[Event]], headers: dict[str, str]
-) -> LongResponse:
-    seconds = sika.config.settings.server.heartbeat_seconds
-    return LongResponse(_frames(batches), EVENT_STREAM, headers=headers, heartbeat_seconds=seconds)
-
-
-async def _frames(batches: AsyncIterator[list[Event]]) -> AsyncIterator[bytes]:
-    async for batch in batches:
-        if batch:
-            yield b"".join([event.frame for event in batch])
-
-
-def _follow(
+def stream_response(
     sika: Services,
-    caller: Principal,
-    run: Run,
-    content: AsyncIterator[bytes],
-    media_type: str,
+    batches: AsyncIterator[list[Event]],
     headers: dict[str, str],
-    cancel_on_disconnect: bool,
+    on_disconnect: _Callback = None,
 ) -> LongResponse:
-    return LongResponse(
-        content,
-        media_type,
-        headers=headers,
-        heartbeat_seconds=sika.config.settings.server.heartbeat_seconds,
-        on_disconnect=partial(sika.runs.abandon, caller, run) if cancel_on_disconnect else None,
-    )
+    frames = (b"".join([event.frame for event in batch]) async for batch in batches if batch)
+    return LongResponse(sika, frames, EVENT_STREAM, headers, on_disconnect)

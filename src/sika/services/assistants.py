@@ -2,7 +2,7 @@
 
 import asyncio
 from contextlib import AbstractAsyncContextManager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from uuid import uuid4
 
 from langgraph.pregel import Pregel
@@ -27,6 +27,7 @@ class AssistantService:
     _database: Database
     _graphs: GraphRegistry
     _maintenance: ThreadMaintenance
+    _of_graphs: dict[str, Assistant] = field(default_factory=dict)  # Nobody can change these.
 
     async def get(
         self, principal: Principal, name: str, action: Action = "read", value: Json | None = None
@@ -36,8 +37,12 @@ class AssistantService:
 
     async def runnable(self, principal: Principal, name: str) -> Assistant:
         """Like `get`, but a graph's own assistant is open to all, even where a handler hides others."""
-        found = await self._database.read(assistants.find, principal.user_id, name)
+        found = self._of_graphs.get(name) or await self._database.read(
+            assistants.find, principal.user_id, name
+        )
         if found and found.owner_id == SYSTEM_OWNER:
+            if name in (found.graph_id, found.assistant_id):
+                self._of_graphs[name] = found
             return found
         return await self._authorize(principal, name, found, "read", {})
 

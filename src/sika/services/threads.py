@@ -11,9 +11,9 @@ from sqlalchemy import Connection
 from sika.auth.principal import Principal
 from sika.errors import SikaError
 from sika.runtime import wire
-from sika.runtime.streaming.follower import ThreadFollower, ThreadStreamMode
-from sika.runtime.streaming.log import Event
-from sika.runtime.streaming.protocol import ProtocolStreams, Subscription
+from sika.runtime.streaming.follower import RunFollower, ThreadFollower, ThreadStreamMode
+from sika.runtime.streaming.log import Event, position_of
+from sika.runtime.streaming.protocol import Subscription, subscribe
 from sika.runtime.threads import transcript
 from sika.runtime.threads.maintenance import ThreadMaintenance
 from sika.runtime.threads.state import ThreadStates, require_idle
@@ -42,7 +42,7 @@ class ThreadService:
     _states: ThreadStates
     _maintenance: ThreadMaintenance
     _follower: ThreadFollower
-    _protocol: ProtocolStreams
+    _run_follower: RunFollower
 
     async def create(
         self,
@@ -225,7 +225,11 @@ class ThreadService:
         """Opens a stream in the thread-scoped protocol. The thread need not exist yet."""
         thread = await self.find(principal, thread_id)
         owner_id = thread.owner_id if thread else principal.user_id
-        return await self._protocol.open(principal, owner_id, thread_id, subscription)
+        # With no `since` only the latest run, or a client would take an earlier end for that of its own.
+        latest, since = await self._database.read(runs.newest_in_line, thread_id), subscription.since
+        position = position_of(since) if since is not None else latest.position if latest else 0
+        in_turn = self._follower.runs(principal, owner_id, thread_id, position, is_owed=bool(since))
+        return subscribe(in_turn, self._run_follower, subscription)
 
     async def _query(self, principal: Principal, filters: Json) -> sql.Query:
         value = filters | {"metadata": dict(filters["metadata"] or {})}

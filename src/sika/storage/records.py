@@ -141,15 +141,15 @@ class Assistant:
 class Thread:
     thread_id: str
     owner_id: str
-    visibility: Visibility
-    status: ThreadStatus
-    graph_id: str | None
     metadata: Json
-    paused: bool
-    interrupts: Json
-    run_count: int
-    created_at: datetime
-    updated_at: datetime
+    visibility: Visibility = Visibility.LISTED
+    status: ThreadStatus = ThreadStatus.IDLE
+    graph_id: str | None = None
+    paused: bool = False
+    interrupts: Json = field(default_factory=dict)
+    run_count: int = 0
+    created_at: datetime = field(default_factory=now)
+    updated_at: datetime = field(default_factory=now)
     title: str | None = None
     title_source: int = TitleSource.STATE
     state_updated_at: datetime = field(default_factory=now)

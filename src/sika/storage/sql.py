@@ -8,22 +8,8 @@ from importlib import import_module
 from typing import Any, TypeVar
 
 import orjson
-from sqlalchemy import (
-    JSON,
-    Boolean,
-    ColumnElement,
-    Connection,
-    DateTime,
-    Dialect,
-    Enum,
-    Result,
-    Select,
-    Table,
-    TypeDecorator,
-    func,
-    literal,
-    select,
-)
+import sqlalchemy as sa
+from sqlalchemy import ColumnElement, Connection, Table
 from sqlalchemy.ext.compiler import compiles
 from sqlalchemy.sql.compiler import SQLCompiler
 from sqlalchemy.sql.functions import FunctionElement
@@ -31,33 +17,35 @@ from sqlalchemy.sql.functions import FunctionElement
 from sika.storage.records import Json, Page
 
 T = TypeVar("T")
-Query = Select[*tuple[Any, ...]]
+Query = sa.Select[*tuple[Any, ...]]
 
 
-class Timestamp(TypeDecorator[datetime]):
+class Timestamp(sa.TypeDecorator[datetime]):
     """A time that always comes back in UTC. SQLite stores no zone."""
 
-    impl = DateTime(timezone=True)
+    impl = sa.DateTime(timezone=True)
     cache_ok = True
 
-    def process_result_value(self, value: datetime | None, dialect: Dialect) -> datetime | None:
+    def process_result_value(self, value: datetime | None, dialect: sa.Dialect) -> datetime | None:
         if value is None:
             return None
         return value.astimezone(UTC) if value.tzinfo else value.replace(tzinfo=UTC)
 
 
-def text_enum(members: type[StrEnum]) -> Enum:
-    return Enum(members, native_enum=False, length=20, values_callable=lambda kind: [m.value for m in kind])
+def text_enum(members: type[StrEnum]) -> sa.Enum:
+    return sa.Enum(
+        members, native_enum=False, length=20, values_callable=lambda kind: [m.value for m in kind]
+    )
 
 
 class _JsonContains(FunctionElement[bool]):
-    type = Boolean()
+    type = sa.Boolean()
     inherit_cache = True
 
 
 def contains(column: ColumnElement[Any], wanted: Json) -> ColumnElement[bool]:
     """Tests whether a JSON column contains `wanted`. It is one bound value, so its keys never become SQL."""
-    return _JsonContains(column, literal(wanted, JSON))
+    return _JsonContains(column, sa.literal(wanted, sa.JSON))
 
 
 @compiles(_JsonContains, "sqlite")
@@ -98,7 +86,7 @@ def lock_table(db: Connection, table: Table) -> None:
 def lock_name(db: Connection, name: str) -> None:
     """Takes an advisory lock until the transaction ends, for a rule about rows that may not exist yet."""
     if db.dialect.name != "sqlite":
-        db.execute(select(func.pg_advisory_xact_lock(func.hashtextextended(name, 0))))
+        db.execute(sa.select(sa.func.pg_advisory_xact_lock(sa.func.hashtextextended(name, 0))))
 
 
 def upsert(db: Connection, table: Table, fixed: Json, changed: Json) -> None:
@@ -113,14 +101,14 @@ def upsert(db: Connection, table: Table, fixed: Json, changed: Json) -> None:
 
 def select_as(record: Any, table: Table) -> Query:
     """The table's columns that make up the dataclass `record`, in the order of its fields."""
-    return select(*(table.c[field.name] for field in fields(record)))
+    return sa.select(*(table.c[field.name] for field in fields(record)))
 
 
-def all_as(record: Callable[..., T], result: Result[*tuple[Any, ...]]) -> list[T]:
+def all_as(record: Callable[..., T], result: sa.Result[*tuple[Any, ...]]) -> list[T]:
     return [record(*row) for row in result.all()]
 
 
-def first_as(record: Callable[..., T], result: Result[*tuple[Any, ...]]) -> T | None:
+def first_as(record: Callable[..., T], result: sa.Result[*tuple[Any, ...]]) -> T | None:
     row = result.first()
     return None if row is None else record(*row)
 
@@ -137,4 +125,4 @@ def page_as(db: Connection, record: Callable[..., T], query: Query, page: Page) 
 
 
 def count(db: Connection, query: Query) -> int:
-    return db.scalar(select(func.count()).select_from(query.subquery())) or 0
+    return db.scalar(sa.select(sa.func.count()).select_from(query.subquery())) or 0

@@ -46,21 +46,8 @@ def create(
         raise NotFoundError("Thread", existing.thread_id)
     if existing and reuse and existing.visibility is Visibility.LISTED:
         return existing
-    created = now()
-    thread = Thread(
-        thread_id=thread_id or str(uuid4()),
-        owner_id=owner_id,
-        visibility=visibility,
-        status=ThreadStatus.IDLE,
-        graph_id=None,
-        metadata=metadata,
-        paused=False,
-        interrupts={},
-        run_count=0,
-        created_at=created,
-        updated_at=created,
-        **expiring(ttl),
-    )
+    stamps: Json = dict.fromkeys(("created_at", "updated_at"), now()) | expiring(ttl)
+    thread = Thread(thread_id or str(uuid4()), owner_id, metadata, visibility, **stamps)
     try:
         db.execute(_INSERT, columns_of(thread))
     except IntegrityError:

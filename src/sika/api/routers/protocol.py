@@ -8,7 +8,7 @@ from pydantic.alias_generators import to_snake
 
 from sika import errors
 from sika.api.dependencies import LONG_LIVED, Caller, Services, Sika, ThreadId
-from sika.api.responses import JsonResponse, open_ended_response
+from sika.api.responses import JsonResponse, stream_response
 from sika.api.routing import new_router
 from sika.api.schemas.common import Body, without_nulls
 from sika.api.schemas.runs import RunCreate
@@ -117,4 +117,4 @@ async def send_command(thread_id: ThreadId, body: ProtocolCommand, caller: Calle
 @router.post("/stream/events", dependencies=LONG_LIVED)
 async def stream_events(thread_id: ThreadId, body: Subscription, caller: Caller, sika: Sika) -> Response:
     """Stays open across runs. The thread need not exist yet."""
-    return open_ended_response(sika, await sika.threads.subscribe(caller, thread_id, body), {})
+    return stream_response(sika, await sika.threads.subscribe(caller, thread_id, body), {})

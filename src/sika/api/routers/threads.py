@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal
 from fastapi import Header, Query, Response
 
 from sika.api.dependencies import LONG_LIVED, Caller, LastEventId, Services, Sika, ThreadId
-from sika.api.responses import JsonResponse, open_ended_response
+from sika.api.responses import JsonResponse, stream_response
 from sika.api.routing import new_router
 from sika.api.schemas.common import AnyListForm, selected, shown
 from sika.api.schemas.threads import (
@@ -148,4 +148,4 @@ async def join_thread_stream(
     modes = list(dict.fromkeys(stream_mode)) or ["run_modes"]
     events = await sika.threads.events(caller, thread_id, modes, last_event_id)
     location = f"/threads/{thread_id}/stream?" + "&".join(f"stream_mode={mode}" for mode in modes)
-    return open_ended_response(sika, events, {"Location": location})
+    return stream_response(sika, events, {"Location": location})

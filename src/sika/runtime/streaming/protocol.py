@@ -12,14 +12,11 @@ from langchain_core.messages.ai import add_ai_message_chunks
 from langgraph.checkpoint.serde.types import INTERRUPT
 from pydantic import BaseModel, Field, StringConstraints
 
-from sika.auth.principal import Principal
 from sika.config.settings import MAX_ATTEMPTS
 from sika.runtime.runs.request import RunRequest
-from sika.runtime.streaming.follower import RunFollower, ThreadFollower
-from sika.runtime.streaming.log import Event, Namespace, id_before, position_of
+from sika.runtime.streaming.follower import RunFollower
+from sika.runtime.streaming.log import Event, Namespace, id_before
 from sika.runtime.streaming.recorder import STEP, TOOL_EVENTS
-from sika.storage import runs
-from sika.storage.database import Database
 from sika.storage.records import Json, Run
 
 _CHANNELS = r"^(values|updates|messages|tools|lifecycle|input|checkpoints|tasks|custom(:.+)?)$"
@@ -59,33 +56,15 @@ class Subscription(BaseModel):
         )
 
 
-@dataclass(frozen=True)
-class ProtocolStreams:
-    _database: Database
-    _follower: RunFollower
-    _thread_follower: ThreadFollower
-
-    async def open(
-        self, reader: Principal, owner_id: str, thread_id: str, subscription: Subscription
-    ) -> AsyncIterator[list[Event]]:
-        """Gives a thread's events. With no `since` it replays the latest run alone.
-
-        A client would take the end of an earlier run for that of the one that it has just submitted.
-        """
-        latest = await self._database.read(runs.newest_in_line, thread_id)
-        since = subscription.since
-        position = position_of(since) if since is not None else latest.position if latest else 0
-
-        async def batches() -> AsyncIterator[list[Event]]:
-            async for run in self._thread_follower.runs(
-                reader, owner_id, thread_id, position, is_owed=bool(since)
-            ):
-                if run:
-                    numbering = _Numbering(run, subscription)
-                    async for batch in self._follower.all_events(run):
-                        yield [made for event in batch for made in numbering.envelopes(event)]
-
-        return batches()
+async def subscribe(
+    runs: AsyncIterator[Run | None], follower: RunFollower, subscription: Subscription
+) -> AsyncIterator[list[Event]]:
+    """Yields the events of one run after another, as far as they match the subscription."""
+    async for run in runs:
+        if run:
+            numbering = _Numbering(run, subscription)
+            async for batch in follower.all_events(run):
+                yield [made for event in batch for made in numbering.envelopes(event)]
 
 
 class _Numbering:
