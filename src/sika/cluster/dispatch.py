@@ -151,8 +151,13 @@ class JobDispatcher(Dispatcher):
             if isinstance(claim := await self._claim(run_id, is_claimed=is_claimed), float):
                 wait = claim
             elif claim is None:
-                self._bridge.close(run_id)  # It has ended unstarted.
                 wait = None
+                if (
+                    (run := await self._database.read(runs.by_id, run_id))
+                    and run.ended_at
+                    and not run.attempt
+                ):
+                    self._bridge.close(run_id)  # No worker will write an end for its readers.
             else:
                 self._attempts[run_id] = claim.run.attempt
                 try:
