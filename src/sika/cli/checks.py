@@ -207,7 +207,7 @@ async def _check_mcp(extensions: Extensions) -> list[Finding]:
         return [Finding("FAIL", "extensions", error, "No MCP server starts until it is mended.")]
     findings = _unused_keys_warning("extensions", extensions.unused_keys)
     for name, server in extensions.mcp.servers.items():
-        await server.settled(patience=None)
+        await server.wait_connected(patience=None)
         if server.error:
             remedy = f"Mend its entry in {extensions.file.path.name}, or set `enabled` to false there."
             findings.append(Finding("FAIL", f"MCP server {name}", server.error, remedy))

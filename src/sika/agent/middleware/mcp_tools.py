@@ -20,7 +20,7 @@ from sika.agent.middleware.base import (
 from sika.agent.tools import lookup
 from sika.agent.tools.definitions import as_tool
 from sika.agent.tools.mcp import McpTool
-from sika.extensions.mcp.servers import McpServer, McpServers, RemoteTool, plain
+from sika.extensions.mcp.servers import McpServer, McpServers, RemoteTool, sanitize_tool_name
 from sika.extensions.service import Extensions
 from sika.models.model import Model
 from sika.workspace.workspaces import Workspaces
@@ -60,12 +60,12 @@ class McpTools(ContextSource):
     async def select_tools(self, tools: list[Tool], model: Model) -> list[Tool]:
         if not (self._mcp.servers and model.settings.supports_tools):
             return tools
-        await self._mcp.settled(self._allowed())
+        await self._mcp.wait_connected(self._allowed())
         taken = {*map(name_of, tools)}
         remote = [
             (server, tool)
             for server, tool in self._remote_tools()
-            if tool.name not in taken and model.provider in tool.fitted
+            if tool.name not in taken and model.provider in tool.provider_schemas
         ]
         size = sum(tool.size for _, tool in remote)
         if len(remote) > _MAX_SENT or size > model.window * _MAX_SHARE_OF_WINDOW:
@@ -105,10 +105,14 @@ class McpTools(ContextSource):
             servers = self._allowed()
             if found := next((server for server in servers if name in server.tools), None):
                 return found
-            likely = (s for s in servers if s.status == "connecting" and name.startswith(plain(s.prefix)))
+            likely = (
+                s
+                for s in servers
+                if s.status == "connecting" and name.startswith(sanitize_tool_name(s.prefix))
+            )
             if not (awaited := next(likely, None)):
                 return None
-            await awaited.settled(patience=None)
+            await awaited.wait_connected(patience=None)
             if awaited.status == "connecting" and awaited in self._allowed():
                 return None
 

@@ -33,7 +33,11 @@ class McpTool(BaseTool):
     def of(
         cls, server: McpServer, tool: RemoteTool, workspaces: Workspaces, provider: Provider = COMPATIBLE
     ) -> Self:
-        function = {"name": tool.name, "description": tool.description, "parameters": tool.fitted[provider]}
+        function = {
+            "name": tool.name,
+            "description": tool.description,
+            "parameters": tool.provider_schemas[provider],
+        }
         return cls.model_construct(
             size=tool.size,
             name=tool.name,

@@ -55,7 +55,7 @@ async def replace_mcp_config(
 ) -> McpConfig:
     """Servers that are left out are removed. Waits for new ones to connect, up to `mcp.api_wait_seconds`."""
     allowed = sika.config.settings.mcp.allowed_commands
-    async with extensions.mcp.changing():
+    async with extensions.mcp.wait_for_new_servers():
         await extensions.edit(partial(replace_servers, given=body.mcp_servers, allowed=allowed))
         audit("mcp_servers_replaced", by=admin.email, servers=list(body.mcp_servers))
     return McpConfig(mcp_servers=masked_servers(extensions.file.document))
@@ -63,7 +63,7 @@ async def replace_mcp_config(
 
 @router.patch("/config")
 async def switch_mcp_server(body: McpSwitch, admin: Admin, extensions: FreshExtensions) -> McpConfig:
-    async with extensions.mcp.changing():
+    async with extensions.mcp.wait_for_new_servers():
         await extensions.edit(partial(set_server_enabled, name=body.server_name, enabled=body.enabled))
         audit("mcp_server_switched", by=admin.email, server=body.server_name, enabled=body.enabled)
     return McpConfig(mcp_servers=masked_servers(extensions.file.document))
@@ -86,6 +86,6 @@ async def mcp_status(_: Admin, extensions: FreshExtensions) -> McpStatus:
 @router.post("/cache/reset")
 async def reset_mcp_cache(_: Admin, extensions: FreshExtensions) -> dict[str, bool | str]:
     """Close every connection once its calls are over, and list the tools again."""
-    async with extensions.mcp.changing():
+    async with extensions.mcp.wait_for_new_servers():
         extensions.mcp.reset()
     return {"success": True, "message": "The MCP servers were started afresh. See /api/mcp/status."}

@@ -106,7 +106,7 @@ async def upload_skill(request: Request, admin: Admin, sika: Sika) -> Installed:
 @router.post("/reload")
 async def reload_skills(_: Admin, sika: Sika) -> dict[str, bool | str]:
     """Changes are noticed without this, unless a network file system hides them."""
-    sika.extensions.skills.forget()
+    sika.extensions.skills.invalidate()
     await sika.extensions.refresh()
     return {"success": True, "message": f"Loaded {len(sika.extensions.skills.by_name)} skill(s)."}
 

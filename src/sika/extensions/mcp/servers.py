@@ -46,7 +46,7 @@ class RemoteTool:
     remote_name: str
     description: str
     parameters: Json
-    fitted: Mapping[Provider, Json]  # the parameters for each provider that can take them
+    provider_schemas: Mapping[Provider, Json]  # the parameters for each provider that can take them
     size: int  # of its definition, in tokens
 
 
@@ -82,14 +82,14 @@ class McpServers:
         self.sync({})
         self.sync(resolved)
 
-    async def settled(self, servers: Iterable[McpServer]) -> None:
+    async def wait_connected(self, servers: Iterable[McpServer]) -> None:
         """Wait briefly for new servers, counting from their start, so a silent one delays no later run."""
         for server in servers:
             if server.delays_runs:
-                await server.settled(self._config.settings.mcp.wait_seconds)
+                await server.wait_connected(self._config.settings.mcp.wait_seconds)
 
     @asynccontextmanager
-    async def changing(self) -> AsyncIterator[None]:
+    async def wait_for_new_servers(self) -> AsyncIterator[None]:
         """Wait, after the block, for the servers that it started, so that runs need not."""
         before = list(self.servers.values())
         working = {server.name for server in before if server.status == "connected"}
@@ -101,7 +101,7 @@ class McpServers:
         with suppress(TimeoutError):
             async with asyncio.timeout(self._config.settings.mcp.api_wait_seconds):
                 for server in started:
-                    await server.settled(patience=None)
+                    await server.wait_connected(patience=None)
 
     async def close(self) -> None:
         self.sync({})
@@ -151,7 +151,7 @@ class McpServer:
             self._started_at = asyncio.get_running_loop().create_future()
             self._listing = self._track(asyncio.create_task(self._list(self._started_at), context=Context()))
 
-    async def settled(self, patience: float | None) -> None:
+    async def wait_connected(self, patience: float | None) -> None:
         """Wait for the first try to connect, until `patience` seconds after it began. Never for a retry."""
         if self.status != "connecting" or not (self._listing and self._started_at):
             return
@@ -339,7 +339,7 @@ class _Session:
         return redact(problem, self._secrets) + (f" It printed: {stderr}" if stderr else "")
 
 
-def plain(name: str) -> str:
+def sanitize_tool_name(name: str) -> str:
     """Replace the characters that providers reject in a tool's name."""
     return re.sub(r"[^A-Za-z0-9_-]", "_", name)
 
@@ -352,7 +352,7 @@ def _convert_tools(tools: Iterable[StructuredTool], prefix: str) -> tuple[dict[s
     found: dict[str, RemoteTool] = {}
     warnings = []
     for tool in tools:
-        name = plain(full_name := prefix + tool.name)
+        name = sanitize_tool_name(full_name := prefix + tool.name)
         if not 0 < len(name) <= _MAX_NAME or name in found or not full_name.isascii():
             name = f"{name[: _MAX_NAME - 9]}_{hashlib.sha256(full_name.encode()).hexdigest()[:8]}"
         assert isinstance(tool.args_schema, dict)

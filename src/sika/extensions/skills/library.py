@@ -71,9 +71,9 @@ class Skills:
 
     def set_folder(self, folder: Path) -> None:
         self.folder = folder
-        self.forget()
+        self.invalidate()
 
-    def forget(self) -> None:
+    def invalidate(self) -> None:
         """Make the next `reload` read everything, whatever the files' timestamps say."""
         self._watch = FileWatch(self._watched)
 
