@@ -146,7 +146,7 @@ async def test_edits_of_the_extensions_on_both_nodes_are_all_kept(nodes):
 async def test_an_upload_is_replaced_on_one_node_while_the_other_converts_it(nodes):
     on_a = await through(nodes, nodes.a)
     on_b = await through(nodes, nodes.b, on_a)
-    first = asyncio.create_task(on_a.upload(("a.pdf", documents.pdf("Old.")), wait=True))
+    first = asyncio.create_task(on_a.upload(("a.pdf", documents.pdf("Old.", pages=1000)), wait=True))
     (converter,) = await eventually(psutil.Process(nodes.a.process.pid).children)
     converter.suspend()
     try:

@@ -201,7 +201,7 @@ async def test_grep_searches_an_uploaded_document_and_refuses_a_file_it_cannot_r
     await chat.upload(("a.docx", documents.word("The target is 20.")), ("blob.bin", bytes(range(256)) * 9))
     for where in ({"path": f"{UPLOADS}/a.docx"}, {"glob": "*.docx"}, {}):
         found = await chat.call(model, "grep", pattern="target", **where)
-        assert found == f"{UPLOADS}/.converted/a.docx.md:1: The target is 20."
+        assert found.splitlines()[0] == f"{UPLOADS}/a.docx:1: The target is 20."
     assert "not a text file" in await chat.call(model, "grep", pattern="x", path=f"{UPLOADS}/blob.bin")
 
 

@@ -97,9 +97,9 @@ async def test_a_failed_conversion_is_reported_per_file_to_user_and_model(chat, 
         ("old.doc", b"x"),
     ]
     good, bad, scan, old = (await chat.upload(*files, wait=True)).json()["files"]
-    assert (await http.get(good["markdown_artifact_url"].removeprefix("/api"))).text.strip() == "Readable."
+    assert (await http.get(good["markdown_artifact_url"].removeprefix("/api"))).text.endswith("\nReadable.")
     await chat.say(script := model.script())
-    for file, cause in ((bad, "damaged"), (scan, "no text"), (old, "save it as .docx")):
+    for file, cause in ((bad, "damaged"), (scan, "no text"), (old, "not really a .doc file")):
         assert (file["conversion"], file["markdown_file"], cause in file["conversion_error"]) == (
             "failed",
             None,
@@ -108,22 +108,22 @@ async def test_a_failed_conversion_is_reported_per_file_to_user_and_model(chat, 
         assert file["conversion_error"] in text_of(script.requests[0]["messages"][-1])
 
     (replaced,) = (await chat.upload(("scan.pdf", documents.pdf("Now readable.")))).json()["files"]
-    assert (
-        await http.get(replaced["markdown_artifact_url"].removeprefix("/api"))
-    ).text.strip() == "Now readable."
+    assert (await http.get(replaced["markdown_artifact_url"].removeprefix("/api"))).text.endswith(
+        "\nNow readable."
+    )
 
 
 @pytest.mark.parametrize(
     ("settings", "conversion", "cause"),
     [
-        ({"convert_timeout_seconds": 0.1}, "failed", "longer than 0.1 seconds"),
-        *(({"convert_memory_bytes": size << 20}, "failed", "memory") for size in (20, 60)),
+        ({"convert_timeout_seconds": 0.01}, "failed", "longer than 0.01 seconds"),
+        *(({"convert_memory_bytes": size << 20}, "failed", "memory") for size in (10, 20)),
         ({"auto_convert_documents": False}, None, ""),
     ],
 )
 async def test_conversion_has_a_deadline_a_memory_cap_and_a_switch(server, chat, settings, conversion, cause):
     server.configure(uploads=settings)
-    (file,) = (await chat.upload(("a.pdf", documents.pdf("Text.")), wait=True)).json()["files"]
+    (file,) = (await chat.upload(("a.pdf", documents.pdf("Text.", pages=1000)), wait=True)).json()["files"]
     assert (file["conversion"], cause in (file["conversion_error"] or "")) == (conversion, True), file
 
 
@@ -132,11 +132,11 @@ async def test_a_long_conversion_holds_up_nobody_and_resumes_after_a_crash(own_s
     server = own_server().start()
     client = await server.client()
     chat, other = await Chat.open(client), await Chat.open(client)
-    await chat.upload(("long.pdf", documents.pdf("A page of text.", pages=300)))
+    await chat.upload(("long.pdf", documents.pdf_of(*[documents.scan("A page of text.")] * 3)))
     assert streamed_text(await other.stream(model.script("Meanwhile."))) == "Meanwhile."
     assert (await listed(chat))[0]["conversion"] == "pending"
     server.restart(signal.SIGKILL)
-    assert (await chat.call(model, "read_file", path="../uploads/long.pdf")).count("A page of text.") == 300
+    assert (await chat.call(model, "read_file", path="../uploads/long.pdf")).count("A page of text.") == 3
 
 
 @pytest.mark.parametrize(

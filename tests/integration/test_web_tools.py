@@ -11,11 +11,15 @@ from support import documents
 from sika.agent.tools.web import WebFetch, WebSearch
 from sika.config.middleware import UploadSettings
 from sika.config.settings import WebFetchSettings, WebSearchSettings
+from sika.documents.converter import Converter
 from sika.net import PrivateAddressError, is_allowed_address
-from sika.workspace.conversion import Converter
 
 STORY = "The harbour reopened on Monday after three weeks of repairs to the sea wall. " * 5
-PAGE = f"<html><script>tracker()</script><nav>Menu</nav><article><h1>News</h1><p>{STORY}</p></article></html>"
+ABOUT = (
+    '<meta name="author" content="Ama Mensah"><meta property="article:published_time" content="2026-03-04">'
+)
+ARTICLE = f"<article><h1>News</h1><p>{STORY}</p></article>"
+PAGE = f"<html><head>{ABOUT}</head><script>tracker()</script><nav>Menu</nav>{ARTICLE}</html>"
 
 
 class Site:
@@ -26,17 +30,20 @@ class Site:
 
     async def handle(self, request):
         self.requests.append((request.transport.get_extra_info("sockname")[0], request.path))
-        result = {"title": "Found", "url": "https://example.com/a", "content": "Excerpt"}
         match request.path:
             case "/redirect":
                 raise web.HTTPFound(request.query["to"])
             case "/search":
-                query = request.query.get("q") or (await request.json())["query"]
-                return web.json_response(
-                    {"results": [result | {"title": f"{query} {request.headers.get('Authorization')}"}] * 9}
-                )
+                return await self.search(request)
             case "/paper":
                 return web.Response(body=documents.pdf("A paper."), content_type="application/pdf")
+            case "/terms.docx":
+                return web.Response(
+                    body=documents.word("The terms."), content_type="application/octet-stream"
+                )
+            case "/export":
+                named = {"Content-Disposition": 'attachment; filename="../../sales.csv"'}
+                return web.Response(body=b"a,b", content_type="application/vnd.ms-excel", headers=named)
             case "/encoded":
                 body = request.query["text"].encode(request.query["real"])
                 return web.Response(body=body, content_type="text/plain", charset=request.query["named"])
@@ -47,6 +54,17 @@ class Site:
             case "/":
                 return web.Response(text=PAGE, content_type="text/html")
         raise web.HTTPNotFound
+
+    async def search(self, request):
+        is_tavily = request.method == "POST"
+        asked = await request.json() if is_tavily else request.query
+        title = f"{asked['query' if is_tavily else 'q']} {request.headers.get('Authorization')}"
+        result = {"title": title, "url": "https://example.com/a", "content": "Excerpt"}
+        if period := asked.get("time_range"):
+            if period not in ("day", "week", "month", "year"):
+                raise web.HTTPBadRequest
+            result["published_date" if is_tavily else "publishedDate"] = f"this {period}"
+        return web.json_response({"results": [result] * 9})
 
 
 @pytest.fixture
@@ -87,13 +105,24 @@ async def test_a_page_becomes_readable_text(server, chat, model, site):
     server.configure(tools=[{"name": "web_fetch", "allowed_networks": ["127.0.0.1"], "max_bytes": 1_000_000}])
     text = await chat.call(model, "web_fetch", url=f"{site.url}/redirect?to=/")
     assert (STORY.strip() in text, "tracker" in text, "Menu" in text) == (True, False, False)
+    assert "Author: Ama Mensah\nDate: 2026-03-04\n" in text
     for path, result in {
         "/paper": "A paper.",
+        "/terms.docx": "The terms.",
+        "/export": "a,b",
         "/missing": "HTTP 404",
         "/huge": "larger than 1000000",
     }.items():
         assert result in await chat.call(model, "web_fetch", url=site.url + path)
     assert "http://" in await chat.call(model, "web_fetch", url=f"file://{server.config_file}")
+
+
+async def test_a_download_is_saved_and_replaces_nothing(server, chat, model, site):
+    server.configure(tools=[{"name": "web_fetch", "allowed_networks": ["127.0.0.1"]}, {"name": "read_file"}])
+    for path, name in (("/export", "sales.csv"), ("/export", "sales (2).csv"), ("/paper", "paper.pdf")):
+        said = await chat.call(model, "web_fetch", url=site.url + path, save=True)
+        assert said.endswith(f" as /mnt/user-data/workspace/downloads/{name}.")
+    assert "A paper." in await chat.call(model, "read_file", path="downloads/paper.pdf")
 
 
 @pytest.mark.parametrize(
@@ -154,6 +183,7 @@ async def test_search_through_a_service(server, chat, model, site, provider, tit
     assert await chat.call(model, "web_search", query="tides") == "\n\n".join(
         [f"{title}\nhttps://example.com/a\nExcerpt"] * 2
     )
+    assert "\nPublished: this week\n" in await chat.call(model, "web_search", query="tides", past="week")
     server.configure(tools=[{"name": "web_search", "base_url": f"{site.url}/wrong", **provider}])
     assert "failed (HTTP 404)" in await chat.call(model, "web_search", query="tides")
 
@@ -162,7 +192,7 @@ async def test_search_uses_ddgs_by_default(monkeypatch):
     # Its engines are all on the internet, so they are the one part that is replaced.
     found = [{"title": "Found", "href": "https://example.com/a", "body": "Excerpt"}]
     monkeypatch.setattr(
-        type(DDGS()), "_search_sync", lambda self, kind, query, max_results: found * max_results
+        type(DDGS()), "_search_sync", lambda self, kind, query, max_results, timelimit: found * max_results
     )
     assert (
         await WebSearch(WebSearchSettings()).web_search("tides", 1) == "Found\nhttps://example.com/a\nExcerpt"

@@ -7,10 +7,11 @@ from weakref import WeakValueDictionary
 
 from sika.config.live import LiveConfig
 from sika.config.locations import Locations
+from sika.documents.converter import Converter
 from sika.extensions.service import Extensions
 from sika.models.merged_stream import HttpPool
 from sika.storage.database import Database
-from sika.workspace.conversion import Converter
+from sika.workspace.documents import Documents
 from sika.workspace.uploads import Uploads
 from sika.workspace.workspaces import Workspaces
 
@@ -22,6 +23,7 @@ class AgentDependencies:
     workspaces: Workspaces
     converter: Converter
     uploads: Uploads
+    documents: Documents
     extensions: Extensions
     database: Database | None  # None with no server
     _edits: WeakValueDictionary[str, asyncio.Lock] = field(default_factory=WeakValueDictionary)
@@ -31,7 +33,10 @@ class AgentDependencies:
         converter, extensions = Converter(), Extensions(config)
         workspaces = Workspaces(config.locations, lambda: extensions.skills.tree)
         uploads = Uploads(config, converter)
-        return cls(config.locations, http_pool, workspaces, converter, uploads, extensions, database)
+        documents = Documents(config, converter, uploads)
+        return cls(
+            config.locations, http_pool, workspaces, converter, uploads, documents, extensions, database
+        )
 
     def editing(self, thread_id: str) -> asyncio.Lock:
         """Gives the lock on a thread's files. A step's tools run together, and must not undo each other."""

@@ -181,7 +181,7 @@ def _features(
     if chosen.todo_list.enabled:
         yield TodoList()
     if has_files and chosen.view_image.enabled:
-        yield ViewImage(models, deps.workspaces)
+        yield ViewImage(models, deps.workspaces, deps.documents)
     if chosen.clarification.enabled:
         yield Clarification()
 

@@ -186,7 +186,7 @@ async def _check_sandbox(config: LiveConfig, deps: AgentDependencies) -> list[Fi
         if shell.problem:
             remedy = f"{_INSTALL_BUBBLEWRAP} Or set middleware.sandbox.enabled to false."
             return [Finding("FAIL", "sandbox", f"{shell.problem}, so the agent cannot run code", remedy)]
-        files = ThreadFiles("doctor", Path(scratch.name), deps.extensions.skills.tree)
+        files = ThreadFiles("doctor", "doctor", Path(scratch.name), deps.extensions.skills.tree)
         finished = await shell.run(files, "python -c 'import sqlite3'")
     except SikaError as error:
         return [Finding("FAIL", "sandbox", str(error))]

@@ -80,7 +80,8 @@ class FileInfo:
 class ThreadFiles:
     """One thread's folders and the skills, addressed by virtual path."""
 
-    def __init__(self, thread_id: str, user_data: Path, skills: SkillTree) -> None:
+    def __init__(self, owner_id: str, thread_id: str, user_data: Path, skills: SkillTree) -> None:
+        self.owner_id = owner_id
         self.thread_id = thread_id
         self.user_data = user_data
         self.skills = skills

@@ -12,7 +12,7 @@ from sika.errors import InvalidInputError
 from sika.workspace.files import ThreadFiles
 from sika.workspace.paths import VirtualPath
 
-_MAX_FILE_BYTES = 50 * MIB
+MAX_FILE_BYTES = 50 * MIB
 _MAX_PIXELS = 64_000_000
 _MAX_SENT_BYTES = 3 * MIB
 _MAX_SENT_SIDE = 2000
@@ -25,12 +25,11 @@ class Image:
     data: bytes
 
 
-def load_image(files: ThreadFiles, path: VirtualPath) -> Image:
-    """Read an image, and turn it into a JPEG within the limits if it is too large or in a rare format."""
+def load_image(data: bytes, path: VirtualPath) -> Image:
+    """Check an image, and turn it into a JPEG within the limits if it is too large or in a rare format."""
     from PIL import Image as Pillow
     from PIL import ImageOps
 
-    data = files.read(path, _MAX_FILE_BYTES)
     try:
         with Pillow.open(io.BytesIO(data), formats=_READABLE) as image:
             if image.width * image.height > _MAX_PIXELS:

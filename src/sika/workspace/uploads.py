@@ -8,16 +8,17 @@ import asyncio
 import itertools
 import posixpath
 import shutil
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from contextlib import suppress
 from contextvars import Context
 from dataclasses import dataclass
+from pathlib import Path
 from typing import BinaryIO, Literal
 
 from sika.config.live import LiveConfig
+from sika.documents.converter import DOCUMENT_EXTENSIONS, ConversionError, Converter
 from sika.errors import InvalidInputError, NotFoundError
 from sika.workspace import paths
-from sika.workspace.conversion import DOCUMENT_EXTENSIONS, ConversionError, Converter
 from sika.workspace.files import DRAFT_PREFIX, FileInfo, ThreadFiles
 from sika.workspace.paths import VirtualPath
 
@@ -60,9 +61,7 @@ def stored_names(given: Sequence[str]) -> list[str]:
         reserved = name in ("", ".", "..", CONVERTED.parts[-1]) or name.startswith(DRAFT_PREFIX)
         if reserved or any(character < " " for character in name):
             raise InvalidInputError("files", f"{original!r} cannot be used as a file name")
-        stem, extension = posixpath.splitext(name)
-        numbered = (f"{stem} ({number}){extension}" for number in itertools.count(2))
-        name = next(free for free in itertools.chain([name], numbered) if free not in names)
+        name = free_name(name, names)
         # With its number, since a stored name has to pass again when the file is deleted.
         if len(name.encode()) > _MAX_NAME_BYTES:
             problem = f"a file name may have at most {_MAX_NAME_BYTES} bytes: {name!r}"
@@ -71,13 +70,20 @@ def stored_names(given: Sequence[str]) -> list[str]:
     return names
 
 
+def free_name(name: str, taken: Container[str]) -> str:
+    """Return `name`, or if it is taken, the first free one of `a (2).txt`, `a (3).txt` and so on."""
+    stem, extension = posixpath.splitext(name)
+    numbered = (f"{stem} ({number}){extension}" for number in itertools.count(2))
+    return next(free for free in itertools.chain([name], numbered) if free not in taken)
+
+
 class Uploads:
     """Stores, lists and deletes uploads, and converts documents in the background."""
 
     def __init__(self, config: LiveConfig, converter: Converter) -> None:
         self._config = config
         self._converter = converter
-        self._converting: dict[tuple[str, str], asyncio.Task[None]] = {}
+        self._converting: dict[tuple[Path, str], asyncio.Task[None]] = {}
 
     async def save(self, files: ThreadFiles, name: str, content: BinaryIO) -> None:
         def store() -> None:
@@ -135,14 +141,14 @@ class Uploads:
         return uploads
 
     def _conversion_task(self, files: ThreadFiles, upload: Upload) -> asyncio.Task[None]:
-        key = (files.thread_id, upload.name)
+        key = (files.user_data, upload.name)
         if key not in self._converting:
             self._converting[key] = asyncio.create_task(self._convert(files, upload), context=Context())
             self._converting[key].add_done_callback(lambda _: self._converting.pop(key))
         return self._converting[key]
 
     async def _stop_converting(self, files: ThreadFiles, name: str) -> None:
-        if task := self._converting.get((files.thread_id, name)):
+        if task := self._converting.get((files.user_data, name)):
             task.cancel()
             await asyncio.wait([task])
 
@@ -158,7 +164,7 @@ class Uploads:
         Another node that replaces it cannot stop this conversion.
         """
         limits = self._config.settings.middleware.uploads
-        async with self._converter.slots:
+        async with self._converter.slot(files.owner_id):
             version = await asyncio.to_thread(_version_of, files, upload.name)
             try:
                 data = await asyncio.to_thread(files.read, upload.path, limits.max_file_size)
@@ -195,6 +201,12 @@ def _extension(name: str) -> str:
 def markdown_of(name: str) -> VirtualPath:
     """Return the path of an upload's Markdown copy, whether or not it exists."""
     return CONVERTED / f"{name}.md"
+
+
+def original_of(path: VirtualPath) -> VirtualPath:
+    """Return the upload that `path` is the Markdown copy of, or else `path`."""
+    is_copy = path.parent == CONVERTED and path.parts[-1].endswith(".md")
+    return _UPLOADS / path.parts[-1].removesuffix(".md") if is_copy else path
 
 
 def _failure_note_of(name: str) -> VirtualPath:

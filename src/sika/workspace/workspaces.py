@@ -23,7 +23,9 @@ class Workspaces:
         self._skills = skills
 
     def of(self, owner_id: str, thread_id: str) -> ThreadFiles:
-        return ThreadFiles(thread_id, self._folder(owner_id, thread_id) / "user-data", self._skills())
+        return ThreadFiles(
+            owner_id, thread_id, self._folder(owner_id, thread_id) / "user-data", self._skills()
+        )
 
     def copy(self, source: tuple[str, str], target: tuple[str, str]) -> None:
         """Copy one thread's files to another, links as links. Each is an owner and a thread. Blocks."""

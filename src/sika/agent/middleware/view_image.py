@@ -12,11 +12,15 @@ from sika.agent.context import run_context, thread_files
 from sika.agent.middleware.base import Offering
 from sika.agent.tools.definitions import as_tool
 from sika.config.section import MIB
+from sika.documents.converter import ConversionError
+from sika.errors import InvalidInputError
 from sika.models.catalog import ModelCatalog
 from sika.models.model import Model
 from sika.storage.records import Json
 from sika.workspace import images, paths
+from sika.workspace.documents import Documents, extension_of
 from sika.workspace.files import ThreadFiles
+from sika.workspace.paths import VirtualPath
 from sika.workspace.workspaces import Workspaces
 
 # What every provider takes in one request. Base64 adds a third to the bytes.
@@ -25,20 +29,33 @@ _MAX_BYTES = 12 * MIB
 
 
 class ViewImage(Offering):
-    def __init__(self, models: ModelCatalog, workspaces: Workspaces) -> None:
+    def __init__(self, models: ModelCatalog, workspaces: Workspaces, documents: Documents) -> None:
         self._models = models
         self._workspaces = workspaces
+        self._documents = documents
         super().__init__(as_tool(self.view_image))
 
-    async def view_image(self, image_path: str, runtime: ToolRuntime[Any, Any]) -> Command[Any]:
-        """Look at an image file."""
+    async def view_image(
+        self, image_path: str, runtime: ToolRuntime[Any, Any], page: int = 1
+    ) -> Command[Any]:
+        """Look at an image file, or a page of a PDF."""
         files, path = thread_files(self._workspaces), paths.parse(image_path)
-        image = await asyncio.to_thread(images.load_image, files, path)
+        if extension_of(path) == ".pdf":
+            data, opened = await self._draw(files, path, max(page, 1)), f"page {max(page, 1)} of {path}"
+        else:
+            data, opened = await asyncio.to_thread(files.read, path, images.MAX_FILE_BYTES), str(path)
+        image = await asyncio.to_thread(images.load_image, data, path)
         copy = await asyncio.to_thread(images.save_copy, files, image)
         reference = {"mime_type": image.mime_type, "size": len(image.data)}
         artifact = {"image_path": str(path), "image": reference | {"sha256": copy}}
-        shown = ToolMessage(f"Opened {path}.", tool_call_id=runtime.tool_call_id, artifact=artifact)
+        shown = ToolMessage(f"Opened {opened}.", tool_call_id=runtime.tool_call_id, artifact=artifact)
         return Command(update={"viewed_images": {str(path): reference}, "messages": [shown]})
+
+    async def _draw(self, files: ThreadFiles, path: VirtualPath, page: int) -> bytes:
+        try:
+            return await self._documents.page_image(files, path, page)
+        except ConversionError as error:
+            raise InvalidInputError(str(path), f"page {page} could not be drawn: {error}") from None
 
     def is_offered(self) -> bool:
         return self._models.settings_of(run_context().options.choose(self._models)).supports_vision

@@ -1,36 +1,28 @@
-"""The tools that read, write, search and hand over a thread's files."""
+"""The tools that read, write and hand over a thread's files."""
 
 import asyncio
 import re
-import time
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager, nullcontext, suppress
-from itertools import islice
 from typing import Any
 
-# Unlike `re`, this one takes a time limit and lets other threads run, and the patterns come from a model.
-import regex
 from langchain.tools import ToolRuntime
 from langchain_core.messages import ToolMessage
 from langgraph.types import Command
-from wcmatch import glob as wildcards
 
 from sika.agent.context import thread_files
 from sika.agent.dependencies import AgentDependencies
 from sika.agent.tools.definitions import Unlisted
 from sika.config.section import MIB
+from sika.documents import pages
+from sika.documents.converter import ConversionError
 from sika.errors import InvalidInputError, NotFoundError, SikaError
 from sika.workspace import paths, text
-from sika.workspace.files import FileInfo, ThreadFiles
+from sika.workspace.documents import is_document, is_image
+from sika.workspace.files import ThreadFiles
 from sika.workspace.paths import VirtualPath
-from sika.workspace.uploads import CONVERTED, markdown_of
-from sika.workspace.workspaces import Workspaces
+from sika.workspace.uploads import original_of
 
 MAX_FILE_BYTES = 64 * MIB
 _NEVER_TEXT = (".xlsx", ".docx", ".pptx", ".png", ".jpg", ".jpeg", ".gif", ".webp", ".zip")
-_MAX_RESULTS = 1000
-_MAX_LINE_CHARS = 300
-_SECONDS = 10
 
 
 class FileTools:
@@ -38,19 +30,26 @@ class FileTools:
         self._deps = deps
         self._max_chars = max_chars
 
-    async def read_file(self, path: str, start_line: int | None = None, end_line: int | None = None) -> str:
+    async def read_file(
+        self, path: str, start_line: int | None = None, end_line: int | None = None, page: int | None = None
+    ) -> str:
         """Read a file, such as one that the user uploaded: text, PDF or Office."""
         if path.lower().startswith(("http://", "https://")):
             raise InvalidInputError("path", "this is a web address, not a file; read it with web_fetch")
-        files, source = thread_files(self._deps.workspaces), paths.parse(path)
-        if source.is_inside(paths.UPLOADS):
-            for upload in await self._deps.uploads.of(files, converted=True):
-                if upload.path == source and upload.problem:
-                    raise InvalidInputError(
-                        path, f"it could not be converted to text: {upload.problem}; try bash"
-                    )
-                source = upload.markdown if upload.path == source and upload.markdown else source
-        return await asyncio.to_thread(self._read, files, source, start_line or 1, end_line)
+        files, source = thread_files(self._deps.workspaces), original_of(paths.parse(path))
+        await asyncio.to_thread(_require_file, files, source)
+        if not (is_document(source) or is_image(source)):
+            content, _ = await asyncio.to_thread(lambda: text_of(files.read(source, MAX_FILE_BYTES), source))
+        else:
+            try:
+                content = await self._deps.documents.markdown(files, source, page or None)
+            except ConversionError as error:
+                raise InvalidInputError(
+                    path, f"it could not be converted to text: {error}; try bash"
+                ) from None
+        if not content:
+            return "(The file is empty.)"
+        return await asyncio.to_thread(self._excerpt, content, start_line or 1, end_line, page)
 
     async def write_file(self, path: str, content: str, append: bool = False) -> str:
         """Write a text file."""
@@ -87,16 +86,27 @@ class FileTools:
         done = ToolMessage(f"The user now has {len(presented)} file(s).", tool_call_id=runtime.tool_call_id)
         return Command(update={"artifacts": [str(path) for path in presented], "messages": [done]})
 
-    def _read(self, files: ThreadFiles, path: VirtualPath, first: int, last: int | None) -> str:
-        _require_file(files, path)
-        content, _ = text_of(files.read(path, MAX_FILE_BYTES), path)
-        if not content:
-            return "(The file is empty.)"
+    def _excerpt(self, content: str, first: int, last: int | None, page: int | None) -> str:
+        """Give the wanted lines, and say which page they are on. Lines count from the top of the file."""
         lines = text.lines(content)
-        total = len(lines)
-        last = total if last is None or last < 0 else last
-        if not 1 <= first <= min(last, total):
-            raise InvalidInputError("start_line", f"the file has lines 1 to {total}")
+        last = len(lines) if last is None or last < 0 else last
+        ranges = pages.line_ranges(lines)
+        # Some models fill in every argument, so a file without pages counts as one page.
+        if page and (ranges or page != 1):
+            if page not in ranges:
+                known = f"pages 1 to {max(ranges)}" if ranges else "no page numbers; use start_line"
+                raise InvalidInputError("page", f"the file has {known}")
+            indexes = ranges[page]
+            first = first if first - 1 in indexes else indexes.start + 1
+            last = last if first <= last <= indexes.stop else indexes.stop
+        if not 1 <= first <= min(last, len(lines)):
+            raise InvalidInputError("start_line", f"the file has lines 1 to {len(lines)}")
+        begun = [
+            f"[Line {first} is on page {n}.]\n" for n, indexes in ranges.items() if first - 1 in indexes[1:]
+        ]
+        return "".join(begun) + self._within_limit(lines, first, last)
+
+    def _within_limit(self, lines: list[str], first: int, last: int) -> str:
         wanted = "\n".join(lines[first - 1 : last])
         if len(wanted) <= self._max_chars:
             return wanted
@@ -105,7 +115,7 @@ class FileTools:
             return f"{wanted[: self._max_chars]}\n[Line {first} is too long to show whole. Use bash or grep.]"
         end = first + whole_lines.count("\n")
         advice = f"Go on with start_line={end + 1}, or search it with grep."
-        return f"{whole_lines}\n[Lines {first} to {end} of {total}. {advice}]"
+        return f"{whole_lines}\n[Lines {first} to {end} of {len(lines)}. {advice}]"
 
 
 def _require_file(files: ThreadFiles, path: VirtualPath) -> None:
@@ -184,131 +194,3 @@ def _save(files: ThreadFiles, path: VirtualPath, original: bytes, content: str, 
         raise InvalidInputError(
             str(path), f"this edit cannot be saved in {encoding}; rewrite the file"
         ) from None
-
-
-class SearchTools:
-    """The tools that look through folders. They block, so LangChain runs them in an OS thread."""
-
-    def __init__(self, workspaces: Workspaces) -> None:
-        self._workspaces = workspaces
-
-    def ls(self, path: str = "") -> str:
-        """List a folder, or all files."""
-        return _listing(
-            map(_describe, self._files().walk(paths.parse(path or paths.USER_DATA), depth=2)),
-            200,
-            "The folder is empty.",
-        )
-
-    def glob(
-        self,
-        pattern: str,
-        path: str = "",
-        include_dirs: Unlisted[bool] = False,
-        max_results: Unlisted[int] = 200,
-    ) -> str:
-        """Find files by a pattern such as *.csv."""
-        folder = paths.parse(path or paths.USER_DATA)
-        with _deadline() as left:
-            wanted = _name_filter(pattern, folder, left)
-            found = (e for e in self._files().walk(folder) if (include_dirs or not e.is_folder) and wanted(e))
-            return _listing((str(entry.path) for entry in found), max_results, "Nothing matches.")
-
-    def grep(
-        self,
-        pattern: str,
-        path: str = "",
-        glob: Unlisted[str | None] = None,
-        literal: Unlisted[bool] = False,
-        case_sensitive: Unlisted[bool] = False,
-        max_results: Unlisted[int] = 100,
-    ) -> str:
-        """Find lines by a regular expression, ignoring case."""
-        files, start = self._files(), paths.parse(path or paths.USER_DATA)
-        try:
-            expression = regex.compile(
-                regex.escape(pattern) if literal else pattern, 0 if case_sensitive else regex.I
-            )
-        except regex.error as error:
-            raise InvalidInputError(
-                "pattern", f"not a regular expression ({error}); set `literal` for plain text"
-            ) from None
-
-        def matches(file: VirtualPath, left: Callable[[], float]) -> Iterator[str]:
-            # A file that was asked for by name must not pass for one with no matches.
-            with nullcontext() if file == start else suppress(InvalidInputError, NotFoundError):
-                content, _ = text_of(files.read(file, MAX_FILE_BYTES), file)
-                for number, line in enumerate(text.lines(content), start=1):
-                    if found := expression.search(line, timeout=left(), concurrent=True):
-                        begin = max(0, found.start() - _MAX_LINE_CHARS // 2)
-                        yield f"{file}:{number}: {line[begin : begin + _MAX_LINE_CHARS]}"
-
-        with _deadline() as left:
-            if start.parts and any(e.path == start and e.is_file for e in files.entries(start.parent)):
-                targets: Iterable[VirtualPath] = [start]
-            else:
-                wanted = _name_filter(glob or "*", start, left)
-                targets = (entry.path for entry in files.walk(start) if entry.is_file and wanted(entry))
-            targets = _with_documents_as_markdown(files, targets)
-            return _listing(
-                (line for file in targets for line in matches(file, left)), max_results, "Nothing matches."
-            )
-
-    def _files(self) -> ThreadFiles:
-        files = thread_files(self._workspaces)
-        files.create()
-        return files
-
-
-def _with_documents_as_markdown(files: ThreadFiles, targets: Iterable[VirtualPath]) -> Iterable[VirtualPath]:
-    """Each file once, with an uploaded document's Markdown copy in its place."""
-    copies: set[VirtualPath] = set()
-    with suppress(NotFoundError):
-        copies = {entry.path for entry in files.entries(CONVERTED)}
-    return dict.fromkeys(
-        copy if file.parent == CONVERTED.parent and (copy := markdown_of(file.parts[-1])) in copies else file
-        for file in targets
-    )
-
-
-@contextmanager
-def _deadline() -> Iterator[Callable[[], float]]:
-    """Gives a function that says how many seconds are left, and raises once there are none."""
-    end = time.monotonic() + _SECONDS
-
-    def left() -> float:
-        if (seconds := end - time.monotonic()) <= 0:
-            raise TimeoutError
-        return seconds
-
-    try:
-        yield left
-    except TimeoutError:
-        raise InvalidInputError(
-            "pattern", f"the search took more than {_SECONDS} seconds; narrow it"
-        ) from None
-
-
-def _name_filter(pattern: str, folder: VirtualPath, left: Callable[[], float]) -> Callable[[FileInfo], bool]:
-    """A pattern with no slash matches a name at any depth."""
-    flags = wildcards.GLOBSTAR | wildcards.BRACE | wildcards.DOTGLOB | wildcards.MATCHBASE
-    sources, _ = wildcards.translate(pattern.removeprefix(f"{folder}/").removeprefix("./"), flags=flags)
-    expression = regex.compile("|".join(sources) or "(?!)")
-    return lambda entry: bool(
-        expression.match("/".join(entry.path.parts[len(folder.parts) :]), timeout=left(), concurrent=True)
-    )
-
-
-def _describe(entry: FileInfo) -> str:
-    if entry.is_file:
-        return f"{entry.path} ({entry.status.st_size} bytes)"
-    return f"{entry.path}/" if entry.is_folder else f"{entry.path} (a link or special file)"
-
-
-def _listing(lines: Iterable[str], limit: int, if_none: str) -> str:
-    limit = min(max(1, limit), _MAX_RESULTS)
-    found = list(islice(lines, limit + 1))
-    return (
-        "\n".join([*found[:limit], *([f"[Only the first {limit} are shown.]"] if found[limit:] else [])])
-        or if_none
-    )

@@ -8,7 +8,8 @@ from langchain_core.tools import BaseTool
 from sika.agent.dependencies import AgentDependencies
 from sika.agent.tools.bash import Bash
 from sika.agent.tools.definitions import as_tool, function_as_tool
-from sika.agent.tools.files import FileTools, SearchTools
+from sika.agent.tools.files import FileTools
+from sika.agent.tools.search import SearchTools
 from sika.agent.tools.web import WebFetch, WebSearch
 from sika.config.imports import as_setting_error, import_object
 from sika.config.settings import Settings, ToolSettings, WebFetchSettings, WebSearchSettings
@@ -71,16 +72,16 @@ def _built_in(
     if entry.name == "web_search":
         return WebSearch(WebSearchSettings(**entry.arguments)).web_search
     if entry.name == "web_fetch":
-        return WebFetch(
-            WebFetchSettings(**entry.arguments), deps.converter, settings.middleware.uploads
-        ).web_fetch
+        workspaces = deps.workspaces if settings.middleware.thread_data.enabled else None
+        own = WebFetchSettings(**entry.arguments)
+        return WebFetch(own, deps.converter, settings.middleware.uploads, workspaces=workspaces).web_fetch
     if entry.arguments:
         raise SettingError(("tools", entry.name, *entry.arguments), "this tool takes no settings here")
     if entry.name == "task" or not settings.middleware.thread_data.enabled:
         return None
     if entry.name == "bash":
         return Bash(shell, deps.workspaces).bash if shell and not shell.problem else None
-    search = SearchTools(deps.workspaces)
+    search = SearchTools(deps)
     files = FileTools(deps, settings.middleware.sandbox.read_file_output_max_chars)
     method: Callable[..., Any] = getattr(search if hasattr(search, entry.name) else files, entry.name)
     return method

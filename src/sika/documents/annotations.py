@@ -1,0 +1,109 @@
+"""Writes into a document's body what a person sees around it, and what anydoc would pass over.
+
+That is comments, page headers and footers, and slide numbers. As ordinary text, they reach the Markdown at
+the place where they belong.
+"""
+
+from copy import deepcopy
+
+from lxml import etree
+from lxml.builder import ElementMaker
+
+from sika.documents import markdown, pages
+from sika.documents.package import Element, Package, attribute, paragraphs_text
+
+_HIDDEN = "hidden slide"
+
+
+def annotate_docx(package: Package) -> None:
+    part = package.main_part()
+    document = package.tree(part)
+    w = ElementMaker(namespace=etree.QName(document).namespace)
+    comments = {
+        attribute(comment, "id"): markdown.comment(attribute(comment, "author"), paragraphs_text(comment))
+        for tree in package.related(part, "comments")
+        for comment in tree.iterfind("{*}comment")
+    }
+    for reference in list(document.iter("{*}commentReference")):
+        if text := comments.pop(attribute(reference, "id"), None):
+            reference.addnext(w.t(f" {text}", {"{http://www.w3.org/XML/1998/namespace}space": "preserve"}))
+    margins = (
+        f"[Page {kind}: {text}]"
+        for kind in ("header", "footer")
+        for tree in package.related(part, kind)
+        if (text := paragraphs_text(tree))
+    )
+    for body in document.iterfind("{*}body"):
+        body.extend(w.p(w.r(w.t(text))) for text in [*comments.values(), *dict.fromkeys(margins)])
+    for styles in package.related(part, "styles"):
+        _number_by_style(document, styles)
+
+
+def _number_by_style(document: Element, styles: Element) -> None:
+    """Copy a style's list level to its paragraphs. anydoc can miss it, and count section 1.1 as section 2."""
+    numbering = {
+        attribute(style, "styleId"): found
+        for style in styles.iterfind("{*}style")
+        if (found := style.find("{*}pPr/{*}numPr")) is not None and len(found) > 1
+    }
+    for properties in list(document.iter("{*}pPr")):
+        inherited = numbering.get(attribute(properties.find("{*}pStyle"), "val"))
+        if inherited is not None and properties.find("{*}numPr") is None:
+            properties.append(deepcopy(inherited))
+
+
+def annotate_pptx(package: Package) -> None:
+    part = package.main_part()
+    slides = {link.id: link.part for link in package.relationships(part)}
+    authors = {
+        author.get("id"): author.get("name")
+        for tree in package.related(part, "commentAuthors", "authors")
+        for author in tree
+    }
+    for number, entry in enumerate(package.tree(part).iterfind("{*}sldIdLst/{*}sldId"), start=1):
+        if not (name := slides.get(attribute(entry, "id") or "")):
+            continue
+        slide = package.tree(name)
+        for shapes in slide.iterfind("{*}cSld/{*}spTree"):
+            remark = _HIDDEN if slide.get("show") in ("0", "false") else None
+            shapes.insert(0, _text_shape(slide, pages.mark(number, remark)))
+            for tree in package.related(name, "comments"):
+                for comment in tree.iter("{*}cm", "{*}reply"):
+                    bodies = map(paragraphs_text, comment.iterfind("{*}txBody"))
+                    text = comment.findtext("{*}text") or " ".join(bodies)
+                    shapes.append(
+                        _text_shape(slide, markdown.comment(authors.get(comment.get("authorId")), text))
+                    )
+
+
+def _text_shape(slide: Element, text: str) -> Element:
+    namespace = etree.QName(slide).namespace or ""
+    p = ElementMaker(namespace=namespace)
+    a = ElementMaker(namespace=namespace.replace("presentationml", "drawingml"))
+    shape: Element = p.sp(p.txBody(a.p(a.r(a.t(text)))))
+    return shape
+
+
+def annotate_opendocument(package: Package) -> None:
+    content = package.tree("content.xml")
+    text = ElementMaker(namespace="urn:oasis:names:tc:opendocument:xmlns:text:1.0")
+    draw = ElementMaker(namespace="urn:oasis:names:tc:opendocument:xmlns:drawing:1.0")
+    for annotation in list(content.iter("{*}annotation")):
+        words = " ".join("".join(map(str, p.itertext())) for p in annotation.iter("{*}p"))
+        parent = annotation.getparent()
+        if not words or parent is None:  # MathML has an element of this name too.
+            continue
+        comment = markdown.comment(annotation.findtext("{*}creator"), words)
+        annotation.clear(keep_tail=True)
+        match etree.QName(parent).localname:
+            case "table-cell":
+                parent.append(text.p(comment))
+            case "page":
+                parent.append(draw.frame(draw("text-box", text.p(comment))))
+            case _:
+                annotation.addprevious(text.span(f" {comment} "))
+    for number, slide in enumerate(content.iterfind("{*}body/{*}presentation/{*}page"), start=1):
+        as_title = {
+            "{urn:oasis:names:tc:opendocument:xmlns:presentation:1.0}class": "title"
+        }  # so it comes first
+        slide.insert(0, draw.frame(draw("text-box", text.p(pages.mark(number))), as_title))

@@ -1,0 +1,84 @@
+"""Converts documents in a separate process, where a bad file can harm nothing."""
+
+import asyncio
+import os
+import signal
+import sys
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from weakref import WeakValueDictionary
+
+from sika.config.middleware import UploadSettings
+from sika.errors import SikaError
+
+DOCUMENT_EXTENSIONS = (
+    ".pdf", ".doc", ".docx", ".ppt", ".pptx", ".xls", ".xlsx", ".xlsm",
+    ".odt", ".ods", ".odp", ".rtf", ".epub",
+)  # fmt: skip
+IMAGE_EXTENSIONS = (".png", ".jpg", ".jpeg", ".webp", ".gif", ".bmp", ".tif", ".tiff")
+
+_MAX_CONCURRENT = 3
+_MAX_CONCURRENT_PER_USER = 2
+# Libraries start an OS thread for each core, and each one's stack and heap count towards the memory limit.
+_FEW_OS_THREADS = {"OPENBLAS_NUM_THREADS": "1", "OPENCV_FOR_THREADS_NUM": "1", "MALLOC_ARENA_MAX": "2"}
+
+
+class ConversionError(SikaError):
+    """A document could not be converted. The message is the reason, as a clause."""
+
+
+class Converter:
+    """Runs conversions, and shares the machine among the users who ask for them."""
+
+    def __init__(self) -> None:
+        self._slots = asyncio.Semaphore(_MAX_CONCURRENT)
+        self._user_slots: WeakValueDictionary[str, asyncio.Semaphore] = WeakValueDictionary()
+
+    @asynccontextmanager
+    async def slot(self, user_id: str) -> AsyncIterator[None]:
+        """Wait for this user's turn. Read the document inside the block, so that a queue takes no memory.
+
+        A user's documents first queue among themselves, so one user never holds or waits for every slot.
+        """
+        own = self._user_slots.setdefault(user_id, asyncio.Semaphore(_MAX_CONCURRENT_PER_USER))
+        async with own, self._slots:
+            yield
+
+    async def to_markdown(
+        self, data: bytes, extension: str, limits: UploadSettings, page: int | None = None
+    ) -> bytes:
+        """Convert a document, or an image by OCR. With `page`, a PDF gives only that page."""
+        action = "ocr" if extension in IMAGE_EXTENSIONS else "markdown"
+        markdown = await _run_child(action, data, extension, page, limits)
+        if not markdown.strip():
+            raise ConversionError("it holds no text")
+        return markdown
+
+    async def to_image(self, pdf: bytes, page: int, limits: UploadSettings) -> bytes:
+        """Draw one page of a PDF as a PNG."""
+        return await _run_child("draw", pdf, ".pdf", page, limits)
+
+
+async def _run_child(
+    action: str, data: bytes, extension: str, page: int | None, limits: UploadSettings
+) -> bytes:
+    child = await asyncio.create_subprocess_exec(
+        *(sys.executable, "-P", "-m", "sika.documents.process", action, extension, str(page or 0)),
+        *(str(limits.convert_timeout_seconds), str(limits.convert_memory_bytes)),
+        stdin=asyncio.subprocess.PIPE,
+        stdout=asyncio.subprocess.PIPE,
+        stderr=asyncio.subprocess.PIPE,
+        env=_FEW_OS_THREADS | {"PYTHONPATH": os.environ.get("PYTHONPATH", "")},
+    )
+    try:
+        result, stderr = await child.communicate(data)
+    finally:
+        if child.returncode is None:
+            child.kill()
+    if child.returncode == -signal.SIGALRM:
+        raise ConversionError(f"it took longer than {limits.convert_timeout_seconds:g} seconds")
+    if child.returncode == os.EX_DATAERR:
+        raise ConversionError(stderr.decode(errors="replace").strip().rpartition("\n")[2])
+    if child.returncode:
+        raise ConversionError("the converter ran out of memory or crashed")
+    return result

@@ -1,0 +1,66 @@
+"""Writes a worksheet's number with what its format says about it: a date, a percentage, a code, money.
+
+Nothing is rounded and thousands are not grouped, so a model can calculate with what it reads.
+"""
+
+import re
+from collections.abc import Callable
+from datetime import time
+from functools import cache, partial
+
+from xlrd.formatting import std_format_strings
+from xlrd.xldate import xldate_as_datetime
+
+# What is quoted or escaped is only a label: 0"%" shows 15 as 15%.
+_LABEL = re.compile(r'"[^"]*"|\\.')
+# Brackets hold a colour, a condition or a region, and `_` and `*` take the next character as padding.
+_DECORATION = re.compile(r"\[[^\]]*\]|[_*].|General", re.IGNORECASE)
+_CURRENCY = re.compile(r"\[\$([^\]-]+)|(?<!\[)([$€£¥￥₹₩₽₺₪₦₵])")
+# Chinese, Japanese and Korean Excel refer to their date formats by number alone.
+_EAST_ASIAN_DATES = (*range(27, 37), *range(50, 59))
+
+
+def builtin(number: int) -> str:
+    """Return the format that a number stands for, without a currency: that depends on the reader's region."""
+    return (
+        "yyyy-mm-dd"
+        if number in _EAST_ASIAN_DATES
+        else str(std_format_strings.get(number, "")).replace("$", "")
+    )
+
+
+@cache
+def formatter(number_format: str, counts_from_1904: bool) -> Callable[[float], str]:
+    codes = _LABEL.sub("", number_format).lower()
+    if re.search(r"\[(h+|m+|s+)\]", codes):
+        return _duration
+    if re.search("[dmyhs]", _DECORATION.sub("", codes)):
+        return cache(partial(_date, counts_from_1904=counts_from_1904))
+    if "%" in number_format:
+        scale = 100 if "%" in codes else 1
+        return lambda value: f"{value * scale:.13g}%"
+    if set(number_format) == {"0"}:
+        return lambda value: plain(value).zfill(len(number_format))
+    if currency := _CURRENCY.search(number_format):
+        symbol = currency[1] or currency[2]
+        return lambda value: f"{plain(value)} {symbol}"
+    return plain
+
+
+def plain(value: float) -> str:
+    return f"{value:.0f}" if 1e15 <= abs(value) < 1e21 else f"{value:.15g}"
+
+
+def _duration(days: float) -> str:
+    minutes, seconds = divmod(round(abs(days) * 86400), 60)
+    return f"{'-' if days < 0 else ''}{minutes // 60}:{minutes % 60:02}:{seconds:02}"
+
+
+def _date(value: float, counts_from_1904: bool) -> str:
+    try:
+        moment = xldate_as_datetime(value, counts_from_1904)
+    except (OverflowError, ValueError):
+        return plain(value)
+    if 0 <= value < 1:
+        return str(moment.time())
+    return str(moment.date() if moment.time() == time() else moment)

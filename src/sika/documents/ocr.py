@@ -1,0 +1,58 @@
+"""Reads the text in images with RapidOCR, whose package carries models for English and Chinese."""
+
+import io
+import time
+from functools import cache
+from importlib.util import find_spec
+from typing import TYPE_CHECKING, Any
+
+from sika.documents import pages
+from sika.documents.errors import UnreadableError
+
+if TYPE_CHECKING:
+    from PIL.Image import Image
+
+NOT_INSTALLED = "OCR needs Sika's `ocr` extra, which is not installed"
+REMARK = "read by OCR"
+
+
+def is_installed() -> bool:
+    return find_spec("rapidocr") is not None
+
+
+def read(image: "bytes | Image") -> str:
+    """Return an image's text, line by line."""
+    found = _engine()(image)
+    return str(found.to_markdown()) if found.txts else ""
+
+
+def image_to_markdown(data: bytes, until: float) -> str:
+    """Read an image file. A TIFF, as scanners save it, may have many pages, and is read `until` that time."""
+    from PIL import Image, ImageSequence
+
+    if not is_installed():
+        raise UnreadableError(NOT_INSTALLED)
+    image = Image.open(io.BytesIO(data), formats=("PNG", "JPEG", "WEBP", "GIF", "BMP", "TIFF"))
+    frames = ImageSequence.Iterator(image) if image.format == "TIFF" else [image]
+    blocks, has_text = [], False
+    for number, frame in enumerate(frames, start=1):
+        if time.monotonic() > until:
+            blocks += [pages.mark(number), pages.unread_note("The time for OCR ran out.")]
+        else:
+            blocks += [pages.mark(number, REMARK), text := read(_upright_on_white(frame))]
+            has_text = has_text or bool(text)
+    return "\n\n".join(blocks) if has_text else ""
+
+
+def _upright_on_white(image: "Image") -> "Image":
+    from PIL import Image, ImageOps
+
+    upright = ImageOps.exif_transpose(image).convert("RGBA")
+    return Image.alpha_composite(Image.new("RGBA", upright.size, "white"), upright).convert("RGB")
+
+
+@cache
+def _engine() -> Any:
+    from rapidocr import RapidOCR
+
+    return RapidOCR(params={"Global.log_level": "error", "EngineConfig.onnxruntime.intra_op_num_threads": 2})

@@ -1,0 +1,75 @@
+"""A grid of cells as a person sees it, and its Markdown."""
+
+from bisect import bisect_left
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from sika.documents import markdown
+
+
+class Merge(NamedTuple):
+    rows: range
+    columns: range
+
+
+@dataclass
+class Sheet:
+    """Only filled cells are held, so a stray one in a far corner costs nothing. Places count from 0."""
+
+    name: str = ""
+    is_hidden: bool = False
+    rows: dict[int, dict[int, str]] = field(default_factory=dict)
+    merges: list[Merge] = field(default_factory=list)
+    hidden_rows: set[int] = field(default_factory=set)
+    hidden_columns: set[int] = field(default_factory=set)
+    remarks: list[str] = field(default_factory=list)  # on what floats above the cells
+
+    def put(self, row: int, column: int, text: str) -> None:
+        """Add text to a cell, after any that it has."""
+        if text := text.strip():
+            cells = self.rows.setdefault(row, {})
+            cells[column] = f"{cells[column]} {text}" if column in cells else text
+
+
+def to_markdown(sheets: Iterable[Sheet]) -> str:
+    blocks = []
+    for sheet in sheets:
+        if content := [*sheet_blocks(sheet), *sheet.remarks]:
+            blocks += [f"## {sheet.name}{' (hidden)' if sheet.is_hidden else ''}", *content]
+    return "\n\n".join(blocks)
+
+
+def sheet_blocks(sheet: Sheet) -> Iterator[str]:
+    """Write a sheet as a table without its empty rows and columns. Lines of one cell above it are titles."""
+    numbers = sorted(sheet.rows)
+    start = next((index for index, number in enumerate(numbers) if len(sheet.rows[number]) > 1), 0)
+    for number in numbers[:start]:
+        yield from (" ".join(title.split()) for title in sheet.rows[number].values())
+    if not (numbers := numbers[start:]):
+        return
+    rows = [sheet.rows[number] for number in numbers]
+    columns = sorted(set[int]().union(*rows))
+    _fill_merges(sheet, numbers, columns)
+    for column in sheet.hidden_columns.intersection(columns):
+        sheet.put(numbers[0], column, "[hidden column]")
+    for number in sheet.hidden_rows.intersection(numbers):
+        sheet.put(number, max(sheet.rows[number]), "[hidden row]")
+    yield markdown.table([[row.get(column, "") for column in columns] for row in rows])
+
+
+def _fill_merges(sheet: Sheet, numbers: list[int], columns: list[int]) -> None:
+    """Repeat a merged cell in the rows and columns that it covers, so that each row can be read alone."""
+    for merge in sheet.merges:
+        origin = sheet.rows.get(merge.rows.start, {})
+        if not (text := origin.get(merge.columns.start)):
+            continue
+        # Alone in its row, it is a caption, which is said once.
+        covered = _within(columns, merge.columns) if len(origin) > 1 else [merge.columns.start]
+        for number in _within(numbers, merge.rows):
+            for column in covered:
+                sheet.rows[number].setdefault(column, text)
+
+
+def _within(ascending: list[int], wanted: range) -> list[int]:
+    return ascending[bisect_left(ascending, wanted.start) : bisect_left(ascending, wanted.stop)]
