@@ -214,7 +214,15 @@ async def _open_services(
         authorizer, database, assistant_service, thread_states, maintenance, thread_follower, follower
     )
     run_service = RunService(
-        config, authorizer, database, assistant_service, graphs, thread_states, dispatcher, bridge
+        config,
+        authorizer,
+        database,
+        assistant_service,
+        graphs,
+        thread_states,
+        dispatcher,
+        bridge,
+        deps.workspaces,
     )
     services = Services(
         config=config,

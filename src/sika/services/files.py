@@ -2,15 +2,18 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import BinaryIO
 
 from sika.auth.principal import Principal
+from sika.errors import NotFoundError
 from sika.services.authorization import Action
 from sika.services.threads import ThreadService
 from sika.storage import threads
 from sika.storage.database import Database
 from sika.storage.records import Json
+from sika.workspace import drafts
 from sika.workspace.files import ThreadFiles
 from sika.workspace.paths import VirtualPath
 from sika.workspace.uploads import CONVERTED, Upload, Uploads, stored_names
@@ -33,11 +36,13 @@ class FileService:
         metadata: Json | None = None,
         overwrite: bool = True,
         converted: bool = False,
+        as_drafts: bool = False,
     ) -> list[tuple[Upload, str]]:
         """Stores files, and returns each with the name that it was sent under. Makes a missing thread.
 
         `receive` gives the names and contents, and is called only for a principal who may upload. Without
         `overwrite`, a name that is taken gets a number. With `converted`, this waits for the Markdown copies.
+        A draft always gets a free name, and is kept from the agent until a message names it.
         """
         thread, received = await self._threads.find(principal, thread_id, "update"), await receive()
         sent = [name for name, _ in received]
@@ -47,6 +52,10 @@ class FileService:
         # So that retention does not take the thread for unused.
         await self._database.write(threads.patch, thread.owner_id, thread_id, {}, None)
         files = self._workspaces.of(thread.owner_id, thread_id)
+        if as_drafts:
+            await self._discard_abandoned(files)
+            names = [await asyncio.to_thread(drafts.reserve_name, files, name) for name in names]
+            files = drafts.drafts_of(files)
         for name, (_, content) in zip(names, received, strict=True):
             await self._uploads.save(files, name, content)
         stored = {upload.name: upload for upload in await self._uploads.of(files, converted=converted)}
@@ -54,11 +63,25 @@ class FileService:
             (stored[name], original) for name, original in zip(names, sent, strict=True) if name in stored
         ]
 
-    async def uploads(self, principal: Principal, thread_id: str) -> list[Upload]:
-        return await self._uploads.of(await self._files(principal, thread_id))
+    async def uploads(self, principal: Principal, thread_id: str, *, as_drafts: bool = False) -> list[Upload]:
+        files = await self._files(principal, thread_id)
+        return await self._uploads.of(drafts.drafts_of(files) if as_drafts else files)
 
-    async def delete_upload(self, principal: Principal, thread_id: str, name: str) -> None:
-        await self._uploads.delete(await self._files(principal, thread_id, "update"), name)
+    async def delete_upload(
+        self, principal: Principal, thread_id: str, name: str, *, as_draft: bool = False
+    ) -> None:
+        files = await self._files(principal, thread_id, "update")
+        await (self._discard(files, name) if as_draft else self._uploads.delete(files, name))
+
+    async def _discard(self, files: ThreadFiles, name: str) -> None:
+        await self._uploads.delete(drafts.drafts_of(files), name)
+        await asyncio.to_thread(drafts.release_name, files, name)
+
+    async def _discard_abandoned(self, files: ThreadFiles) -> None:
+        for draft in await self._uploads.of(drafts.drafts_of(files)):
+            if drafts.is_abandoned(draft.modified):
+                with suppress(NotFoundError):
+                    await self._discard(files, draft.name)
 
     async def open(self, principal: Principal, thread_id: str, path: VirtualPath) -> BinaryIO:
         """Opens a file for reading. For the Markdown copy of an upload, it waits for the conversion."""

@@ -24,6 +24,8 @@ from sika.storage import feedback, runs, threads
 from sika.storage.database import Database
 from sika.storage.records import Assistant, Feedback, Json, Run, RunStatus, StopReason, now
 from sika.telemetry.runs import note_accepted
+from sika.workspace import drafts
+from sika.workspace.workspaces import Workspaces
 
 OnAdmit = Callable[[Connection, Run], object]
 
@@ -45,6 +47,7 @@ class RunService:
     _states: ThreadStates
     _dispatcher: Dispatcher
     _bridge: StreamBridge
+    _workspaces: Workspaces
 
     async def start(self, principal: Principal, spec: RunSpec, on_admit: OnAdmit = lambda *_: None) -> Run:
         """Starts a run, which will reach a final status, across restarts if need be.
@@ -64,6 +67,7 @@ class RunService:
             admissions = [self._admit(db, principal, each) for each in authorized]
             for admission in admissions:
                 on_admit(db, admission.run)
+            self._send_drafts(authorized)
             return admissions
 
         admissions = await self._database.write(admit)
@@ -73,6 +77,19 @@ class RunService:
                 self._dispatcher.signal(earlier)
             self._dispatcher.dispatch(admission.run, admission.claim)
         return [admission.run for admission in admissions]
+
+    def _send_drafts(self, authorized: Sequence[AuthorizedRun]) -> None:
+        """Turns the drafts that the runs' messages name into uploads. Blocks.
+
+        It is the last step of admission, so a refused run sends nothing and an admitted one finds its files.
+        """
+        checked = []
+        for each in authorized:
+            if names := list(drafts.named_in(each.spec.request.input)):
+                files = self._workspaces.of(each.owner_id, each.spec.thread_id)
+                checked.append((files, drafts.unsent(files, names)))
+        for files, names in checked:
+            drafts.send(files, names)
 
     async def authorize_start(self, principal: Principal, spec: RunSpec) -> AuthorizedRun:
         """Decides whether the principal may start a run, without starting it."""

@@ -26,12 +26,6 @@ interface ComposerProps {
   onStop?: () => void;
 }
 
-/** Every pasted screenshot is called image.png, and an upload replaces another of its name. */
-function namedApart(file: File, index: number) {
-  const name = file.name === "image.png" ? `image-${Date.now() + index}.png` : file.name;
-  return new File([file], name, { type: file.type });
-}
-
 export function Composer(props: ComposerProps) {
   const { threadId, choices, uploads, isWorking } = props;
   const store = draftOf(threadId);
@@ -63,7 +57,7 @@ export function Composer(props: ComposerProps) {
     const { files, types } = event.clipboardData;
     if (!files.length || (types.includes("text/html") && types.includes("text/plain"))) return;
     event.preventDefault();
-    uploads.add([...files].map(namedApart));
+    uploads.add(files);
   }
 
   return (
@@ -72,7 +66,13 @@ export function Composer(props: ComposerProps) {
         <ul aria-label={t("Attachments")} className="flex max-h-40 flex-wrap gap-2 overflow-y-auto px-3 pt-3">
           {draft.files.map(({ filename, size }) => (
             <Chip key={filename} name={filename} onRemove={() => uploads.remove(filename)}>
-              {formatBytes(size)}
+              {uploads.problems.get(filename) ? (
+                <span role="alert" className="text-danger">
+                  {t("Its text cannot be read: {cause}.", { cause: uploads.problems.get(filename) ?? "" })}
+                </span>
+              ) : (
+                formatBytes(size)
+              )}
             </Chip>
           ))}
           {uploads.transfers.map(({ id, file, progress, error, cancel }) => (

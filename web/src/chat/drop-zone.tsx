@@ -1,9 +1,10 @@
 import { Upload } from "lucide-react";
 import { useEffect, useEffectEvent, useState } from "react";
+import { toast } from "sonner";
 import { t } from "~/lib/i18n";
 
 /** Takes files that are dropped anywhere in the window, where the browser would leave the page to open them. */
-export function DropZone({ onDrop }: { onDrop: (files: FileList) => void }) {
+export function DropZone({ onDrop }: { onDrop: (files: File[]) => void }) {
   const [depth, setDepth] = useState(0);
   const handle = useEffectEvent((event: DragEvent) => {
     if (!event.dataTransfer?.types.includes("Files")) return;
@@ -13,7 +14,14 @@ export function DropZone({ onDrop }: { onDrop: (files: FileList) => void }) {
     if (event.type === "dragleave") setDepth((entered) => Math.max(0, entered - 1));
     if (event.type === "drop") {
       setDepth(0);
-      onDrop(event.dataTransfer.files);
+      const files: File[] = [];
+      for (const item of event.dataTransfer.items) {
+        const [entry, file] = [item.webkitGetAsEntry(), item.getAsFile()];
+        if (entry?.isDirectory) {
+          toast.error(t("“{name}” is a folder. Attach its files, or a ZIP of it.", { name: entry.name }));
+        } else if (file) files.push(file);
+      }
+      onDrop(files);
     }
   });
 

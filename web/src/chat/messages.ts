@@ -8,7 +8,8 @@ export interface ToolCall {
   args: Record<string, unknown>;
 }
 
-export type Attachment = Pick<FileOut, "filename" | "size">;
+/** `draft` asks the server to hand the file to the agent along with the message. */
+export type Attachment = Pick<FileOut, "filename" | "size"> & { draft?: true };
 
 interface Block {
   type?: string;

@@ -1,11 +1,10 @@
-import { useState } from "react";
-import { toast } from "sonner";
-import { uploadsKey } from "~/files/paths";
+import { useQuery } from "@tanstack/react-query";
 import { api, csrfToken, refusal, unreachable } from "~/lib/api";
 import { newId } from "~/lib/browser";
-import { refresh } from "~/lib/cache";
 import { formatBytes } from "~/lib/format";
 import { t } from "~/lib/i18n";
+import type { UploadList } from "~/lib/schemas";
+import { inMemory, type Stored, useStored } from "~/lib/stored";
 import { draftOf } from "./draft";
 import type { Attachment } from "./messages";
 
@@ -37,16 +36,41 @@ function send(url: string, file: File, signal: AbortSignal, onProgress: (share: 
   });
 }
 
-/** Each file goes up as soon as it is added, and then joins the draft. */
+const transfersByThread = new Map<string, Stored<Transfer[]>>();
+
+/** Kept outside the page, since an upload goes on while another chat is open. */
+function transfersOf(threadId: string) {
+  const transfers = transfersByThread.get(threadId) ?? inMemory<Transfer[]>([]);
+  transfersByThread.set(threadId, transfers);
+  return transfers;
+}
+
+/** Why the agent will not be able to read a draft, by file name. It is known once the conversion ends. */
+function useProblems(threadId: string) {
+  const names = useStored(draftOf(threadId)).files.map((file) => file.filename);
+  const { data } = useQuery({
+    queryKey: ["drafts", threadId, names],
+    queryFn: () => api.get<UploadList>(`/threads/${threadId}/uploads/list?draft=true`),
+    enabled: names.length > 0,
+    gcTime: 0,
+    placeholderData: (previous) => previous,
+    refetchInterval: ({ state }) => state.data?.files.some((file) => file.conversion === "pending") && 500,
+  });
+  return new Map(data?.files.map((file) => [file.filename, file.conversion_error]));
+}
+
+/** Each file goes up as soon as it is added, and then joins the draft. The agent gets it with the message. */
 export function useUploads(threadId: string) {
-  const [transfers, setTransfers] = useState<Transfer[]>([]);
+  const store = transfersOf(threadId);
+  const transfers = useStored(store);
+  const problems = useProblems(threadId);
   const draft = draftOf(threadId);
   const path = `/threads/${threadId}/uploads`;
+  const setTransfers = (change: (all: Transfer[]) => Transfer[]) => store.set(change(store.get()));
 
   function setFile(filename: string, file?: Attachment) {
     const others = draft.get().files.filter((other) => other.filename !== filename);
     draft.set({ ...draft.get(), files: file ? [...others, file] : others });
-    refresh(uploadsKey(threadId));
   }
 
   async function upload(file: File) {
@@ -65,22 +89,23 @@ export function useUploads(threadId: string) {
       const limit = Math.min(limits.max_file_size, limits.max_total_size);
       if (file.size > limit)
         throw new Error(t("Larger than the limit of {size}.", { size: formatBytes(limit) }));
-      const { filename, size } = await send(`/api${path}`, file, abort.signal, (progress) =>
+      const { filename, size } = await send(`/api${path}?draft=true`, file, abort.signal, (progress) =>
         change({ progress }),
       );
-      setFile(filename, { filename, size });
+      setFile(filename, { filename, size, draft: true });
       drop();
     } catch (error) {
       change({ error: (error as Error).message });
     }
   }
 
-  async function remove(filename: string) {
-    await api.delete(`${path}/${encodeURIComponent(filename)}`).catch((error) => toast.error(error.message));
+  function remove(filename: string) {
     setFile(filename);
+    // If this fails, the file stays a draft, which the agent never sees.
+    api.delete(`${path}/${encodeURIComponent(filename)}?draft=true`).catch(() => {});
   }
 
-  return { transfers, add: (files: Iterable<File>) => [...files].forEach(upload), remove };
+  return { transfers, problems, add: (files: Iterable<File>) => [...files].forEach(upload), remove };
 }
 
 export type Uploads = ReturnType<typeof useUploads>;

@@ -1,13 +1,14 @@
 import { useQuery } from "@tanstack/react-query";
-import { ArrowLeft, Download, FolderOpen, X } from "lucide-react";
+import { ArrowLeft, Download, FolderOpen, Trash2, X } from "lucide-react";
 import { lazy, Suspense, use, useEffect, useRef, useState } from "react";
 import { api } from "~/lib/api";
 import { useMedia } from "~/lib/browser";
+import { refresh } from "~/lib/cache";
 import { t } from "~/lib/i18n";
 import type { UploadList } from "~/lib/schemas";
 import { Boundary } from "~/ui/boundary";
 import { Hint, ICON_BUTTON, IconButton } from "~/ui/button";
-import { Drawer } from "~/ui/dialog";
+import { DeleteDialog, Drawer } from "~/ui/dialog";
 import { Empty, Loaded, Loading } from "~/ui/notice";
 import { FilesContext } from "./context";
 import { FileCard } from "./file-card";
@@ -64,7 +65,11 @@ export function FilePanel({ path, artifacts, version, onClose }: FilePanelProps)
       </div>
       <Boundary key={path}>
         <Suspense fallback={<Loading />}>
-          {path ? <Preview path={path} version={version} /> : <FileList artifacts={artifacts} />}
+          {path ? (
+            <Preview path={path} version={version} />
+          ) : (
+            <FileList artifacts={artifacts} version={version} />
+          )}
         </Suspense>
       </Boundary>
     </aside>
@@ -83,19 +88,25 @@ interface Listed {
   size?: number;
 }
 
-function FileList({ artifacts }: { artifacts: string[] }) {
+function FileList({ artifacts, version }: Pick<FilePanelProps, "artifacts" | "version">) {
   const { threadId } = use(FilesContext);
   const uploads = useQuery({
-    queryKey: uploadsKey(threadId),
+    queryKey: [...uploadsKey(threadId), version],
+    placeholderData: (previous) => previous,
     queryFn: () => api.get<UploadList>(`/threads/${threadId}/uploads/list`),
   });
+  const [deleting, askToDelete] = useState<string>();
+  async function remove(name: string) {
+    await api.delete(`/threads/${threadId}/uploads/${encodeURIComponent(name)}`);
+    await refresh(uploadsKey(threadId));
+  }
   return (
     <div className="flex flex-col gap-6 overflow-y-auto p-4">
       <FileGroup title={t("Made by the agent")} files={artifacts.map((path) => ({ path }))} />
       <Loaded query={uploads}>
         {({ files }) =>
           files.length + artifacts.length ? (
-            <FileGroup title={t("Uploaded")} files={files} />
+            <FileGroup title={t("Uploaded")} files={files} onDelete={askToDelete} />
           ) : (
             <Empty icon={FolderOpen} title={t("No files yet")}>
               {t("What you upload and what the agent makes will be here.")}
@@ -103,17 +114,41 @@ function FileList({ artifacts }: { artifacts: string[] }) {
           )
         }
       </Loaded>
+      {deleting && (
+        <DeleteDialog
+          name={deleting}
+          onDelete={() => remove(deleting)}
+          onClose={() => askToDelete(undefined)}
+        >
+          {t("The agent can no longer open it. What it has already read stays in the chat.")}
+        </DeleteDialog>
+      )}
     </div>
   );
 }
 
-function FileGroup({ title, files }: { title: string; files: Listed[] }) {
+interface FileGroupProps {
+  title: string;
+  files: Listed[];
+  onDelete?: (name: string) => void;
+}
+
+function FileGroup({ title, files, onDelete }: FileGroupProps) {
   if (!files.length) return null;
   return (
     <section className="flex flex-col gap-2">
       <h3 className="text-xs font-medium text-muted">{title}</h3>
       {files.map(({ path, size }) => (
-        <FileCard key={path} path={path} size={size} />
+        <div key={path} className="grid auto-cols-max grid-flow-col grid-cols-1 items-center gap-1">
+          <FileCard path={path} size={size} />
+          {onDelete && (
+            <IconButton
+              icon={Trash2}
+              label={t("Delete {name}", { name: nameOf(path) })}
+              onClick={() => onDelete(nameOf(path))}
+            />
+          )}
+        </div>
       ))}
     </section>
   );

@@ -49,8 +49,8 @@ const KINDS = {
   table: "csv tsv",
   audio: "mp3 wav ogg m4a flac",
   video: "mp4 webm mov",
-  sheet: "xlsx xls ods",
-  binary: "docx doc pptx ppt odt zip gz tar 7z parquet skill",
+  sheet: "xlsx xlsm xls ods",
+  binary: "docx doc pptx ppt odt odp epub zip gz tar 7z parquet skill",
 };
 
 /** Anything else is tried as text. */

@@ -6,21 +6,14 @@ export interface Stored<T> {
   subscribe(listener: () => void): () => void;
 }
 
-/** A value that outlives a reload. Where the browser's storage is full or blocked, it lasts until then. */
-export function stored<T>(area: "localStorage" | "sessionStorage", name: string, initial: T): Stored<T> {
-  const key = `sika:${name}`;
+/** A value that outlives the components that show it, but not a reload. */
+export function inMemory<T>(initial: T): Stored<T> {
   const listeners = new Set<() => void>();
   let value = initial;
-  try {
-    value = JSON.parse(window[area].getItem(key) ?? "null") ?? initial;
-  } catch {}
   return {
     get: () => value,
     set(next) {
       value = next;
-      try {
-        window[area].setItem(key, JSON.stringify(next));
-      } catch {}
       for (const listener of listeners) listener();
     },
     subscribe(listener) {
@@ -28,6 +21,21 @@ export function stored<T>(area: "localStorage" | "sessionStorage", name: string,
       return () => listeners.delete(listener);
     },
   };
+}
+
+/** A value that outlives a reload. Where the browser's storage is full or blocked, it lasts until then. */
+export function stored<T>(area: "localStorage" | "sessionStorage", name: string, initial: T): Stored<T> {
+  const key = `sika:${name}`;
+  const store = inMemory(initial);
+  try {
+    store.set(JSON.parse(window[area].getItem(key) ?? "null") ?? initial);
+  } catch {}
+  store.subscribe(() => {
+    try {
+      window[area].setItem(key, JSON.stringify(store.get()));
+    } catch {}
+  });
+  return store;
 }
 
 export function useStored<T>(store: Stored<T>) {

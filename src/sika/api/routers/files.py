@@ -4,9 +4,9 @@ import asyncio
 import mimetypes
 import os
 from contextlib import AsyncExitStack
-from typing import BinaryIO
+from typing import Annotated, BinaryIO
 
-from fastapi import Request, Response
+from fastapi import Query, Request, Response
 from pydantic import BaseModel, Field
 from starlette.responses import FileResponse
 from starlette.types import Receive, Scope, Send
@@ -29,6 +29,8 @@ _MISSING_TYPES = {
     ".pptx": "application/vnd.openxmlformats-officedocument.presentationml.presentation",
 }
 _INERT = ("text/", "image/", "audio/", "video/", "application/pdf", "application/json")
+
+Draft = Annotated[bool, Query(description="For files that the agent sees only once a message names them.")]
 
 
 class FileOut(BaseModel):
@@ -82,7 +84,12 @@ def _shown(thread_id: str, upload: Upload, original_name: str | None = None) -> 
 
 @router.post("/uploads", openapi_extra=MULTIPART_BODY)
 async def upload(
-    thread_id: ThreadId, request: Request, caller: Caller, sika: Sika, wait: bool = False
+    thread_id: ThreadId,
+    request: Request,
+    caller: Caller,
+    sika: Sika,
+    wait: bool = False,
+    draft: Draft = False,
 ) -> Uploaded:
     """Answers once the files are saved, or with `wait` once they are converted. Makes a missing thread."""
     async with AsyncExitStack() as held:
@@ -91,16 +98,17 @@ async def upload(
             parts = await held.enter_async_context(
                 uploaded_files(request, sika.config.settings.middleware.uploads)
             )
-            return [(part.filename or "", part.file) for part in parts]
+            # Browsers write a quotation mark in a file's name as %22.
+            return [((part.filename or "").replace("%22", '"'), part.file) for part in parts]
 
-        stored = await sika.files.upload(caller, thread_id, receive, converted=wait)
+        stored = await sika.files.upload(caller, thread_id, receive, converted=wait, as_drafts=draft)
     shown = [_shown(thread_id, upload, original) for upload, original in stored]
     return Uploaded(files=shown, message=f"Saved {len(shown)} file(s).")
 
 
 @router.get("/uploads/list")
-async def list_uploads(thread_id: ThreadId, caller: Caller, sika: Sika) -> UploadList:
-    uploads = await sika.files.uploads(caller, thread_id)
+async def list_uploads(thread_id: ThreadId, caller: Caller, sika: Sika, draft: Draft = False) -> UploadList:
+    uploads = await sika.files.uploads(caller, thread_id, as_drafts=draft)
     return UploadList(files=[_shown(thread_id, upload) for upload in uploads], count=len(uploads))
 
 
@@ -114,9 +122,9 @@ async def upload_limits(thread_id: ThreadId, caller: Caller, sika: Sika) -> dict
 
 @router.delete("/uploads/{filename}")
 async def delete_upload(
-    thread_id: ThreadId, filename: str, caller: Caller, sika: Sika
+    thread_id: ThreadId, filename: str, caller: Caller, sika: Sika, draft: Draft = False
 ) -> dict[str, bool | str]:
-    await sika.files.delete_upload(caller, thread_id, filename)
+    await sika.files.delete_upload(caller, thread_id, filename, as_draft=draft)
     return {"success": True, "message": f"Deleted {filename}."}
 
 
