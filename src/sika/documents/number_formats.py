@@ -30,7 +30,8 @@ def builtin(number: int) -> str:
 
 
 @cache
-def formatter(number_format: str, counts_from_1904: bool) -> Callable[[float], str]:
+def formatter(number_format: str, counts_from_1904: bool) -> Callable[[str], str]:
+    """Return the function that writes a number, given as the text that the file stores."""
     codes = _LABEL.sub("", number_format).lower()
     if re.search(r"\[(h+|m+|s+)\]", codes):
         return _duration
@@ -38,7 +39,7 @@ def formatter(number_format: str, counts_from_1904: bool) -> Callable[[float], s
         return cache(partial(_date, counts_from_1904=counts_from_1904))
     if "%" in number_format:
         scale = 100 if "%" in codes else 1
-        return lambda value: f"{value * scale:.13g}%"
+        return lambda value: f"{float(value) * scale:.13g}%"
     if set(number_format) == {"0"}:
         return lambda value: plain(value).zfill(len(number_format))
     if currency := _CURRENCY.search(number_format):
@@ -47,20 +48,26 @@ def formatter(number_format: str, counts_from_1904: bool) -> Callable[[float], s
     return plain
 
 
-def plain(value: float) -> str:
+def plain(stored: str) -> str:
+    """Write a number without the noise of binary fractions: Excel stores 1.1 as 1.1000000000000001."""
+    if stored.isdigit():
+        return stored
+    value = float(stored)
     return f"{value:.0f}" if 1e15 <= abs(value) < 1e21 else f"{value:.15g}"
 
 
-def _duration(days: float) -> str:
+def _duration(stored: str) -> str:
+    days = float(stored)
     minutes, seconds = divmod(round(abs(days) * 86400), 60)
     return f"{'-' if days < 0 else ''}{minutes // 60}:{minutes % 60:02}:{seconds:02}"
 
 
-def _date(value: float, counts_from_1904: bool) -> str:
+def _date(stored: str, counts_from_1904: bool) -> str:
+    value = float(stored)
     try:
         moment = xldate_as_datetime(value, counts_from_1904)
     except (OverflowError, ValueError):
-        return plain(value)
+        return plain(stored)
     if 0 <= value < 1:
         return str(moment.time())
     return str(moment.date() if moment.time() == time() else moment)

@@ -18,11 +18,19 @@ from typing import NoReturn
 from sika.documents.errors import UnreadableError
 
 
-def _to_markdown(data: bytes, extension: str, page: int | None, ocr_until: float) -> str:
+def _format_of(data: bytes, extension: str) -> str:
+    """Name the format by the content, since programs often save one format under the name of another."""
+    if data.startswith(b"%PDF-"):
+        return "pdf"
+    if extension in (".xlsx", ".xlsm") and b"xl/workbook.xml" in data:
+        return "xlsx"
     import anydoc
 
-    # The content decides, since programs often save one format under the name of another.
-    match anydoc.format_from_bytes(data) or extension.removeprefix("."):
+    return anydoc.format_from_bytes(data) or ("pdf" if extension == ".pdf" else "unknown")
+
+
+def _to_markdown(data: bytes, extension: str, page: int | None, ocr_until: float) -> str:
+    match _format_of(data, extension):
         case "pdf":
             from sika.documents import pdf
 

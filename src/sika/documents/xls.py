@@ -44,7 +44,7 @@ def _cell_text(book: xlrd.Book, cell: xlrd.sheet.Cell) -> str:
             own = book.format_map[key].format_str if key in book.format_map else None
             is_builtin = key < _FIRST_CUSTOM_FORMAT and (number_formats.builtin(key) or not own)
             number_format = number_formats.builtin(key) if is_builtin else own or ""
-            return number_formats.formatter(number_format, bool(book.datemode))(cell.value)
+            return number_formats.formatter(number_format, bool(book.datemode))(str(cell.value))
         case xlrd.XL_CELL_BOOLEAN:
             return "TRUE" if cell.value else "FALSE"
         case xlrd.XL_CELL_ERROR:

@@ -77,7 +77,7 @@ class _Workbook:
                 text += child.findtext(self._text_tag) or ""
         return _ESCAPED_CHARACTER.sub(lambda found: chr(int(found[1], 16)), text).strip()
 
-    def _cell_formatters(self) -> Iterator[Callable[[float], str]]:
+    def _cell_formatters(self) -> Iterator[Callable[[str], str]]:
         is_1904 = any(p.get("date1904") in _TRUE for p in self._root.iterfind("{*}workbookPr"))
         for styles in self._package.related(self._part, "styles"):
             own = {f.get("numFmtId"): f.get("formatCode") for f in styles.iterfind("{*}numFmts/{*}numFmt")}
@@ -107,13 +107,14 @@ class _Workbook:
     def _filled_cells(self, row: Element) -> dict[int, str]:
         """Return a row's texts by column. Most of the time goes here, so the two usual cases are inline."""
         cells, column = {}, -1
+        strings, formatters, value_tag = self._strings, self._formatters, self._value_tag
         for cell in row:
-            place, kind, value = cell.get("r"), cell.get("t", "n"), cell.findtext(self._value_tag)
+            place, kind, value = cell.get("r"), cell.get("t", "n"), cell.findtext(value_tag)
             column = _column_index(place.rstrip("0123456789")) if place else column + 1
             if value and kind == "s":
-                text = self._strings[int(value)]
+                text = strings[int(value)]
             elif value and kind == "n":
-                text = self._formatters.get(cell.get("s", "0"), number_formats.plain)(float(value))
+                text = formatters.get(cell.get("s", "0"), number_formats.plain)(value)
             else:
                 text = self._other_text(cell, kind, value)
             if text:
