@@ -3,6 +3,7 @@
 import asyncio
 import io
 import os
+import re
 from datetime import date, datetime, timedelta
 from pathlib import Path
 
@@ -17,6 +18,8 @@ from docx.oxml import parse_xml
 from docx.oxml.ns import nsdecls
 from openpyxl.comments import Comment
 from openpyxl.utils.datetime import CALENDAR_MAC_1904
+from reportlab.lib.pagesizes import A4
+from reportlab.lib.utils import ImageReader
 from reportlab.pdfbase import pdfmetrics
 from reportlab.pdfbase.ttfonts import TTFont
 from support import documents
@@ -73,6 +76,13 @@ async def test_a_number_keeps_its_digits_and_its_meaning(epoch):
         "2026-03-04 09:30:00": (datetime.fromisoformat("2026-03-04 09:30"), "m/d/yy h:mm"),
         "26:30:00": (timedelta(hours=26.5), "[h]:mm"),
         "4000123412341234": (4000123412341234, "General"),
+        "1234.5": (1234.5, "#,##0.0_%_);(#,##0.0)_%"),
+        "45000": (45000, "#,##0 USD"),
+        "5000000": (5000000, '#,##0,,"M"'),
+        "5 R$": (5, '"R$" #,##0.00'),
+        "2.5 kg": (2.5, '0.0" kg"'),
+        "02134-0001": (21340001, "00000-0000"),
+        "INV-0042": (42, '"INV-"0000;@'),
         "TRUE": (True, "General"),
         "#N/A": ("#N/A", "General"),
     }
@@ -90,7 +100,8 @@ async def test_a_workbook_as_excel_writes_it():
             sheet.write_rich_string("A1", "Net ", book.add_format({"bold": True}), "sales")
             sheet.write("B1", 46085, book.add_format({"num_format": 31}))  # a date in Chinese Excel
             sheet.write_formula("C1", "=1+2", None, 3)
-            sheet.write("D1", "two\r\nlines")
+            sheet.write("D1", "two\r\nlines", book.add_format({"font_strikeout": True}))
+            sheet.write_formula("E1", "=C1*2")  # This stores a 0 until Excel opens the file.
             sheet.insert_textbox("F1", "All in thousands")
             chart = book.add_chart({"type": "bar"})
             chart.add_series({"values": "=Sheet1!$C$1:$C$1"})
@@ -98,7 +109,7 @@ async def test_a_workbook_as_excel_writes_it():
             sheet.insert_chart("F9", chart)
 
     text = await read(saved(save), ".xlsx")
-    assert "| Net sales | 2026-03-04 | 3 | two lines |" in text
+    assert "| Net sales | 2026-03-04 | 3 | ~~two lines~~ | =C1*2 |" in text
     assert text.endswith("[Text box: All in thousands]\n\n[Chart, not shown: Growth]")
 
 
@@ -118,6 +129,29 @@ async def test_a_word_document_keeps_what_stands_around_its_text():
         "| region | q |\n| --- | --- |\n| North | 1 |\n| North | 2 |",
         "[Page header: Draft, not signed]",
     ]
+
+
+async def test_tracked_changes_and_special_characters_keep_their_meaning():
+    runs = (
+        '<w:del w:id="1"><w:r><w:delText>30</w:delText></w:r></w:del>'
+        '<w:ins w:id="2"><w:r><w:t>90</w:t></w:r></w:ins>'
+        '<w:r><w:t>10</w:t></w:r><w:r><w:rPr><w:vertAlign w:val="superscript"/></w:rPr><w:t>6</w:t></w:r>'
+        '<w:r><w:sym w:font="Symbol" w:char="F06D"/><w:t>g</w:t><w:noBreakHyphen/><w:t>A</w:t></w:r>'
+        "<w:r><w:rPr><w:vanish/></w:rPr><w:t>aside</w:t></w:r>"
+    )
+    data = documents.edited(documents.word("X"), "word/document.xml", "<w:r><w:t>X</w:t></w:r>", runs)
+    assert await read(data, ".docx") == "[Deleted: 30][Inserted: 90]10⁶μg-A[Hidden: aside]"
+
+
+async def test_a_filled_down_formula_that_was_never_calculated_is_shifted_for_each_row():
+    data, sheet = documents.xlsx([[1, "=A1*2"], [2, "=0"]]), "xl/worksheets/sheet1.xml"
+    data = documents.edited(data, sheet, "<f>A1*2", '<f t="shared" ref="B1:B2" si="0">A1*2')
+    data = documents.edited(data, sheet, "<f>0</f>", '<f t="shared" si="0"/>')
+    assert (await read(data, ".xlsx")).endswith("| 2 | =A2*2 |")
+
+
+async def test_a_table_that_was_exported_as_text_for_excel_is_read():
+    assert (await read("城市\t销量\n北京\t100".encode("utf-16"), ".xls")).endswith("城市\t销量\n北京\t100")
 
 
 async def test_headings_keep_the_numbers_that_their_styles_give_them():
@@ -221,6 +255,17 @@ async def test_two_columns_of_prose_stay_prose_in_their_order():
     assert " ".join(text.split()) == " ".join(["<!-- page 1 -->", *sentences("first"), *sentences("other")])
 
 
+@pytest.mark.parametrize("angle", [90, 180, 270])
+async def test_a_page_that_lies_sideways_is_read_in_order(angle):
+    def draw(canvas):
+        canvas.setPageRotation(angle)
+        for row in range(20):
+            canvas.drawString(72, 500 - 14 * row, f"Clause {row} says that the rent is paid on time.")
+
+    text = await read(documents.pdf_of(draw), ".pdf")
+    assert re.findall(r"Clause (\d+)", text) == [str(row) for row in range(20)]
+
+
 async def test_arabic_comes_out_in_reading_order():
     pdfmetrics.registerFont(TTFont("Sans", Path(matplotlib.get_data_path(), "fonts/ttf/DejaVuSans.ttf")))
     sentence = "مرحبا بكم في المدينة"
@@ -256,6 +301,18 @@ async def test_scanned_pages_are_read():
         *("<!-- page 1 -->", "A cover."),
         *(line for n in range(2, 7) for line in (f"<!-- page {n}, read by OCR -->", f"Invoice number {n}00")),
         "<!-- page 7 -->",
+    ]
+
+
+@pytest.mark.slow
+async def test_a_scan_with_a_typed_stamp_gives_both_once():
+    def draw(canvas):
+        canvas.drawImage(ImageReader(documents.scan("Total due 4820")), 0, 0, *A4)
+        canvas.drawString(72, 40, "Filed as Il1-O0")
+
+    assert (await read(documents.pdf_of(draw), ".pdf")).split("\n\n")[1:] == [
+        "Filed as Il1-O0",
+        "Total due 4820",
     ]
 
 

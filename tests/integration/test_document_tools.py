@@ -45,6 +45,11 @@ async def test_a_document_in_the_workspace_is_read_as_it_is_now(workspace, chat,
     assert "not found" in await chat.call(model, "read_file", path="a.docx")
 
 
+async def test_a_pdf_under_another_name_never_passes_for_text(workspace, chat, model):
+    (workspace / "paper").write_bytes(REPORT)
+    assert "this is a PDF" in await chat.call(model, "read_file", path="paper")
+
+
 async def test_grep_names_what_it_could_not_search(workspace, chat, model):
     for name, content in {"a.pdf": b"%PDF-1.4 cut", "b.bin": bytes(range(256)) * 9, "c.png": b""}.items():
         (workspace / name).write_bytes(content)

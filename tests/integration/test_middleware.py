@@ -31,10 +31,10 @@ async def test_with_no_tools_key_every_built_in_tool_is_on(bubblewrap, server, c
 
 
 async def test_the_fixed_prompt_stays_small(bubblewrap, server, chat, model):
-    """That is 1,500 tokens: Granite 4.0's tokenizer makes one of every 3.8 characters of this text."""
+    """That is about 1,550 tokens: a request has one of Granite 4.0's for every 3.5 characters of this."""
     server.configure(tools=None, models=[model.entry(supports_vision=True)])
     await chat.say(script := model.script())
-    assert len(script.system() + json.dumps(script.requests[0]["tools"])) <= 5700
+    assert len(script.system() + json.dumps(script.requests[0]["tools"])) <= 5400
 
 
 async def test_a_model_that_cannot_call_tools_hears_nothing_of_them(server, chat, model):

@@ -37,7 +37,7 @@ class Site:
                 return await self.search(request)
             case "/paper":
                 return web.Response(body=documents.pdf("A paper."), content_type="application/pdf")
-            case "/terms.docx":
+            case "/terms":
                 return web.Response(
                     body=documents.word("The terms."), content_type="application/octet-stream"
                 )
@@ -108,7 +108,7 @@ async def test_a_page_becomes_readable_text(server, chat, model, site):
     assert "Author: Ama Mensah\nDate: 2026-03-04\n" in text
     for path, result in {
         "/paper": "A paper.",
-        "/terms.docx": "The terms.",
+        "/terms": "The terms.",
         "/export": "a,b",
         "/missing": "HTTP 404",
         "/huge": "larger than 1000000",
@@ -119,7 +119,12 @@ async def test_a_page_becomes_readable_text(server, chat, model, site):
 
 async def test_a_download_is_saved_and_replaces_nothing(server, chat, model, site):
     server.configure(tools=[{"name": "web_fetch", "allowed_networks": ["127.0.0.1"]}, {"name": "read_file"}])
-    for path, name in (("/export", "sales.csv"), ("/export", "sales (2).csv"), ("/paper", "paper.pdf")):
+    for path, name in (
+        ("/terms", "terms.docx"),
+        ("/export", "sales.csv"),
+        ("/export", "sales (2).csv"),
+        ("/paper", "paper.pdf"),
+    ):
         said = await chat.call(model, "web_fetch", url=site.url + path, save=True)
         assert said.endswith(f" as /mnt/user-data/workspace/downloads/{name}.")
     assert "A paper." in await chat.call(model, "read_file", path="downloads/paper.pdf")
@@ -183,7 +188,7 @@ async def test_search_through_a_service(server, chat, model, site, provider, tit
     assert await chat.call(model, "web_search", query="tides") == "\n\n".join(
         [f"{title}\nhttps://example.com/a\nExcerpt"] * 2
     )
-    assert "\nPublished: this week\n" in await chat.call(model, "web_search", query="tides", past="week")
+    assert "\nPublished: this week\n" in await chat.call(model, "web_search", query="tides", past_days=3)
     server.configure(tools=[{"name": "web_search", "base_url": f"{site.url}/wrong", **provider}])
     assert "failed (HTTP 404)" in await chat.call(model, "web_search", query="tides")
 

@@ -1,4 +1,4 @@
 """Turns a document's bytes into Markdown.
 
-The server imports only `converter`, `pages` and `ocr.is_installed`. The readers run in a child process.
+The server imports only `converter`, `pages`, `text` and `ocr.is_installed`. The readers run in a child.
 """

@@ -1,7 +1,7 @@
 """Writes into a document's body what a person sees around it, and what anydoc would pass over.
 
-That is comments, page headers and footers, and slide numbers. As ordinary text, they reach the Markdown at
-the place where they belong.
+That is comments, tracked changes, page headers, slide numbers, and what is hidden. As ordinary text, they
+reach the Markdown at the place where they belong.
 """
 
 from copy import deepcopy
@@ -11,8 +11,16 @@ from lxml.builder import ElementMaker
 
 from sika.documents import markdown, pages
 from sika.documents.package import Element, Package, attribute, paragraphs_text
+from sika.documents.worksheets import HIDDEN_ROW
 
 _HIDDEN = "hidden slide"
+_KEEP_SPACES = {"{http://www.w3.org/XML/1998/namespace}space": "preserve"}
+_SUPERSCRIPTS = str.maketrans("0123456789+-\N{MINUS SIGN}", "⁰¹²³⁴⁵⁶⁷⁸⁹⁺⁻⁻")
+# What these fonts show for a character's code. Others are named as left out.
+_SYMBOLS = {
+    "Symbol": dict(zip(b"abgdelmpstwDSW\xa3\xb0\xb1\xb3\xb4\xb9", "αβγδελμπστωΔΣΩ≤°±≥×≠", strict=True)),  # noqa: RUF001
+    "Wingdings": dict(zip(b"o\xa8\xfb\xfc\xfd\xfe", "☐☐✗✓☒☑", strict=True)),
+}
 
 
 def annotate_docx(package: Package) -> None:
@@ -26,7 +34,9 @@ def annotate_docx(package: Package) -> None:
     }
     for reference in list(document.iter("{*}commentReference")):
         if text := comments.pop(attribute(reference, "id"), None):
-            reference.addnext(w.t(f" {text}", {"{http://www.w3.org/XML/1998/namespace}space": "preserve"}))
+            reference.addnext(w.t(f" {text}", _KEEP_SPACES))
+    _spell_out_characters(document, w)
+    _mark_changes(document, w)
     margins = (
         f"[Page {kind}: {text}]"
         for kind in ("header", "footer")
@@ -37,6 +47,39 @@ def annotate_docx(package: Package) -> None:
         body.extend(w.p(w.r(w.t(text))) for text in [*comments.values(), *dict.fromkeys(margins)])
     for styles in package.related(part, "styles"):
         _number_by_style(document, styles)
+
+
+def _spell_out_characters(document: Element, w: ElementMaker) -> None:
+    """Turn symbols, fixed hyphens and exponents into text. Otherwise 10⁶ μg would read as 106 g."""
+    for hyphen in list(document.iter("{*}noBreakHyphen")):
+        hyphen.addnext(w.t("-"))
+    for symbol in list(document.iter("{*}sym")):
+        font, code = attribute(symbol, "font") or "", int(attribute(symbol, "char") or "0", 16) % 256
+        symbol.addnext(w.t(_SYMBOLS.get(font, {}).get(code, f"[{font} character]")))
+    for run in document.iter("{*}r"):
+        if attribute(run.find("{*}rPr/{*}vertAlign"), "val") == "superscript":
+            for text in run.iterfind("{*}t"):
+                text.text = (text.text or "").translate(_SUPERSCRIPTS)
+
+
+def _mark_changes(document: Element, w: ElementMaker) -> None:
+    """Mark tracked changes, which nobody has agreed to yet, and hidden text."""
+
+    def run(text: str) -> Element:
+        return w.r(w.t(text, _KEEP_SPACES))
+
+    for change in list(document.iter("{*}del", "{*}moveFrom")):
+        if words := "".join(text.text or "" for text in change.iter("{*}delText", "{*}t")):
+            change.addnext(run(f"[Deleted: {words}]"))
+    marked = [(change, "Inserted") for change in document.iter("{*}ins", "{*}moveTo")]
+    for hidden in document.iter("{*}r"):
+        mark = hidden.find("{*}rPr/{*}vanish")
+        if mark is not None and attribute(mark, "val") not in ("0", "false"):
+            marked.append((hidden, "Hidden"))
+    for element, label in marked:
+        if element.find(".//{*}t") is not None:
+            element.addprevious(run(f"[{label}: "))
+            element.addnext(run("]"))
 
 
 def _number_by_style(document: Element, styles: Element) -> None:
@@ -67,6 +110,9 @@ def annotate_pptx(package: Package) -> None:
         for shapes in slide.iterfind("{*}cSld/{*}spTree"):
             remark = _HIDDEN if slide.get("show") in ("0", "false") else None
             shapes.insert(0, _text_shape(slide, pages.mark(number, remark)))
+            for chart in package.related(name, "chart", "chartEx"):
+                if chart.find(".//{*}cat") is None:  # anydoc reads only charts that have categories.
+                    shapes.append(_text_shape(slide, markdown.chart(paragraphs_text(chart))))
             for tree in package.related(name, "comments"):
                 for comment in tree.iter("{*}cm", "{*}reply"):
                     bodies = map(paragraphs_text, comment.iterfind("{*}txBody"))
@@ -107,3 +153,19 @@ def annotate_opendocument(package: Package) -> None:
             "{urn:oasis:names:tc:opendocument:xmlns:presentation:1.0}class": "title"
         }  # so it comes first
         slide.insert(0, draw.frame(draw("text-box", text.p(pages.mark(number))), as_title))
+    _mark_hidden_cells(content, text)
+
+
+def _mark_hidden_cells(content: Element, text: ElementMaker) -> None:
+    hidden_styles = {
+        attribute(style, "name")
+        for style in content.iterfind("{*}automatic-styles/{*}style")
+        if attribute(style.find("{*}table-properties"), "display") == "false"
+    }
+    for table in content.iterfind("{*}body/{*}spreadsheet/{*}table"):
+        if attribute(table, "style-name") in hidden_styles:
+            table.set(f"{{{etree.QName(table).namespace}}}name", f"{attribute(table, 'name')} (hidden)")
+        for row in table.iter("{*}table-row"):
+            if attribute(row, "visibility") in ("collapse", "filter"):
+                for paragraph in row.findall("{*}table-cell/{*}p")[-1:]:
+                    paragraph.addnext(text.p(HIDDEN_ROW))

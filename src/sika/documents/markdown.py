@@ -23,3 +23,7 @@ def comment(author: str | None, text: str) -> str:
 
 def picture(description: str | None = None) -> str:
     return f"[Picture: {' '.join(description.split())}]" if description else "[Picture]"
+
+
+def chart(title: str) -> str:
+    return f"[Chart, not shown: {title or 'no title'}]"

@@ -14,7 +14,7 @@ from xlrd.xldate import xldate_as_datetime
 # What is quoted or escaped is only a label: 0"%" shows 15 as 15%.
 _LABEL = re.compile(r'"[^"]*"|\\.')
 # Brackets hold a colour, a condition or a region, and `_` and `*` take the next character as padding.
-_DECORATION = re.compile(r"\[[^\]]*\]|[_*].|General", re.IGNORECASE)
+_DECORATION = re.compile(r"\[[^\]]*\]|[_*].|General|Standard", re.IGNORECASE)
 _CURRENCY = re.compile(r"\[\$([^\]-]+)|(?<!\[)([$€£¥￥₹₩₽₺₪₦₵])")
 # Chinese, Japanese and Korean Excel refer to their date formats by number alone.
 _EAST_ASIAN_DATES = (*range(27, 37), *range(50, 59))
@@ -32,20 +32,35 @@ def builtin(number: int) -> str:
 @cache
 def formatter(number_format: str, counts_from_1904: bool) -> Callable[[str], str]:
     """Return the function that writes a number, given as the text that the file stores."""
-    codes = _LABEL.sub("", number_format).lower()
-    if re.search(r"\[(h+|m+|s+)\]", codes):
+    section = re.split(r';(?=(?:[^"]*"[^"]*")*[^"]*$)', number_format)[0]  # the one for positive numbers
+    unlabelled = _LABEL.sub("", section).lower()
+    codes = _DECORATION.sub("", unlabelled)
+    if re.search(r"\[(h+|m+|s+)\]", unlabelled):
         return _duration
-    if re.search("[dmyhs]", _DECORATION.sub("", codes)):
+    if re.search("[dmyhs]", codes) and not re.search(r"#|(?<![.0])0", codes):
         return cache(partial(_date, counts_from_1904=counts_from_1904))
-    if "%" in number_format:
-        scale = 100 if "%" in codes else 1
-        return lambda value: f"{float(value) * scale:.13g}%"
-    if set(number_format) == {"0"}:
-        return lambda value: plain(value).zfill(len(number_format))
-    if currency := _CURRENCY.search(number_format):
-        symbol = currency[1] or currency[2]
-        return lambda value: f"{plain(value)} {symbol}"
-    return plain
+    if "%" in codes:
+        return lambda stored: f"{float(stored) * 100:.13g}%"
+    if "00" in codes and re.fullmatch(r"[-0 ()/]+", codes):
+        return partial(_code, pattern=re.findall(r'"[^"]*"|\\?.', _DECORATION.sub("", section)))
+    # A trailing comma shows thousands, and then a label such as "k" is not the stored number's unit.
+    labels = [] if re.search(r"[0#],+(?![0#,])", codes) else _LABEL.findall(section)
+    currency = _CURRENCY.search(section)
+    unit = "".join(label.strip('"\\') for label in labels).strip(" ()-+")
+    if currency and (currency[1] or currency[2]) not in unit:
+        unit = f"{currency[1] or currency[2]} {unit}".strip()
+    suffix = unit if unit in ("", "%") else f" {unit}"
+    return (lambda stored: plain(stored) + suffix) if suffix else plain
+
+
+def _code(stored: str, pattern: list[str]) -> str:
+    """Write a whole number into a pattern such as 00000-0000, as for a postcode or an invoice."""
+    if not (digits := plain(stored)).isdigit():
+        return digits
+    count = pattern.count("0")
+    digits = digits.zfill(count)
+    places = iter([digits[: len(digits) - count + 1], *digits[len(digits) - count + 1 :]])
+    return "".join(next(places) if piece == "0" else piece.strip('"\\') for piece in pattern)
 
 
 def plain(stored: str) -> str:

@@ -20,7 +20,7 @@ def is_installed() -> bool:
     return find_spec("rapidocr") is not None
 
 
-def read(image: "bytes | Image") -> str:
+def read(image: "Image") -> str:
     """Return an image's text, line by line."""
     found = _engine()(image)
     return str(found.to_markdown()) if found.txts else ""

@@ -29,6 +29,14 @@ def _format_of(data: bytes, extension: str) -> str:
     return anydoc.format_from_bytes(data) or ("pdf" if extension == ".pdf" else "unknown")
 
 
+def _exported_text(data: bytes) -> str | None:
+    """Return the HTML, XML or separated values that many programs export "for Excel" or "for Word"."""
+    from sika.documents import text
+
+    content = text.decode(data)
+    return content if "\0" not in content and any(sign in content for sign in "<\t,;") else None
+
+
 def _to_markdown(data: bytes, extension: str, page: int | None, ocr_until: float) -> str:
     match _format_of(data, extension):
         case "pdf":
@@ -43,6 +51,8 @@ def _to_markdown(data: bytes, extension: str, page: int | None, ocr_until: float
             from sika.documents import worksheets, xls
 
             return worksheets.to_markdown(xls.read(data))
+        case "unknown" if extension in (".xls", ".doc") and (exported := _exported_text(data)):
+            return f"[This is a text file under the name of a {extension} file.]\n\n{exported}"
         case _:
             from sika.documents import office
 

@@ -7,6 +7,8 @@ from typing import NamedTuple
 
 from sika.documents import markdown
 
+HIDDEN_ROW = "[hidden row]"
+
 
 class Merge(NamedTuple):
     rows: range
@@ -44,6 +46,8 @@ def sheet_blocks(sheet: Sheet) -> Iterator[str]:
     """Write a sheet as a table without its empty rows and columns. Lines of one cell above it are titles."""
     numbers = sorted(sheet.rows)
     start = next((index for index, number in enumerate(numbers) if len(sheet.rows[number]) > 1), 0)
+    for number in sheet.hidden_rows.intersection(numbers[:start]):
+        sheet.put(number, max(sheet.rows[number]), HIDDEN_ROW)
     for number in numbers[:start]:
         yield from (" ".join(title.split()) for title in sheet.rows[number].values())
     if not (numbers := numbers[start:]):
@@ -54,7 +58,7 @@ def sheet_blocks(sheet: Sheet) -> Iterator[str]:
     for column in sheet.hidden_columns.intersection(columns):
         sheet.put(numbers[0], column, "[hidden column]")
     for number in sheet.hidden_rows.intersection(numbers):
-        sheet.put(number, max(sheet.rows[number]), "[hidden row]")
+        sheet.put(number, max(sheet.rows[number]), HIDDEN_ROW)
     yield markdown.table([[row.get(column, "") for column in columns] for row in rows])
 
 
@@ -66,9 +70,11 @@ def _fill_merges(sheet: Sheet, numbers: list[int], columns: list[int]) -> None:
             continue
         # Alone in its row, it is a caption, which is said once.
         covered = _within(columns, merge.columns) if len(origin) > 1 else [merge.columns.start]
+        # A number that is simply repeated would be counted twice.
+        repeated = text if any(map(str.isalpha, text)) else f"{text} [merged]"
         for number in _within(numbers, merge.rows):
             for column in covered:
-                sheet.rows[number].setdefault(column, text)
+                sheet.rows[number].setdefault(column, repeated)
 
 
 def _within(ascending: list[int], wanted: range) -> list[int]:

@@ -32,6 +32,10 @@ class _Workbook:
         self._value_tag, self._text_tag = f"{self._ns}v", f"{self._ns}t"
         self._strings = list(self._shared_strings())
         self._formatters = {str(index): found for index, found in enumerate(self._cell_formatters())}
+        self._is_uncalculated = any(
+            c.get("fullCalcOnLoad") in _TRUE for c in self._root.iterfind("{*}calcPr")
+        )
+        self._struck_styles = set(self._styles_that_strike_out())
         self._shared_formulas: dict[str | None, tuple[str, str]] = {}  # each with its first cell
 
     def sheets(self) -> Iterator[Sheet]:
@@ -87,6 +91,18 @@ class _Workbook:
                     own.get(number) or number_formats.builtin(int(number)), is_1904
                 )
 
+    def _styles_that_strike_out(self) -> Iterator[str]:
+        for styles in self._package.related(self._part, "styles"):
+            marks = (font.find("{*}strike") for font in styles.iterfind("{*}fonts/{*}font"))
+            fonts = {
+                str(i) for i, mark in enumerate(marks) if mark is not None and mark.get("val", "1") in _TRUE
+            }
+            yield from (
+                str(i)
+                for i, xf in enumerate(styles.iterfind("{*}cellXfs/{*}xf"))
+                if xf.get("fontId") in fonts
+            )
+
     def _read_cells(self, part: str, sheet: Sheet) -> None:
         row, row_tag = -1, f"{self._ns}row"
         for element in self._elements(part, f"*/{self._ns}sheetData"):
@@ -108,23 +124,28 @@ class _Workbook:
         """Return a row's texts by column. Most of the time goes here, so the two usual cases are inline."""
         cells, column = {}, -1
         strings, formatters, value_tag = self._strings, self._formatters, self._value_tag
+        struck = self._struck_styles
         for cell in row:
             place, kind, value = cell.get("r"), cell.get("t", "n"), cell.findtext(value_tag)
             column = _column_index(place.rstrip("0123456789")) if place else column + 1
             if value and kind == "s":
                 text = strings[int(value)]
-            elif value and kind == "n":
+            elif value and kind == "n" and (value != "0" or not self._is_placeholder(cell)):
                 text = formatters.get(cell.get("s", "0"), number_formats.plain)(value)
             else:
                 text = self._other_text(cell, kind, value)
             if text:
-                cells[column] = text
+                cells[column] = f"~~{text}~~" if struck and cell.get("s") in struck else text
         return cells
+
+    def _is_placeholder(self, cell: Element) -> bool:
+        """Recognize the 0 that a program stores for a formula when it leaves the calculating to Excel."""
+        return self._is_uncalculated and cell.find(f"{self._ns}f") is not None
 
     def _other_text(self, cell: Element, kind: str, value: str | None) -> str:
         if kind == "inlineStr":
             return "".join(map(self._rich_text, cell.findall(f"{self._ns}is")))
-        if not value:
+        if not value or kind == "n":
             # A formula that gave "" has the type str. One that was never calculated is shown as written.
             return "" if kind == "str" else self._formula(cell)
         if kind == "b":
@@ -164,7 +185,7 @@ class _Workbook:
                 boxes = filter(None, map(paragraphs_text, drawing.iter("{*}sp")))
                 sheet.remarks += [f"[Text box: {text}]" for text in boxes]
                 for chart in self._package.related(link.part, "chart", "chartEx"):
-                    sheet.remarks.append(f"[Chart, not shown: {paragraphs_text(chart) or 'no title'}]")
+                    sheet.remarks.append(markdown.chart(paragraphs_text(chart)))
                 sheet.remarks += [markdown.picture() for _ in drawing.iter("{*}pic")]
 
 

@@ -14,9 +14,9 @@ from pydantic import TypeAdapter, ValidationError
 
 from sika.config.editing import replace_file
 from sika.config.live import MAX_FILE_BYTES, FileWatch
+from sika.documents import text
 from sika.errors import ConflictError, KeyPath, SettingError, SetupError, TooLargeError, UnavailableError
 from sika.storage.records import Json
-from sika.workspace import text
 from sika.workspace.files import DRAFT_PREFIX
 
 logger = logging.getLogger(__name__)

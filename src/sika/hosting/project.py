@@ -26,11 +26,11 @@ from pydantic import BaseModel, BeforeValidator, Field, ValidationError
 
 from sika.compat.langgraph import state_classes
 from sika.config.section import MIB, Count, Name, Section
+from sika.documents import text
 from sika.errors import SetupError, spell_key
 from sika.hosting.graphs import Factory, HostedGraph, compiled
 from sika.runtime.graphs import Graph
 from sika.storage.store import SearchIndex
-from sika.workspace import text
 
 logger = logging.getLogger(__name__)
 

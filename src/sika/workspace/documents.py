@@ -9,10 +9,10 @@ from contextlib import suppress
 from pathlib import Path
 
 from sika.config.live import LiveConfig
-from sika.documents import ocr, pages
+from sika.documents import ocr, pages, text
 from sika.documents.converter import DOCUMENT_EXTENSIONS, IMAGE_EXTENSIONS, ConversionError, Converter
 from sika.errors import NotFoundError
-from sika.workspace import paths, text
+from sika.workspace import paths
 from sika.workspace.files import ThreadFiles
 from sika.workspace.paths import VirtualPath
 from sika.workspace.uploads import Uploads

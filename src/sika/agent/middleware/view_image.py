@@ -36,12 +36,13 @@ class ViewImage(Offering):
         super().__init__(as_tool(self.view_image))
 
     async def view_image(
-        self, image_path: str, runtime: ToolRuntime[Any, Any], page: int = 1
+        self, image_path: str, runtime: ToolRuntime[Any, Any], page: int | None = None
     ) -> Command[Any]:
-        """Look at an image file, or a page of a PDF."""
+        """Look at an image file or PDF page."""
         files, path = thread_files(self._workspaces), paths.parse(image_path)
         if extension_of(path) == ".pdf":
-            data, opened = await self._draw(files, path, max(page, 1)), f"page {max(page, 1)} of {path}"
+            page = max(page or 1, 1)
+            data, opened = await self._draw(files, path, page), f"page {page} of {path}"
         else:
             data, opened = await asyncio.to_thread(files.read, path, images.MAX_FILE_BYTES), str(path)
         image = await asyncio.to_thread(images.load_image, data, path)

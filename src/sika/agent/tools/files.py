@@ -12,10 +12,10 @@ from sika.agent.context import thread_files
 from sika.agent.dependencies import AgentDependencies
 from sika.agent.tools.definitions import Unlisted
 from sika.config.section import MIB
-from sika.documents import pages
+from sika.documents import pages, text
 from sika.documents.converter import ConversionError
 from sika.errors import InvalidInputError, NotFoundError, SikaError
-from sika.workspace import paths, text
+from sika.workspace import paths
 from sika.workspace.documents import is_document, is_image
 from sika.workspace.files import ThreadFiles
 from sika.workspace.paths import VirtualPath
@@ -147,6 +147,8 @@ def _writable(path: str) -> VirtualPath:
 
 def text_of(data: bytes, path: VirtualPath) -> tuple[str, str]:
     """The text, and its encoding."""
+    if data.startswith(b"%PDF-"):
+        raise InvalidInputError(str(path), "this is a PDF; read it under a name that ends in .pdf")
     encoding = text.encoding_of(data)
     content = data.decode(encoding, errors="replace")
     if "\0" in content:

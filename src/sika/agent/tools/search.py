@@ -14,10 +14,10 @@ from sika.agent.context import thread_files
 from sika.agent.dependencies import AgentDependencies
 from sika.agent.tools.definitions import Unlisted
 from sika.agent.tools.files import MAX_FILE_BYTES, text_of
-from sika.documents import pages
+from sika.documents import pages, text
 from sika.documents.converter import ConversionError
 from sika.errors import InvalidInputError, NotFoundError, SikaError
-from sika.workspace import paths, text
+from sika.workspace import paths
 from sika.workspace.documents import is_document, is_image
 from sika.workspace.files import FileInfo, ThreadFiles
 from sika.workspace.paths import VirtualPath

@@ -1,11 +1,11 @@
 """The `web_search` and `web_fetch` tools."""
 
 import asyncio
-import posixpath
+import mimetypes
 import re
 import threading
 from contextlib import suppress
-from typing import Any, Literal
+from typing import Any
 
 import aiohttp
 from aiohttp.abc import AbstractResolver
@@ -14,31 +14,34 @@ from sika.agent.context import run_context, thread_files
 from sika.agent.tools.definitions import Unlisted
 from sika.config.middleware import UploadSettings
 from sika.config.settings import WebFetchSettings, WebSearchSettings
+from sika.documents import text
 from sika.documents.converter import DOCUMENT_EXTENSIONS, ConversionError, Converter
 from sika.errors import InvalidInputError, NotFoundError, SikaError
 from sika.net import public_session
-from sika.workspace import paths, text
+from sika.workspace import paths
 from sika.workspace.files import ThreadFiles
 from sika.workspace.paths import VirtualPath
 from sika.workspace.uploads import free_name, stored_names
 from sika.workspace.workspaces import Workspaces
 
 _MAX_RESULTS = 20
+_PERIODS = {"day": 1, "week": 7, "month": 31, "year": 366}  # all that the providers offer
 _TAVILY = "https://api.tavily.com"
 
 _DOWNLOADS = paths.parse(f"{paths.WORKSPACE}/downloads")
-# The converter tells the formats apart by content, so the extension need only be of the right family.
-_DOCUMENT_TYPES = {
-    "pdf": ".pdf", "msword": ".doc", "wordprocessingml": ".docx", "ms-powerpoint": ".ppt",
-    "presentationml": ".pptx", "ms-excel": ".xls", "spreadsheetml": ".xlsx", "opendocument": ".odt",
-    "rtf": ".rtf", "epub": ".epub",
-}  # fmt: skip
-_DOCUMENT_SIGNATURES = (b"%PDF-", b"PK\x03\x04", b"\xd0\xcf\x11\xe0", b"{\\rtf")
-
+# A ZIP's listing names the part that tells one kind of document from another.
+_ZIPPED_DOCUMENTS = {
+    b"word/document.xml": ".docx",
+    b"ppt/presentation.xml": ".pptx",
+    b"xl/workbook.xml": ".xlsx",
+    b"opendocument.text": ".odt",
+    b"opendocument.spreadsheet": ".ods",
+    b"opendocument.presentation": ".odp",
+    b"application/epub+zip": ".epub",
+}
 _SAVING = threading.Lock()  # the calls of one step run together, and may want the same name
 
 Result = dict[str, Any]
-Period = Literal["day", "week", "month", "year"]
 _HEADERS = {"User-Agent": "Mozilla/5.0 (compatible; Sika)", "Accept": "text/html, text/*;q=0.9, */*;q=0.5"}
 # Detection finds Unicode by itself. Many servers say Latin-1 whatever they send.
 _TRUSTED_CHARSET = re.compile(r"(?!iso-8859-1$)(iso-|windows-|koi8-|euc-|gb|big5|shift_jis)", re.IGNORECASE)
@@ -49,11 +52,12 @@ class WebSearch:
         self._settings = settings
 
     async def web_search(
-        self, query: str, max_results: Unlisted[int | None] = None, past: Period | None = None
+        self, query: str, max_results: Unlisted[int | None] = None, past_days: int | None = None
     ) -> str:
         """Search the web. Read a page before relying on its excerpt."""
         settings = self._settings
         count = min(max(1, max_results or settings.max_results), _MAX_RESULTS)
+        past = next((period for period, days in _PERIODS.items() if 0 < (past_days or 0) <= days), None)
         try:
             async with asyncio.timeout(settings.timeout):
                 results = await (
@@ -70,7 +74,7 @@ class WebSearch:
             raise SikaError(f"the search with {settings.provider} failed ({cause}).") from error
         return "\n\n".join(map(_entry, results[:count])) or "Nothing was found."
 
-    def _ddgs(self, query: str, count: int, past: Period | None) -> list[Result]:
+    def _ddgs(self, query: str, count: int, past: str | None) -> list[Result]:
         from ddgs import DDGS
         from ddgs.exceptions import DDGSException
 
@@ -84,7 +88,7 @@ class WebSearch:
             for item in found
         ]
 
-    async def _service(self, query: str, count: int, past: Period | None) -> list[Result]:
+    async def _service(self, query: str, count: int, past: str | None) -> list[Result]:
         settings = self._settings
         url = f"{str(settings.base_url or _TAVILY).rstrip('/')}/search"
         headers = (
@@ -122,7 +126,7 @@ class WebFetch:
         self._workspaces = workspaces
 
     async def web_fetch(self, url: str, save: bool = False) -> str:
-        """Read a web page or an online document. With `save`, download it as a file instead."""
+        """Read a web page or an online document, or `save` it."""
         if not url.lower().startswith(("http://", "https://")):
             raise InvalidInputError("url", "expected an address that begins with http:// or https://")
         try:
@@ -137,9 +141,11 @@ class WebFetch:
         if save:
             if not self._workspaces:
                 raise InvalidInputError("save", "this agent has no folders to save in")
-            path = await asyncio.to_thread(_save, thread_files(self._workspaces), _file_name(response), body)
+            path = await asyncio.to_thread(
+                _save, thread_files(self._workspaces), _file_name(body, response), body
+            )
             return f"Saved {len(body)} bytes of {response.content_type} as {path}."
-        if extension := _document_extension(body, response):
+        if extension := _document_extension(body, response.content_type):
             return await self._converted(body, extension)
         return await asyncio.to_thread(_readable, body, response)
 
@@ -163,30 +169,34 @@ class WebFetch:
         return bytes(body), response
 
 
-def _file_name(response: aiohttp.ClientResponse) -> str:
-    """Return the name that the server or the address gives the download, if a file can have it."""
+def _file_name(body: bytes, response: aiohttp.ClientResponse) -> str:
+    """Name a download as the server or the address does, with an extension, since the tools go by that."""
     given = response.content_disposition and response.content_disposition.filename
     try:
         (name,) = stored_names([given or response.url.name])
     except InvalidInputError:
         name = "download"
-    # The file tools go by the extension, and an address such as /pdf/2401.0001 has no true one.
-    extension = _extension_for(response.content_type)
+    if extension := _document_extension(body, response.content_type):
+        return name if name.lower().endswith(DOCUMENT_EXTENSIONS) else name + extension
+    is_typed = not response.content_type.startswith(("application/octet-stream", "application/vnd.ms-"))
     return (
-        name + extension if extension and not name.lower().endswith((*DOCUMENT_EXTENSIONS, ".csv")) else name
+        name + (mimetypes.guess_extension(response.content_type) or "")
+        if is_typed and "." not in name
+        else name
     )
 
 
-def _extension_for(content_type: str) -> str:
-    return next((extension for word, extension in _DOCUMENT_TYPES.items() if word in content_type), "")
-
-
-def _document_extension(body: bytes, response: aiohttp.ClientResponse) -> str | None:
+def _document_extension(body: bytes, content_type: str) -> str | None:
     """Say which kind of document the body is, if any. Servers often name no type, or call a CSV Excel."""
-    if b"%PDF-" in body[:1024] and (body.startswith(b"%PDF-") or "pdf" in response.content_type):
+    if body.startswith(b"%PDF-") or (content_type == "application/pdf" and b"%PDF-" in body[:1024]):
         return ".pdf"
-    extension = posixpath.splitext(_file_name(response))[1].lower()
-    return extension if extension in DOCUMENT_EXTENSIONS and body.startswith(_DOCUMENT_SIGNATURES) else None
+    if body.startswith(b"PK"):
+        return next((extension for part, extension in _ZIPPED_DOCUMENTS.items() if part in body), None)
+    if body.startswith(b"\xd0\xcf\x11\xe0"):  # The converter tells the old Office formats apart.
+        return {"application/vnd.ms-excel": ".xls", "application/vnd.ms-powerpoint": ".ppt"}.get(
+            content_type, ".doc"
+        )
+    return ".rtf" if body.startswith(b"{\\rtf") else None
 
 
 def _save(files: ThreadFiles, name: str, body: bytes) -> VirtualPath:

@@ -14,8 +14,9 @@ from starlette.types import Receive, Scope, Send
 from sika.api.dependencies import Caller, Sika, ThreadId
 from sika.api.multipart import MULTIPART_BODY, uploaded_files
 from sika.api.routing import new_router
+from sika.documents import text
 from sika.errors import InvalidInputError
-from sika.workspace import paths, text
+from sika.workspace import paths
 from sika.workspace.paths import artifact_url
 from sika.workspace.uploads import Conversion, Upload
 

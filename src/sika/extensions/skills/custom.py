@@ -10,11 +10,11 @@ from typing import BinaryIO
 from zipfile import ZIP_DEFLATED, ZIP_STORED, BadZipFile, ZipFile, ZipInfo
 
 from sika.config.settings import SkillSettings
+from sika.documents import text
 from sika.errors import ConflictError, InvalidInputError, NotFoundError, TooLargeError
 from sika.extensions.file import explain_write_errors, temp_path_beside, write_atomically
 from sika.extensions.skills.library import CUSTOM, Skills
 from sika.extensions.skills.manifest import FILE_NAME, MAX_BYTES, BadSkillError, is_manifest, parse, parse_new
-from sika.workspace import text
 
 _MAX_DEPTH = 32
 _MAX_NAME_BYTES = 255

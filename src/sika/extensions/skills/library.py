@@ -7,9 +7,9 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from sika.config.live import FileWatch
+from sika.documents import text
 from sika.errors import NotFoundError
 from sika.extensions.skills.manifest import MAX_BYTES, BadSkillError, Decoder, Manifest, is_manifest, parse
-from sika.workspace import text
 from sika.workspace.files import SkillTree
 from sika.workspace.paths import SKILLS, VirtualPath
 

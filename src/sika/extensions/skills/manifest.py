@@ -9,8 +9,8 @@ from ruamel.yaml.error import MarkedYAMLError
 from ruamel.yaml.reader import ReaderError
 
 from sika.config.parsing import shallow_yaml
+from sika.documents import text
 from sika.errors import SikaError
-from sika.workspace import text
 
 FILE_NAME = "SKILL.md"
 MAX_BYTES = 256 * 1024
