@@ -6,6 +6,7 @@ import os
 import re
 from datetime import date, datetime, timedelta
 from pathlib import Path
+from zipfile import ZipFile
 
 import docx
 import matplotlib
@@ -239,6 +240,18 @@ OTHERS = {
 async def test_other_formats(extension):
     data, expected = OTHERS[extension]
     assert await read(data, extension) == expected
+
+
+async def test_page_headers_are_read_or_said_to_be_left_out():
+    assert "headers or footers are left out" in await read(rb"{\rtf1{\header Draft}Terms\par}", ".rtf")
+    changes = "<text:tracked-changes><text:changed-region/></text:tracked-changes>"
+    with ZipFile(io.BytesIO(documents.opendocument("text", f"{changes}<text:p>Terms</text:p>"))) as made:
+        parts = {name: made.read(name) for name in made.namelist()}
+    page = "<master-page><header><p>Draft</p></header></master-page>"
+    parts["styles.xml"] = f"<styles><master-styles>{page}</master-styles></styles>"
+    text = await read(documents.archive(parts), ".odt")
+    assert "has tracked changes" in text
+    assert text.endswith("[Page header: Draft]")
 
 
 async def test_two_columns_of_prose_stay_prose_in_their_order():

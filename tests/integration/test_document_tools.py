@@ -21,6 +21,7 @@ async def test_the_tools_speak_of_pages(server, chat, model, converts_uploads):
     assert await chat.call(model, "grep", pattern="profit|page") == f"{path}:7 (page 2): Profit rose."
     for name in (path, f"{UPLOADS}/.converted/a.pdf.md"):
         assert await chat.call(model, "read_file", path=name, page=3) == "<!-- page 3 -->\n\nOutlook."
+    assert (await chat.call(model, "read_file", path=path, page=1)).endswith("Summary.\n\n[Page 1 of 3.]")
     line = await chat.call(model, "read_file", path=path, start_line=7, end_line=7)
     assert line == "[Line 7 is on page 2.]\nProfit rose."
     assert "pages 1 to 3" in await chat.call(model, "read_file", path=path, page=4)
@@ -83,7 +84,7 @@ async def test_an_image_is_read_by_ocr(workspace, chat, model):
 
 @pytest.mark.slow
 async def test_a_page_that_ocr_had_no_time_for_is_read_on_request(server, chat, model):
-    server.configure(uploads={"convert_timeout_seconds": 16})
+    server.configure(uploads={"convert_timeout_seconds": 30})
     await chat.upload(
         ("a.pdf", documents.pdf_of(*[documents.scan("Filler")] * 199, documents.scan("The end")))
     )

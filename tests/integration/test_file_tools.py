@@ -71,6 +71,11 @@ async def test_a_long_file_is_read_in_parts_and_a_binary_one_is_refused(server, 
     assert "not a text file" in await chat.call(model, "read_file", path=f"{UPLOADS}/blob.bin")
 
 
+async def test_a_stray_nul_does_not_turn_a_text_into_nonsense(chat, model):
+    await chat.upload(("a.txt", "Grüße aus München.\nDie Rechnung über 20 € ist fällig.\0\n".encode()))
+    assert "NUL bytes" in await chat.call(model, "read_file", path=f"{UPLOADS}/a.txt")
+
+
 async def test_text_as_people_save_it_reads_the_same(chat, model):
     saved = [TABLE.encode(encoding) for encoding in ("utf-8", "utf-8-sig", "gbk", "utf-16", "utf-16-le")]
     saved += [

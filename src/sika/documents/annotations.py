@@ -4,6 +4,7 @@ That is comments, tracked changes, page headers, slide numbers, and what is hidd
 reach the Markdown at the place where they belong.
 """
 
+from collections.abc import Iterator
 from copy import deepcopy
 
 from lxml import etree
@@ -135,7 +136,7 @@ def annotate_opendocument(package: Package) -> None:
     text = ElementMaker(namespace="urn:oasis:names:tc:opendocument:xmlns:text:1.0")
     draw = ElementMaker(namespace="urn:oasis:names:tc:opendocument:xmlns:drawing:1.0")
     for annotation in list(content.iter("{*}annotation")):
-        words = " ".join("".join(map(str, p.itertext())) for p in annotation.iter("{*}p"))
+        words = _opendocument_text(annotation)
         parent = annotation.getparent()
         if not words or parent is None:  # MathML has an element of this name too.
             continue
@@ -154,6 +155,21 @@ def annotate_opendocument(package: Package) -> None:
         }  # so it comes first
         slide.insert(0, draw.frame(draw("text-box", text.p(pages.mark(number))), as_title))
     _mark_hidden_cells(content, text)
+    for body in content.iterfind("{*}body/{*}text"):
+        body.extend(text.p(remark) for remark in dict.fromkeys(_around_odt_text(package, body)))
+
+
+def _around_odt_text(package: Package, body: Element) -> Iterator[str]:
+    if body.find("{*}tracked-changes/{*}changed-region") is not None:
+        yield "[The document has tracked changes, which are shown here as if they were accepted.]"
+    if "styles.xml" in package.archive.namelist():
+        for margin in package.tree("styles.xml").iterfind("{*}master-styles/{*}master-page/*"):
+            if words := _opendocument_text(margin):
+                yield f"[Page {etree.QName(margin).localname}: {words}]"
+
+
+def _opendocument_text(element: Element) -> str:
+    return " ".join("".join(p.itertext()) for p in element.iter("{*}p")).strip()
 
 
 def _mark_hidden_cells(content: Element, text: ElementMaker) -> None:

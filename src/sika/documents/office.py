@@ -4,6 +4,7 @@ The Markdown is written here, from anydoc's document model, because its own leav
 drops pictures without a word.
 """
 
+import re
 from collections.abc import Iterable
 from itertools import groupby
 from textwrap import indent
@@ -21,6 +22,8 @@ _ANNOTATORS = {
     "pptx": annotations.annotate_pptx,
     **dict.fromkeys(("odt", "ods", "odp"), annotations.annotate_opendocument),
 }
+_LEFT_OUT = "[In this old format, any comments, tracked changes and page headers or footers are left out.]"
+_RTF_EXTRAS = re.compile(rb"\\(annotation|deleted|revised|header[lrf]?|footer[lrf]?)\b")
 _ROMAN = (
     (1000, "m"), (900, "cm"), (500, "d"), (400, "cd"), (100, "c"), (90, "xc"),
     (50, "l"), (40, "xl"), (10, "x"), (9, "ix"), (5, "v"), (4, "iv"), (1, "i"),
@@ -40,7 +43,9 @@ def to_markdown(data: bytes, extension: str) -> str:
     except anydoc.ResourceLimitError as error:
         raise UnreadableError(f"it is past the reader's limit {error.limit}") from error
     notes = (f"[^{note.id}]: {_blocks(note.blocks)}" for note in document.notes)
-    return "\n\n".join([_blocks(document.blocks), *notes]).strip()
+    text = "\n\n".join([_blocks(document.blocks), *notes]).strip()
+    may_have_more = kind in ("doc", "ppt") or (kind == "rtf" and _RTF_EXTRAS.search(data))
+    return f"{text}\n\n{_LEFT_OUT}" if text and may_have_more else text
 
 
 def _blocks(blocks: Iterable[Block], separator: str = "\n\n") -> str:

@@ -37,15 +37,14 @@ def to_markdown(data: bytes, only_page: int | None, ocr_until: float) -> str:
     document = _parse(data, only_page, **_READING)
     if turned := [(page.page_num, angle) for page in document.pages if (angle := _text_angle(page))]:
         document = _parse(data, only_page, page_orientation_corrections=turned, **_READING)
-    remarks: dict[int, str | None] = {}
+    remarks: dict[int, str] = {}
     texts = {error.page_num: "[This page is damaged, and was not read.]" for error in document.page_errors}
     unread, has_text = [], False
     for page in document.pages:
         number = page.page_num
         text = _text_of(page)
-        remarks[number] = (
-            f"printed as {page.page_label}" if page.page_label not in (None, str(number)) else None
-        )
+        if page.page_label not in (None, str(number)):
+            remarks[number] = f"printed as {page.page_label}"
         note = ""
         if _is_scan(page):
             if (recognized := _recognize(data, page, ocr_until)) is None:
@@ -100,9 +99,8 @@ def _text_angle(page: ParsedPage) -> int:
 def _text_of(page: ParsedPage) -> str:
     """Return a page's Markdown, or its plain text if the layout analysis has lost much of that."""
     plain, laid_out = (len("".join(text.split())) for text in (page.text, page.markdown))
-    return (
-        _IMAGE.sub(markdown.picture(), page.markdown) if 0 < plain * 0.8 <= laid_out else page.text
-    ).strip()
+    text: str = _IMAGE.sub(markdown.picture(), page.markdown) if 0 < plain * 0.8 <= laid_out else page.text
+    return text.strip()
 
 
 def _is_scan(page: ParsedPage) -> bool:
@@ -130,10 +128,8 @@ def _without_real_text(screenshot: ScreenshotResult, page: ParsedPage) -> "Image
     """Paint over the text that the PDF holds as text, which OCR would only repeat with mistakes."""
     from PIL import Image, ImageDraw
 
-    image, scale = (
-        Image.open(io.BytesIO(screenshot.image_bytes)).convert("RGB"),
-        screenshot.width / page.width,
-    )
+    image = Image.open(io.BytesIO(screenshot.image_bytes)).convert("RGB")
+    scale = screenshot.width / page.width
     for item in page.text_items:
         box = (item.x - 1, item.y - 1, item.x + abs(item.width) + 1, item.y + abs(item.height) + 1)
         ImageDraw.Draw(image).rectangle([edge * scale for edge in box], "white")

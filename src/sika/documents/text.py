@@ -12,7 +12,9 @@ _COMMON_ENCODINGS = [
 
 def encoding_of(data: bytes) -> str:
     guess = chardet.detect(data, max_bytes=len(data) or 1, include_encodings=_COMMON_ENCODINGS)
-    return guess["encoding"] or "utf-8"
+    # Read as UTF-16, a file with one stray NUL would turn into nonsense without a word.
+    has_stray_nul = 0 < data.count(0) < len(data) / 25 and guess["encoding"] in ("utf-16-le", "utf-16-be")
+    return "utf-8" if has_stray_nul else guess["encoding"] or "utf-8"
 
 
 def decode(data: bytes) -> str:

@@ -104,7 +104,8 @@ class FileTools:
         begun = [
             f"[Line {first} is on page {n}.]\n" for n, indexes in ranges.items() if first - 1 in indexes[1:]
         ]
-        return "".join(begun) + self._within_limit(lines, first, last)
+        more = f"\n[Page {page} of {max(ranges)}.]" if page and page + 1 in ranges else ""
+        return "".join(begun) + self._within_limit(lines, first, last) + more
 
     def _within_limit(self, lines: list[str], first: int, last: int) -> str:
         wanted = "\n".join(lines[first - 1 : last])
