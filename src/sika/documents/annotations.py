@@ -9,9 +9,10 @@ from copy import deepcopy
 
 from lxml import etree
 from lxml.builder import ElementMaker
+from lxml.etree import Element
 
 from sika.documents import markdown, pages
-from sika.documents.package import Element, Package, attribute, paragraphs_text
+from sika.documents.package import Package, attribute, paragraphs_text
 from sika.documents.worksheets import HIDDEN_ROW
 
 _HIDDEN = "hidden slide"

@@ -7,8 +7,7 @@ from urllib.parse import unquote
 from zipfile import ZipFile
 
 from lxml import etree
-
-Element = etree._Element  # lxml's only name for it, and a documented one
+from lxml.etree import Element
 
 
 @dataclass(frozen=True)
