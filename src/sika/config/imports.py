@@ -18,17 +18,17 @@ EXTRAS = {
     "langchain_google_genai": "google",
     "langchain_ollama": "ollama",
 }
-# Two OS threads that clear the import caches at once can fail with a KeyError.
-_INVALIDATING = threading.Lock()
+# Clearing the import caches can fail while another OS thread clears or fills them.
+_IMPORTING = threading.RLock()
 
 
 def import_object(path: str, key: KeyPath) -> Any:
     """Imports `module:attribute`. A failure is reported as a fault of the setting at `key`."""
     with as_setting_error(key, f"cannot import '{path}'"):
         try:
-            with _INVALIDATING:
+            with _IMPORTING:
                 importlib.invalidate_caches()
-            return pkgutil.resolve_name(path)
+                return pkgutil.resolve_name(path)
         except ModuleNotFoundError as error:
             if extra := EXTRAS.get(error.name or ""):
                 raise SettingError(key, f"'{path}' needs an extra. Run: {install_command(extra)}") from error
