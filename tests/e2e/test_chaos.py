@@ -59,7 +59,7 @@ def check_runs(sends, runs):
         if send.run_id:
             assert run["run_id"] == send.run_id
         assert not (send.is_refused and run)
-        assert not run or ending_of(run) in ("success", "interrupted", "rolled back"), run
+        assert not run or ending_of(run) in ("success", "interrupted", "rolled back"), run["error"]
         assert "rollback" not in send.stops or ending_of(run) == "rolled back", run
         assert send.streamed is None or (send.streamed, run["status"]) == (send.reply or "", "success")
 

@@ -78,7 +78,7 @@ async def test_from_an_upload_to_an_artifact(tab, model):
     download = tab.panel.get_by_role("link", name="Download").click()
     assert await downloaded(tab, download) == "# Sales\n\nNorth leads."
     await tab.click("All files")
-    await tab.panel.get_by_role("button", name="sales.csv").click()
+    await tab.panel.get_by_role("button", name="sales.csv CSV").click()
     await expect(tab.panel.get_by_role("cell")).to_have_text(["North", "42"])
 
 
