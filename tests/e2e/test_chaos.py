@@ -48,7 +48,15 @@ async def test_nothing_is_lost_doubled_stuck_or_left_behind(own_server, model, b
 
 
 def ending_of(run):
-    return "rolled back" if (run["error"] or {}).get("error") == "RunRolledBack" else run["status"]
+    known = {"RunRolledBack": "rolled back", "ThreadPaused": "skipped"}
+    return known.get((run["error"] or {}).get("error"), run["status"])
+
+
+def follows_a_question(run, sends, runs):
+    earlier = [other for other in runs if other["attempt"] and other["created_at"] <= run["created_at"]]
+    return any(
+        "ask_clarification" in str(sends[other["metadata"]["text"]].script.replies) for other in earlier
+    )
 
 
 def check_runs(sends, runs):
@@ -59,6 +67,11 @@ def check_runs(sends, runs):
         if send.run_id:
             assert run["run_id"] == send.run_id
         assert not (send.is_refused and run)
+        if run and ending_of(run) == "skipped":  # It was queued before the question, so it is no answer.
+            assert follows_a_question(run, sends, runs), run
+            assert run["attempt"] == 0, run
+            assert not send.streamed, run
+            continue
         assert not run or ending_of(run) in ("success", "interrupted", "rolled back"), run["error"]
         assert "rollback" not in send.stops or ending_of(run) == "rolled back", run
         assert send.streamed is None or (send.streamed, run["status"]) == (send.reply or "", "success")
