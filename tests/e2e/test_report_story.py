@@ -87,6 +87,17 @@ async def test_a_report_from_a_spreadsheet_and_documents(bubblewrap, server, cha
     assert str(server.folder) not in str([uploaded, events, values, script.requests, answer.requests])
 
 
+async def run_report_example(server, folder, script, answer):
+    return subprocess.run(
+        [sys.executable, TESTS.parent / "examples" / "report.py", "--ask", script.text, "data.csv"],
+        cwd=folder,
+        env=clean_environment(SIKA_URL=server.url, SIKA_TOKEN=await server.token()),
+        input=answer.text,
+        capture_output=True,
+        text=True,
+    )
+
+
 async def test_the_example_script(bubblewrap, server, model, tmp_path):
     (tmp_path / "data.csv").write_text("a\n1\n")
     report = f"{OUTPUTS}/report.md"
@@ -96,14 +107,7 @@ async def test_the_example_script(bubblewrap, server, model, tmp_path):
         Reply(calls=[("present_files", {"filepaths": [report]})]),
         "All done.",
     )
-    done = subprocess.run(
-        [sys.executable, TESTS.parent / "examples" / "report.py", "--ask", script.text, "data.csv"],
-        cwd=tmp_path,
-        env=clean_environment(SIKA_URL=server.url, SIKA_TOKEN=await server.token()),
-        input=answer.text,
-        capture_output=True,
-        text=True,
-    )
+    done = await run_report_example(server, tmp_path, script, answer)
     assert ("How long?" in done.stdout, "All done." in done.stdout) == (True, True), done.stderr
     assert (tmp_path / "report" / "report.md").read_text() == "a\n1\n"
 
@@ -130,13 +134,6 @@ async def test_the_example_script_shows_every_question_and_keeps_files_of_one_na
         Reply(calls=[("present_files", {"filepaths": [*made]})]),
         "All done.",
     )
-    done = subprocess.run(
-        [sys.executable, TESTS.parent / "examples" / "report.py", "--ask", script.text, "data.csv"],
-        cwd=tmp_path,
-        env=clean_environment(SIKA_URL=server.url, SIKA_TOKEN=await server.token()),
-        input=answer.text,
-        capture_output=True,
-        text=True,
-    )
+    done = await run_report_example(server, tmp_path, script, answer)
     assert "Who?\nWhen?\n" in done.stdout, done.stderr
     assert sorted(file.read_text() for file in tmp_path.glob("report/*/report.md")) == ["north", "south"]

@@ -1,4 +1,4 @@
 """Turns a document's bytes into Markdown.
 
-The server imports only `converter`, `pages`, `text` and `ocr.is_installed`. The readers run in a child.
+The readers run in a child process, which `converter` starts. The server never calls them itself.
 """

@@ -12,6 +12,7 @@ from sika.documents.errors import UnreadableError
 if TYPE_CHECKING:
     from PIL.Image import Image
 
+IMAGE_FORMATS = ("PNG", "JPEG", "WEBP", "GIF", "BMP", "TIFF")
 NOT_INSTALLED = "OCR needs Sika's `ocr` extra, which is not installed"
 REMARK = "read by OCR"
 
@@ -32,7 +33,7 @@ def image_to_markdown(data: bytes, until: float) -> str:
 
     if not is_installed():
         raise UnreadableError(NOT_INSTALLED)
-    image = Image.open(io.BytesIO(data), formats=("PNG", "JPEG", "WEBP", "GIF", "BMP", "TIFF"))
+    image = Image.open(io.BytesIO(data), formats=IMAGE_FORMATS)
     frames = ImageSequence.Iterator(image) if image.format == "TIFF" else [image]
     blocks, has_text = [], False
     for number, frame in enumerate(frames, start=1):

@@ -3,7 +3,6 @@
 import asyncio
 import hashlib
 import os
-import posixpath
 import uuid
 from contextlib import suppress
 from pathlib import Path
@@ -18,16 +17,12 @@ from sika.workspace.paths import VirtualPath
 from sika.workspace.uploads import Uploads
 
 
-def extension_of(path: VirtualPath) -> str:
-    return posixpath.splitext(str(path))[1].lower()
-
-
 def is_document(path: VirtualPath) -> bool:
-    return extension_of(path) in DOCUMENT_EXTENSIONS
+    return path.extension in DOCUMENT_EXTENSIONS
 
 
 def is_image(path: VirtualPath) -> bool:
-    return extension_of(path) in IMAGE_EXTENSIONS
+    return path.extension in IMAGE_EXTENSIONS
 
 
 class Documents:
@@ -51,7 +46,7 @@ class Documents:
         if not (content and "<!-- page " in content):
             content = await self._converted(files, path, None)
         lines = text.lines(content)
-        if extension_of(path) != ".pdf" or page not in pages.unread(lines):
+        if path.extension != ".pdf" or page not in pages.unread(lines):
             return content
         scan = text.lines(await self._converted(files, path, page))
         place = pages.line_ranges(lines)[page]
@@ -82,7 +77,7 @@ class Documents:
         async with self._converter.slot(files.owner_id):
             data = await asyncio.to_thread(files.read, path, limits.max_file_size)
             try:
-                markdown = await self._converter.to_markdown(data, extension_of(path), limits, page)
+                markdown = await self._converter.to_markdown(data, path.extension, limits, page)
             except ConversionError as error:
                 await asyncio.to_thread(entry.save, ".failed", str(error).encode())
                 raise

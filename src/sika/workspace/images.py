@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from sika.config.section import MIB
+from sika.documents.ocr import IMAGE_FORMATS
 from sika.errors import InvalidInputError
 from sika.workspace.files import ThreadFiles
 from sika.workspace.paths import VirtualPath
@@ -16,7 +17,6 @@ MAX_FILE_BYTES = 50 * MIB
 _MAX_PIXELS = 64_000_000
 _MAX_SENT_BYTES = 3 * MIB
 _MAX_SENT_SIDE = 2000
-_READABLE = ("PNG", "JPEG", "WEBP", "GIF", "BMP", "TIFF")
 
 
 @dataclass(frozen=True)
@@ -31,7 +31,7 @@ def load_image(data: bytes, path: VirtualPath) -> Image:
     from PIL import ImageOps
 
     try:
-        with Pillow.open(io.BytesIO(data), formats=_READABLE) as image:
+        with Pillow.open(io.BytesIO(data), formats=IMAGE_FORMATS) as image:
             if image.width * image.height > _MAX_PIXELS:
                 raise InvalidInputError(str(path), f"an image may have at most {_MAX_PIXELS} pixels")
             image.load()
@@ -40,7 +40,7 @@ def load_image(data: bytes, path: VirtualPath) -> Image:
                 return Image(Pillow.MIME[image.format], data)
             smaller = ImageOps.exif_transpose(image).convert("RGBA")
     except (OSError, SyntaxError, ValueError, Pillow.DecompressionBombError):
-        problem = f"not a readable image; these formats are: {', '.join(_READABLE)}"
+        problem = f"not a readable image; these formats are: {', '.join(IMAGE_FORMATS)}"
         raise InvalidInputError(str(path), problem) from None
     smaller.thumbnail((_MAX_SENT_SIDE, _MAX_SENT_SIDE))
     encoded = io.BytesIO()

@@ -35,6 +35,10 @@ class VirtualPath:
     def parent(self) -> "VirtualPath":
         return VirtualPath(self.root, self.parts[:-1])
 
+    @property
+    def extension(self) -> str:
+        return posixpath.splitext(str(self))[1].lower()
+
     def is_inside(self, folder: str) -> bool:
         return str(self).startswith(f"{folder}/")
 

@@ -46,7 +46,7 @@ class Upload:
 
     @property
     def extension(self) -> str:
-        return _extension(self.name)
+        return self.path.extension
 
     @property
     def markdown(self) -> VirtualPath | None:
@@ -133,7 +133,7 @@ class Uploads:
                 conversion = "done"
             elif _failure_note_of(entry.name) in results:
                 conversion, problem = "failed", files.read(_failure_note_of(entry.name), 4096).decode()
-            elif converts and _extension(entry.name) in DOCUMENT_EXTENSIONS:
+            elif converts and entry.path.extension in DOCUMENT_EXTENSIONS:
                 conversion = "pending"
             uploads.append(
                 Upload(entry.name, entry.status.st_size, entry.status.st_mtime, conversion, problem)
@@ -192,10 +192,6 @@ class Uploads:
 def _version_of(files: ThreadFiles, name: str) -> tuple[int, int, int] | None:
     found = next((entry.status for entry in files.entries(_UPLOADS) if entry.name == name), None)
     return (found.st_ino, found.st_size, found.st_mtime_ns) if found else None
-
-
-def _extension(name: str) -> str:
-    return posixpath.splitext(name)[1].lower()
 
 
 def markdown_of(name: str) -> VirtualPath:

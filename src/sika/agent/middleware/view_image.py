@@ -18,7 +18,7 @@ from sika.models.catalog import ModelCatalog
 from sika.models.model import Model
 from sika.storage.records import Json
 from sika.workspace import images, paths
-from sika.workspace.documents import Documents, extension_of
+from sika.workspace.documents import Documents
 from sika.workspace.files import ThreadFiles
 from sika.workspace.paths import VirtualPath
 from sika.workspace.workspaces import Workspaces
@@ -40,7 +40,7 @@ class ViewImage(Offering):
     ) -> Command[Any]:
         """Look at an image file or PDF page."""
         files, path = thread_files(self._workspaces), paths.parse(image_path)
-        if extension_of(path) == ".pdf":
+        if path.extension == ".pdf":
             page = max(page or 1, 1)
             data, opened = await self._draw(files, path, page), f"page {page} of {path}"
         else:
