@@ -185,6 +185,12 @@ async def chat(client):
 
 
 @pytest.fixture
+def libreoffice():
+    if not shutil.which("soffice"):
+        pytest.skip("LibreOffice is not installed")
+
+
+@pytest.fixture
 def bubblewrap():
     if not shutil.which("bwrap"):
         pytest.skip("bubblewrap is not installed")

@@ -4,6 +4,7 @@ import asyncio
 import io
 import os
 import re
+import socket
 from datetime import date, datetime, timedelta
 from pathlib import Path
 from zipfile import ZipFile
@@ -76,6 +77,7 @@ async def test_a_number_keeps_its_digits_and_its_meaning(epoch):
         "2026-03-04": (date(2026, 3, 4), "[$-409]mmm d, yyyy"),
         "2026-03-04 09:30:00": (datetime.fromisoformat("2026-03-04 09:30"), "m/d/yy h:mm"),
         "26:30:00": (timedelta(hours=26.5), "[h]:mm"),
+        "30:00:00": (1.25, "h:mm"),
         "4000123412341234": (4000123412341234, "General"),
         "1234.5": (1234.5, "#,##0.0_%_);(#,##0.0)_%"),
         "45000": (45000, "#,##0 USD"),
@@ -112,6 +114,46 @@ async def test_a_workbook_as_excel_writes_it():
     text = await read(saved(save), ".xlsx")
     assert "| Net sales | 2026-03-04 | 3 | ~~two lines~~ | =C1*2 |" in text
     assert text.endswith("[Text box: All in thousands]\n\n[Chart, not shown: Growth]")
+
+
+def workbook_with_extras(file):
+    with xlsxwriter.Workbook(file) as book:
+        sheet = book.add_worksheet()
+        for row, cells in enumerate([["site", "cost", "n"], ["", 5, 1], ["old", 6, 2]]):
+            sheet.write_row(row, 0, cells)
+        sheet.write_url("A2", "https://example.org/a", string="Ours")
+        sheet.set_column("B:B", options={"hidden": True})
+        sheet.set_row(2, options={"hidden": True})
+        chart = book.add_chart({"type": "bar"})
+        chart.add_series({"values": "=Sheet1!$C$2:$C$3"})
+        sheet.insert_chart("F9", chart)
+
+
+async def test_a_link_in_a_workbook_keeps_its_target():
+    assert "| Ours <https://example.org/a> |" in await read(saved(workbook_with_extras), ".xlsx")
+
+
+async def test_an_old_workbook_says_that_a_formula_has_no_result():
+    (book := xlwt.Workbook()).add_sheet("Sum").write(0, 0, xlwt.Formula("1+2"))
+    assert "never calculated" in await read(saved(book.save), ".xls")
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("data", "extension", "kind", "parts"),
+    [
+        (documents.word("Zahlung in 30 Tagen, 付款"), ".docx", "doc", ["30 Tagen, 付款", "are left out"]),
+        (documents.slides("Plan für 2027"), ".pptx", "ppt", ["Plan für 2027", "cell by cell"]),
+        *(
+            (saved(workbook_with_extras), ".xlsx", kind, ["cost [hidden column]", "2 [hidden row]", *parts])
+            for kind, parts in (("xls", ["<https://example.org/a>", "charts, pic"]), ("ods", ["org/a)"]))
+        ),
+    ],
+    ids=["doc", "ppt", "xls", "ods"],
+)
+async def test_files_as_libreoffice_saves_them(libreoffice, data, extension, kind, parts):
+    text = await read(documents.saved_by_libreoffice(data, extension, kind), f".{kind}")
+    assert [part for part in parts if part not in text] == []
 
 
 async def test_a_word_document_keeps_what_stands_around_its_text():
@@ -327,6 +369,24 @@ async def test_a_scan_with_a_typed_stamp_gives_both_once():
         "Filed as Il1-O0",
         "Total due 4820",
     ]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("angle", [90, 180, 270])
+async def test_a_scan_that_is_turned_is_read_in_order(angle):
+    page = documents.scan("\n\n".join(f"Clause {n} is about the rent" for n in range(1, 6)))
+    text = await read(saved(lambda file: page.rotate(angle, expand=True).save(file, "PNG")), ".png")
+    assert re.findall(r"Clause ?(\d)", text) == list("12345")
+
+
+async def test_the_converter_reaches_no_network(tmp_path, monkeypatch):
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        (tmp_path / "anydoc.py").write_text(
+            f"import socket; socket.create_connection({listener.getsockname()})"
+        )
+        monkeypatch.setenv("PYTHONPATH", f"{tmp_path}:{os.environ.get('PYTHONPATH', '')}")
+        with pytest.raises(ConversionError, match="PermissionError"):
+            await read(documents.word("Text"), ".docx")
 
 
 async def test_without_ocr_the_pages_that_were_not_read_are_named(tmp_path, monkeypatch):

@@ -1,6 +1,9 @@
 """Real office files, made in memory."""
 
 import io
+import subprocess
+import tempfile
+from pathlib import Path
 from zipfile import ZipFile
 
 import docx
@@ -80,6 +83,14 @@ def edited(package, part, old, new):
                 )
 
     return saved(save)
+
+
+def saved_by_libreoffice(data, extension, kind):
+    with tempfile.TemporaryDirectory() as folder:
+        Path(folder, f"a{extension}").write_bytes(data)
+        command = ["soffice", f"-env:UserInstallation=file://{folder}/profile", "--convert-to", kind]
+        subprocess.run([*command, f"a{extension}"], cwd=folder, check=True, capture_output=True)
+        return Path(folder, f"a.{kind}").read_bytes()
 
 
 def archive(parts):

@@ -4,7 +4,7 @@ That is comments, tracked changes, page headers, slide numbers, and what is hidd
 reach the Markdown at the place where they belong.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from copy import deepcopy
 
 from lxml import etree
@@ -13,9 +13,10 @@ from lxml.etree import Element
 
 from sika.documents import markdown, pages
 from sika.documents.package import Package, attribute, paragraphs_text
-from sika.documents.worksheets import HIDDEN_ROW
+from sika.documents.worksheets import HIDDEN_COLUMN, HIDDEN_ROW
 
 _HIDDEN = "hidden slide"
+_MAX_COLUMNS = 16_384
 _KEEP_SPACES = {"{http://www.w3.org/XML/1998/namespace}space": "preserve"}
 _SUPERSCRIPTS = str.maketrans("0123456789+-\N{MINUS SIGN}", "⁰¹²³⁴⁵⁶⁷⁸⁹⁺⁻⁻")
 # What these fonts show for a character's code. Others are named as left out.
@@ -186,3 +187,28 @@ def _mark_hidden_cells(content: Element, text: ElementMaker) -> None:
             if attribute(row, "visibility") in ("collapse", "filter"):
                 for paragraph in row.findall("{*}table-cell/{*}p")[-1:]:
                     paragraph.addnext(text.p(HIDDEN_ROW))
+        for cell in _tops_of_hidden_columns(table):
+            cell.append(text.p(HIDDEN_COLUMN))
+
+
+def _tops_of_hidden_columns(table: Element) -> Iterator[Element]:
+    """Yield the first filled cell of each hidden column."""
+    hidden = {
+        number
+        for numbers, column in _with_column_numbers(table.iter("{*}table-column"))
+        if attribute(column, "visibility") in ("collapse", "filter")
+        for number in numbers[:_MAX_COLUMNS]
+    }
+    for row in table.iter("{*}table-row") if hidden else ():
+        for numbers, cell in _with_column_numbers(row):
+            if numbers.start in hidden and cell.find("{*}p") is not None:
+                hidden.remove(numbers.start)
+                yield cell
+
+
+def _with_column_numbers(elements: Iterable[Element]) -> Iterator[tuple[range, Element]]:
+    """Pair columns or cells with the places that they stand for, since equal neighbours are stored once."""
+    numbers = range(0)
+    for element in elements:
+        numbers = range(numbers.stop, numbers.stop + int(attribute(element, "number-columns-repeated") or 1))
+        yield numbers, element

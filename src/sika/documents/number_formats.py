@@ -38,7 +38,11 @@ def formatter(number_format: str, counts_from_1904: bool) -> Callable[[str], str
     if re.search(r"\[(h+|m+|s+)\]", unlabelled):
         return _duration
     if re.search("[dmyhs]", codes) and not re.search(r"#|(?<![.0])0", codes):
-        return cache(partial(_date, counts_from_1904=counts_from_1904))
+        as_date = cache(partial(_date, counts_from_1904=counts_from_1904))
+        if re.search("[dy]", codes) or not re.search("[hs]", codes):
+            return as_date
+        # Hours that add up to more than a day are no date in 1900.
+        return lambda stored: _duration(stored) if 1 <= float(stored) < 366 else as_date(stored)
     if "%" in codes:
         return lambda stored: f"{float(stored) * 100:.13g}%"
     if "00" in codes and re.fullmatch(r"[-0 ()/]+", codes):

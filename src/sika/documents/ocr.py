@@ -24,7 +24,18 @@ def is_installed() -> bool:
 def read(image: "Image") -> str:
     """Return an image's text, line by line."""
     found = _engine()(image)
+    if found.txts and (angle := _angle_to_upright(found)):
+        found = _engine()(image.rotate(angle, expand=True))
     return str(found.to_markdown()) if found.txts else ""
+
+
+def _angle_to_upright(found: Any) -> int:
+    """Return how far to turn a page. RapidOCR turns each line by itself, which leaves them out of order."""
+    sizes = [box.max(axis=0) - box.min(axis=0) for box in found.boxes]
+    is_sideways = sum(height for _, height in sizes) > 1.5 * sum(width for width, _ in sizes)
+    _, lines = _engine().cls_and_rotate(_engine().crop_text_regions(found.img, found.boxes[:20]))
+    is_upside_down = 2 * sum(label == "180" for label, _ in lines.cls_res) > len(lines.cls_res)
+    return 90 * is_sideways + 180 * is_upside_down
 
 
 def image_to_markdown(data: bytes, until: float) -> str:

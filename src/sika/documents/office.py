@@ -45,7 +45,10 @@ def to_markdown(data: bytes, extension: str) -> str:
     notes = (f"[^{note.id}]: {_blocks(note.blocks)}" for note in document.notes)
     text = "\n\n".join([_blocks(document.blocks), *notes]).strip()
     may_have_more = kind in ("doc", "ppt") or (kind == "rtf" and _RTF_EXTRAS.search(data))
-    return f"{text}\n\n{_LEFT_OUT}" if text and may_have_more else text
+    remarks = [_LEFT_OUT] if text and may_have_more else []
+    if text and kind == "ppt":
+        remarks.append("[A table in this format is given cell by cell, without its rows.]")
+    return "\n\n".join([text, *remarks])
 
 
 def _blocks(blocks: Iterable[Block], separator: str = "\n\n") -> str:

@@ -4,6 +4,7 @@ import io
 import posixpath
 from dataclasses import dataclass
 from urllib.parse import unquote
+from xml.etree import ElementTree
 from zipfile import ZipFile
 
 from lxml import etree
@@ -34,13 +35,19 @@ class Package:
             )
         return self._trees[part]
 
+    def _links(self, part: str) -> list[Element]:
+        folder, name = posixpath.split(part)
+        listing = posixpath.join(folder, "_rels", f"{name}.rels")
+        return self.tree(listing).findall("{*}Relationship") if listing in self._names else []
+
+    def link_targets(self, part: str) -> dict[str | None, str]:
+        """Return where each of a part's links leads, by its id, also if that is outside the package."""
+        return {link.get("Id"): link.get("Target", "") for link in self._links(part)}
+
     def relationships(self, part: str) -> list[Relationship]:
         """List the parts that `part` links to and that exist. The package itself is the part ""."""
-        folder, name = posixpath.split(part)
-        if (listing := posixpath.join(folder, "_rels", f"{name}.rels")) not in self._names:
-            return []
-        found = []
-        for link in self.tree(listing).iterfind("{*}Relationship"):
+        folder, found = posixpath.dirname(part), []
+        for link in self._links(part):
             target = posixpath.normpath(posixpath.join("/", folder, unquote(link.get("Target", ""))))[1:]
             if target in self._names:
                 found.append(
@@ -62,7 +69,7 @@ class Package:
         return file.getvalue()
 
 
-def attribute(element: Element | None, name: str) -> str | None:
+def attribute(element: Element | ElementTree.Element | None, name: str) -> str | None:
     """Return an attribute that has a namespace, whichever it is: the strict format has its own."""
     found = element.items() if element is not None else []
     return next((str(value) for key, value in found if str(key).endswith(f"}}{name}")), None)

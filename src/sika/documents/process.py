@@ -107,6 +107,8 @@ def main() -> None:
             _fail("it needed more memory than uploads.convert_memory_bytes allows")
         _fail(f"it is damaged, or not really a {extension} file ({type(error).__name__})")
     sys.stdout.buffer.write(result)
+    sys.stdout.flush()
+    os._exit(0)  # Freeing a large document's objects one by one is wasted time.
 
 
 if __name__ == "__main__":

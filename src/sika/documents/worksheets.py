@@ -8,6 +8,7 @@ from typing import NamedTuple
 from sika.documents import markdown
 
 HIDDEN_ROW = "[hidden row]"
+HIDDEN_COLUMN = "[hidden column]"
 
 
 class Merge(NamedTuple):
@@ -33,6 +34,11 @@ class Sheet:
             cells = self.rows.setdefault(row, {})
             cells[column] = f"{cells[column]} {text}" if column in cells else text
 
+    def link(self, row: int, column: int, target: str) -> None:
+        """Add a link's target to its cell, unless the cell's text already says it."""
+        if target.removeprefix("mailto:").rstrip("/") not in self.rows.get(row, {}).get(column, ""):
+            self.put(row, column, f"<{target}>")
+
 
 def to_markdown(sheets: Iterable[Sheet]) -> str:
     blocks = []
@@ -56,7 +62,7 @@ def sheet_blocks(sheet: Sheet) -> Iterator[str]:
     columns = sorted(set[int]().union(*rows))
     _fill_merges(sheet, numbers, columns)
     for column in sheet.hidden_columns.intersection(columns):
-        sheet.put(numbers[0], column, "[hidden column]")
+        sheet.put(numbers[0], column, HIDDEN_COLUMN)
     for number in sheet.hidden_rows.intersection(numbers):
         sheet.put(number, max(sheet.rows[number]), HIDDEN_ROW)
     yield markdown.table([[row.get(column, "") for column in columns] for row in rows])

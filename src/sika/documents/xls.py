@@ -1,5 +1,6 @@
 """Reads a workbook in Excel's old binary format with xlrd."""
 
+import re
 import sys
 from collections.abc import Iterator
 
@@ -10,6 +11,9 @@ from sika.documents.errors import PASSWORD, UnreadableError
 from sika.documents.worksheets import Merge, Sheet
 
 _FIRST_CUSTOM_FORMAT = 164
+# The record of a chart, a text box or a picture, which xlrd passes over.
+_DRAWING = re.compile(rb"\x5d\x00..\x15\x00\x12\x00[\x05\x06\x08]\x00", re.DOTALL)
+_UNCALCULATED = "[Some empty cells may hold formulas that were never calculated.]"
 
 
 def read(data: bytes) -> Iterator[Sheet]:
@@ -29,12 +33,23 @@ def read(data: bytes) -> Iterator[Sheet]:
             hidden_rows={row for row, info in source.rowinfo_map.items() if info.hidden},
             hidden_columns={column for column, info in source.colinfo_map.items() if info.hidden},
         )
-        for row, cells in enumerate(source.get_rows()):
-            for column, cell in enumerate(cells):
-                sheet.put(row, column, _cell_text(book, cell))
-        for (row, column), note in source.cell_note_map.items():
-            sheet.put(row, column, markdown.comment(note.author, note.text))
+        _read_cells(book, source, sheet)
+        if source.number == book.nsheets - 1 and _DRAWING.search(data):
+            sheet.remarks.append("[This workbook's charts, pictures and text boxes are left out.]")
         yield sheet
+
+
+def _read_cells(book: xlrd.Book, source: xlrd.sheet.Sheet, sheet: Sheet) -> None:
+    for row, cells in enumerate(source.get_rows()):
+        for column, cell in enumerate(cells):
+            sheet.put(row, column, _cell_text(book, cell))
+            if cell.value == "" and cell.ctype == xlrd.XL_CELL_TEXT:
+                sheet.remarks = [_UNCALCULATED]
+    for link in source.hyperlink_list:
+        if link.type == "url":
+            sheet.link(link.frowx, link.fcolx, link.url_or_path)
+    for (row, column), note in source.cell_note_map.items():
+        sheet.put(row, column, markdown.comment(note.author, note.text))
 
 
 def _cell_text(book: xlrd.Book, cell: xlrd.sheet.Cell) -> str:

@@ -79,7 +79,9 @@ class _Workbook:
                 text += child.text or ""
             elif child.tag == f"{self._ns}r":
                 text += child.findtext(self._text_tag) or ""
-        return _ESCAPED_CHARACTER.sub(lambda found: chr(int(found[1], 16)), text).strip()
+        if "_x" in text:
+            text = _ESCAPED_CHARACTER.sub(lambda found: chr(int(found[1], 16)), text)
+        return text.strip()
 
     def _cell_formatters(self) -> Iterator[Callable[[str], str]]:
         is_1904 = any(p.get("date1904") in _TRUE for p in self._root.iterfind("{*}workbookPr"))
@@ -113,25 +115,32 @@ class _Workbook:
                     sheet.rows[row] = cells
                 if element.get("hidden") in _TRUE:
                     sheet.hidden_rows.add(row)
-                continue
-            sheet.merges += [_cell_range(e.attrib["ref"]) for e in element.iter(f"{self._ns}mergeCell")]
-            for columns in element.iter(f"{self._ns}col"):
-                if columns.get("hidden") in _TRUE:
-                    first, last = int(columns.attrib["min"]), int(columns.attrib["max"])
-                    sheet.hidden_columns.update(range(max(first - 1, 0), min(last, _MAX_COLUMNS)))
+            else:
+                self._read_layout(element, self._package.link_targets(part), sheet)
+
+    def _read_layout(self, root: Element, link_targets: dict[str | None, str], sheet: Sheet) -> None:
+        sheet.merges += [_cell_range(e.attrib["ref"]) for e in root.iter(f"{self._ns}mergeCell")]
+        for columns in root.iter(f"{self._ns}col"):
+            if columns.get("hidden") in _TRUE:
+                first, last = int(columns.attrib["min"]), int(columns.attrib["max"])
+                sheet.hidden_columns.update(range(max(first - 1, 0), min(last, _MAX_COLUMNS)))
+        for link in root.iter(f"{self._ns}hyperlink"):
+            if target := link_targets.get(attribute(link, "id")):
+                place = _cell_range(link.attrib["ref"])
+                sheet.link(place.rows.start, place.columns.start, target)
 
     def _filled_cells(self, row: Element) -> dict[int, str]:
         """Return a row's texts by column. Most of the time goes here, so the two usual cases are inline."""
         cells, column = {}, -1
         strings, formatters, value_tag = self._strings, self._formatters, self._value_tag
-        struck = self._struck_styles
+        struck, plain = self._struck_styles, number_formats.plain
         for cell in row:
             place, kind, value = cell.get("r"), cell.get("t", "n"), cell.findtext(value_tag)
             column = _column_index(place.rstrip("0123456789")) if place else column + 1
             if value and kind == "s":
                 text = strings[int(value)]
             elif value and kind == "n" and (value != "0" or not self._is_placeholder(cell)):
-                text = formatters.get(cell.get("s", "0"), number_formats.plain)(value)
+                text = formatters.get(cell.get("s", "0"), plain)(value)
             else:
                 text = self._other_text(cell, kind, value)
             if text:
