@@ -2,6 +2,7 @@
 
 import pytest
 from support import documents
+from support.chat import Chat
 
 WORKSPACE, UPLOADS = "/mnt/user-data/workspace", "/mnt/user-data/uploads"
 REPORT = documents.pdf_of("Summary.", "Profit rose.", "Outlook.")
@@ -44,6 +45,15 @@ async def test_a_document_in_the_workspace_is_read_as_it_is_now(workspace, chat,
     assert "no page numbers" in await chat.call(model, "read_file", path="a.docx", page=2)
     (workspace / "a.docx").unlink()
     assert "not found" in await chat.call(model, "read_file", path="a.docx")
+
+
+async def test_a_document_that_comes_with_a_skill_is_read(own_server, model):
+    (folder := (server := own_server()).folder / "skills/custom/brand").mkdir(parents=True)
+    (folder / "SKILL.md").write_text("---\nname: brand\ndescription: Our style.\n---\n")
+    (folder / "guide.docx").write_bytes(documents.word("Use teal."))
+    chat = await Chat.open(await server.start().client())
+    assert await chat.call(model, "read_file", path="/mnt/skills/custom/brand/guide.docx") == "Use teal."
+    assert (await chat.call(model, "grep", pattern="teal", path="/mnt/skills/custom")).endswith("Use teal.")
 
 
 async def test_a_pdf_under_another_name_never_passes_for_text(workspace, chat, model):

@@ -94,7 +94,7 @@ def main() -> None:
     # Set here, so that they hold even if the server dies.
     signal.setitimer(signal.ITIMER_REAL, float(seconds))
     resource.setrlimit(resource.RLIMIT_DATA, (int(memory), int(memory)))
-    gc.set_threshold(100_000)  # A large document is millions of small objects, with no cycles among them.
+    gc.set_threshold(1_000_000)  # A large document is millions of small objects, with no cycles among them.
     sys.addaudithook(_refuse_network)
     # OCR stops halfway to the deadline, so that a long scan still gives the pages that were read.
     ocr_until = time.monotonic() + float(seconds) / 2

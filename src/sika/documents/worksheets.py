@@ -3,6 +3,7 @@
 from bisect import bisect_left
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
+from itertools import repeat
 from typing import NamedTuple
 
 from sika.documents import markdown
@@ -65,7 +66,7 @@ def sheet_blocks(sheet: Sheet) -> Iterator[str]:
         sheet.put(numbers[0], column, HIDDEN_COLUMN)
     for number in sheet.hidden_rows.intersection(numbers):
         sheet.put(number, max(sheet.rows[number]), HIDDEN_ROW)
-    yield markdown.table([[row.get(column, "") for column in columns] for row in rows])
+    yield markdown.table([list(map(row.get, columns, repeat(""))) for row in rows])
 
 
 def _fill_merges(sheet: Sheet, numbers: list[int], columns: list[int]) -> None:

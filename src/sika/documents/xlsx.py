@@ -5,7 +5,7 @@ hidden cells, notes and formulas that were never calculated.
 """
 
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from functools import cache, reduce
 from xml.etree.ElementTree import Element, TreeBuilder, XMLParser
 
@@ -131,12 +131,11 @@ class _Workbook:
 
     def _filled_cells(self, row: Element) -> dict[int, str]:
         """Return a row's texts by column. Most of the time goes here, so the two usual cases are inline."""
-        cells, column = {}, -1
+        cells = {}
         strings, formatters, value_tag = self._strings, self._formatters, self._value_tag
         struck, plain = self._struck_styles, number_formats.plain
-        for cell in row:
-            place, kind, value = cell.get("r"), cell.get("t", "n"), cell.findtext(value_tag)
-            column = _column_index(place.rstrip("0123456789")) if place else column + 1
+        for column, cell in _with_columns(row[:]):
+            kind, value = cell.get("t", "n"), cell.findtext(value_tag)
             if value and kind == "s":
                 text = strings[int(value)]
             elif value and kind == "n" and (value != "0" or not self._is_placeholder(cell)):
@@ -196,6 +195,18 @@ class _Workbook:
                 for chart in self._package.related(link.part, "chart", "chartEx"):
                     sheet.remarks.append(markdown.chart(paragraphs_text(chart)))
                 sheet.remarks += [markdown.picture() for _ in drawing.iter("{*}pic")]
+
+
+def _with_columns(cells: list[Element]) -> Iterable[tuple[int, Element]]:
+    """Pair a row's cells with their columns. Mostly the last cell shows that there is no gap."""
+    if not cells or _column_of(cells[-1], default=-1) == len(cells) - 1:
+        return enumerate(cells)
+    column = -1
+    return [(column := _column_of(cell, default=column + 1), cell) for cell in cells]
+
+
+def _column_of(cell: Element, default: int) -> int:
+    return _column_index(place.rstrip("0123456789")) if (place := cell.get("r")) else default
 
 
 @cache
