@@ -5,7 +5,7 @@ RUN apt-get update \
     && apt-get install --yes --no-install-recommends nodejs npm
 WORKDIR /source
 COPY . .
-ARG EXTRAS=anthropic,cluster,feishu,google,ocr,ollama,otel,slack,telegram
+ARG EXTRAS=anthropic,cluster,feishu,google,ocr,ollama,otel,sandbox,slack,telegram
 RUN --mount=type=cache,target=/root/.cache \
     python -m venv /opt/sika \
     && /opt/sika/bin/pip install --constraint constraints.txt ".[$EXTRAS]" \
@@ -14,8 +14,10 @@ RUN --mount=type=cache,target=/root/.cache \
 
 FROM python:3.11-slim-trixie
 
+# It calculates formulas and draws pages. Build with an empty OFFICE for a smaller image.
+ARG OFFICE="libreoffice-calc libreoffice-impress libreoffice-writer fonts-crosextra-carlito fonts-liberation"
 RUN apt-get update \
-    && apt-get install --yes --no-install-recommends bubblewrap \
+    && apt-get install --yes --no-install-recommends bubblewrap $OFFICE \
     && rm -rf /var/lib/apt/lists/* \
     && useradd --uid 1000 --create-home sika \
     && install --directory --owner sika --group sika --mode 700 /data

@@ -1,12 +1,20 @@
-"""Helpers for asyncio: blocking calls in OS threads, periodic tasks, and ending tasks."""
+"""Helpers for asyncio: blocking calls in OS threads, fair queues, periodic tasks, and ending tasks."""
 
 import asyncio
 import logging
 import threading
-from collections import deque
+from collections import Counter, deque
 from collections.abc import AsyncIterator, Awaitable, Callable, Collection, Coroutine, Iterator, Sequence
 from concurrent.futures import Future
-from contextlib import AbstractAsyncContextManager, asynccontextmanager, contextmanager, nullcontext, suppress
+from contextlib import (
+    AbstractAsyncContextManager,
+    AbstractContextManager,
+    ExitStack,
+    asynccontextmanager,
+    contextmanager,
+    nullcontext,
+    suppress,
+)
 from contextvars import ContextVar
 from functools import partial
 from queue import SimpleQueue
@@ -108,6 +116,55 @@ def _outcome(future: asyncio.Future[T] | Future[T], function: Callable[[], T]) -
         return partial(future.set_result, function())
     except Exception as error:
         return partial(future.set_exception, error)
+
+
+class FairSlots:
+    """A semaphore that serves users in turn, and not in order of arrival.
+
+    A free slot goes to the waiting user who holds the fewest. The last quarter is kept for users who hold
+    none, so that a newcomer need not wait for someone's long job to end.
+    """
+
+    def __init__(self, size: int) -> None:
+        self.size = size
+        self._held = Counter[str]()
+        self._waiting: dict[str, deque[asyncio.Future[None]]] = {}
+
+    @asynccontextmanager
+    async def slot(self, user_id: str) -> AsyncIterator[None]:
+        granted = asyncio.get_running_loop().create_future()
+        self._waiting.setdefault(user_id, deque()).append(granted)
+        self._grant()
+        try:
+            await granted
+            yield
+        finally:
+            if not granted.cancelled():
+                self._held -= Counter([user_id])
+            self._grant()
+
+    def _grant(self) -> None:
+        while self._waiting:
+            user_id = min(self._waiting, key=self._held.__getitem__)
+            kept_back = (self.size + 1) // 4 if self._held[user_id] else 0
+            if self.size - self._held.total() <= kept_back:
+                return
+            queue = self._waiting.pop(user_id)
+            if not (granted := queue.popleft()).cancelled():
+                self._held[user_id] += 1
+                granted.set_result(None)
+            if queue:
+                self._waiting[user_id] = queue  # now behind the others
+
+
+@asynccontextmanager
+async def in_thread(manager: AbstractContextManager[T]) -> AsyncIterator[T]:
+    """Enters and leaves a context manager that blocks, each in an OS thread."""
+    stack = ExitStack()
+    try:
+        yield await asyncio.to_thread(stack.enter_context, manager)
+    finally:
+        await asyncio.to_thread(stack.close)
 
 
 def is_running_on(loop: asyncio.AbstractEventLoop) -> bool:

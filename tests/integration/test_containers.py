@@ -11,11 +11,11 @@ from sika.config.document import ConfigDocument
 ROOT = TESTS.parent
 TRY_SANDBOX = """
 import socket
+from sika.config.locations import Locations
 from sika.config.middleware import SandboxSettings
-from sika.workspace.sandbox.bubblewrap import Bubblewrap
-from sika.workspace.sandbox.python import describe_python
+from sika.sandbox.sandbox import Sandbox
 
-print(Bubblewrap(SandboxSettings(), describe_python(None), []).problem())
+print(Sandbox(SandboxSettings(), Locations.find()).problem)
 socket.socket(socket.AF_ALG, socket.SOCK_SEQPACKET)
 """
 

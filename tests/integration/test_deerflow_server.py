@@ -1,5 +1,7 @@
 """A server on DeerFlow's config.yaml and environment variables."""
 
+import shutil
+
 import pytest
 from support.chat import Chat
 from support.deerflow import CONTAINER, LOCAL, THEIRS
@@ -12,13 +14,16 @@ async def test_a_server_runs_on_their_file_and_variables(own_server, model, tmp_
         THEIRS + "extensions:\n  middlewares: ['support.tools:Counter']\n"
     )
     (extensions := tmp_path / "theirs.json").write_text('{"skills": {"data-analysis": {"enabled": false}}}')
+    (programs := tmp_path / "programs").mkdir()
+    for name in ("bash", "nice"):
+        (programs / name).symlink_to(shutil.which(name))
     port = free_port()
     server = own_server(
         None,
         environment={
             "HOUSE_URL": model.url,
             "HOUSE_KEY": "house-key",
-            "PATH": "/nowhere",  # So that there is no bubblewrap.
+            "PATH": str(programs),  # So that there is no bubblewrap.
             "DEER_FLOW_CONFIG_PATH": str(config),
             "DEER_FLOW_EXTENSIONS_CONFIG_PATH": str(extensions),
             "DEER_FLOW_AUTH_DISABLED": "1",

@@ -1,6 +1,7 @@
 """`sika doctor`."""
 
 import pytest
+from support import container_engine
 from support.extensions import add_skill, no_extensions_left, set_servers, stub  # noqa: F401
 from support.scripted_model import Reply, in_turn
 from support.server import PROJECT, run_cli
@@ -14,9 +15,18 @@ def test_a_healthy_setup_passes_while_its_server_runs(bubblewrap, server, model,
     set_servers(server, s=stub())
     done = run_cli(tmp_path, "doctor", "--home", str(server.home), "--config", str(server.config_file))
     assert (done.returncode, done.stderr) == (0, ""), done.stdout
-    assert [line.partition(":")[0] for line in done.stdout.splitlines()[:6]] == [
+    assert [line.partition(":")[0] for line in done.stdout.splitlines()[:8]] == [
         f"ok    {subject}"
-        for subject in ("config", "model able", "database", "sandbox", "MCP server s", "skills")
+        for subject in (
+            "config",
+            "model able",
+            "database",
+            "sandbox",
+            "sandbox tools",
+            "MCP server s",
+            "documents",
+            "skills",
+        )
     ]
 
 
@@ -51,6 +61,27 @@ def test_every_fault_is_named_with_its_remedy(own_server, model, tmp_path):
         "6 to mend.",
     ):
         assert expected in done.stdout, done.stdout
+
+
+def test_ubuntus_restriction_is_recognized(tmp_path):
+    (program := tmp_path / "bwrap").write_text(
+        "#!/bin/sh\necho 'bwrap: setting up uid map: Permission denied' >&2; exit 1"
+    )
+    program.chmod(0o755)
+    report = run_cli(tmp_path, "doctor", PATH=f"{tmp_path}:/usr/bin:/bin").stdout
+    assert f"profile bwrap {program} flags=(unconfined) {{ userns, }}" in report
+    assert "sudo apparmor_parser --replace /etc/apparmor.d/bwrap" in report
+
+
+def test_a_missing_image_is_named(tmp_path):
+    engine = container_engine.install(tmp_path)
+    settings = (
+        f"backend: container, container_engine: {engine}, container_image: other, allow_host_bash: true"
+    )
+    (tmp_path / "config.yaml").write_text(f"sandbox: {{{settings}}}")
+    report = run_cli(tmp_path, "doctor").stdout
+    assert "No such image: other:latest), so the agent cannot run code" in report
+    assert "build --tag other ." in report
 
 
 def test_a_config_that_cannot_be_read_is_located(tmp_path):

@@ -176,7 +176,8 @@ async def test_a_percent_sign_that_is_only_a_label_does_not_scale_the_number(cha
     assert "| 15% | 15% | 15.5% |" in await chat.call(model, "read_file", path=f"{UPLOADS}/a.xlsx")
 
 
-async def test_a_formula_shows_an_empty_result_or_else_its_own_text(chat, model):
+async def test_a_formula_shows_an_empty_result_or_else_its_own_text(server, chat, model):
+    server.configure(sandbox=False)  # where LibreOffice would calculate it
     rows = [["a", "b"], ['=IF(1,"",2)', ArrayFormula("B2", "=SUM(C1:C2*2)")]]
     saved = io.BytesIO()
     with zipfile.ZipFile(io.BytesIO(documents.xlsx(rows))) as made, zipfile.ZipFile(saved, "w") as as_excel:

@@ -9,10 +9,11 @@ import pytest
 from support.chat import contents
 from support.extensions import add_skill, no_extensions_left, skill_text  # noqa: F401
 from support.scripted_model import text_of
+from support.server import run_cli
 
 from sika.extensions.skills.manifest import Manifest, parse
 
-BUNDLED = ["data-analysis", "frontend-design", "research-report"]
+BUNDLED = ["data-analysis", "documents", "frontend-design", "pdfs", "research-report", "slides", "workbooks"]
 TIDY = skill_text("tidy", "Tidies up.", "Sweep the floor.")
 
 
@@ -55,6 +56,64 @@ async def test_the_prompt_lists_skills_and_the_body_is_read_on_demand(server, ht
     ] * 2
 
 
+SCRIPT = """
+import os, helper, pandas
+try:
+    import speedy
+except ImportError:
+    speedy = None
+try:
+    import missing_here
+except ImportError:
+    raise SystemExit("Install it")
+connection.execute("INSTALL spatial")
+"""
+
+
+async def test_a_skill_that_cannot_work_says_so_and_displaces_none_that_can(
+    bubblewrap, server, http, chat, model
+):
+    for name in ("data-analysis", "maps"):
+        add_skill(server, f"public/{name}", skill_text(name, "Theirs.", "Run the script."))
+        (server.folder / "skills/public" / name / "helper.py").write_text("")
+        (server.folder / "skills/public" / name / "run.py").write_text(SCRIPT)
+    await http.put(
+        "/skills/custom/films",
+        json={
+            "content": "---\nname: films\ndescription: Cuts.\nrequires: {programs: [bash, no-such]}\n---\n"
+        },
+    )
+    found, (problem,) = await listed(http), (await http.get("/skills")).json()["problems"]
+    assert found["maps"]["missing"] == [
+        {"kind": "module", "name": "missing_here"},
+        {"kind": "network", "name": ""},
+    ]
+    assert found["films"]["missing"] == [{"kind": "program", "name": "no-such"}]
+    assert [name for name in BUNDLED if found[name]["missing"]] == []
+    assert problem["error"].endswith(
+        "the network, which the sandbox lacks, so the bundled 'data-analysis' is used"
+    )
+    path = "/mnt/skills/public/data-analysis/SKILL.md"
+    for text in (
+        await chat.call(model, "read_file", path=path),
+        await chat.call(model, "bash", command=f"cat {path}"),
+    ):
+        assert "Pin the question" in text
+    report = run_cli(server.folder, "doctor").stdout
+    assert "warn  skill maps: it needs the Python module missing_here, the network" in report
+
+    (server.folder / "skills/public/data-analysis/run.py").write_text("import pandas, os\nurlopen(address)")
+    server.configure(sandbox={"allowed_hosts": ["example.org"]})
+    assert (await listed(http))["data-analysis"]["description"] == "Theirs."
+
+
+async def test_a_custom_skill_can_take_the_name_of_a_newer_bundled_one(http):
+    assert (await upload(http, zipped({"SKILL.md": skill_text("slides", "Ours.")}))).status_code == 200
+    assert (await listed(http))["slides"]["description"] == "Ours."
+    await http.delete("/skills/custom/slides")
+    assert (await listed(http))["slides"]["category"] == "public"
+
+
 async def test_a_slash_invokes_a_skill_and_the_transcript_stays_as_typed(server, chat, model):
     add_skill(server, "custom/tidy", TIDY)
     await chat.say(script := model.script(text="See /tidy/x, a/tidy, /tidy.txt and /tidy-up."))
@@ -71,14 +130,14 @@ async def test_the_tools_and_the_sandbox_see_one_tree(bubblewrap, server, chat, 
     (tmp_path / "SKILL.md").write_text(TIDY)
     (server.folder / "skills/public/tidy").symlink_to(tmp_path)
     (server.folder / "skills/public/leak").symlink_to(server.config_file)
-    folders = ["data-analysis", "my-design", "research-report", "tidy"]
+    folders = sorted({*BUNDLED, "my-design", "tidy"} - {"frontend-design"})
     files = [*(f"/mnt/skills/public/{name}/SKILL.md" for name in folders), "/mnt/skills/shared.txt"]
     assert (await chat.call(model, "bash", command="find /mnt/skills -type f | sort")).split() == files
     assert (await chat.call(model, "glob", pattern="*.*", path="/mnt/skills")).split() == files
     assert "# Data analysis" in await chat.call(model, "read_file", path=files[0])
     assert "not followed" in await chat.call(model, "read_file", path="/mnt/skills/public/leak")
     writes = await chat.call(model, "bash", command=f"touch /mnt/skills/public/new {' '.join(files)}")
-    assert writes.count("Read-only file system") == 6
+    assert writes.count("Read-only file system") == len(folders) + 2
 
 
 async def test_a_bad_skill_is_reported_and_the_others_load(server, http):
@@ -99,14 +158,14 @@ async def test_a_bad_skill_is_reported_and_the_others_load(server, http):
     add_skill(server, "custom/tidy", TIDY)
     (server.folder / "skills/public/loop").symlink_to(server.folder / "skills")
     found = (await http.get("/skills")).json()
-    assert [skill["name"] for skill in found["skills"]] == [*BUNDLED, "tidy"]
+    assert [skill["name"] for skill in found["skills"]] == sorted([*BUNDLED, "tidy"])
     for (place, (_, error)), problem in zip(problems.items(), found["problems"], strict=True):
         assert (problem["path"], error in problem["error"]) == (f"/mnt/skills/{place}/SKILL.md", True), (
             problem
         )
     add_skill(server, "public/terse", skill_text("terse"))
     shutil.rmtree(server.folder / "skills/public/twin")
-    assert list(await listed(http)) == [*BUNDLED, "terse", "tidy"]
+    assert list(await listed(http)) == sorted([*BUNDLED, "terse", "tidy"])
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
@@ -152,7 +211,7 @@ async def test_a_skill_is_installed_edited_and_deleted(server, http, chat):
     assert (await http.delete("/skills/custom/tidy")).is_success
     assert [path.name for path in folder.parent.iterdir()] == ["new"]
     assert (await upload(http, data)).json()["success"]
-    assert (await http.post("/skills/reload")).json()["message"] == "Loaded 5 skill(s)."
+    assert (await http.post("/skills/reload")).json()["message"] == f"Loaded {len(BUNDLED) + 2} skill(s)."
 
 
 async def test_a_bad_archive_is_refused_and_leaves_nothing(server, http):

@@ -10,6 +10,7 @@ from sika.config.locations import Locations
 from sika.documents.converter import Converter
 from sika.extensions.service import Extensions
 from sika.models.merged_stream import HttpPool
+from sika.sandbox.service import Sandboxes
 from sika.storage.database import Database
 from sika.workspace.documents import Documents
 from sika.workspace.uploads import Uploads
@@ -25,17 +26,27 @@ class AgentDependencies:
     uploads: Uploads
     documents: Documents
     extensions: Extensions
+    sandboxes: Sandboxes
     database: Database | None  # None with no server
     _edits: WeakValueDictionary[str, asyncio.Lock] = field(default_factory=WeakValueDictionary)
 
     @classmethod
     def create(cls, config: LiveConfig, http_pool: HttpPool, database: Database | None) -> Self:
-        converter, extensions = Converter(), Extensions(config)
+        converter, sandboxes = Converter(), Sandboxes()
+        extensions = Extensions(config, lambda: sandboxes.inventory)
         workspaces = Workspaces(config.locations, lambda: extensions.skills.tree)
         uploads = Uploads(config, converter)
-        documents = Documents(config, converter, uploads)
+        documents = Documents(config, converter, uploads, sandboxes)
         return cls(
-            config.locations, http_pool, workspaces, converter, uploads, documents, extensions, database
+            config.locations,
+            http_pool,
+            workspaces,
+            converter,
+            uploads,
+            documents,
+            extensions,
+            sandboxes,
+            database,
         )
 
     def editing(self, thread_id: str) -> asyncio.Lock:
@@ -43,4 +54,5 @@ class AgentDependencies:
         return self._edits.setdefault(thread_id, asyncio.Lock())
 
     async def close(self) -> None:
-        await asyncio.gather(self.uploads.close(), self.extensions.close(), return_exceptions=True)
+        parts = self.uploads, self.extensions, self.sandboxes.interpreters
+        await asyncio.gather(*(part.close() for part in parts), return_exceptions=True)

@@ -24,17 +24,18 @@ from sika.agent.middleware.mcp_tools import FreshExtensions, McpTools
 from sika.agent.middleware.profile import Profile
 from sika.agent.middleware.repair import HistoryRepair, ReplyRepair
 from sika.agent.middleware.retry import ModelRetry
+from sika.agent.middleware.sandbox import RunningCode
 from sika.agent.middleware.skills import SkillPrompt
 from sika.agent.middleware.title import TITLE_JOB, Title
 from sika.agent.middleware.todo_list import TodoList
 from sika.agent.middleware.tool_calls import BlockingTools, StartedCalls, ToolErrors, ToolOutputBudget
 from sika.agent.middleware.view_image import ViewImage
-from sika.agent.middleware.workspace import Sandbox, ThreadData, UploadNotice
+from sika.agent.middleware.workspace import ThreadData, UploadNotice
 from sika.agent.partial_steps import PartialSteps
 from sika.agent.request import RequestBuilder
 from sika.agent.tools.definitions import ToolDefinitions
 from sika.agent.tools.lookup import CallThrough
-from sika.agent.tools.toolbox import load_tools, tool_groups, wants_shell, wants_tool
+from sika.agent.tools.toolbox import load_tools, offers_python, tool_groups, wants_sandbox, wants_tool
 from sika.config.live import LiveConfig
 from sika.config.locations import Locations
 from sika.config.settings import Settings
@@ -43,8 +44,8 @@ from sika.models.catalog import ModelCatalog
 from sika.models.merged_stream import HttpPool
 from sika.runtime.graphs import Graph, GraphSource
 from sika.runtime.jobs import JobKind
+from sika.sandbox.sandbox import Sandbox
 from sika.storage.records import Job, Json, Run
-from sika.workspace.sandbox.shell import Shell
 
 GRAPH_ID = "lead_agent"
 _TITLE_ATTEMPTS = 3
@@ -132,8 +133,8 @@ def assemble(settings: Settings, models: ModelCatalog, deps: AgentDependencies) 
         if section.enabled and section.model_name not in (None, *(model.name for model in settings.models)):
             place = (name,) if getattr(settings, name) else ("middleware", name)
             raise SettingError((*place, "model_name"), f"there is no model named '{section.model_name}'")
-    shell = Shell(chosen.sandbox, deps.locations) if wants_shell(settings) else None
-    tools = load_tools(settings, deps, shell)
+    sandbox = Sandbox(chosen.sandbox, deps.locations) if wants_sandbox(settings) else None
+    tools = load_tools(settings, deps, sandbox)
     definitions, mcp_tools = ToolDefinitions(), McpTools(deps.extensions.mcp, deps.workspaces)
     definitions.learn(mcp_tools.lookup_tools)
     compactor_for = None
@@ -144,12 +145,12 @@ def assemble(settings: Settings, models: ModelCatalog, deps: AgentDependencies) 
         CallThrough(deps.extensions.mcp),
         *([ToolOutputBudget(chosen.tool_output, deps.workspaces)] if chosen.tool_output.enabled else []),
         ToolErrors(deps),
-        Approval(chosen.approval),
+        Approval(chosen.approval, has_python=offers_python(settings, sandbox)),
         FreshExtensions(deps.extensions),
         mcp_tools,
         Profile(tool_groups(settings)),
         SkillPrompt(deps.extensions.skills),
-        *_features(settings, models, deps, shell),
+        *_features(settings, models, deps, sandbox),
     ]
     inner = [*load_custom(chosen.custom), *_innermost(settings, models, deps)]
 
@@ -162,11 +163,13 @@ def assemble(settings: Settings, models: ModelCatalog, deps: AgentDependencies) 
     if chosen.delegation.enabled:
         subagent = compiled("subagent", [link for link in outer if not isinstance(link, _FACING_THE_USER)])
         outer.append(Delegation(chosen.delegation, subagent, by_default=wants_tool(settings, "task")))
-    return compiled("lead_agent", outer)
+    graph = compiled("lead_agent", outer)
+    deps.sandboxes.use(sandbox)  # Last, since settings that are refused must change nothing.
+    return graph
 
 
 def _features(
-    settings: Settings, models: ModelCatalog, deps: AgentDependencies, shell: Shell | None
+    settings: Settings, models: ModelCatalog, deps: AgentDependencies, sandbox: Sandbox | None
 ) -> Iterator[Middleware]:
     chosen = settings.middleware
     has_files = chosen.thread_data.enabled
@@ -174,8 +177,9 @@ def _features(
         yield ThreadData()
     if has_files and chosen.uploads.enabled:
         yield UploadNotice(deps)
-    if shell:
-        yield Sandbox(shell)
+    if sandbox:
+        tools = ("bash", "python") if offers_python(settings, sandbox) else ("bash",)
+        yield RunningCode(sandbox, deps.sandboxes.slots, tools)
     if chosen.title.enabled:
         yield Title(chosen.title, models, deps.database)
     if chosen.todo_list.enabled:

@@ -3,21 +3,20 @@
 import asyncio
 import os
 import sqlite3
-import tempfile
 from contextlib import closing
-from dataclasses import dataclass
 from itertools import chain
 from pathlib import Path
-from typing import Literal
 
 from sika.agent.dependencies import AgentDependencies
 from sika.agent.lead import GRAPH_ID, LeadAgent
-from sika.agent.tools.toolbox import wants_shell
 from sika.cli import conversation
+from sika.cli.findings import Finding
+from sika.cli.sandbox_checks import check_sandbox
 from sika.config.defaults import HOW_TO_ADD_A_MODEL
 from sika.config.live import LiveConfig
 from sika.config.locations import Locations
 from sika.config.settings import ModelSettings, Settings
+from sika.documents import ocr
 from sika.errors import SikaError
 from sika.extensions.service import Extensions
 from sika.extensions.skills.library import Skills
@@ -28,22 +27,9 @@ from sika.models.failures import ModelCallError
 from sika.models.merged_stream import HttpPool
 from sika.storage.database import Database
 from sika.storage.home import check_pairing
-from sika.workspace.files import ThreadFiles
 from sika.workspace.paths import SKILLS
-from sika.workspace.sandbox.shell import Shell
 
-_INSTALL_BUBBLEWRAP = "Install bubblewrap 0.8 or newer, and let it make user namespaces."
 _BLOCKS_START = "The server does not start until this is mended."
-
-
-@dataclass(frozen=True)
-class Finding:
-    """One line of the report, with what to do about it."""
-
-    verdict: Literal["ok", "warn", "FAIL"]
-    subject: str
-    detail: str
-    remedy: str = ""
 
 
 async def run_checks(locations: Locations, graphs: Path | None, *, with_conversation: bool) -> list[Finding]:
@@ -59,13 +45,14 @@ async def run_checks(locations: Locations, graphs: Path | None, *, with_conversa
         try:
             # It imports the operator's modules, which the models may need too.
             findings = await asyncio.to_thread(_check_config, config, deps)
-            checks = _check_models(config, http_pool), _check_database(config), _check_sandbox(config, deps)
+            checks = _check_models(config, http_pool), _check_database(config), check_sandbox(config)
             findings += chain(*await asyncio.gather(*checks, _check_mcp(deps.extensions)))
+            findings += [_check_ocr(), *_check_skills(deps.extensions.skills)]
             should_talk = with_conversation and findings[0].verdict == "ok"
             talks = await _check_conversation(config, deps) if should_talk else []
         finally:
             await deps.close()
-    return [*findings, *_check_skills(deps.extensions.skills), *hosted, *talks]
+    return [*findings, *hosted, *talks]
 
 
 def _unused_keys_warning(subject: str, keys: list[str]) -> list[Finding]:
@@ -177,30 +164,6 @@ def _verified_sqlite_files(home: Path) -> list[str]:
     return [file.name for file in files]
 
 
-async def _check_sandbox(config: LiveConfig, deps: AgentDependencies) -> list[Finding]:
-    if not wants_shell(config.settings):
-        return [Finding("ok", "sandbox", "`bash` is switched off")]
-    scratch = await asyncio.to_thread(tempfile.TemporaryDirectory, prefix="sika-")
-    try:
-        shell = await asyncio.to_thread(Shell, config.settings.middleware.sandbox, config.locations)
-        if shell.problem:
-            remedy = f"{_INSTALL_BUBBLEWRAP} Or set middleware.sandbox.enabled to false."
-            return [Finding("FAIL", "sandbox", f"{shell.problem}, so the agent cannot run code", remedy)]
-        files = ThreadFiles("doctor", "doctor", Path(scratch.name), deps.extensions.skills.tree)
-        finished = await shell.run(files, "python -c 'import sqlite3'")
-    except SikaError as error:
-        return [Finding("FAIL", "sandbox", str(error))]
-    finally:
-        await asyncio.to_thread(scratch.cleanup)
-    if finished.exit_code or finished.stopped_because:
-        detail = f"Python does not run in it: {finished.stopped_because or finished.output.strip()}"
-        return [Finding("FAIL", "sandbox", detail, "Check `python` and the limits under middleware.sandbox.")]
-    if shell.kind == "host":
-        detail = "commands run on the host, with no isolation"
-        return [Finding("warn", "sandbox", detail, _INSTALL_BUBBLEWRAP)]
-    return [Finding("ok", "sandbox", "Python runs in bubblewrap")]
-
-
 async def _check_mcp(extensions: Extensions) -> list[Finding]:
     await extensions.refresh()
     if error := extensions.file.error:
@@ -218,9 +181,30 @@ async def _check_mcp(extensions: Extensions) -> list[Finding]:
     return findings or [Finding("ok", "MCP servers", f"there are none in {extensions.file.path}")]
 
 
+def _check_ocr() -> Finding:
+    return Finding(
+        "ok",
+        "documents",
+        "scans are read by OCR" if ocr.is_installed() else f"scans are not read: {ocr.NOT_INSTALLED}",
+    )
+
+
 def _check_skills(skills: Skills) -> list[Finding]:
     findings = [Finding("ok", "skills", ", ".join(skills.offered(None)) or "none is enabled")]
+    for name, skill in skills.offered(None).items():
+        if missing := ", ".join(map(str, skills.missing(skill))):
+            remedy = "Give the sandbox what it needs, or switch the skill off."
+            findings.append(
+                Finding("warn", f"skill {name}", f"it needs {missing}, which the sandbox lacks", remedy)
+            )
     for problem in skills.problems:
         detail = f"{skills.folder}{problem.path.removeprefix(SKILLS)}: {problem.error}"
-        findings.append(Finding("FAIL", "skill", detail, "It is left out until it is mended."))
+        findings.append(
+            Finding(
+                "warn" if problem.has_fallback else "FAIL",
+                "skill",
+                detail,
+                "It is left out until it is mended.",
+            )
+        )
     return findings

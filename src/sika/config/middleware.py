@@ -1,10 +1,23 @@
 """The keys under `middleware:`. docs/agent.md describes them."""
 
+import re
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BeforeValidator, Field, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field, IPvAnyNetwork, model_validator
 
 from sika.config.section import MIB, Count, Name, Plugin, Seconds, Section
+
+
+def _host_pattern(text: str) -> str:
+    if not re.fullmatch(r"(\*\.)?[\w-]+(\.[\w-]+)*(:\d+)?", text := text.strip().lower(), re.ASCII):
+        raise ValueError(
+            "expected a host such as packages.example.com, *.example.com or example.com:8443, with no https://"
+        )
+    return text
+
+
+_HostPattern = Annotated[str, AfterValidator(_host_pattern)]
+_OneOrMany = BeforeValidator(lambda value: value if isinstance(value, list) else [value])
 
 
 class Switch(Section):
@@ -28,8 +41,17 @@ class UploadSettings(Switch):
 
 
 class SandboxSettings(Switch):
+    backend: Literal["bubblewrap", "container", "host"] = "bubblewrap"
+    container_engine: Name = "docker"
+    container_image: Annotated[str, Field(pattern=r"^\w\S*$")] = "sika"
     allow_host_bash: bool = False
     allow_network: bool = False
+    allowed_hosts: Annotated[list[_HostPattern], _OneOrMany] = []
+    allowed_networks: Annotated[list[IPvAnyNetwork], _OneOrMany] = []
+    python_tool: bool | None = None
+    interpreter_idle_seconds: Seconds = 900
+    max_idle_interpreters: Count = 16
+    max_idle_memory_bytes: Count = 4096 * MIB
     python: Name | None = None
     environment: dict[str, str] = {}
     bash_command_timeout: Seconds = 600
@@ -54,9 +76,6 @@ class Amount(Section):
         if self.type == "fraction" and self.value > 1:
             raise ValueError("a fraction is at most 1")
         return self
-
-
-_OneOrMany = BeforeValidator(lambda value: value if isinstance(value, list) else [value])
 
 
 class SummarizationSettings(Switch):

@@ -4,10 +4,9 @@ import asyncio
 import os
 import signal
 import sys
-from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
-from weakref import WeakValueDictionary
+from contextlib import AbstractAsyncContextManager
 
+from sika.concurrency import FairSlots
 from sika.config.middleware import UploadSettings
 from sika.errors import SikaError
 
@@ -18,7 +17,6 @@ DOCUMENT_EXTENSIONS = (
 IMAGE_EXTENSIONS = (".png", ".jpg", ".jpeg", ".webp", ".gif", ".bmp", ".tif", ".tiff")
 
 _MAX_CONCURRENT = 3
-_MAX_CONCURRENT_PER_USER = 2
 # Libraries start an OS thread for each core, and each one's stack and heap count towards the memory limit.
 _FEW_OS_THREADS = {"OPENBLAS_NUM_THREADS": "1", "OPENCV_FOR_THREADS_NUM": "1", "MALLOC_ARENA_MAX": "2"}
 
@@ -31,18 +29,11 @@ class Converter:
     """Runs conversions, and shares the machine among the users who ask for them."""
 
     def __init__(self) -> None:
-        self._slots = asyncio.Semaphore(_MAX_CONCURRENT)
-        self._user_slots: WeakValueDictionary[str, asyncio.Semaphore] = WeakValueDictionary()
+        self._slots = FairSlots(_MAX_CONCURRENT)
 
-    @asynccontextmanager
-    async def slot(self, user_id: str) -> AsyncIterator[None]:
-        """Wait for this user's turn. Read the document inside the block, so that a queue takes no memory.
-
-        A user's documents first queue among themselves, so one user never holds or waits for every slot.
-        """
-        own = self._user_slots.setdefault(user_id, asyncio.Semaphore(_MAX_CONCURRENT_PER_USER))
-        async with own, self._slots:
-            yield
+    def slot(self, user_id: str) -> AbstractAsyncContextManager[None]:
+        """Wait for this user's turn. Read the document inside the block, so that a queue takes no memory."""
+        return self._slots.slot(user_id)
 
     async def to_markdown(
         self, data: bytes, extension: str, limits: UploadSettings, page: int | None = None
@@ -53,6 +44,13 @@ class Converter:
         if not markdown.strip():
             raise ConversionError("it holds no text")
         return markdown
+
+    async def to_sheets(self, data: bytes, extension: str, limits: UploadSettings) -> bytes:
+        """Give the start of each sheet of an Excel workbook, as the JSON of `worksheets.to_json`."""
+        return await _run_child("sheets", data, extension, None, limits)
+
+    async def count_pages(self, pdf: bytes, limits: UploadSettings) -> int:
+        return int(await _run_child("count", pdf, ".pdf", None, limits))
 
     async def to_image(self, pdf: bytes, page: int, limits: UploadSettings) -> bytes:
         """Draw one page of a PDF as a PNG."""

@@ -71,6 +71,10 @@ def draw(data: bytes, number: int) -> bytes:
     return bytes(_screenshot(data, _parse(data, number).pages[0]).image_bytes)
 
 
+def count_pages(data: bytes) -> int:
+    return int(_parse(data, 1).total_pages)
+
+
 def _parse(data: bytes, page: int | None, **options: Any) -> ParseResult:
     # LiteParse would hand anything else to LibreOffice, and its own OCR downloads models.
     if b"%PDF-" not in data[:1024]:

@@ -1,9 +1,9 @@
 """The child process that converts one document, from standard input to standard output.
 
-Arguments: the action (`markdown`, `ocr` or `draw`), the file's extension, a page or 0 for all, a limit in
-seconds, and a limit in bytes of memory. The exit code EX_DATAERR means that the last line of standard error
-says why the conversion failed. Each reader is imported only when it is needed, since for most documents the
-imports cost more than the reading.
+Arguments: the action (`markdown`, `ocr`, `sheets`, `count` or `draw`), the file's extension, a page or 0 for
+all, a limit in seconds, and a limit in bytes of memory. The exit code EX_DATAERR means that the last line of
+standard error says why the conversion failed. Each reader is imported only when it is needed, since for most
+documents the imports cost more than the reading.
 """
 
 import errno
@@ -13,9 +13,13 @@ import resource
 import signal
 import sys
 import time
-from typing import NoReturn
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, NoReturn
 
 from sika.documents.errors import UnreadableError
+
+if TYPE_CHECKING:
+    from sika.documents.worksheets import Sheet
 
 
 def _format_of(data: bytes, extension: str) -> str:
@@ -37,20 +41,26 @@ def _exported_text(data: bytes) -> str | None:
     return content if "\0" not in content and any(sign in content for sign in "<\t,;") else None
 
 
+def _sheets(data: bytes) -> "Iterator[Sheet]":
+    if data.startswith(b"PK"):
+        from sika.documents import xlsx
+
+        return xlsx.read(data)
+    from sika.documents import xls
+
+    return xls.read(data)
+
+
 def _to_markdown(data: bytes, extension: str, page: int | None, ocr_until: float) -> str:
     match _format_of(data, extension):
         case "pdf":
             from sika.documents import pdf
 
             return pdf.to_markdown(data, page, ocr_until)
-        case "xlsx" if data.startswith(b"PK"):
-            from sika.documents import worksheets, xlsx
-
-            return worksheets.to_markdown(xlsx.read(data))
         case "xlsx":
-            from sika.documents import worksheets, xls
+            from sika.documents import worksheets
 
-            return worksheets.to_markdown(xls.read(data))
+            return worksheets.to_markdown(_sheets(data))
         case "unknown" if extension in (".xls", ".doc") and (exported := _exported_text(data)):
             return f"[This is a text file under the name of a {extension} file.]\n\n{exported}"
         case _:
@@ -60,10 +70,14 @@ def _to_markdown(data: bytes, extension: str, page: int | None, ocr_until: float
 
 
 def _convert(action: str, data: bytes, extension: str, page: int, ocr_until: float) -> bytes:
-    if action == "draw":
+    if action in ("draw", "count"):
         from sika.documents import pdf
 
-        return pdf.draw(data, page)
+        return pdf.draw(data, page) if action == "draw" else b"%d" % pdf.count_pages(data)
+    if action == "sheets":
+        from sika.documents import worksheets
+
+        return worksheets.to_json(_sheets(data)).encode(errors="replace")
     if action == "ocr":
         from sika.documents import ocr
 

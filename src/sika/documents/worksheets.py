@@ -1,5 +1,6 @@
 """A grid of cells as a person sees it, and its Markdown."""
 
+import json
 from bisect import bisect_left
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
@@ -10,6 +11,8 @@ from sika.documents import markdown
 
 HIDDEN_ROW = "[hidden row]"
 HIDDEN_COLUMN = "[hidden column]"
+_MAX_GRID_ROWS = 500
+_MAX_GRID_COLUMNS = 100
 
 
 class Merge(NamedTuple):
@@ -47,6 +50,24 @@ def to_markdown(sheets: Iterable[Sheet]) -> str:
         if content := [*sheet_blocks(sheet), *sheet.remarks]:
             blocks += [f"## {sheet.name}{' (hidden)' if sheet.is_hidden else ''}", *content]
     return "\n\n".join(blocks)
+
+
+def to_json(sheets: Iterable[Sheet]) -> str:
+    """Write each sheet's first rows and columns as a grid, with every cell in its place."""
+    return json.dumps([_grid(sheet) for sheet in sheets], ensure_ascii=False)
+
+
+def _grid(sheet: Sheet) -> dict[str, object]:
+    numbers = sorted(sheet.rows)[:_MAX_GRID_ROWS]
+    width = max((max(cells) + 1 for cells in sheet.rows.values()), default=0)
+    columns = range(min(width, _MAX_GRID_COLUMNS))
+    return {
+        "name": sheet.name,
+        "is_hidden": sheet.is_hidden,
+        "rows": [{"number": n + 1, "cells": [sheet.rows[n].get(c, "") for c in columns]} for n in numbers],
+        "is_cut": len(numbers) < len(sheet.rows) or len(columns) < width,
+        "remarks": sheet.remarks,
+    }
 
 
 def sheet_blocks(sheet: Sheet) -> Iterator[str]:

@@ -15,6 +15,7 @@ from sika.extensions.file import FILE_NAMES, Document, ExtensionsFile
 from sika.extensions.mcp.config import ResolvedServer, resolve_servers, unused_keys
 from sika.extensions.mcp.servers import McpServers
 from sika.extensions.skills.library import Skills
+from sika.sandbox.inventory import Inventory
 from sika.storage.records import Json
 
 logger = logging.getLogger(__name__)
@@ -23,8 +24,9 @@ logger = logging.getLogger(__name__)
 class Extensions:
     """Owns the file, the skills and the MCP servers. Making one blocks; servers start at `refresh`."""
 
-    def __init__(self, config: LiveConfig) -> None:
+    def __init__(self, config: LiveConfig, inventory: Callable[[], Inventory]) -> None:
         self._config = config
+        self._inventory = inventory
         self._executor = BatchingExecutor("sika-extensions")
         self.file = ExtensionsFile(self._candidates(config.settings))
         self.skills = Skills()
@@ -70,6 +72,7 @@ class Extensions:
             self._resolved = resolve_servers(document, self.file.path, os.environ)
             self.skills.disabled = document.disabled_skills
             self._warn_of_unused_keys(document)
+        self.skills.set_inventory(self._inventory())
         self.skills.reload()
 
     def _candidates(self, settings: Settings) -> list[Path]:

@@ -32,6 +32,7 @@ export type AnyResponse =
   | Problem
   | ProviderOut
   | Providers
+  | Requirement
   | Restarted
   | RunOut
   | RunStatus
@@ -204,7 +205,15 @@ export interface CustomSkillOut {
   category: string;
   enabled: boolean;
   editable: boolean;
+  /**
+   * What it needs and the sandbox lacks.
+   */
+  missing: Requirement[];
   content: string;
+}
+export interface Requirement {
+  kind: "module" | "program" | "network";
+  name: string;
 }
 export interface DayUsage {
   day: string;
@@ -405,6 +414,7 @@ export interface Overview {
 export interface Problem {
   path: string;
   error: string;
+  has_fallback: boolean;
 }
 export interface Providers {
   enabled: boolean;
@@ -475,6 +485,10 @@ export interface SkillOut {
   category: string;
   enabled: boolean;
   editable: boolean;
+  /**
+   * What it needs and the sandbox lacks.
+   */
+  missing: Requirement[];
 }
 export interface StateOut {
   values: unknown;

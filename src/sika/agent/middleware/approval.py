@@ -57,8 +57,10 @@ class _Answer(BaseModel):
 
 
 class Approval(Middleware):
-    def __init__(self, settings: ApprovalSettings) -> None:
-        self._patterns = settings.tools
+    def __init__(self, settings: ApprovalSettings, *, has_python: bool) -> None:
+        """The built-in `python` can do all that `bash` can, so a rule for `bash` covers it too."""
+        covers_bash = any(fnmatchcase("bash", pattern) for pattern in settings.tools)
+        self._patterns = [*settings.tools, *(["python"] if has_python and covers_bash else [])]
 
     async def awrap_model_call(self, request: Request, handler: ModelHandler) -> ModelResult:
         response = await handler(request)

@@ -23,7 +23,7 @@ class SkillPrompt(ContextSource):
         self._skills = skills
 
     def instructions(self, tools: Collection[str]) -> str | None:
-        skills = self._offered() if "read_file" in tools or "bash" in tools else {}
+        skills = self._offered() if {"read_file", "bash", "python"}.intersection(tools) else {}
         lines = [
             f"- {name} ({skill.location}): {skill.manifest.description[:MAX_DESCRIPTION]}"
             for name, skill in skills.items()

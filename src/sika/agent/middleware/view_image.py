@@ -18,7 +18,7 @@ from sika.models.catalog import ModelCatalog
 from sika.models.model import Model
 from sika.storage.records import Json
 from sika.workspace import images, paths
-from sika.workspace.documents import Documents
+from sika.workspace.documents import Documents, is_document
 from sika.workspace.files import ThreadFiles
 from sika.workspace.paths import VirtualPath
 from sika.workspace.workspaces import Workspaces
@@ -38,9 +38,9 @@ class ViewImage(Offering):
     async def view_image(
         self, image_path: str, runtime: ToolRuntime[Any, Any], page: int | None = None
     ) -> Command[Any]:
-        """Look at an image file or PDF page."""
+        """Look at an image or a document's page."""
         files, path = thread_files(self._workspaces), paths.parse(image_path)
-        if path.extension == ".pdf":
+        if is_document(path):
             page = max(page or 1, 1)
             data, opened = await self._draw(files, path, page), f"page {page} of {path}"
         else:

@@ -1,14 +1,12 @@
-"""Tells the model of the thread's folders, its uploads and its sandbox."""
+"""Tells the model of the thread's folders and its uploads."""
 
 import json
 from collections.abc import Collection, Sequence
 from typing import Any
 
-from langchain.tools.tool_node import ToolCallRequest
-from langchain_core.messages import AnyMessage, ToolMessage
-from langgraph.types import Command
+from langchain_core.messages import AnyMessage
 
-from sika.agent.context import run_context, thread_files
+from sika.agent.context import thread_files
 from sika.agent.dependencies import AgentDependencies
 from sika.agent.middleware.base import (
     ContextSource,
@@ -16,13 +14,10 @@ from sika.agent.middleware.base import (
     ModelResult,
     Notice,
     Request,
-    ToolHandler,
-    ToolResult,
     updating,
 )
 from sika.agent.state import ThreadState
 from sika.workspace.paths import OUTPUTS, UPLOADS, WORKSPACE
-from sika.workspace.sandbox.shell import Shell
 from sika.workspace.uploads import Upload
 
 _INSTRUCTIONS = f"""\
@@ -32,10 +27,6 @@ Your tools reach these folders:
 - {WORKSPACE}: your scratch space. Relative paths start here.
 - {OUTPUTS}: write files for the user here, then call present_files."""
 _MAX_LISTED = 50
-_WITHHELD = """\
-# Running code
-You cannot run commands or code: this server has no working sandbox. If a task needs that, tell the user \
-that their administrator has to install bubblewrap."""
 
 
 class ThreadData(ContextSource):
@@ -108,7 +99,7 @@ def _line(upload: Upload, age: str) -> str:
     elif upload.conversion == "failed":
         line += f". It could not be converted to text: {upload.problem}. Tell the user if you need it"
     else:
-        line += ". You can open it with read_file or bash"
+        line += ". You can open it with read_file or code"
     return line
 
 
@@ -119,35 +110,3 @@ def _listing(lines: list[str]) -> str:
 
 def _quoted(path: object) -> str:
     return json.dumps(str(path), ensure_ascii=False)
-
-
-class Sandbox(ContextSource):
-    """Acquires a sandbox for each command, and releases it when the command is over."""
-
-    def __init__(self, shell: Shell) -> None:
-        self._shell = shell
-        self._instructions = _WITHHELD if shell.problem else _instructions(shell)
-
-    def instructions(self, tools: Collection[str]) -> str | None:
-        return self._instructions if "bash" in tools or (tools and self._shell.problem) else None
-
-    async def awrap_tool_call(self, request: ToolCallRequest, handler: ToolHandler) -> ToolResult:
-        if request.tool_call["name"] != "bash" or request.tool is None:
-            return await handler(request)
-        async with self._shell.slots:
-            result = await handler(request)
-        if request.state.get("sandbox") or not isinstance(result, ToolMessage):
-            return result
-        sandbox_id = f"{self._shell.kind}:{run_context().thread_id}"
-        return Command(update={"messages": [result], "sandbox": {"sandbox_id": sandbox_id}})
-
-
-def _instructions(shell: Shell) -> str:
-    settings = shell.settings
-    sentences = [
-        f"A bash command starts afresh in the workspace, and has {settings.bash_command_timeout:g} seconds.",
-        "" if settings.python else "`python` has pandas, openpyxl and matplotlib.",
-        "" if settings.allow_network or shell.kind == "host" else "There is no network.",
-        "Look at a table's first rows before you load it.",
-    ]
-    return f"# Running code\n{' '.join(filter(None, sentences))}"

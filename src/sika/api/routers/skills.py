@@ -13,7 +13,8 @@ from sika.api.schemas.common import Body
 from sika.auth.audit import audit
 from sika.auth.principal import Principal
 from sika.extensions.skills import custom
-from sika.extensions.skills.library import CUSTOM, Problem, Skills
+from sika.extensions.skills.library import CUSTOM, Problem, Skill, Skills
+from sika.extensions.skills.requirements import Requirement
 from sika.workspace import paths
 
 router = new_router("skills", "/skills")
@@ -26,6 +27,7 @@ class SkillOut(BaseModel):
     category: str
     enabled: bool
     editable: bool
+    missing: list[Requirement] = Field(description="What it needs and the sandbox lacks.")
 
 
 class CustomSkillOut(SkillOut):
@@ -56,8 +58,8 @@ class Installed(BaseModel):
     message: str
 
 
-def _shown(skills: Skills, name: str) -> SkillOut:
-    skill = skills.get(name)
+def _shown(skills: Skills, skill: Skill) -> SkillOut:
+    name = skill.manifest.name
     return SkillOut(
         name=name,
         description=skill.manifest.description,
@@ -65,12 +67,13 @@ def _shown(skills: Skills, name: str) -> SkillOut:
         category=skill.category,
         enabled=name not in skills.disabled,
         editable=skill.category == CUSTOM,
+        missing=skills.missing(skill),
     )
 
 
 async def _with_content(skills: Skills, name: str) -> CustomSkillOut:
     content = await asyncio.to_thread(custom.read, skills, name)
-    return CustomSkillOut(**_shown(skills, name).model_dump(), content=content)
+    return CustomSkillOut(**_shown(skills, skills.own[name]).model_dump(), content=content)
 
 
 async def _install(archive: BinaryIO, admin: Principal, sika: Services) -> Installed:
@@ -85,7 +88,7 @@ async def _install(archive: BinaryIO, admin: Principal, sika: Services) -> Insta
 @router.get("")
 async def list_skills(extensions: FreshExtensions) -> SkillList:
     skills = extensions.skills
-    return SkillList(skills=[_shown(skills, name) for name in skills.by_name], problems=skills.problems)
+    return SkillList(skills=[_shown(skills, s) for s in skills.by_name.values()], problems=skills.problems)
 
 
 @router.post("/install")
@@ -113,7 +116,7 @@ async def reload_skills(_: Admin, sika: Sika) -> dict[str, bool | str]:
 
 @router.get("/custom")
 async def list_custom_skills(extensions: FreshExtensions) -> dict[str, list[SkillOut]]:
-    shown = (_shown(extensions.skills, name) for name in extensions.skills.by_name)
+    shown = (_shown(extensions.skills, skill) for skill in extensions.skills.own.values())
     return {"skills": [skill for skill in shown if skill.editable]}
 
 
@@ -142,11 +145,11 @@ async def delete_custom_skill(name: str, admin: Admin, extensions: FreshExtensio
 
 @router.get("/{name}")
 async def get_skill(name: str, extensions: FreshExtensions) -> SkillOut:
-    return _shown(extensions.skills, name)
+    return _shown(extensions.skills, extensions.skills.get(name))
 
 
 @router.put("/{name}")
 async def switch_skill(name: str, body: SkillSwitch, _: Admin, extensions: FreshExtensions) -> SkillOut:
     extensions.skills.get(name)
     await extensions.edit(lambda document: document.with_skill(name, enabled=body.enabled))
-    return _shown(extensions.skills, name)
+    return _shown(extensions.skills, extensions.skills.get(name))

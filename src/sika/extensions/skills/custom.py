@@ -13,13 +13,15 @@ from sika.config.settings import SkillSettings
 from sika.documents import text
 from sika.errors import ConflictError, InvalidInputError, NotFoundError, TooLargeError
 from sika.extensions.file import explain_write_errors, temp_path_beside, write_atomically
-from sika.extensions.skills.library import CUSTOM, Skills
+from sika.extensions.skills.library import CUSTOM, Skill, Skills
 from sika.extensions.skills.manifest import FILE_NAME, MAX_BYTES, BadSkillError, is_manifest, parse, parse_new
 
 _MAX_DEPTH = 32
 _MAX_NAME_BYTES = 255
 _MAX_PATH_BYTES = 1024
 _ENCRYPTED, _UTF8_NAME = 0x1, 0x800
+# Any other bundled skill gives way, so that a new one never blocks a name that a program installs.
+_RESERVED_NAMES = ("data-analysis", "frontend-design", "research-report")
 _IGNORED_NAMES = {"__MACOSX", ".DS_Store", ".git"}
 
 
@@ -30,7 +32,7 @@ def install(skills: Skills, file: BinaryIO, limits: SkillSettings) -> str:
         name = parse_new(archive.manifest()).name
         folder = skills.folder / CUSTOM / name
         taken = ConflictError(f"There is already a skill named '{name}'. Delete it, or rename the new one.")
-        if name in skills.by_name:
+        if _holder_of(skills, name):
             raise taken
         draft = temp_path_beside(folder)
         with explain_write_errors(folder):
@@ -56,7 +58,7 @@ def read(skills: Skills, name: str) -> str:
 
 def write(skills: Skills, name: str, content: str) -> None:
     """Replace a skill's SKILL.md, or make a skill that has only that."""
-    skill = skills.by_name.get(name)
+    skill = _holder_of(skills, name)
     if skill and skill.category != CUSTOM:
         raise ConflictError(f"'{name}' is a public skill, which is changed in its folder. Use another name.")
     try:
@@ -66,7 +68,7 @@ def write(skills: Skills, name: str, content: str) -> None:
     if manifest.name != name:
         raise InvalidInputError("content", f"name: expected '{name}', as in the address")
     file = skill.file if skill else skills.folder / CUSTOM / name / FILE_NAME
-    for other in skills.by_name.values():
+    for other in skills.own.values():
         if other is not skill and file.parent in other.file.parents:
             raise ConflictError(f"The folder {CUSTOM}/{name} holds the skill '{other.manifest.name}'.")
     write_atomically(file, content.encode(), new_mode=0o644)
@@ -81,8 +83,12 @@ def delete(skills: Skills, name: str) -> None:
             shutil.rmtree(folder.rename(temp_path_beside(folder)))
 
 
+def _holder_of(skills: Skills, name: str) -> Skill | None:
+    return (skills.by_name if name in _RESERVED_NAMES else skills.own).get(name)
+
+
 def _manifest_file(skills: Skills, name: str) -> Path:
-    skill = skills.by_name.get(name)
+    skill = skills.own.get(name)
     if skill is None or skill.category != CUSTOM:
         raise NotFoundError("Custom skill", name)
     return skill.file

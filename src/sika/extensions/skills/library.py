@@ -10,6 +10,8 @@ from sika.config.live import FileWatch
 from sika.documents import text
 from sika.errors import NotFoundError
 from sika.extensions.skills.manifest import MAX_BYTES, BadSkillError, Decoder, Manifest, is_manifest, parse
+from sika.extensions.skills.requirements import Requirement, of_scripts
+from sika.sandbox.inventory import Inventory
 from sika.workspace.files import SkillTree
 from sika.workspace.paths import SKILLS, VirtualPath
 
@@ -30,6 +32,7 @@ class Skill:
     manifest: Manifest
     location: VirtualPath  # of its SKILL.md
     file: Path
+    requirements: frozenset[Requirement]
 
     @property
     def category(self) -> str:
@@ -40,6 +43,7 @@ class Skill:
 class Problem:
     path: str
     error: str
+    has_fallback: bool = False  # whether a bundled skill does its job
 
 
 class Skills:
@@ -53,8 +57,10 @@ class Skills:
         self.folder = _BUNDLED
         self.tree = SkillTree(_BUNDLED, {})
         self.by_name: dict[str, Skill] = {}
+        self.own: dict[str, Skill] = {}  # the operator's, also those that are set aside
         self.problems: list[Problem] = []
         self.disabled: frozenset[str] = frozenset()
+        self._inventory = Inventory()
 
     def get(self, name: str) -> Skill:
         if skill := self.by_name.get(name):
@@ -68,6 +74,15 @@ class Skills:
             for name, skill in self.by_name.items()
             if name not in self.disabled and (names is None or name in names)
         }
+
+    def missing(self, skill: Skill) -> list[Requirement]:
+        """Return what a skill needs and the sandbox lacks."""
+        return sorted(need for need in skill.requirements if not need.is_met(self._inventory))
+
+    def set_inventory(self, inventory: Inventory) -> None:
+        if inventory != self._inventory:
+            self._inventory = inventory
+            self.invalidate()
 
     def set_folder(self, folder: Path) -> None:
         self.folder = folder
@@ -83,13 +98,16 @@ class Skills:
         scan = _SkillScan(self.folder)
         if scan.visited != self._watched:
             self._watched, self._watch = scan.visited, FileWatch(scan.visited)
+        self.own = dict(sorted(scan.skills.items()))
+        outranked = self._set_aside_unusable_replacements(scan)
         for problem in scan.problems:
             if problem not in self.problems:
                 logger.warning("A skill was not loaded. %s: %s", problem.path, problem.error)
         bundled = {
             name: skill
             for name, skill in self._bundled.items()
-            if name not in scan.skills and _folder_under(self.folder, skill) not in scan.visited
+            if name in outranked
+            or (name not in scan.skills and _folder_under(self.folder, skill) not in scan.visited)
         }
         skills, real = bundled | scan.skills, self.folder.resolve()
         mounts = {
@@ -99,6 +117,20 @@ class Skills:
         }
         self.tree = SkillTree(self.folder, mounts)
         self.by_name, self.problems = dict(sorted(skills.items())), scan.problems
+
+    def _set_aside_unusable_replacements(self, scan: "_SkillScan") -> set[str]:
+        """Take out, and name, the skills that cannot work here but would replace a bundled one that can."""
+        names = {
+            name
+            for name, bundled in self._bundled.items()
+            if name in scan.skills and self.missing(scan.skills[name]) and not self.missing(bundled)
+        }
+        for name in sorted(names):
+            skill = scan.skills.pop(name)
+            lacking = ", ".join(map(str, self.missing(skill)))
+            error = f"it needs {lacking}, which the sandbox lacks, so the bundled '{name}' is used"
+            scan.problems.append(Problem(str(skill.location), error, has_fallback=True))
+        return names
 
 
 class _SkillScan:
@@ -154,7 +186,9 @@ class _SkillScan:
         except BadSkillError as error:
             self._report(location, str(error))
         else:
-            self.skills[manifest.name] = Skill(manifest, location, file)
+            self.skills[manifest.name] = Skill(
+                manifest, location, file, manifest.requirements | of_scripts(file.parent)
+            )
 
     def _report(self, location: VirtualPath, error: str) -> None:
         self.problems.append(Problem(str(location), error))

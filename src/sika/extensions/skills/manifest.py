@@ -11,6 +11,7 @@ from ruamel.yaml.reader import ReaderError
 from sika.config.parsing import shallow_yaml
 from sika.documents import text
 from sika.errors import SikaError
+from sika.extensions.skills.requirements import Requirement, declared
 
 FILE_NAME = "SKILL.md"
 MAX_BYTES = 256 * 1024
@@ -38,6 +39,7 @@ class Manifest:
     description: str
     license: str | None
     body: str
+    requirements: frozenset[Requirement] = frozenset()
 
 
 def is_manifest(file_name: str) -> bool:
@@ -55,7 +57,9 @@ def parse(content: bytes, decode: Decoder = text.decode) -> Manifest:
     if len(name) > _MAX_NAME or "/" in name:
         raise BadSkillError(f"name: use at most {_MAX_NAME} characters, and no slash")
     license_name = fields["license"] if isinstance(fields.get("license"), str) else None
-    return Manifest(name, description, license_name or None, parts[3].strip())
+    return Manifest(
+        name, description, license_name or None, parts[3].strip(), declared(fields.get("requires"))
+    )
 
 
 def parse_new(content: bytes) -> Manifest:

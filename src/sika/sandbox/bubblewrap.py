@@ -1,21 +1,22 @@
-"""What a command sees inside bubblewrap: system programs, Python, its thread's folders and the skills."""
+"""The bubblewrap back end. A process sees its mounts, the system's programs and one Python."""
 
 import os
 import shutil
-import subprocess
 import tempfile
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
 from sika.config.middleware import SandboxSettings
+from sika.sandbox.backend import Launch, ProcessSpec, UnavailableBackendError
+from sika.sandbox.python import PythonEnvironment
 from sika.workspace import paths
-from sika.workspace.files import ThreadFiles
-from sika.workspace.sandbox.process import Launch, shell_arguments
-from sika.workspace.sandbox.python import PythonEnvironment
 
 _SYSTEM = ("/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64")
-_ETC = ("alternatives", "fonts", "ld.so.cache", "localtime", "mime.types", "ssl/certs", "ssl/openssl.cnf")
+_ETC = (
+    "alternatives", "fonts", "ld.so.cache", "libreoffice", "localtime", "mime.types",
+    "ssl/certs", "ssl/openssl.cnf",
+)  # fmt: skip
 _ETC_FOR_NETWORK = ("resolv.conf", "hosts", "nsswitch.conf")
 # Hiding one of these, because the server happens to run in it, would hide the system's programs.
 _PROGRAM_FOLDERS = {Path(folder) for folder in (*_SYSTEM, "/usr/bin", "/usr/lib", "/usr/local")}
@@ -25,50 +26,41 @@ _USER_ID = "1000"
 class Bubblewrap:
     """Isolates commands with `bwrap`, hiding the `private` paths that lie inside something mounted."""
 
+    name = "bubblewrap"
+
     def __init__(self, settings: SandboxSettings, python: PythonEnvironment, private: Sequence[Path]) -> None:
         self._settings = settings
         self._python = python
         self._private = private
         self._program = shutil.which("bwrap")
 
-    def problem(self) -> str | None:
-        """Try bubblewrap, and return the reason if it cannot be used on this machine."""
-        if self._program is None:
-            return "bubblewrap is not installed"
-        command = [self._program, *self._isolation_options(), *self._system_options(), "true"]
-        probe = subprocess.run(command, capture_output=True, text=True, errors="replace", timeout=30, env={})
-        return f"bubblewrap cannot run here ({probe.stderr.strip()})" if probe.returncode else None
-
     @contextmanager
-    def launch(self, files: ThreadFiles, command: str) -> Iterator[Launch]:
-        """Yield the way to start `command` in the sandbox, which is valid within the block."""
-        options = [*self._isolation_options(), *self._system_options()]
-        for place, source in files.skills.bind_mounts():
-            options += ["--ro-bind-try", str(source), "/".join((paths.SKILLS, *place))]
-        for folder in paths.THREAD_FOLDERS:
-            bind = "--bind" if folder in paths.WRITABLE else "--ro-bind"
-            options += [bind, str(files.host_folder(folder)), folder]
+    def launch(self, spec: ProcessSpec) -> Iterator[Launch]:
+        if self._program is None:
+            raise UnavailableBackendError("bubblewrap is not installed")
+        options = [*self._isolation_options(spec), *self._system_options(spec)]
+        for mount in spec.mounts:
+            options += ["--bind" if mount.is_writable else "--ro-bind-try", str(mount.source), mount.target]
         options += ["--chdir", paths.WORKSPACE, "--remount-ro", "/"]
         # Passed in a file, since the command line can be read from inside, and it names host paths.
-        with tempfile.TemporaryFile() as options_file:
-            options_file.write(b"".join(os.fsencode(option) + b"\0" for option in options))
-            options_file.seek(0)
-            bwrap = [self._program or "", "--args", str(options_file.fileno())]
-            shell = shell_arguments(command, self._settings)
-            yield Launch([*bwrap, *shell], environment={}, pass_fds=(options_file.fileno(),))
+        with tempfile.TemporaryFile() as file:
+            file.write(b"".join(os.fsencode(option) + b"\0" for option in options))
+            file.seek(0)
+            arguments = [self._program, "--args", str(file.fileno()), *spec.arguments]
+            yield Launch(arguments, environment={}, pass_fds=(file.fileno(),))
 
-    def _isolation_options(self) -> list[str]:
+    def _isolation_options(self, spec: ProcessSpec) -> list[str]:
         options = ["--unshare-all", "--unshare-user", "--disable-userns"]
         options += ["--cap-drop", "ALL", "--die-with-parent"]
         options += ["--uid", _USER_ID, "--gid", _USER_ID, "--hostname", "sandbox"]
         options += ["--proc", "/proc", "--dev", "/dev"]
         for folder in ("/tmp", "/dev/shm"):
             options += ["--size", str(self._settings.max_tmp_bytes), "--tmpfs", folder]
-        return [*options, "--remount-ro", "/dev", *(["--share-net"] if self._settings.allow_network else [])]
+        return [*options, "--remount-ro", "/dev", *(["--share-net"] if spec.has_network else [])]
 
-    def _system_options(self) -> list[str]:
+    def _system_options(self, spec: ProcessSpec) -> list[str]:
         python = self._python
-        etc = [*_ETC, *(_ETC_FOR_NETWORK if self._settings.allow_network else ())]
+        etc = [*_ETC, *(_ETC_FOR_NETWORK if spec.has_network else ())]
         mounts = {name: Path(name) for name in (*_SYSTEM, *(f"/etc/{name}" for name in etc))}
         # Python gets new places, so that a traceback names no host path.
         packages = {f"/opt/packages/{number}": folder for number, folder in enumerate(python.packages)}
@@ -82,12 +74,10 @@ class Bubblewrap:
             options += ["--symlink", interpreter, f"/opt/bin/{name}"]
         environment = {
             "PATH": "/opt/bin:/usr/local/bin:/usr/bin:/bin",
-            "HOME": "/tmp",
-            "LANG": "C.UTF-8",
             "PYTHONPATH": ":".join(packages),
             "PYTHONDONTWRITEBYTECODE": "1",
-            "MPLBACKEND": "Agg",
             **({} if python.prefix == Path("/usr") else {"LD_LIBRARY_PATH": "/opt/python/lib"}),
+            **spec.environment,
             **self._settings.environment,
         }
         return options + [word for pair in environment.items() for word in ("--setenv", *pair)]

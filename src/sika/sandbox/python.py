@@ -22,7 +22,7 @@ class PythonEnvironment:
 
 @cache
 def describe_python(executable: str | None) -> PythonEnvironment:
-    """Ask a Python where its files are. The default is Sika's, which has pandas, openpyxl and matplotlib."""
+    """Ask a Python where its files are. The default is Sika's own."""
     command = [executable or sys.executable, "-I", "-c", _DESCRIBE]
     interpreter, prefix, packages = json.loads(
         subprocess.run(command, capture_output=True, check=True, timeout=30).stdout

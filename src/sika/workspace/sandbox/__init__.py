@@ -1,1 +1,0 @@
-"""Running the agent's commands."""
