@@ -43,12 +43,14 @@ async def second_step(chat: Chat, model: ScriptedModel, has_python: bool) -> flo
 
 
 async def watching(server: Server, chat: Chat, model: ScriptedModel) -> float:
-    """The server's CPU seconds, with its helpers', for a turn with `sleep 10`, less those of an idle server."""
+    """The server's CPU seconds, with its helpers', for a turn with `sleep 10`, less `true` and 10 idle s."""
 
     def cpu() -> float:
         return sum(psutil.Process(server.process.pid).cpu_times()[:4])
 
+    empty = await Chat.open(chat.client)
     start = cpu()
+    await empty.call(model, "bash", command="true")
     await asyncio.sleep(10)
     middle = cpu()
     await chat.call(model, "bash", command="sleep 10")

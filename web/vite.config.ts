@@ -16,6 +16,8 @@ export default defineConfig({
   },
   // The server checks that Origin matches Host, so Host is passed on as it is.
   server: {
-    proxy: { "/api": { target: process.env.SIKA_URL ?? "http://127.0.0.1:2026", changeOrigin: false } },
+    proxy: {
+      "^/(api|previews)/": { target: process.env.SIKA_URL ?? "http://127.0.0.1:2026", changeOrigin: false },
+    },
   },
 });

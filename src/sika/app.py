@@ -19,7 +19,7 @@ from starlette.middleware import Middleware
 
 from sika.agent.dependencies import AgentDependencies
 from sika.agent.lead import GRAPH_ID, LeadAgent
-from sika.api import web_app
+from sika.api import framed_pages, web_app
 from sika.api.authentication import DOCS_ASSETS, AuthMiddleware, CsrfMiddleware, document_bearer_auth
 from sika.api.custom_app import CustomRoutes
 from sika.api.dependencies import Services
@@ -59,6 +59,7 @@ from sika.runtime.threads.state import ThreadStates
 from sika.services.assistants import AssistantService
 from sika.services.authorization import Authorizer
 from sika.services.files import FileService
+from sika.services.previews import PreviewService
 from sika.services.runs import RunService
 from sika.services.schedules import ScheduleService
 from sika.services.store import StoreService
@@ -83,8 +84,9 @@ _OS_THREADS = 128
 _TICK_SECONDS = 0.5
 # Routes are tried in order, so the busiest come first.
 _ROUTERS = (
-    "runs", "threads", "protocol", "crons", "states", "messages", "store", "files", "feedback", "usage",
-    "assistants", "agents", "models", "skills", "mcp", "channels", "logins", "sign_on", "users", "server",
+    "runs", "threads", "protocol", "crons", "states", "messages", "store", "files", "previews", "feedback",
+    "usage", "assistants", "agents", "models", "skills", "mcp", "channels", "logins", "sign_on", "users",
+    "server",
 )  # fmt: skip
 
 
@@ -151,6 +153,7 @@ def build_app(locations: Locations, serving: ServeOptions) -> FastAPI:
     for name in _ROUTERS:
         app.include_router(import_module(f"sika.api.routers.{name}").router)
     app.include_router(web_app.router)
+    app.include_router(framed_pages.router)
     if custom:
         app.router.routes.append(custom)
     return app
@@ -224,6 +227,7 @@ async def _open_services(
         bridge,
         deps.workspaces,
     )
+    file_service = FileService(database, thread_service, deps.workspaces, deps.uploads)
     services = Services(
         config=config,
         telemetry=telemetry,
@@ -234,7 +238,8 @@ async def _open_services(
         threads=thread_service,
         runs=run_service,
         schedules=ScheduleService(authorizer, database, run_service),
-        files=FileService(database, thread_service, deps.workspaces, deps.uploads),
+        files=file_service,
+        previews=PreviewService(file_service, deps.documents, deps.workspaces, auth.signer),
         store=StoreService(authorizer, stores),
         suggestions=SuggestionService(config, database, thread_service, lead_agent),
         users=UserService(authorizer, database, auth.accounts, run_service, maintenance),

@@ -1,6 +1,5 @@
 """Conversations in the web app, in Chromium against the real server."""
 
-import socket
 from pathlib import Path
 
 import pytest
@@ -9,23 +8,15 @@ from support.chat import Chat
 from support.relay import Relay
 from support.scripted_model import Reply, in_turn, words
 from support.server import PASSWORD
-from support.web import IN_CHROMIUM, Tab, chromium, tab  # noqa: F401
+from support.web import IN_CHROMIUM, Tab, chromium, elsewhere, handing_over, tab  # noqa: F401
 
 pytestmark = IN_CHROMIUM
 
-OUTPUTS = "/mnt/user-data/outputs"
 DROP = """(target, [name, text]) => {
   const dataTransfer = new DataTransfer();
   dataTransfer.items.add(new File([text], name));
   target.dispatchEvent(new DragEvent("drop", { dataTransfer, bubbles: true }));
 }"""
-
-
-def handing_over(files):
-    """The two replies that write the files and present them."""
-    writes = [("write_file", {"path": f"{OUTPUTS}/{name}", "content": text}) for name, text in files.items()]
-    paths = [f"{OUTPUTS}/{name}" for name in files]
-    return Reply(calls=writes), Reply(calls=[("present_files", {"filepaths": paths})])
 
 
 async def downloaded(tab, click):
@@ -274,14 +265,6 @@ async def test_enter_in_an_input_method_does_not_send(chromium, server, model):
         await tab.sees("好的。")
 
 
-@pytest.fixture
-def elsewhere():
-    """Another origin on this machine. A connection to it waits to be accepted, so none goes unseen."""
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        listener.setblocking(False)
-        yield listener
-
-
 async def test_hostile_text_runs_no_script_and_fetches_nothing(tab, model, elsewhere):
     url, script = f"http://127.0.0.1:{elsewhere.getsockname()[1]}/leak", "console.log('script ran')"
     html = (
@@ -293,10 +276,12 @@ async def test_hostile_text_runs_no_script_and_fetches_nothing(tab, model, elsew
     )
     markdown = (
         f"![picture]({url}) ![near]({url.removeprefix('http:')}) [Press](javascript:{script})\n\n"
-        f"$\\includegraphics{{{url}}}$ $\\href{{javascript:{script}}}{{x}}$\n\n{html}\n\nThe end."
+        f"$\\includegraphics{{{url}}}$ $\\href{{javascript:{script}}}{{x}}$\n\n{html}\n\n"
+        f'```mermaid\nflowchart LR\nA["<img src={url}>"] --> B@{{ img: "{url}" }}\n'
+        f'click A "{url}"\n```\n\nThe end.'
     )
     svg = f'<svg xmlns="http://www.w3.org/2000/svg" onload="{script}"><image href="{url}"/></svg>'
-    files = {"page.html": html, "notes.md": markdown, "picture.svg": svg}
+    files = {"notes.md": markdown, "picture.svg": svg}
     delegating = Reply(calls=[("task", {"prompt": model.script(markdown).text, "description": html})])
     logged = []
     tab.page.on("console", lambda message: logged.append(message.text))
@@ -310,10 +295,6 @@ async def test_hostile_text_runs_no_script_and_fetches_nothing(tab, model, elsew
     await expect(tab.panel).to_contain_text("The end.")
     await tab.answer.get_by_role("button", name="picture.svg SVG").click()
     await tab.panel.get_by_role("img", name="picture.svg").evaluate("image => image.decode()")
-    await tab.answer.get_by_role("button", name="page.html HTML").click()
-    frame = tab.panel.frame_locator("iframe")
-    await frame.get_by_text("Onward").click()
-    await expect(frame.get_by_role("heading", name="Page")).to_be_visible()
 
     assert "script ran" not in logged
     await expect(

@@ -8,6 +8,7 @@ import uuid
 import zipfile
 from functools import cached_property
 
+from support import documents
 from support.extensions import skill_text
 from support.platforms.telegram import TOKEN
 from support.scripted_model import Reply
@@ -90,6 +91,12 @@ BY_OPERATION = {
     f"POST {THREAD}/commands": {"body": {"id": 1, "method": "run.start", "params": START}},
     f"POST {THREAD}/stream/events": {"body": {"channels": ["values", "messages"], "namespaces": [[]]}},
     f"POST {THREAD}/uploads": {"body": {"files": [["{filename}", "Notes."]]}},
+    f"GET {THREAD}/archives/{{path}}": {"path": {"path": "{folder}"}},
+    f"GET {THREAD}/previews/sheets/{{path}}": {"path": {"path": "{workbook_path}"}},
+    **{
+        f"GET {THREAD}/previews/{view}/{{path}}": {"path": {"path": "{pdf_path}"}}
+        for view in ("text", "pages", "page")
+    },
     f"POST {THREAD}/suggestions": {"body": {"messages": [{"role": "user", "content": "Hi."}]}},
     f"POST {RUN}/cancel": {"path": {"run_id": "{waiting_run_id}"}},
     f"DELETE {RUN}/feedback": {"path": {"run_id": "{rated_run_id}"}},
@@ -213,6 +220,18 @@ class Things:
     @cached_property
     def path(self):
         return self._upload("notes.txt", b"Notes.")
+
+    @property
+    def folder(self):
+        return self.path.rpartition("/")[0]
+
+    @cached_property
+    def pdf_path(self):
+        return self._upload("notes.pdf", documents.pdf("Notes."))
+
+    @cached_property
+    def workbook_path(self):
+        return self._upload("notes.xlsx", documents.xlsx([["Notes."]]))
 
     @property
     def filename(self):

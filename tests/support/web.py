@@ -2,6 +2,7 @@
 
 import re
 import shutil
+import socket
 from contextlib import asynccontextmanager
 
 import pytest
@@ -9,15 +10,32 @@ import pytest_asyncio
 from playwright.async_api import async_playwright, expect
 
 from sika.api.web_app import BUILT
+from support.scripted_model import Reply
 from support.server import PASSWORD, TESTS
 
 AXE = TESTS.parent / "web/node_modules/axe-core/axe.min.js"
+OUTPUTS = "/mnt/user-data/outputs"
 WIDE, NARROW = {"width": 1280, "height": 800}, {"width": 390, "height": 780}
 
 # One browser serves all of a file's tests, so they share its event loop.
 IN_CHROMIUM = pytest.mark.asyncio(loop_scope="module")
 
 expect.set_options(timeout=20_000)
+
+
+def handing_over(files):
+    """The two replies that write the files and present them."""
+    writes = [("write_file", {"path": f"{OUTPUTS}/{name}", "content": text}) for name, text in files.items()]
+    paths = [f"{OUTPUTS}/{name}" for name in files]
+    return Reply(calls=writes), Reply(calls=[("present_files", {"filepaths": paths})])
+
+
+@pytest.fixture
+def elsewhere():
+    """Another origin on this machine. A connection to it waits to be accepted, so none goes unseen."""
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        listener.setblocking(False)
+        yield listener
 
 
 def require_built_app():

@@ -21,6 +21,7 @@ from sika.agent.middleware.custom import load_custom
 from sika.agent.middleware.delegation import Delegation
 from sika.agent.middleware.loops import LoopGuard
 from sika.agent.middleware.mcp_tools import FreshExtensions, McpTools
+from sika.agent.middleware.pictures import KeepPictures
 from sika.agent.middleware.profile import Profile
 from sika.agent.middleware.repair import HistoryRepair, ReplyRepair
 from sika.agent.middleware.retry import ModelRetry
@@ -49,7 +50,7 @@ from sika.storage.records import Job, Json, Run
 
 GRAPH_ID = "lead_agent"
 _TITLE_ATTEMPTS = 3
-_FACING_THE_USER = (Title, TodoList, Clarification)
+_FACING_THE_USER = (Title, TodoList, Clarification, KeepPictures)
 
 
 @dataclass(frozen=True)
@@ -175,6 +176,7 @@ def _features(
     has_files = chosen.thread_data.enabled
     if has_files:
         yield ThreadData()
+        yield KeepPictures(deps.workspaces)
     if has_files and chosen.uploads.enabled:
         yield UploadNotice(deps)
     if sandbox:

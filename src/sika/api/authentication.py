@@ -14,6 +14,7 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from sika.api.dependencies import services_of
 from sika.api.errors import response_to
+from sika.api.framed_pages import is_for_frame
 from sika.api.routing import whole_body
 from sika.api.web_app import is_for_web_app
 from sika.auth.principal import Principal
@@ -69,6 +70,8 @@ class AuthMiddleware:
 async def _identify(request: HTTPConnection, receive: Receive) -> Receive:
     """Puts the principal into the scope. Returns the body's source, which an authenticator may replace."""
     sika, scope = services_of(request.scope), request.scope
+    if is_for_frame(scope):
+        return receive
     if sika.auth.is_off:
         _require_this_machine(request)
         scope["user"] = Principal(await sika.auth.accounts.sole_user())

@@ -19,6 +19,7 @@ from sika.runtime.streaming.follower import RunFollower
 from sika.services.assistants import AssistantService
 from sika.services.authorization import Authorizer
 from sika.services.files import FileService
+from sika.services.previews import PreviewService
 from sika.services.runs import RunService
 from sika.services.schedules import ScheduleService
 from sika.services.store import StoreService
@@ -44,6 +45,7 @@ class Services:
     runs: RunService
     schedules: ScheduleService
     files: FileService
+    previews: PreviewService
     store: StoreService
     suggestions: SuggestionService
     users: UserService

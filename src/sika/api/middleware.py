@@ -13,6 +13,7 @@ from starlette.middleware.cors import CORSMiddleware
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 from uvicorn.middleware.proxy_headers import ProxyHeadersMiddleware
 
+from sika.api import framed_pages
 from sika.api.errors import refusal
 from sika.config.live import LiveConfig
 from sika.telemetry import logs
@@ -37,7 +38,11 @@ def request_spans(telemetry: Telemetry) -> TelemetryConfig:
     """Configures the spans that FastAPI makes for requests."""
     if telemetry.traces is None:
         return {}
-    return {"tracer_provider": telemetry.traces, "operation_spans": False, "exclude": _is_probe}
+    return {"tracer_provider": telemetry.traces, "operation_spans": False, "exclude": _is_untraced}
+
+
+def _is_untraced(scope: Scope) -> bool:
+    return _is_probe(scope) or framed_pages.is_for_frame(scope)
 
 
 def _is_probe(scope: Scope) -> bool:
@@ -78,7 +83,12 @@ class RequestIdMiddleware:
             raise
         finally:
             if status != 200 or not _is_probe(scope):
-                path, seconds = scope["path"][:_MAX_LOGGED_PATH], round(time.monotonic() - began, 3)
+                path = (
+                    framed_pages.PREFIX
+                    if framed_pages.is_for_frame(scope)
+                    else scope["path"][:_MAX_LOGGED_PATH]
+                )
+                seconds = round(time.monotonic() - began, 3)
                 logs.log_event("request", method=scope["method"], path=path, status=status, seconds=seconds)
 
 

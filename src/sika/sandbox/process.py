@@ -2,20 +2,21 @@
 
 import asyncio
 import subprocess
-import time
 import uuid
 from collections.abc import AsyncIterator, Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
+from queue import SimpleQueue
 from typing import Self, cast
 
 from sika.config.middleware import SandboxSettings
 from sika.sandbox.backend import Launch, relocated, tied_to_server
 from sika.sandbox.watchdog import Watchdog
 
-_ACTIVE_POLL_SECONDS = 0.05
-_ASLEEP_POLL_SECONDS = 0.2
+# Waking the event loop for each check would cost more than the check. Threads are made only as needed.
+_WATCHERS = ThreadPoolExecutor(1024, "sika-watchdog")
 
 
 @dataclass(frozen=True)
@@ -28,8 +29,8 @@ class Result:
 class _Output(asyncio.SubprocessProtocol):
     """Keeps the start and the end of what is printed, and notices an interpreter's end mark in it."""
 
-    def __init__(self, keep: int) -> None:
-        self._half = keep // 2
+    def __init__(self, limits: SandboxSettings) -> None:
+        self._half, self._limit = limits.bash_output_max_chars // 2, limits.max_output_bytes
         self._head, self._tail, self._unsure = bytearray(), bytearray(), b""
         self.end_mark = uuid.uuid4().hex.encode()
         self.size = 0
@@ -38,12 +39,12 @@ class _Output(asyncio.SubprocessProtocol):
     def pipe_data_received(self, fd: int, data: bytes | str) -> None:
         assert isinstance(data, bytes)
         before, mark, after = (self._unsure + data).partition(self.end_mark)
-        if mark:
-            self.done.set()
         data = before + after
         # The last bytes may be the start of a mark.
         self._keep(data[: -len(self.end_mark)])
         self._unsure = data[-len(self.end_mark) :]
+        if mark or self.size > self._limit:
+            self.done.set()
 
     def pipe_connection_lost(self, fd: int, exc: Exception | None) -> None:
         if fd == 1:
@@ -92,7 +93,7 @@ class Process:
         """Start a process that may write in `folders`. Nothing of its tree outlasts the block."""
         watchdog = await asyncio.to_thread(Watchdog, folders, limits)
         child, output = await asyncio.get_running_loop().subprocess_exec(
-            lambda: _Output(limits.bash_output_max_chars),
+            lambda: _Output(limits),
             *tied_to_server(launch.arguments),
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
@@ -145,19 +146,17 @@ class Process:
         )
 
     async def _watch(self) -> str | None:
-        seconds = self._limits.bash_command_timeout
-        deadline = time.monotonic() + seconds
-        while True:
-            with suppress(TimeoutError):
-                async with asyncio.timeout(
-                    _ACTIVE_POLL_SECONDS if self._watchdog.is_active else _ASLEEP_POLL_SECONDS
-                ):
-                    await self._output.done.wait()
-                return None
-            if time.monotonic() > deadline:
-                return f"it ran for longer than {seconds:g} seconds"
-            if reason := await self.check():
-                return reason
+        """Wait until the process is done or prints too much, or return another reason to stop it."""
+        stop, seconds = SimpleQueue[None](), self._limits.bash_command_timeout
+        watching = asyncio.wrap_future(_WATCHERS.submit(self._watchdog.watch, self._child.get_pid(), stop))
+        watching.add_done_callback(lambda _: self._output.done.set())
+        try:
+            await asyncio.wait_for(self._output.done.wait(), seconds)
+        except TimeoutError:
+            return f"it ran for longer than {seconds:g} seconds"
+        finally:
+            stop.put(None)
+        return await watching
 
     async def _kill(self) -> None:
         if self._killed.is_set():

@@ -42,6 +42,9 @@ _FONTS = f"{SHARED_DATA}/fonts"
 _PROXY_FOLDER = f"{SHARED_DATA}/proxy"
 _ENVIRONMENT = {
     "HOME": HOME,
+    # For programs that would look the user up, such as LibreOffice. No account has the sandbox's user id.
+    "USER": "sandbox",
+    "XDG_CONFIG_HOME": HOME,  # It has to exist.
     "LANG": "C.UTF-8",
     "MPLBACKEND": "Agg",
     "PIP_BREAK_SYSTEM_PACKAGES": "1",  # They go into the thread's home.

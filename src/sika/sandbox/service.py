@@ -13,6 +13,9 @@ from sika.sandbox.sandbox import Sandbox, scratch_files
 from sika.workspace import paths
 
 _MAX_RESULT_BYTES = 200 * MIB
+_SLIDES = (".pptx", ".ppt", ".odp")
+# So that a page has the number that `read_file` gives its slide.
+_WITH_HIDDEN_SLIDES = 'pdf:impress_pdf_Export:{"ExportHiddenSlides":{"type":"boolean","value":"true"}}'
 
 
 class Sandboxes:
@@ -37,9 +40,9 @@ class Sandboxes:
         return self.inventory.has_office
 
     async def to_pdf(self, data: bytes, extension: str, limits: UploadSettings) -> bytes:
-        name = f"file{extension}"
+        name, kind = f"file{extension}", _WITH_HIDDEN_SLIDES if extension in _SLIDES else "pdf"
         return await self._convert(
-            data, name, f"soffice --headless --convert-to pdf {name}", "file.pdf", limits
+            data, name, f"soffice --headless --convert-to '{kind}' {name}", "file.pdf", limits
         )
 
     async def recalculated(self, workbook: bytes, limits: UploadSettings) -> bytes:

@@ -7,13 +7,16 @@ import uuid
 from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
+from queue import Empty, SimpleQueue
 
 import psutil
 
 from sika.config.middleware import SandboxSettings
 
 _MARKER_VARIABLE = "SIKA_COMMAND"
-_FULL_CHECK_SECONDS = 2
+_ACTIVE_POLL_SECONDS = 0.05
+_ASLEEP_POLL_SECONDS = 0.2
+_FULL_CHECK_SECONDS = 5
 _MIN_DISK_CHECK_SECONDS = 0.25
 _MAX_DISK_CHECK_SECONDS = 5
 
@@ -29,7 +32,7 @@ class Watchdog:
         self._folders = folders
         self._limits = limits
         self.marker = {_MARKER_VARIABLE: uuid.uuid4().hex}  # for the process's environment
-        self.is_active = True  # whether any process ran between the last two checks
+        self._is_active = True  # whether any process ran between the last two checks
         self.memory = 0
         self._started = time.time()
         self._tree: list[psutil.Process] = []
@@ -41,16 +44,30 @@ class Watchdog:
         self._disk_allowed = max(limits.max_disk_bytes, used)
         self._disk_room = self._disk_allowed - used
 
+    def watch(self, pid: int, stop: SimpleQueue[None]) -> str | None:
+        """Check again and again, until a limit is broken or something is put into `stop`."""
+        while True:
+            with suppress(Empty):
+                return stop.get(timeout=_ACTIVE_POLL_SECONDS if self._is_active else _ASLEEP_POLL_SECONDS)
+            if reason := self.check(pid):
+                return reason
+
     def check(self, pid: int) -> str | None:
         """Return the limit that is broken, as a clause."""
         activity = _activity(self._tree)
-        self.is_active, self._activity = activity != self._activity, activity
-        is_due = self.is_active or time.monotonic() - self._tree_checked > _FULL_CHECK_SECONDS
+        self._is_active, self._activity = activity != self._activity, activity
+        is_due = self._is_active or time.monotonic() - self._tree_checked > _FULL_CHECK_SECONDS
         if is_due and (reason := self._check_tree(pid)):
             return reason
-        return self.check_disk() if self._may_be_over_disk_limit() else None
+        return self.check_disk() if time.monotonic() - self._disk_checked > _MIN_DISK_CHECK_SECONDS else None
 
     def check_disk(self) -> str | None:
+        before, self._disk_free = self._disk_free, self._free_space()
+        self._disk_room -= max(0, before - self._disk_free)
+        # Some file systems report their free space late, or not at all.
+        is_overdue = self._is_active and time.monotonic() - self._disk_checked > _MAX_DISK_CHECK_SECONDS
+        if self._disk_room >= 0 and not is_overdue:
+            return None
         self._disk_room, self._disk_checked = self._disk_allowed - self._disk_used(), time.monotonic()
         if self._disk_room < 0:
             return f"the thread's files take more than {self._limits.max_disk_bytes} bytes; delete some"
@@ -79,14 +96,6 @@ class Watchdog:
             return f"it used more than {limits.max_memory_bytes} bytes of memory"
         return None
 
-    def _may_be_over_disk_limit(self) -> bool:
-        before, self._disk_free = self._disk_free, self._free_space()
-        self._disk_room -= max(0, before - self._disk_free)
-        waited = time.monotonic() - self._disk_checked
-        # Some file systems report their free space late, or not at all.
-        is_overdue = self.is_active and waited > _MAX_DISK_CHECK_SECONDS
-        return is_overdue or (self._disk_room < 0 and waited > _MIN_DISK_CHECK_SECONDS)
-
     def _free_space(self) -> int:
         with suppress(OSError):  # The thread may have been deleted.
             return shutil.disk_usage(self._folders[0]).free
@@ -101,8 +110,11 @@ def _activity(tree: Sequence[psutil.Process]) -> list[object]:
     """Return counters that change whenever one of the processes runs."""
     counters: list[object] = []
     for process in tree:
-        with suppress(psutil.Error):
-            counters += [process.cpu_times(), process.num_ctx_switches()]
+        with suppress(psutil.Error, OSError):
+            if psutil.LINUX:  # It has CPU time and page faults, and need not be parsed.
+                counters.append(Path(f"/proc/{process.pid}/stat").read_bytes())
+            else:
+                counters += [process.cpu_times(), process.num_ctx_switches()]
     return counters
 
 

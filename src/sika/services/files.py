@@ -1,7 +1,7 @@
 """A thread's files: what users upload, and what its runs make."""
 
 import asyncio
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import BinaryIO
@@ -13,8 +13,9 @@ from sika.services.threads import ThreadService
 from sika.storage import threads
 from sika.storage.database import Database
 from sika.storage.records import Json
-from sika.workspace import drafts
+from sika.workspace import drafts, images
 from sika.workspace.files import ThreadFiles
+from sika.workspace.outputs import Outputs, archive, list_outputs
 from sika.workspace.paths import VirtualPath
 from sika.workspace.uploads import CONVERTED, Upload, Uploads, stored_names
 from sika.workspace.workspaces import Workspaces
@@ -64,13 +65,13 @@ class FileService:
         ]
 
     async def uploads(self, principal: Principal, thread_id: str, *, as_drafts: bool = False) -> list[Upload]:
-        files = await self._files(principal, thread_id)
+        files = await self.files_of(principal, thread_id)
         return await self._uploads.of(drafts.drafts_of(files) if as_drafts else files)
 
     async def delete_upload(
         self, principal: Principal, thread_id: str, name: str, *, as_draft: bool = False
     ) -> None:
-        files = await self._files(principal, thread_id, "update")
+        files = await self.files_of(principal, thread_id, "update")
         await (self._discard(files, name) if as_draft else self._uploads.delete(files, name))
 
     async def _discard(self, files: ThreadFiles, name: str) -> None:
@@ -83,14 +84,30 @@ class FileService:
                 with suppress(NotFoundError):
                     await self._discard(files, draft.name)
 
-    async def open(self, principal: Principal, thread_id: str, path: VirtualPath) -> BinaryIO:
-        """Opens a file for reading. For the Markdown copy of an upload, it waits for the conversion."""
-        files = await self._files(principal, thread_id)
+    async def open(
+        self, principal: Principal, thread_id: str, path: VirtualPath, message_id: str | None = None
+    ) -> BinaryIO:
+        """Opens a file for reading, or a picture as it was when that message showed it.
+
+        For the Markdown copy of an upload, it waits for the conversion.
+        """
+        files = await self.files_of(principal, thread_id)
         if path.parent == CONVERTED:
             await self._uploads.of(files, converted=True)
+        if message_id:
+            return await asyncio.to_thread(images.open_for_message, files, message_id, path)
         return await asyncio.to_thread(files.open, path)
 
-    async def _files(self, principal: Principal, thread_id: str, action: Action = "read") -> ThreadFiles:
+    async def outputs(self, principal: Principal, thread_id: str) -> Outputs:
+        return await asyncio.to_thread(list_outputs, await self.files_of(principal, thread_id))
+
+    async def archive(self, principal: Principal, thread_id: str, folder: VirtualPath) -> Iterator[bytes]:
+        """Gives a folder as a zip archive, whose pieces are made as they are taken. Taking one blocks."""
+        files = await self.files_of(principal, thread_id)
+        await asyncio.to_thread(files.entries, folder)  # So that a missing one is refused before any is sent.
+        return archive(files, folder)
+
+    async def files_of(self, principal: Principal, thread_id: str, action: Action = "read") -> ThreadFiles:
         return self._workspaces.of(
             (await self._threads.get(principal, thread_id, action)).owner_id, thread_id
         )

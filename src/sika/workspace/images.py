@@ -1,11 +1,13 @@
-"""Image files in a form and a size that every vision model takes."""
+"""Image files in a form that every vision model takes, and the copies that a conversation keeps."""
 
 import hashlib
 import io
 import re
 import uuid
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
+from typing import BinaryIO
 
 from sika.config.section import MIB
 from sika.documents.ocr import IMAGE_FORMATS
@@ -14,6 +16,7 @@ from sika.workspace.files import ThreadFiles
 from sika.workspace.paths import VirtualPath
 
 MAX_FILE_BYTES = 50 * MIB
+_MAX_KEPT_BYTES = 10 * MIB
 _MAX_PIXELS = 64_000_000
 _MAX_SENT_BYTES = 3 * MIB
 _MAX_SENT_SIDE = 2000
@@ -49,14 +52,36 @@ def load_image(data: bytes, path: VirtualPath) -> Image:
     return Image("image/jpeg", encoded.getvalue())
 
 
-def save_copy(files: ThreadFiles, image: Image) -> str:
-    """Store what a model was shown, and return its hash. The file may change; the conversation must not."""
-    digest = hashlib.sha256(image.data).hexdigest()
-    _copies_folder(files).mkdir(parents=True, exist_ok=True)
-    draft = _copies_folder(files) / uuid.uuid4().hex
-    draft.write_bytes(image.data)
-    draft.replace(_copies_folder(files) / digest)
+def save_copy(files: ThreadFiles, data: bytes) -> str:
+    """Store an image that was shown, and return its hash. The file may change; the conversation must not."""
+    digest = hashlib.sha256(data).hexdigest()
+    _store(_copies_folder(files) / digest, data)
     return digest
+
+
+def keep_for_message(files: ThreadFiles, message_id: str, path: VirtualPath) -> None:
+    """Remember a picture as it is now, for the message that shows it. Equal pictures share one copy."""
+    digest = save_copy(files, files.read(path, _MAX_KEPT_BYTES))
+    _store(_pointer(files, message_id, path), digest.encode())
+
+
+def open_for_message(files: ThreadFiles, message_id: str, path: VirtualPath) -> BinaryIO:
+    """Open the picture that was kept for a message, or else the file as it is now."""
+    with suppress(FileNotFoundError):
+        return (_copies_folder(files) / _pointer(files, message_id, path).read_text()).open("rb")
+    return files.open(path)
+
+
+def _pointer(files: ThreadFiles, message_id: str, path: VirtualPath) -> Path:
+    return (
+        _copies_folder(files) / f"{hashlib.sha256(ascii((message_id, str(path))).encode()).hexdigest()}.ref"
+    )
+
+
+def _store(file: Path, data: bytes) -> None:
+    file.parent.mkdir(parents=True, exist_ok=True)
+    (draft := file.with_name(uuid.uuid4().hex)).write_bytes(data)
+    draft.replace(file)
 
 
 def read_copy(files: ThreadFiles, digest: str) -> bytes | None:

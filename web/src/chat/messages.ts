@@ -28,7 +28,7 @@ export interface Message {
   tool_calls?: ToolCall[];
   tool_call_id?: string;
   status?: "success" | "error";
-  artifact?: { steps?: Omit<ToolCall, "id">[] } | null;
+  artifact?: { steps?: Omit<ToolCall, "id">[]; files?: string[] } | null;
 }
 
 export interface Todo {

@@ -46,6 +46,7 @@ function Chat({ threadId, isNew }: { threadId: string; isNew: boolean }) {
   /** Null for the list of files, and undefined while the panel is closed. */
   const [shownFile, showFile] = useState<string | null>();
   const version = run && !isActive(run) ? run.run_id : "";
+  const results = turns.at(-1)?.replies.filter((entry) => entry.content.type === "tool");
   const files = useMemo(() => ({ threadId, open: showFile }), [threadId]);
   const [question] = clarificationsIn(interrupts);
 
@@ -103,8 +104,7 @@ function Chat({ threadId, isNew }: { threadId: string; isNew: boolean }) {
       {shownFile !== undefined && (
         <FilePanel
           path={shownFile}
-          artifacts={conversation.artifacts}
-          version={version}
+          progress={`${version}-${results?.length}`}
           onClose={() => showFile(undefined)}
         />
       )}

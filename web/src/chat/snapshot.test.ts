@@ -52,7 +52,6 @@ describe("readSnapshot", () => {
     const entries = withReplies(1);
     const values = {
       todos: [{ content: "Sum up", status: "pending" }],
-      artifacts: ["/mnt/user-data/outputs/a.md"],
     };
     serveThread(entries, { values, next: ["model"], checkpoint: { checkpoint_id: "k3" } });
     expect(await readSnapshot("t1", [])).toEqual({
@@ -70,7 +69,6 @@ describe("readSnapshot", () => {
     expect(await readSnapshot("t1", [])).toMatchObject({
       entries: [],
       todos: [],
-      artifacts: [],
       checkpointId: undefined,
       canContinue: false,
     });

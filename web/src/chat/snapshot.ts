@@ -14,13 +14,12 @@ export interface Snapshot {
   /** The end of the transcript, from the start of some turn. */
   entries: Entry[];
   todos: Todo[];
-  artifacts: string[];
   checkpointId?: string;
   /** Whether the agent was cut short with a step still to take. */
   canContinue: boolean;
 }
 
-export const NOTHING_YET: Snapshot = { entries: [], todos: [], artifacts: [], canContinue: false };
+export const NOTHING_YET: Snapshot = { entries: [], todos: [], canContinue: false };
 
 export const snapshotKey = (threadId: string) => ["snapshot", threadId];
 
@@ -66,8 +65,8 @@ export async function readSnapshot(threadId: string, known: Entry[]): Promise<Sn
   const [[thread], entries, state] = await Promise.all([
     searchThreads({ ids: [threadId] }),
     readEntries(threadId, known),
-    client.threads.getState<{ todos?: Todo[]; artifacts?: string[] }>(threadId, undefined, {
-      select: ["checkpoint", "next", "values.todos", "values.artifacts"],
+    client.threads.getState<{ todos?: Todo[] }>(threadId, undefined, {
+      select: ["checkpoint", "next", "values.todos"],
     }),
   ]);
   return {
@@ -75,7 +74,6 @@ export async function readSnapshot(threadId: string, known: Entry[]): Promise<Sn
     run,
     entries,
     todos: state.values?.todos ?? [],
-    artifacts: state.values?.artifacts ?? [],
     checkpointId: state.checkpoint?.checkpoint_id ?? undefined,
     canContinue: !!state.next?.length,
   };

@@ -2,6 +2,7 @@
 
 import {
   Bot,
+  Code,
   FilePen,
   FilePlus,
   FileText,
@@ -22,6 +23,7 @@ import type { ToolCall } from "./messages";
 /** An icon, a label, and the argument that says most about a call. */
 const TOOLS = new Map<string, [LucideIcon, string, string?]>([
   ["bash", [SquareTerminal, t("Run a command"), "command"]],
+  ["python", [Code, t("Run Python"), "code"]],
   ["ls", [FolderSearch, t("List a folder"), "path"]],
   ["glob", [FolderSearch, t("Find files"), "pattern"]],
   ["grep", [FolderSearch, t("Search in files"), "pattern"]],

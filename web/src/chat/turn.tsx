@@ -4,7 +4,7 @@ import { memo } from "react";
 import { FileCard } from "~/files/file-card";
 import { presentedPath } from "~/files/paths";
 import { t } from "~/lib/i18n";
-import { Markdown } from "~/markdown/markdown";
+import { Markdown, PictureQueryContext } from "~/markdown/markdown";
 import { CopyButton, IconButton } from "~/ui/button";
 import { canFork } from "./branches";
 import { Working } from "./model-status";
@@ -72,7 +72,11 @@ export const TurnView = memo(function TurnView(props: TurnProps) {
 function PartView({ part, state, isLast }: { part: Part; state: TurnState; isLast: boolean }) {
   switch (part.kind) {
     case "text":
-      return <Markdown text={part.text} isStreaming={isLast && state === "working"} />;
+      return (
+        <PictureQueryContext value={`message=${encodeURIComponent(part.id)}`}>
+          <Markdown text={part.text} isStreaming={isLast && state === "working"} />
+        </PictureQueryContext>
+      );
     case "steps":
       return <Steps steps={part.steps} state={state} isLast={isLast} />;
     case "files":

@@ -66,6 +66,8 @@ export function partsOf(turn: Turn): Part[] {
       const part = result && result.status !== "error" && ownPart(id, call, result);
       if (part) parts.push(part);
       else addStep({ kind: "call", id, call, result });
+      const paths = call.name === "task" ? result?.artifact?.files : undefined;
+      if (paths?.length) parts.push({ kind: "files", id: `${id}:files`, paths });
     });
   }
   return parts;

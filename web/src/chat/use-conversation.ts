@@ -128,7 +128,6 @@ export function useConversation(threadId: string, isNew: boolean) {
     snapshot,
     turns: extended(cut < 0 ? stored.turns : stored.turns.slice(0, cut), [...unstored.values()]),
     todos: live.todos ?? snapshot.todos,
-    artifacts: [...new Set([...snapshot.artifacts, ...(live.artifacts ?? [])])],
     delegated: live.delegated,
     modelStatus: live.modelStatus,
     interrupts: isWorking ? [] : Object.values(snapshot.thread?.interrupts ?? {}).flat(),

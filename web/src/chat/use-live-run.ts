@@ -4,7 +4,7 @@ import { client, isActive, LEAD_AGENT, type Run } from "~/lib/langgraph";
 import type { Message, Todo, ToolCall } from "./messages";
 import type { ModelStatus } from "./model-status";
 
-type Live = { messages: Message[]; todos?: Todo[]; artifacts?: string[] };
+type Live = { messages: Message[]; todos?: Todo[] };
 
 /** The calls that each sub-agent has made so far, by the id of the `task` call that started it. */
 export type Delegated = Record<string, ToolCall[]>;
@@ -28,7 +28,6 @@ function withWrite(live: Live, write: Partial<Live>): Live {
   return {
     messages: [...new Map(messages.map((message) => [message.id ?? message.tool_call_id, message])).values()],
     todos: write.todos ?? live.todos,
-    artifacts: [...(live.artifacts ?? []), ...(write.artifacts ?? [])],
   };
 }
 
@@ -49,7 +48,7 @@ export function useLiveRun(threadId: string, run: Run | undefined, reread: () =>
     thread: NO_HISTORY,
     throttle: REDRAW_MS,
     onUpdateEvent: (update, { mutate }) => mutate((live) => writesIn(update).reduce(withWrite, live)),
-    onStop: ({ mutate }) => mutate({ messages: [], todos: undefined, artifacts: [] }),
+    onStop: ({ mutate }) => mutate({ messages: [], todos: undefined }),
   });
 
   const join = useEffectEvent((runId: string) => {

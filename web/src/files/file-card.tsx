@@ -12,6 +12,7 @@ const ICONS = {
   html: FileCode,
   table: FileSpreadsheet,
   sheet: FileSpreadsheet,
+  document: FileText,
   audio: FileAudio,
   video: FileVideo,
   binary: File,

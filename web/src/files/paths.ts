@@ -1,9 +1,10 @@
 const USER_DATA = "/mnt/user-data";
 
 export const OUTPUTS = `${USER_DATA}/outputs`;
+export const UPLOADS = `${USER_DATA}/uploads`;
 
 export const uploadsKey = (threadId: string) => ["uploads", threadId];
-export const uploadPath = (filename: string) => `${USER_DATA}/uploads/${filename}`;
+export const uploadPath = (filename: string) => `${UPLOADS}/${filename}`;
 export const nameOf = (path: string) => path.slice(path.lastIndexOf("/") + 1);
 export const folderOf = (path: string) => path.slice(0, path.lastIndexOf("/"));
 export const extensionOf = (path: string) =>
@@ -37,9 +38,12 @@ export function resolvePath(link: string, folder: string) {
   return path.startsWith(`${USER_DATA}/`) ? path : undefined;
 }
 
-export function fileUrl(threadId: string, path: string) {
-  return `/api/threads/${threadId}/artifacts${joined("", path).split("/").map(encodeURIComponent).join("/")}`;
+/** The API's route for one view of a file, such as `archives` or `previews/text`. */
+export function routeOf(threadId: string, view: string, path: string) {
+  return `/threads/${threadId}/${view}${joined("", path).split("/").map(encodeURIComponent).join("/")}`;
 }
+
+export const fileUrl = (threadId: string, path: string) => `/api${routeOf(threadId, "artifacts", path)}`;
 
 const KINDS = {
   image: "png jpg jpeg gif webp avif svg bmp",
@@ -50,7 +54,8 @@ const KINDS = {
   audio: "mp3 wav ogg m4a flac",
   video: "mp4 webm mov",
   sheet: "xlsx xlsm xls ods",
-  binary: "docx doc pptx ppt odt odp epub zip gz tar 7z parquet skill",
+  document: "docx doc pptx ppt odt odp rtf epub",
+  binary: "zip gz tar 7z parquet skill",
 };
 
 /** Anything else is tried as text. */

@@ -5,27 +5,29 @@ import { ApiError, request } from "~/lib/api";
 import { formatBytes } from "~/lib/format";
 import { t } from "~/lib/i18n";
 import { Code } from "~/markdown/code";
-import { FolderContext, Markdown } from "~/markdown/markdown";
+import { FolderContext, Markdown, MOST_MARKDOWN_CHARS, PictureQueryContext } from "~/markdown/markdown";
 import { buttonStyle, CopyButton } from "~/ui/button";
 import { Segments } from "~/ui/form";
 import { Empty, Failure, Loading } from "~/ui/notice";
 import { Scroller } from "~/ui/scroller";
 import { FilesContext } from "./context";
-import { HtmlPreview } from "./html-preview";
+import { DocumentPreview } from "./document-preview";
+import { Frame } from "./frame";
 import { extensionOf, fileUrl, folderOf, kindOf, nameOf } from "./paths";
 import { TablePreview } from "./table-preview";
 
 const MOST_BYTES = 2 * 1024 * 1024;
-// Drawing Markdown is slow enough that more than this would freeze the page.
-const MOST_MARKDOWN_CHARS = 200_000;
 
-export default function Preview({ path, version }: { path: string; version: string }) {
+interface PreviewProps {
+  path: string;
+  /** Changes when the file does, or for a page or a report, when a file that it may show does. */
+  version: string;
+}
+
+export default function Preview({ path, version }: PreviewProps) {
   const url = fileUrl(use(FilesContext).threadId, path);
-  // A run empties `version` while it lasts, and that alone must not load the file again.
-  const [shown, setShown] = useState(version);
-  if (version && version !== shown) setShown(version);
   const [failed, setFailed] = useState<string>();
-  const src = `${url}?version=${shown}`;
+  const src = `${url}?version=${version}`;
   const media = { src, onError: () => setFailed(src) };
 
   if (failed === src) return <NoPreview url={url} />;
@@ -40,22 +42,23 @@ export default function Preview({ path, version }: { path: string; version: stri
     case "video":
       return <video {...media} controls className="m-4 min-h-0" />;
     case "pdf":
-      return navigator.pdfViewerEnabled ? (
-        <iframe src={`${src}#navpanes=0&view=FitH`} title={nameOf(path)} className="grow" />
-      ) : (
-        <NoPreview url={url} />
-      );
+      if (navigator.pdfViewerEnabled) return <Frame path={path} version={version} />;
+      return <DocumentPreview path={path} version={version} />;
     case "sheet":
+    case "document":
+      return <DocumentPreview path={path} version={version} />;
     case "binary":
       return <NoPreview url={url} />;
     default:
-      return <TextPreview path={path} url={url} version={shown} />;
+      return <TextPreview path={path} url={url} version={version} />;
   }
 }
 
 /** Null if the file is not text. */
 async function readText(url: string) {
-  const response = await request(url, { headers: { Range: `bytes=0-${MOST_BYTES - 1}` } }).catch((error) => {
+  // From its cache, the browser would cut the range to the size that the file had before.
+  const init = { headers: { Range: `bytes=0-${MOST_BYTES - 1}` }, cache: "no-store" } as const;
+  const response = await request(url, init).catch((error) => {
     // No range fits an empty file.
     if (error instanceof ApiError && error.status === 416) return new Response("");
     throw error;
@@ -74,7 +77,7 @@ function decoderFor(charset = "utf-8") {
   }
 }
 
-function TextPreview({ path, url, version }: { path: string; url: string; version: string }) {
+function TextPreview({ path, url, version }: PreviewProps & { url: string }) {
   const [view, setView] = useState<"preview" | "source">("preview");
   const file = useQuery({
     queryKey: ["file", url, version],
@@ -107,16 +110,17 @@ function TextPreview({ path, url, version }: { path: string; url: string; versio
           />
         )}
         <p className="grow text-muted">
-          {isCut
-            ? t("Only the first {size} is shown. Download it for the rest.", {
+          {shown === "html"
+            ? t("Content from other sites is off here.")
+            : isCut &&
+              t("Only the first {size} is shown. Download it for the rest.", {
                 size: formatBytes(MOST_BYTES),
-              })
-            : shown === "html" && t("Scripts and outside content are off here.")}
+              })}
         </p>
         {!isCut && <CopyButton text={text} />}
       </div>
       {shown === "html" ? (
-        <HtmlPreview html={text} path={path} />
+        <Frame path={path} version={version} />
       ) : (
         <Scroller className="grow">
           {shown === "text" && <Code text={text} language={extensionOf(path)} />}
@@ -124,7 +128,9 @@ function TextPreview({ path, url, version }: { path: string; url: string; versio
           {shown === "markdown" && (
             <div className="mx-auto max-w-3xl px-6 pt-3 pb-8">
               <FolderContext value={folderOf(path)}>
-                <Markdown text={text} />
+                <PictureQueryContext value={`version=${version}`}>
+                  <Markdown text={text} />
+                </PictureQueryContext>
               </FolderContext>
             </div>
           )}

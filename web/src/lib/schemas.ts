@@ -14,9 +14,11 @@ export type AnyResponse =
   | CronOut
   | CustomSkillOut
   | DayUsage
+  | DocumentText
   | FeedbackOut
   | FeedbackStats
   | FileOut
+  | FrameOut
   | HTTPValidationError
   | Installed
   | ListedRun
@@ -28,7 +30,10 @@ export type AnyResponse =
   | ModelList
   | ModelOut
   | NewToken
+  | Output
+  | Outputs
   | Overview
+  | PageCount
   | Problem
   | ProviderOut
   | Providers
@@ -39,6 +44,8 @@ export type AnyResponse =
   | Sampling
   | ServerStatus
   | SetupStatus
+  | SheetOut
+  | SheetRow
   | SkillList
   | SkillOut
   | StateOut
@@ -228,6 +235,10 @@ export interface DayUsage {
   reasoning_tokens: number;
   estimated_calls: number;
 }
+export interface DocumentText {
+  markdown: string;
+  is_cut: boolean;
+}
 export interface FeedbackOut {
   feedback_id: string;
   run_id: string;
@@ -265,6 +276,12 @@ export interface FileOut {
    * Reading it waits for a pending conversion.
    */
   markdown_artifact_url: string | null;
+}
+export interface FrameOut {
+  /**
+   * Works for two hours, with no other credential.
+   */
+  url: string;
 }
 export interface HTTPValidationError {
   /**
@@ -405,11 +422,27 @@ export interface NewToken {
    */
   token: string;
 }
+export interface Output {
+  path: string;
+  size: number;
+  version: string;
+}
+export interface Outputs {
+  files: Output[];
+  is_cut: boolean;
+  version: string;
+}
 export interface Overview {
   service_running: boolean;
   channels: {
     [k: string]: ChannelOut;
   };
+}
+export interface PageCount {
+  /**
+   * 0 if drawing the pages takes LibreOffice, and the sandbox has none.
+   */
+  count: number;
 }
 export interface Problem {
   path: string;
@@ -470,6 +503,26 @@ export interface SetupStatus {
   needs_setup: boolean;
   registration_enabled: boolean;
   auth_enabled: boolean;
+}
+export interface SheetOut {
+  name: string;
+  is_hidden: boolean;
+  /**
+   * The first 500 that are not empty, with at most 100 columns.
+   */
+  rows: SheetRow[];
+  is_cut: boolean;
+  /**
+   * Charts, pictures and text boxes.
+   */
+  remarks: string[];
+}
+export interface SheetRow {
+  number: number;
+  /**
+   * From column A on.
+   */
+  cells: string[];
 }
 export interface SkillList {
   skills: SkillOut[];

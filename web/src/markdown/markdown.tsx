@@ -15,10 +15,17 @@ import { Boundary } from "~/ui/boundary";
 import { Scroller } from "~/ui/scroller";
 import { CodeBlock } from "./code";
 import { withDollarMaths } from "./delimiters";
+import { Diagram } from "./diagram";
 import { Maths } from "./maths";
 
 /** The folder that relative paths start from. */
 export const FolderContext = createContext(OUTPUTS);
+
+/** Says which version of its file a picture shows. Under one address, a browser keeps the first that it got. */
+export const PictureQueryContext = createContext("");
+
+/** Drawing Markdown is slow enough that more than this would freeze the page. */
+export const MOST_MARKDOWN_CHARS = 200_000;
 
 const OUTSIDE = /^(https?:\/\/|mailto:)/i;
 
@@ -44,8 +51,11 @@ function Anchor({ href = "", children }: { href?: string; children?: ReactNode }
 function Picture({ src = "", alt }: { src?: string; alt?: string }) {
   const { threadId } = use(FilesContext);
   const path = resolvePath(src, use(FolderContext));
-  if (path)
-    return <img src={fileUrl(threadId, path)} alt={alt ?? ""} className="my-2 max-h-120 rounded-xl border" />;
+  const query = use(PictureQueryContext);
+  if (path) {
+    const url = `${fileUrl(threadId, path)}?${query}`;
+    return <img src={url} alt={alt ?? ""} className="my-2 max-h-120 rounded-xl border" />;
+  }
   return (
     <Anchor href={src}>
       <ImageOff className="mr-1 inline align-[-2px]" />
@@ -85,11 +95,8 @@ const COMPONENTS = {
   },
   pre({ node }: { node?: Element }) {
     const { text, language } = sourceOf(node?.children[0] as Element);
-    return language === "math" ? (
-      <Maths source={text} isBlock />
-    ) : (
-      <CodeBlock text={text} language={language} />
-    );
+    if (language === "math") return <Maths source={text} isBlock />;
+    return language === "mermaid" ? <Diagram source={text} /> : <CodeBlock text={text} language={language} />;
   },
 } as Components;
 

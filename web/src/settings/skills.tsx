@@ -6,7 +6,7 @@ import { api } from "~/lib/api";
 import { refresh, useAction } from "~/lib/cache";
 import { skillsQuery } from "~/lib/catalog";
 import { t } from "~/lib/i18n";
-import type { CustomSkillOut, SkillOut } from "~/lib/schemas";
+import type { CustomSkillOut, Requirement, SkillOut } from "~/lib/schemas";
 import { Button } from "~/ui/button";
 import { CancelButton, Dialog } from "~/ui/dialog";
 import { Field, Form, Switch, type Values } from "~/ui/form";
@@ -15,6 +15,8 @@ import { Row, Rows, Section } from "~/ui/section";
 import { AddButton, RowMenu } from "./parts";
 
 const TEMPLATE = `---\nname: my-skill\ndescription: ${t("What it does, and when to use it.")}\n---\n\n`;
+
+const needOf = ({ kind, name }: Requirement) => (kind === "network" ? t("the network") : name);
 
 const customPath = (name: string) => `/skills/custom/${encodeURIComponent(name)}`;
 
@@ -76,6 +78,15 @@ export function SkillSettings() {
                   key={skill.name}
                   title={skill.name}
                   detail={skill.description}
+                  more={
+                    skill.missing.length > 0 && (
+                      <p className="text-warning">
+                        {t("The sandbox lacks what it needs: {needs}", {
+                          needs: skill.missing.map(needOf).join(", "),
+                        })}
+                      </p>
+                    )
+                  }
                   badges={skill.editable && <Badge>{t("Custom")}</Badge>}
                 >
                   {isAdmin && skill.editable && (

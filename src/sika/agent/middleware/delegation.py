@@ -71,11 +71,13 @@ tools and files, but knows only `prompt`. `description` is a few words for the u
             raise SikaError(
                 f"the sub-agent was stopped after {settings.timeout_seconds:g} seconds. Its files are kept."
             ) from None
-        messages = state["messages"]
+        messages, presented = state["messages"], state.get("artifacts", [])
         report = ToolMessage(
-            messages[-1].text, tool_call_id=runtime.tool_call_id, artifact={"steps": _steps(messages)}
+            messages[-1].text,
+            tool_call_id=runtime.tool_call_id,
+            artifact={"steps": _steps(messages), "files": presented},
         )
-        return Command(update={"messages": [report], "artifacts": state.get("artifacts", [])})
+        return Command(update={"messages": [report], "artifacts": presented})
 
 
 def _task_ids(transcript: Sequence[AnyMessage]) -> list[str | None]:

@@ -46,7 +46,7 @@ class ViewImage(Offering):
         else:
             data, opened = await asyncio.to_thread(files.read, path, images.MAX_FILE_BYTES), str(path)
         image = await asyncio.to_thread(images.load_image, data, path)
-        copy = await asyncio.to_thread(images.save_copy, files, image)
+        copy = await asyncio.to_thread(images.save_copy, files, image.data)
         reference = {"mime_type": image.mime_type, "size": len(image.data)}
         artifact = {"image_path": str(path), "image": reference | {"sha256": copy}}
         shown = ToolMessage(f"Opened {opened}.", tool_call_id=runtime.tool_call_id, artifact=artifact)

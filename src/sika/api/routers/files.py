@@ -1,35 +1,23 @@
 """Uploads to a thread, and downloads of its files."""
 
 import asyncio
-import mimetypes
-import os
 from contextlib import AsyncExitStack
 from typing import Annotated, BinaryIO
+from urllib.parse import quote
 
 from fastapi import Query, Request, Response
 from pydantic import BaseModel, Field
-from starlette.responses import FileResponse
-from starlette.types import Receive, Scope, Send
+from starlette.responses import StreamingResponse
 
 from sika.api.dependencies import Caller, Sika, ThreadId
+from sika.api.downloads import OpenFileResponse, user_data_path
 from sika.api.multipart import MULTIPART_BODY, uploaded_files
 from sika.api.routing import new_router
-from sika.documents import text
-from sika.errors import InvalidInputError
-from sika.workspace import paths
+from sika.workspace.outputs import Outputs
 from sika.workspace.paths import artifact_url
 from sika.workspace.uploads import Conversion, Upload
 
 router = new_router("files", "/threads/{thread_id}")
-_SAMPLE_BYTES = 64 * 1024
-_MISSING_TYPES = {
-    ".md": "text/markdown",
-    ".webp": "image/webp",
-    ".docx": "application/vnd.openxmlformats-officedocument.wordprocessingml.document",
-    ".xlsx": "application/vnd.openxmlformats-officedocument.spreadsheetml.sheet",
-    ".pptx": "application/vnd.openxmlformats-officedocument.presentationml.presentation",
-}
-_INERT = ("text/", "image/", "audio/", "video/", "application/pdf", "application/json")
 
 Draft = Annotated[bool, Query(description="For files that the agent sees only once a message names them.")]
 
@@ -129,53 +117,33 @@ async def delete_upload(
     return {"success": True, "message": f"Deleted {filename}."}
 
 
-class _OpenFileResponse(FileResponse):
-    """Serves an open file, wherever its path leads by now. A model may have written it, so it never runs."""
-
-    def __init__(self, file: BinaryIO, name: str, download: bool) -> None:
-        self._file = file
-        media_type = _media_type(name, file.read(_SAMPLE_BYTES))
-        is_inert = media_type.startswith(_INERT) and not any(
-            word in media_type for word in ("html", "xml", "xsl")
-        )
-        headers = {"X-Content-Type-Options": "nosniff", "Cache-Control": "private, no-cache"}
-        if media_type != "application/pdf":  # Browsers will not show a sandboxed PDF.
-            headers["Content-Security-Policy"] = (
-                "sandbox; default-src 'none'; media-src 'self'; style-src 'unsafe-inline'"
-            )
-        file.seek(0)
-        super().__init__(
-            f"/dev/fd/{file.fileno()}",
-            headers=headers,
-            media_type=media_type,
-            filename=name,
-            stat_result=os.fstat(file.fileno()),
-            content_disposition_type="inline" if is_inert and not download else "attachment",
-        )
-
-    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        with self._file:
-            await super().__call__(scope, receive, send)
-
-
-def _media_type(name: str, sample: bytes) -> str:
-    extension = os.path.splitext(name)[1].lower()  # noqa: PTH122
-    known = _MISSING_TYPES.get(extension) or mimetypes.types_map.get(extension)
-    if known and not known.startswith("text/"):
-        return known
-    encoding = text.encoding_of(sample)
-    if "\0" in sample.decode(encoding, errors="replace"):
-        return known or "application/octet-stream"
-    charset = "utf-8" if encoding.lower() in ("ascii", "utf-8-sig") else encoding.lower()
-    return f"{known or 'text/plain'}; charset={charset}"
+@router.get("/outputs")
+async def list_outputs(thread_id: ThreadId, caller: Caller, sika: Sika) -> Outputs:
+    """Lists the files in the outputs folder, presented or not, without hidden ones."""
+    return await sika.files.outputs(caller, thread_id)
 
 
 @router.get("/artifacts/{path:path}")
 async def get_artifact(
-    thread_id: ThreadId, path: str, caller: Caller, sika: Sika, download: bool = False
+    thread_id: ThreadId,
+    path: str,
+    caller: Caller,
+    sika: Sika,
+    download: bool = False,
+    message: Annotated[
+        str | None, Query(description="For a picture as it was in the reply with this id.")
+    ] = None,
 ) -> Response:
     """`path` is like `mnt/user-data/outputs/report.pdf`. Byte ranges work. HTML and SVG always download."""
-    if not (wanted := paths.parse(f"/{path}")).is_inside(paths.USER_DATA):
-        raise InvalidInputError("path", f"expected a file in {paths.USER_DATA}")
-    file = await sika.files.open(caller, thread_id, wanted)
-    return await asyncio.to_thread(_OpenFileResponse, file, wanted.parts[-1], download)
+    file = await sika.files.open(caller, thread_id, wanted := user_data_path(path), message)
+    return await asyncio.to_thread(OpenFileResponse, file, wanted.parts[-1], download)
+
+
+@router.get("/archives/{path:path}")
+async def get_archive(thread_id: ThreadId, path: str, caller: Caller, sika: Sika) -> Response:
+    """Gives a folder, such as `mnt/user-data/outputs`, as a zip archive."""
+    content = await sika.files.archive(caller, thread_id, folder := user_data_path(path))
+    disposition = f"attachment; filename*=utf-8''{quote(folder.parts[-1], safe='')}.zip"
+    return StreamingResponse(
+        content, media_type="application/zip", headers={"Content-Disposition": disposition}
+    )

@@ -55,7 +55,8 @@ def _store(cell: etree.Element, kind: str, value: str | None) -> None:
         cell.remove(old)
     cell.set("t", kind)
     if value is not None:
-        etree.SubElement(cell, etree.QName(etree.QName(cell).namespace, "v")).text = value
+        stored = etree.SubElement(cell, etree.QName(etree.QName(cell).namespace, "v"))
+        stored.text = "0.0" if (kind, value) == ("n", "0") else value  # A bare 0 would pass for no result.
 
 
 def _calculated_by_libreoffice(book: _Workbook) -> dict[str, etree.Element]:
@@ -89,8 +90,6 @@ def main() -> None:
                 _store(missing[place], result.get("t", "n"), result.findtext("{*}v"))
     errors = [f"{place} is {cell.findtext('{*}v')}" for place, cell in cells.items() if cell.get("t") == "e"]
     if missing:
-        for settings in book.settings if not errors else ():  # Excel may know a function that failed here.
-            settings.attrib.pop("fullCalcOnLoad", "")
         book.save(path)
     print(f"{len(cells)} formula(s), {len(errors)} with an error.", *errors[:_MAX_LISTED], sep="\n")
 

@@ -1,0 +1,116 @@
+import { keepPreviousData, useQuery } from "@tanstack/react-query";
+import { use, useState } from "react";
+import { api } from "~/lib/api";
+import { t } from "~/lib/i18n";
+import type { DocumentText, PageCount, SheetOut } from "~/lib/schemas";
+import { Code } from "~/markdown/code";
+import { Markdown, MOST_MARKDOWN_CHARS } from "~/markdown/markdown";
+import { Segments } from "~/ui/form";
+import { Failure, Loaded, Loading } from "~/ui/notice";
+import { Scroller } from "~/ui/scroller";
+import { FilesContext } from "./context";
+import { extensionOf, kindOf, routeOf } from "./paths";
+import { SheetsPreview } from "./table-preview";
+
+interface Props {
+  path: string;
+  version: string;
+}
+
+function useView<T>(view: string, { path, version }: Props, enabled = true) {
+  const route = routeOf(use(FilesContext).threadId, `previews/${view}`, path);
+  return useQuery({
+    queryKey: ["preview", route, version],
+    queryFn: () => api.get<T>(route),
+    placeholderData: keepPreviousData,
+    gcTime: 0,
+    enabled,
+  });
+}
+
+/**
+ * Pages take seconds to draw, so a document shows its text until they come. A workbook may have thousands, so
+ * its pages are drawn only on request.
+ */
+export function DocumentPreview(props: Props) {
+  const hasSheets = kindOf(props.path) === "sheet" && extensionOf(props.path) !== "ods";
+  const [view, setView] = useState<"pages" | "content">(kindOf(props.path) === "sheet" ? "content" : "pages");
+  const pages = useView<PageCount>("pages", props, view === "pages");
+  const count = pages.error ? 0 : pages.data?.count;
+  const Content = hasSheets ? Sheets : Text;
+  return (
+    <>
+      <div className="flex min-h-12 shrink-0 items-center gap-3 px-3 py-2 text-xs text-muted">
+        {count !== 0 && (
+          <Segments
+            label={t("View")}
+            options={{ pages: t("Pages"), content: hasSheets ? t("Sheets") : t("Text") }}
+            value={view}
+            onChange={setView}
+          />
+        )}
+        {pages.isLoading && t("Drawing the pages…")}
+        {count === 0 && t("Shown without its layout. Download it to see that.")}
+      </div>
+      {view === "pages" && count ? <Pages {...props} count={count} /> : <Content {...props} />}
+    </>
+  );
+}
+
+function Pages({ path, version, count }: Props & { count: number }) {
+  const route = routeOf(use(FilesContext).threadId, "previews/page", path);
+  return (
+    <Scroller className="grow border-t bg-side">
+      <div className="mx-auto flex max-w-4xl flex-col gap-4 p-4">
+        {Array.from({ length: count }, (_, index) => index + 1).map((number) => (
+          <img
+            key={number}
+            src={`/api${route}?number=${number}&version=${version}`}
+            alt={t("Page {number}", { number })}
+            loading="lazy"
+            // The size of a page until its own is known, so that only those in sight are loaded.
+            width={1240}
+            height={1754}
+            className="h-auto w-full bg-paper shadow-card"
+          />
+        ))}
+      </div>
+    </Scroller>
+  );
+}
+
+function Sheets(props: Props) {
+  const sheets = useView<SheetOut[]>("sheets", props);
+  if (sheets.error) return <Problem query={sheets} />;
+  return <Loaded query={sheets}>{(data) => <SheetsPreview sheets={data} />}</Loaded>;
+}
+
+function Text(props: Props) {
+  const query = useView<DocumentText>("text", props);
+  if (query.error) return <Problem query={query} />;
+  if (!query.data) return <Loading />;
+  const text = query.data.markdown.replace(
+    /^<!-- page (\d+).*-->$/gm,
+    (_, number) => `${number === "1" ? "" : "---\n\n"}*${t("Page {number}", { number })}*`,
+  );
+  return (
+    <Scroller className="grow border-t">
+      {text.length > MOST_MARKDOWN_CHARS ? (
+        <Code text={text} />
+      ) : (
+        <div className="mx-auto max-w-3xl px-6 pt-4 pb-8">
+          <Markdown text={text} />
+        </div>
+      )}
+      {query.data.is_cut && <p className="border-t p-3 text-muted">{t("Download it for the rest.")}</p>}
+    </Scroller>
+  );
+}
+
+function Problem({ query }: { query: { error: Error | null; refetch: () => void } }) {
+  return (
+    <div className="p-4">
+      <Failure error={query.error} retry={query.refetch} />
+    </div>
+  );
+}
