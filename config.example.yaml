@@ -30,6 +30,6 @@ runs:
 
 middleware:
   sandbox:
-    allow_network: false
+    allowed_hosts: []  # such as [packages.example.com, files.example.com], to let the agent install packages
   summarization:
     trigger: {type: fraction, value: 0.8}

@@ -25,7 +25,8 @@ MESSY = [
 CLEAN = """
 import pandas as pd, matplotlib.pyplot as plt, plotly.express as px
 raw = pd.read_excel("../uploads/销售.xlsx", header=2, dtype=str)
-raw["地区"], raw["销售额"] = raw["地区"].str.strip(), raw["销售额"].str.replace("[¥,]", "", regex=True).astype(float)
+raw["地区"] = raw["地区"].str.strip()
+raw["销售额"] = raw["销售额"].str.replace("[¥,]", "", regex=True).astype(float)
 sales = raw[raw["地区"] != "合计"].dropna()
 totals = sales.groupby("地区")["销售额"].sum()
 totals.plot.bar(title="各地区销售额", rot=0); plt.savefig("bars.png", dpi=150)
