@@ -5,7 +5,7 @@ RUN apt-get update \
     && apt-get install --yes --no-install-recommends nodejs npm
 WORKDIR /source
 COPY . .
-ARG EXTRAS=anthropic,cluster,feishu,google,ocr,ollama,otel,sandbox,slack,telegram
+ARG EXTRAS=anthropic,cluster,feishu,google,ocr,ollama,otel,sandbox,search,slack,telegram
 RUN --mount=type=cache,target=/root/.cache \
     python -m venv /opt/sika \
     && /opt/sika/bin/pip install --constraint constraints.txt ".[$EXTRAS]" \

@@ -2,7 +2,7 @@
 VENV := .venv
 BIN := $(VENV)/bin
 PYTHON ?= python3
-EXTRAS := anthropic,cluster,google,ocr,ollama,sandbox,feishu,slack,telegram,otel,dev
+EXTRAS := anthropic,cluster,google,ocr,ollama,sandbox,search,feishu,slack,telegram,otel,dev
 
 ifneq ($(shell command -v uv),)
 CREATE := uv venv --quiet --seed --python '>=3.11' $(VENV)

@@ -32,7 +32,7 @@ async def test_a_page_runs_with_its_own_files_and_follows_them(tab, model):
             '<link rel="stylesheet" href="style.css"><script type="module" src="app.js"></script>'
             '<h1>销量</h1><button>Add</button><img alt="near" src="../a.svg">'
             f'<img alt="far" src="{OUTPUTS}/a.svg">'
-            '<iframe src="inner.html"></iframe>'
+            '<iframe src="inner.html"></iframe><a href="/elsewhere">Source</a>'
         ),
         "site/inner.html": "<p>Inner</p>",
         "site/style.css": "h1 {color: rgb(1, 2, 3)}",
@@ -47,6 +47,7 @@ async def test_a_page_runs_with_its_own_files_and_follows_them(tab, model):
     await show(tab, "index.html")
     page = tab.panel.frame_locator("iframe")
     await expect(page.get_by_role("heading", name="销量")).to_have_css("color", "rgb(1, 2, 3)")
+    await page.get_by_role("link", name="Source").click()
     await page.get_by_role("button", name="Ready").click()
     await expect(page.frame_locator("iframe").get_by_text("Inner")).to_be_visible()
     await has_width(page.get_by_alt_text("far"), 10)

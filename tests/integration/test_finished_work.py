@@ -6,6 +6,7 @@ from zipfile import ZipFile
 
 import openpyxl
 import pytest
+import xlsxwriter
 from support import documents
 from support.scripted_model import Reply
 
@@ -99,6 +100,16 @@ async def test_a_messy_workbook_becomes_five_files_that_can_be_checked(server, c
         assert all(
             before.read(part) == after.read(part) for part in ("xl/charts/chart1.xml", "xl/styles.xml")
         )
+
+
+async def test_every_cell_of_an_array_formula_gets_its_result(chat, model):
+    def save(file):
+        with xlsxwriter.Workbook(file) as book:
+            (sheet := book.add_worksheet()).write_row("A1", [1, 2, 3])
+            sheet.write_array_formula("A2:C2", "{=A1:C1*2}")
+
+    await chat.upload(("a.xlsx", documents.saved(save)))
+    assert (await chat.call(model, "read_file", path="../uploads/a.xlsx")).endswith("| 2 | 4 | 6 |")
 
 
 async def test_results_of_every_kind_are_stored_and_errors_are_named(chat, model):

@@ -40,7 +40,7 @@ async def test_a_frames_token_opens_its_own_folder_and_nothing_else(outputs, ser
     url = (await http.post(route)).json()["url"]
     base, token = url.partition("/outputs/")[0], url.split("/")[2]
     async with httpx.AsyncClient(base_url=server.url) as stranger:
-        assert (await stranger.get(url)).text == "<p>Hi"
+        assert (await stranger.get(url)).text.startswith("<p>Hi")
         assert (await stranger.get(f"{base}/uploads/logo.png")).text == "Logo"
         for path in (
             "uploads/private.txt",

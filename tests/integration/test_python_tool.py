@@ -1,6 +1,7 @@
 """The `python` tool's lasting interpreter. test_sandbox.py holds it to the sandbox's limits."""
 
 import signal
+from contextlib import suppress
 from functools import partial
 
 import psutil
@@ -25,8 +26,11 @@ def run(chat, model):
 
 
 def interpreters(server):
-    processes = psutil.Process(server.process.pid).children(recursive=True)
-    return [p for p in processes if p.as_dict(["cmdline"])["cmdline"][:2] == ["python", "-u"]]
+    found = []
+    for process in psutil.Process(server.process.pid).children(recursive=True):
+        with suppress(psutil.Error):
+            found += [process] if process.cmdline()[:2] == ["python", "-u"] else []
+    return found
 
 
 async def test_variables_last_and_errors_do_not_end_them(run, client, model):
@@ -43,6 +47,19 @@ async def test_variables_last_and_errors_do_not_end_them(run, client, model):
         == "shell\n40"
     )
     assert "NameError" in await run_in(await Chat.open(client), model, "total")
+
+
+async def test_habits_of_models(run, chat, model):
+    assert await run("text = '''\n>>> a\n... b\n'''\nprint(repr(text))") == repr("\n>>> a\n... b\n")
+    font = "import matplotlib.pyplot as plt; plt.rcParams['font.sans-serif'] = ['SimHei']; plt.title('销量');"
+    assert await run(font) == f"[Chart saved as {CHARTS}/chart-1.png]"
+    plotly = "import plotly.express as px; fig = px.bar(y=[1]); fig.write_html('a.html'); fig.show()"
+    assert await run(plotly) == "(no output)"
+    assert await run("import io, sys; sys.stdout = io.TextIOWrapper(sys.stdout.buffer); print('hi')") == "hi"
+    assert (
+        await chat.call(model, "bash", command="python -m venv --without-pip v; v/bin/python -c 'print(1)'")
+        == "1"
+    )
 
 
 async def test_the_calls_of_one_step_run_in_their_order(chat, model):

@@ -86,12 +86,12 @@ async def test_a_skill_that_cannot_work_says_so_and_displaces_none_that_can(
     found, (problem,) = await listed(http), (await http.get("/skills")).json()["problems"]
     assert found["maps"]["missing"] == [
         {"kind": "module", "name": "missing_here"},
-        {"kind": "network", "name": ""},
+        {"kind": "network", "name": "extensions.duckdb.org"},
     ]
     assert found["films"]["missing"] == [{"kind": "program", "name": "no-such"}]
     assert [name for name in BUNDLED if found[name]["missing"]] == []
     assert problem["error"].endswith(
-        "the network, which the sandbox lacks, so the bundled 'data-analysis' is used"
+        "duckdb.org, which the sandbox lacks, so the bundled 'data-analysis' is used"
     )
     path = "/mnt/skills/public/data-analysis/SKILL.md"
     for text in (
@@ -100,11 +100,13 @@ async def test_a_skill_that_cannot_work_says_so_and_displaces_none_that_can(
     ):
         assert "Pin the question" in text
     report = run_cli(server.folder, "doctor").stdout
-    assert "warn  skill maps: it needs the Python module missing_here, the network" in report
+    assert "warn  skill maps: it needs the Python module missing_here, extensions.duckdb.org" in report
 
-    (server.folder / "skills/public/data-analysis/run.py").write_text("import pandas, os\nurlopen(address)")
-    server.configure(sandbox={"allowed_hosts": ["example.org"]})
-    assert (await listed(http))["data-analysis"]["description"] == "Theirs."
+    (server.folder / "skills/public/data-analysis/run.py").write_text("urlopen(a); run('INSTALL spatial')")
+    (server.folder / "skills/public/data-analysis/widget.js").write_text("await fetch('data.json')")
+    for host, is_enough in (("example.org", False), ("*.duckdb.org", True)):
+        server.configure(sandbox={"allowed_hosts": [host]})
+        assert ((await listed(http))["data-analysis"]["description"] == "Theirs.") == is_enough
 
 
 async def test_a_custom_skill_can_take_the_name_of_a_newer_bundled_one(http):

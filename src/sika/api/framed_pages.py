@@ -29,6 +29,12 @@ _REWRITTEN = {".html": "text/html", ".htm": "text/html", ".css": "text/css"}
 _MAX_REWRITTEN_BYTES = 64 * MIB
 # An address that names a file by the path that the agent knows it by.
 _AGENT_PATH = re.compile(rf"""(\b(?:src|href)=|\burl\()(["']?)(?:sandbox:|file://)?(?={paths.USER_DATA}/)""")
+# Following a link to another site would replace the page with the browser's error page.
+_KEEP_PAGE = """<script>addEventListener("click", (event) => {
+  const link = event.target.closest?.("a[href]");
+  const own = location.href.split("/mnt/")[0];
+  if (/^https?:/.test(link?.href) && !link.href.startsWith(own)) event.preventDefault();
+})</script>"""
 
 
 def is_for_frame(scope: Scope) -> bool:
@@ -71,14 +77,17 @@ def _response(file: BinaryIO, path: VirtualPath, base: str) -> Response:
     content = text.decode(data)
     if paths.USER_DATA in content:
         content = _AGENT_PATH.sub(rf"\1\2{base}", content)
+    if media_type == "text/html":
+        content += _KEEP_PAGE
     return Response(content.encode(errors="replace"), media_type=media_type)
 
 
 def _confinement(own_files: str) -> dict[str, str]:
     return {
         "Content-Security-Policy": (
-            f"sandbox allow-scripts allow-forms; default-src {own_files} data: blob: 'unsafe-inline' "
-            "'unsafe-eval'; form-action 'none'; base-uri 'none'; object-src 'none'; webrtc 'block'"
+            "sandbox allow-scripts allow-forms allow-modals; "
+            f"default-src {own_files} data: blob: 'unsafe-inline' 'unsafe-eval'; "
+            "form-action 'none'; base-uri 'none'; object-src 'none'; webrtc 'block'"
         ),
         # For what that policy does not cover: WebRTC, and hints such as `<link rel=preconnect>`.
         "Connection-Allowlist": f'("{own_files}*")',

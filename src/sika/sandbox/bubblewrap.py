@@ -65,15 +65,16 @@ class Bubblewrap:
         # Python gets new places, so that a traceback names no host path.
         packages = {f"/opt/packages/{number}": folder for number, folder in enumerate(python.packages)}
         mounts |= packages | {f"/opt/python/{part}": python.prefix / part for part in ("bin", "lib", "lib64")}
-        interpreter = f"/opt/python/bin/{python.interpreter.name}"
+        # Inside the prefix, since a virtual environment looks for the standard library above this folder.
+        interpreter, programs = f"/opt/python/bin/{python.interpreter.name}", "/opt/python/links"
 
         options = []
         for target, source in mounts.items():
             options += ["--ro-bind-try", str(source), target, *self._hiding_options(source.resolve(), target)]
         for name in ("python", "python3"):
-            options += ["--symlink", interpreter, f"/opt/bin/{name}"]
+            options += ["--symlink", interpreter, f"{programs}/{name}"]
         environment = {
-            "PATH": "/opt/bin:/usr/local/bin:/usr/bin:/bin",
+            "PATH": f"{programs}:/usr/local/bin:/usr/bin:/bin",
             "PYTHONPATH": ":".join(packages),
             "PYTHONDONTWRITEBYTECODE": "1",
             **({} if python.prefix == Path("/usr") else {"LD_LIBRARY_PATH": "/opt/python/lib"}),

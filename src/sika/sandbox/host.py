@@ -30,7 +30,9 @@ class HostShell:
             python_folder = Path(self._settings.python or sys.executable).parent
             environment = {
                 "PATH": f"{python_folder}{os.pathsep}{os.environ.get('PATH', os.defpath)}",
-                "PIP_PREFIX": f"{root}{HOME}/.local",  # or pip would install into Sika's own environment
+                # Otherwise pip would install into Sika's own environment, and remove older versions from it.
+                "PIP_PREFIX": f"{root}{HOME}/.local",
+                "PIP_IGNORE_INSTALLED": "1",
                 **{name: relocated(value, root) for name, value in spec.environment.items()},
                 **self._settings.environment,
             }

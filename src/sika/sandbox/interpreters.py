@@ -48,7 +48,10 @@ class Interpreters:
         """
         key = files.owner_id, files.thread_id, scope
         if (found := self._idle.get(key)) and not (
-            found.step in follows and found.settings == sandbox.settings and not found.process.has_exited
+            found.step in follows
+            and found.settings == sandbox.settings
+            and found.files.skills == files.skills
+            and not found.process.has_exited
         ):
             await self._end(key, found)
         kept = self._idle.pop(key, None)
@@ -87,7 +90,7 @@ class Interpreters:
                 await self._trim(newest.settings)
 
     async def _trim(self, limits: SandboxSettings) -> None:
-        """While there are too many, end the longest unused interpreter of the user who takes the most."""
+        """While there are too many, end one of the user who takes the most: a sub-agent's, or the oldest."""
         while True:
             memory = Counter[str]()
             for interpreter in self._idle.values():
@@ -97,7 +100,8 @@ class Interpreters:
                 and memory.total() <= limits.max_idle_memory_bytes
             ):
                 return
-            await self._end(*max(self._idle.items(), key=lambda item: memory[item[1].files.owner_id]))
+            key = max(self._idle, key=lambda key: (memory[key[0]], key[2] != ""))
+            await self._end(key, self._idle[key])
 
     async def _end(self, key: _Key, interpreter: _Interpreter) -> None:
         if self._idle.get(key) is interpreter:  # A call may have taken it meanwhile.

@@ -22,12 +22,12 @@ LIBRARIES = (
 class Inventory:
     programs: frozenset[str] = frozenset()
     modules: frozenset[str] = frozenset()
-    has_network: bool = False
+    hosts: tuple[str, ...] = ()  # the patterns of those that can be reached
 
     @classmethod
-    def parse(cls, output: str, has_network: bool) -> Self:
+    def parse(cls, output: str, hosts: tuple[str, ...]) -> Self:
         programs, _, modules = output.partition("\n")
-        return cls(frozenset(programs.split()), frozenset(modules.split()), has_network)
+        return cls(frozenset(programs.split()), frozenset(modules.split()), hosts)
 
     @property
     def libraries(self) -> list[str]:

@@ -151,9 +151,8 @@ class Sandbox:
             return f"{backend.name} cannot run here ({type(error).__name__})"
         if probe.returncode:
             return f"{backend.name} cannot run here ({probe.stderr.strip()})"
-        self.inventory = Inventory.parse(
-            probe.stdout, self.has_open_network or bool(self.settings.allowed_hosts)
-        )
+        hosts = ("*",) if self.has_open_network else tuple(self.settings.allowed_hosts)
+        self.inventory = Inventory.parse(probe.stdout, hosts)
         return None
 
     def _mounts(self, files: ThreadFiles) -> list[Mount]:

@@ -26,6 +26,7 @@ _NO_LINKS = os.O_NOFOLLOW | os.O_CLOEXEC
 class SkillTree:
     folder: Path
     mounts: Mapping[Parts, Path]  # the bundled skills, and those that the operator linked to
+    manifests: frozenset[VirtualPath] = frozenset()  # so that a tree with another skill is another tree
 
     def locate(self, parts: Parts) -> tuple[Path, Parts]:
         """Return the host folder that holds a path, and the rest of the path from there."""

@@ -81,7 +81,8 @@ function Pages({ path, version, count }: Props & { count: number }) {
 
 function Sheets(props: Props) {
   const sheets = useView<SheetOut[]>("sheets", props);
-  if (sheets.error) return <Problem query={sheets} />;
+  // Many programs export text under the name of a workbook.
+  if (sheets.error) return <Text {...props} />;
   return <Loaded query={sheets}>{(data) => <SheetsPreview sheets={data} />}</Loaded>;
 }
 

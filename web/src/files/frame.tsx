@@ -29,7 +29,7 @@ export function Frame({ path, version }: { path: string; version: string }) {
       {({ url }) => (
         <iframe
           key={version}
-          sandbox={isPdf ? undefined : "allow-scripts allow-forms"}
+          sandbox={isPdf ? undefined : "allow-scripts allow-forms allow-modals"}
           src={isPdf ? `${url}#navpanes=0&view=FitH` : url}
           title={nameOf(path)}
           className="grow border-t bg-paper scheme-light"

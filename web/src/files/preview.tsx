@@ -111,7 +111,7 @@ function TextPreview({ path, url, version }: PreviewProps & { url: string }) {
         )}
         <p className="grow text-muted">
           {shown === "html"
-            ? t("Content from other sites is off here.")
+            ? t("Other sites and downloads are off here.")
             : isCut &&
               t("Only the first {size} is shown. Download it for the rest.", {
                 size: formatBytes(MOST_BYTES),

@@ -223,7 +223,7 @@ export const zh = {
   Source: "源码",
   "Only the first {size} is shown. Download it for the rest.": "仅显示前 {size}，完整内容请下载查看。",
   "Only the start of the table is shown. Download it for the rest.": "仅显示表格的开头，完整内容请下载查看。",
-  "Content from other sites is off here.": "此处不加载其他网站的内容。",
+  "Other sites and downloads are off here.": "此处无法访问其他网站，也无法下载。",
   "{name} (hidden)": "{name}（已隐藏）",
   "This sheet has charts, pictures or other parts that the grid does not show.":
     "此工作表还有图表、图片等内容，网格中不显示。",

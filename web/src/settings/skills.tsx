@@ -16,7 +16,7 @@ import { AddButton, RowMenu } from "./parts";
 
 const TEMPLATE = `---\nname: my-skill\ndescription: ${t("What it does, and when to use it.")}\n---\n\n`;
 
-const needOf = ({ kind, name }: Requirement) => (kind === "network" ? t("the network") : name);
+const needOf = ({ name }: Requirement) => name || t("the network");
 
 const customPath = (name: string) => `/skills/custom/${encodeURIComponent(name)}`;
 

@@ -54,10 +54,11 @@ def _instructions(sandbox: Sandbox) -> str:
         f"Python has {', '.join(inventory.libraries)}." if inventory.libraries else "",
         "" if inventory.modules else "There is no Python.",
         "LibreOffice is installed." if inventory.has_office else "",
+        "In the files that you write, use relative paths." if sandbox.kind == "host" else "",
     ]
-    if not inventory.has_network:
+    if not inventory.hosts:
         sentences.append("There is no network.")
-    elif settings.allowed_hosts and not sandbox.has_open_network:
+    elif not sandbox.has_open_network:
         sentences.append(f"The network reaches only {', '.join(settings.allowed_hosts)}.")
     sentences.append("Look at a table's first rows before you load it.")
     return f"# Running code\n{' '.join(filter(None, sentences))}"

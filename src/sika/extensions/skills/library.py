@@ -115,7 +115,7 @@ class Skills:
             for skill in skills.values()
             if (folder := skill.file.parent.resolve()) != _folder_under(real, skill)
         }
-        self.tree = SkillTree(self.folder, mounts)
+        self.tree = SkillTree(self.folder, mounts, frozenset(skill.location for skill in skills.values()))
         self.by_name, self.problems = dict(sorted(skills.items())), scan.problems
 
     def _set_aside_unusable_replacements(self, scan: "_SkillScan") -> set[str]:

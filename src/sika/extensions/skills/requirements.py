@@ -1,7 +1,7 @@
 """What a skill needs from the sandbox: as its front matter says, and as its scripts show.
 
-Few skills state their needs, so the scripts are read too. That is a guess, so a need that is not met never
-switches a skill off.
+Few skills state their needs, so the scripts are read too. That is a guess, so a need that is not met sets a
+skill aside only where a bundled one can do its job.
 """
 
 import ast
@@ -11,6 +11,7 @@ import warnings
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
+from fnmatch import fnmatchcase
 from itertools import islice
 from pathlib import Path
 from typing import Literal
@@ -21,10 +22,8 @@ _MAX_FILES = 500
 _MAX_SCRIPT_BYTES = 256 * 1024
 _NOT_RUN = {"node_modules", "tests", "test", "templates", "examples", "assets", "references"}
 _JAVASCRIPT = (".js", ".mjs", ".cjs")
-# An HTTP request, or DuckDB's download of an extension.
-_NETWORK = re.compile(
-    rb"\b(requests|httpx)\.(get|post|put|request)\(|\burlopen\(|\bawait fetch\(|[\"']INSTALL \w+"
-)
+_NETWORK = re.compile(rb"\b(requests|httpx)\.(get|post|put|request)\(|\burlopen\(|\bawait fetch\(")
+_DUCKDB_DOWNLOAD = re.compile(rb"[\"']INSTALL \w+")
 
 
 @dataclass(frozen=True, order=True)
@@ -34,11 +33,11 @@ class Requirement:
 
     def __str__(self) -> str:
         names = {"module": f"the Python module {self.name}", "program": f"the program {self.name}"}
-        return names.get(self.kind, "the network")
+        return names.get(self.kind, self.name or "the network")
 
     def is_met(self, inventory: Inventory) -> bool:
         if self.kind == "network":
-            return inventory.has_network
+            return any(not self.name or fnmatchcase(self.name, host) for host in inventory.hosts)
         return self.name in (inventory.modules if self.kind == "module" else inventory.programs)
 
 
@@ -62,7 +61,9 @@ def of_scripts(folder: Path) -> frozenset[Requirement]:
     own = {Path(part).stem for file in files for part in file.parts}
     found: set[Requirement] = set()
     for file in files:
-        if file.suffix in (".py", *_JAVASCRIPT) and _NOT_RUN.isdisjoint(file.parts):
+        # JavaScript elsewhere is likely to be for a browser.
+        is_script = file.suffix == ".py" or (file.suffix in _JAVASCRIPT and file.parts[0] == "scripts")
+        if is_script and _NOT_RUN.isdisjoint(file.parts):
             with suppress(OSError, SyntaxError, ValueError, RecursionError, MemoryError):
                 if (path := folder / file).is_file() and path.stat().st_size <= _MAX_SCRIPT_BYTES:
                     found.update(_of_script(path.read_bytes(), file.suffix, own))
@@ -72,6 +73,8 @@ def of_scripts(folder: Path) -> frozenset[Requirement]:
 def _of_script(source: bytes, suffix: str, own: set[str]) -> Iterator[Requirement]:
     if _NETWORK.search(source):
         yield Requirement("network")
+    if _DUCKDB_DOWNLOAD.search(source):
+        yield Requirement("network", "extensions.duckdb.org")
     if suffix in _JAVASCRIPT:
         yield Requirement("program", "node")
         return

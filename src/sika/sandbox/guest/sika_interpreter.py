@@ -8,14 +8,17 @@ from __future__ import annotations
 
 import base64
 import importlib
+import io
 import os
 import sys
+from contextlib import suppress
 from itertools import count
 from pathlib import Path
 from typing import Any
 
 from IPython.core.displayhook import DisplayHook
 from IPython.core.displaypub import DisplayPublisher
+from IPython.core.inputtransformer2 import PromptStripper
 from IPython.core.interactiveshell import InteractiveShell
 from sitecustomize import after_import
 from traitlets.config import Config
@@ -24,12 +27,11 @@ _CHARTS = Path.cwd().with_name("outputs") / "charts"
 _IMAGE_TYPES = {"image/png": "png", "image/jpeg": "jpg", "image/svg+xml": "svg"}
 
 
-def _new_chart(extension: str) -> Path:
+def _save_chart(extension: str, content: bytes) -> None:
     _CHARTS.mkdir(parents=True, exist_ok=True)
     path = next(p for n in count(1) if not (p := _CHARTS / f"chart-{n}.{extension}").exists())
-    path.touch()
+    path.write_bytes(content)
     print(f"[Chart saved as {path}]")
-    return path
 
 
 def _show(data: dict[str, Any]) -> None:
@@ -37,7 +39,7 @@ def _show(data: dict[str, Any]) -> None:
         if image := data.get(media_type):
             if isinstance(image, str):
                 image = image.encode() if extension == "svg" else base64.b64decode(image)
-            _new_chart(extension).write_bytes(image)
+            _save_chart(extension, image)
             return
     print(data.get("text/plain", ""))
 
@@ -73,7 +75,8 @@ def _save_open_figures(*_: Any, **__: Any) -> None:
     for number in pyplot.get_fignums():
         pyplot.close(figure := pyplot.figure(number))
         if figure.axes and not hasattr(figure, "was_saved"):
-            figure.savefig(_new_chart("png"))
+            figure.savefig(image := io.BytesIO(), format="png")
+            _save_chart("png", image.getvalue())
 
 
 def _adjust_pyplot(pyplot: Any) -> None:
@@ -87,7 +90,18 @@ def _adjust_pyplot(pyplot: Any) -> None:
 
 
 def _adjust_plotly(plotly_io: Any) -> None:
-    plotly_io.show = lambda figure, *_, **__: plotly_io.write_html(figure, _new_chart("html"))
+    """Save a figure that is shown as a page, unless the code has just saved it itself."""
+    write, saved = plotly_io.write_html, [None]
+
+    def write_html(figure: Any, *arguments: Any, **options: Any) -> None:
+        write(figure, *arguments, **options)
+        saved[0] = figure
+
+    def show(figure: Any, *_: Any, **__: Any) -> None:
+        if figure is not saved[0]:
+            _save_chart("html", plotly_io.to_html(figure).encode())
+
+    plotly_io.write_html, plotly_io.show = write_html, show
 
 
 def _adjust_pandas(pandas: Any) -> None:
@@ -108,11 +122,17 @@ def main() -> None:
     config.DisplayFormatter.active_types = ["text/plain", *_IMAGE_TYPES]
     config.InteractiveShell.update(colors="nocolor", xmode="Plain", cache_size=0, separate_in="")
     shell = _Shell.instance(config=config, display_pub_class=_Publisher, displayhook_class=_LastValue)
+    # These would tidy pasted prompts away, also inside strings.
+    tidying = shell.input_transformer_manager.cleanup_transforms
+    tidying[:] = [step for step in tidying if not isinstance(step, PromptStripper)]
     shell.events.register("post_run_cell", _save_open_figures)
     for line in requests:
         mark, length = line.split()
         importlib.invalidate_caches()  # A command may have installed a package.
         shell.run_cell(requests.read(int(length)).decode(), store_history=True)
+        for stream in (sys.stdout, sys.stderr):  # The code may have put its own in their place.
+            with suppress(Exception):
+                stream.flush()
         os.write(marks, mark)
 
 

@@ -16,6 +16,7 @@ from pathlib import Path
 from zipfile import ZIP_DEFLATED, ZipFile
 
 from lxml import etree
+from openpyxl.utils import rows_from_range
 
 _WORKBOOK = "xl/workbook.xml"
 _MAX_LISTED = 20
@@ -37,8 +38,12 @@ class _Workbook:
         for sheet in self._tree(_WORKBOOK).iterfind("{*}sheets/{*}sheet"):
             link = next(value for key, value in sheet.items() if str(key).endswith("}id"))
             part = posixpath.normpath(posixpath.join("/xl", links[str(link)]))[1:]
-            for cell in self._tree(part).iterfind("{*}sheetData/{*}row/{*}c[{*}f]"):
-                cells[f"{sheet.get('name')}!{cell.get('r')}"] = cell
+            arrays = self._tree(part).iterfind(".//{*}f[@t='array']")
+            # Only the first cell of an array formula has the formula.
+            covered = {place for f in arrays for row in rows_from_range(f.get("ref", "A1")) for place in row}
+            for cell in self._tree(part).iterfind("{*}sheetData/{*}row/{*}c"):
+                if cell.find("{*}f") is not None or cell.get("r") in covered:
+                    cells[f"{sheet.get('name')}!{cell.get('r')}"] = cell
         return cells
 
     def save(self, path: Path) -> None:

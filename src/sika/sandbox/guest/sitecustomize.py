@@ -38,6 +38,8 @@ def _fall_back_on_cjk_font(font_manager: Any) -> None:
     if not any(font.name == _CJK_FAMILY for font in font_manager.fontManager.ttflist):
         return
     settings = sys.modules["matplotlib"].rcParams
+    # Models often name a font that is not here, such as SimHei. Each label would then bring two warnings.
+    sys.modules["logging"].getLogger("matplotlib.font_manager").setLevel("ERROR")
     validate = settings.validate["font.family"]
     settings.validate["font.family"] = lambda value: [*dict.fromkeys([*validate(value), _CJK_FAMILY])]
     settings["font.family"] = settings["font.family"]
