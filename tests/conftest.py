@@ -114,6 +114,7 @@ def base_config(model):
     return {
         "models": [model.entry()],
         "tools": [*({"name": name} for name in BUILT_IN), *tools.ENTRIES],
+        "search": {"by_meaning": False},
         "middleware": {"model_retry": {"first_delay_seconds": 0}},
     }
 

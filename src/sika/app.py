@@ -45,9 +45,10 @@ from sika.config.settings import ModelSettings
 from sika.errors import SetupError, needing_extra
 from sika.hosting.auth import GuestAuthenticator
 from sika.hosting.project import Project
+from sika.knowledge.indexer import EMBED_JOB, INDEX_JOB, Indexer
 from sika.models.merged_stream import HttpPool
 from sika.runtime.graphs import GraphRegistry
-from sika.runtime.jobs import JobRunner
+from sika.runtime.jobs import JobKind, JobRunner
 from sika.runtime.runs.dispatch import Coordination
 from sika.runtime.runs.lifecycle import WEBHOOK_JOB
 from sika.runtime.runs.limits import OpenStreams
@@ -59,9 +60,12 @@ from sika.runtime.threads.state import ThreadStates
 from sika.services.assistants import AssistantService
 from sika.services.authorization import Authorizer
 from sika.services.files import FileService
+from sika.services.memory import MemoryService
 from sika.services.previews import PreviewService
+from sika.services.projects import ProjectService
 from sika.services.runs import RunService
 from sika.services.schedules import ScheduleService
+from sika.services.search import SearchService
 from sika.services.store import StoreService
 from sika.services.suggestions import SuggestionService
 from sika.services.threads import ThreadService
@@ -82,11 +86,14 @@ logger = logging.getLogger(__name__)
 _OS_THREADS = 128
 # How often schedules and durable jobs are looked at.
 _TICK_SECONDS = 0.5
+# How often changes are handed to the search index, and how often it tries before it starts again.
+_INDEX_SECONDS = 1
+_INDEX_ATTEMPTS = 6
 # Routes are tried in order, so the busiest come first.
 _ROUTERS = (
     "runs", "threads", "protocol", "crons", "states", "messages", "store", "files", "previews", "feedback",
     "usage", "assistants", "agents", "models", "skills", "mcp", "channels", "logins", "sign_on", "users",
-    "server",
+    "search", "memory", "projects", "server",
 )  # fmt: skip
 
 
@@ -191,7 +198,7 @@ async def _open_services(
     await deps.extensions.refresh()
     lead_agent = await asyncio.to_thread(LeadAgent, config, deps)
     hosted = project.graphs if project else {}
-    stores = Stores(database, project.ttl, project.index) if project else Stores(database)
+    stores = Stores(database, project.ttl, project.index(deps.embedder)) if project else Stores(database)
     broken = [name for name, graph in hosted.items() if graph.problem]
     graphs = GraphRegistry({GRAPH_ID: lead_agent, **hosted}, checkpointer, stores, broken)
     if project:
@@ -227,7 +234,8 @@ async def _open_services(
         bridge,
         deps.workspaces,
     )
-    file_service = FileService(database, thread_service, deps.workspaces, deps.uploads)
+    project_service = ProjectService(config, authorizer, database, deps.workspaces, deps.uploads)
+    assert deps.searcher
     services = Services(
         config=config,
         telemetry=telemetry,
@@ -238,22 +246,38 @@ async def _open_services(
         threads=thread_service,
         runs=run_service,
         schedules=ScheduleService(authorizer, database, run_service),
-        files=file_service,
-        previews=PreviewService(file_service, deps.documents, deps.workspaces, auth.signer),
+        files=FileService(database, thread_service, deps.workspaces, deps.uploads),
+        previews=PreviewService(deps.documents, deps.workspaces, auth.signer),
+        search=SearchService(authorizer, database, deps.searcher, deps.embedder),
+        memory=MemoryService(config, authorizer, database),
+        projects=project_service,
         store=StoreService(authorizer, stores),
         suggestions=SuggestionService(config, database, thread_service, lead_agent),
-        users=UserService(authorizer, database, auth.accounts, run_service, maintenance),
+        users=UserService(authorizer, database, auth.accounts, run_service, maintenance, project_service),
         channels=ChannelService(database),
         extensions=deps.extensions,
         follower=follower,
         streams=OpenStreams(config),
     )
+    indexer = Indexer(config, database, deps.workspaces, deps.documents, deps.embedder)
     jobs = JobRunner(
-        database, {WEBHOOK_JOB: webhook_job(config, database, thread_states), **lead_agent.job_kinds()}
+        database,
+        {
+            WEBHOOK_JOB: webhook_job(config, database, thread_states),
+            INDEX_JOB: JobKind(indexer.index, lambda: _INDEX_ATTEMPTS),
+            EMBED_JOB: JobKind(indexer.embed, lambda: _INDEX_ATTEMPTS),
+            **lead_agent.job_kinds(),
+        },
     )
-    intake = Intake(config, database, thread_service, run_service, services.files)
+    intake = Intake(config, database, thread_service, run_service, services.files, services.memory)
     answers = Answers(database, follower, thread_states, deps.workspaces)
     await _start_work(services, coordination, maintenance, jobs, resources)
+    await resources.enter_async_context(
+        every(lambda: _INDEX_SECONDS, [indexer.add_jobs], partial(coordination.advisory_lock, "indexing"))
+    )
+    await resources.enter_async_context(
+        every(lambda: config.settings.runs.sweep_seconds, [deps.embedder.end_if_idle])
+    )
     await resources.enter_async_context(BotSupervisor(intake, answers, coordination.advisory_lock).running())
     return services
 
@@ -287,6 +311,7 @@ async def _start_work(
         maintenance.remove_leftovers,
         maintenance.expire,
         maintenance.apply_retention,
+        sika.projects.erase_deleted,
     ]
     for periodic in (
         every(lambda: config.settings.runs.sweep_seconds, [coordination.bridge.expire, config.refresh]),

@@ -32,6 +32,7 @@ SHARED = {"provider", "name", "user_id", "namespace"}
 FILLER = {"input": {"messages": ["Hi."]}, "if_not_exists": "create", "if_exists": "do_nothing", "rating": 1}
 FILLER |= {"path": "/mnt/user-data/uploads/private.txt", "schedule": "0 0 1 1 *", "version": 1}
 FILLER |= {"id": 1, "method": "run.start", "channels": ["values"], "graph_id": "lead_agent"}
+FILLER |= {"query": "private", "email": "nobody@example.com"}
 
 
 @pytest.fixture
@@ -72,6 +73,8 @@ async def things_of(server, token, model):
     link = ("slack", chat.id, chat.id, "Private", owner_id, "2026-01-01 00:00:00")
     server.sql(f"INSERT INTO channel_links VALUES {link}")
     return {
+        "project_id": (await http.post("/projects", json={"name": "Private"})).json()["project_id"],
+        "fact_id": (await http.post("/memory/facts", json={"content": "Private."})).json()["facts"][0]["id"],
         "connection_id": chat.id,
         "cron_id": cron.json()["cron_id"],
         "agent_name": agent["name"],

@@ -58,7 +58,12 @@ def released(request, tmp_path):
 
 def shape(db):
     """Alembic's own comparison leaves out defaults, and the conditions of indexes."""
-    ours = {"include_name": lambda name, kind, _: kind != "table" or name in tables.schema.tables}
+    ours = {
+        # The full-text index is made by plain SQL, and is compared below.
+        "include_name": lambda name, kind, _: (
+            name in tables.schema.tables if kind == "table" else name != "passage_terms"
+        )
+    }
     context = MigrationContext.configure(db, opts=ours)
     queries = (
         "SELECT sql FROM sqlite_master WHERE type = 'index' AND sql IS NOT NULL",

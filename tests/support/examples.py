@@ -16,6 +16,7 @@ from support.server import PASSWORD
 
 AUTH = "/api/v1/auth"
 THREAD = "/api/threads/{thread_id}"
+PROJECT = "/api/projects/{project_id}"
 RUN = THREAD + "/runs/{run_id}"
 
 CALL = {"id": "call_1", "name": "add", "args": {"a": 1, "b": 2}, "type": "tool_call"}
@@ -44,6 +45,8 @@ LOGIN = {"username": "{email}", "password": PASSWORD}
 BY_NAME = {
     **{name: f"{{{name}}}" for name in ("thread_id", "run_id", "checkpoint_id", "assistant_id", "cron_id")},
     **{name: f"{{{name}}}" for name in ("feedback_id", "agent_name", "token_id", "user_id", "connection_id")},
+    "project_id": "{project_id}",
+    "fact_id": "{fact_id}",
     "filename": "{filename}",
     "path": "{path}",
     "provider": "telegram",
@@ -96,6 +99,25 @@ BY_OPERATION = {
     **{
         f"GET {THREAD}/previews/{view}/{{path}}": {"path": {"path": "{pdf_path}"}}
         for view in ("text", "pages", "page")
+    },
+    "POST /api/search": {"body": {"query": "Add."}},
+    "POST /api/memory/facts": {"body": {"content": "{new}"}},
+    "POST /api/memory/import": {
+        "body": {"facts": [{"content": "A fact.", "createdAt": "2026-01-01T00:00:00Z"}]}
+    },
+    "POST /api/projects": {"body": {"name": "New"}},
+    f"POST {PROJECT}/members": {"body": {"email": "{email}", "role": "editor"}},
+    f"POST {PROJECT}/uploads": {"body": {"files": [["a.txt", "Notes."]]}},
+    f"DELETE {PROJECT}/uploads/{{filename}}": {"path": {"filename": "{project_filename}"}},
+    **{
+        f"{method} {PROJECT}/{view}/{{path}}": {
+            "path": {"path": "{project_workbook}" if "sheets" in view else "{project_pdf}"}
+        }
+        for method, view in [
+            ("GET", "artifacts"),
+            ("POST", "previews/frame"),
+            *(("GET", f"previews/{v}") for v in ("text", "sheets", "pages", "page")),
+        ]
     },
     f"POST {THREAD}/suggestions": {"body": {"messages": [{"role": "user", "content": "Hi."}]}},
     f"POST {RUN}/cancel": {"path": {"run_id": "{waiting_run_id}"}},
@@ -172,8 +194,8 @@ class Things:
         self._call("POST", path, {"input": script.input, "if_not_exists": "create"})
         return thread_id
 
-    def _upload(self, name, content):
-        saved = self._call("POST", f"{self._thread}/uploads", files={"files": (name, content)})
+    def _upload(self, name, content, to=None):
+        saved = self._call("POST", f"{to or self._thread}/uploads", files={"files": (name, content)})
         return saved["files"][0]["path"].removeprefix("/")
 
     @property
@@ -236,6 +258,26 @@ class Things:
     @property
     def filename(self):
         return self.path.rpartition("/")[2]
+
+    @cached_property
+    def fact_id(self):
+        return self._call("POST", "/api/memory/facts", {"content": self.new})["facts"][0]["id"]
+
+    @cached_property
+    def project_id(self):
+        return self._call("POST", "/api/projects", {"name": "Plans"})["project_id"]
+
+    @cached_property
+    def project_pdf(self):
+        return self._upload("a.pdf", documents.pdf("Notes."), f"/api/projects/{self.project_id}")
+
+    @cached_property
+    def project_workbook(self):
+        return self._upload("a.xlsx", documents.xlsx([["Notes."]]), f"/api/projects/{self.project_id}")
+
+    @property
+    def project_filename(self):
+        return self.project_pdf.rpartition("/")[2]
 
     @cached_property
     def cron_id(self):

@@ -10,6 +10,8 @@ from dataclasses import dataclass, field
 
 from aiohttp import web
 
+from support import embeddings
+
 _CUE = re.compile(r"cue-[0-9a-f]{12}")
 
 
@@ -122,6 +124,7 @@ class ScriptedModel:
     async def _listen(self):
         app = web.Application(client_max_size=64 << 20)
         app.router.add_post("/v1/chat/completions", self._complete)
+        app.router.add_post("/v1/embeddings", embeddings.respond)
         app.router.add_post("/v1/resume", self._resume)
         self._runner = web.AppRunner(app, handler_cancellation=True, shutdown_timeout=0.1, access_log=None)
         await self._runner.setup()

@@ -1,6 +1,7 @@
 """The run context: whose run this is and what it asked for, as seen from a node, a middleware or a tool."""
 
 from collections.abc import Mapping
+from contextvars import ContextVar
 from dataclasses import dataclass
 from typing import Any
 
@@ -13,7 +14,7 @@ from sika.errors import InvalidInputError, spell_key
 from sika.models.catalog import ModelCatalog, ModelChoice
 from sika.runtime.graphs import RUN_KEY
 from sika.storage.checkpoints import Checkpointer
-from sika.storage.records import Fence, Json, Run
+from sika.storage.records import Fence, Json, Memory, Project, Run
 from sika.workspace.files import ThreadFiles
 from sika.workspace.workspaces import Workspaces
 
@@ -76,6 +77,22 @@ class RunContext:
             self.step_update.update(update)
 
 
+@dataclass(frozen=True)
+class Knowledge:
+    """What a step may draw on beside its thread. It is read anew for each call of the model or of a tool."""
+
+    project: Project | None = None
+    is_private: bool = False  # whether only the actor can read the thread
+    memory: Memory | None = None  # None where it may be neither read nor written
+
+
+KNOWLEDGE = ContextVar[Knowledge]("sika_knowledge")
+
+
+def knowledge() -> Knowledge:
+    return KNOWLEDGE.get(Knowledge())
+
+
 def run_context() -> RunContext:
     """Reads the context of the run that the caller is part of."""
     configurable = get_config().get("configurable", {})
@@ -94,8 +111,9 @@ def run_context() -> RunContext:
 
 
 def thread_files(workspaces: Workspaces) -> ThreadFiles:
-    context = run_context()
-    return workspaces.of(context.owner_id, context.thread_id)
+    context, project = run_context(), knowledge().project
+    of_project = workspaces.of_project(project.owner_id, project.project_id) if project else None
+    return workspaces.of(context.owner_id, context.thread_id, of_project)
 
 
 def parse_options(options: Mapping[str, Any], *, strict: bool = True) -> RunOptions:

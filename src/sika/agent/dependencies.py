@@ -9,6 +9,8 @@ from sika.config.live import LiveConfig
 from sika.config.locations import Locations
 from sika.documents.converter import Converter
 from sika.extensions.service import Extensions
+from sika.knowledge.embedder import Embedder
+from sika.knowledge.search import Searcher
 from sika.models.merged_stream import HttpPool
 from sika.sandbox.service import Sandboxes
 from sika.storage.database import Database
@@ -27,7 +29,10 @@ class AgentDependencies:
     documents: Documents
     extensions: Extensions
     sandboxes: Sandboxes
-    database: Database | None  # None with no server
+    embedder: Embedder
+    # These are None with no server.
+    database: Database | None
+    searcher: Searcher | None
     _edits: WeakValueDictionary[str, asyncio.Lock] = field(default_factory=WeakValueDictionary)
 
     @classmethod
@@ -37,6 +42,8 @@ class AgentDependencies:
         workspaces = Workspaces(config.locations, lambda: extensions.skills.tree)
         uploads = Uploads(config, converter)
         documents = Documents(config, converter, uploads, sandboxes)
+        embedder = Embedder(config)
+        searcher = Searcher(database, embedder, workspaces) if database else None
         return cls(
             config.locations,
             http_pool,
@@ -46,7 +53,9 @@ class AgentDependencies:
             documents,
             extensions,
             sandboxes,
+            embedder,
             database,
+            searcher,
         )
 
     def editing(self, thread_id: str) -> asyncio.Lock:
@@ -54,5 +63,5 @@ class AgentDependencies:
         return self._edits.setdefault(thread_id, asyncio.Lock())
 
     async def close(self) -> None:
-        parts = self.uploads, self.extensions, self.sandboxes.interpreters
+        parts = self.uploads, self.extensions, self.sandboxes.interpreters, self.embedder
         await asyncio.gather(*(part.close() for part in parts), return_exceptions=True)

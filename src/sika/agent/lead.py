@@ -19,8 +19,10 @@ from sika.agent.middleware.base import ContextSource, Middleware
 from sika.agent.middleware.clarification import Clarification, as_answer
 from sika.agent.middleware.custom import load_custom
 from sika.agent.middleware.delegation import Delegation
+from sika.agent.middleware.knowledge import LoadKnowledge, SearchKnowledge
 from sika.agent.middleware.loops import LoopGuard
 from sika.agent.middleware.mcp_tools import FreshExtensions, McpTools
+from sika.agent.middleware.memory import Remember
 from sika.agent.middleware.pictures import KeepPictures
 from sika.agent.middleware.profile import Profile
 from sika.agent.middleware.repair import HistoryRepair, ReplyRepair
@@ -146,6 +148,7 @@ def assemble(settings: Settings, models: ModelCatalog, deps: AgentDependencies) 
         CallThrough(deps.extensions.mcp),
         *([ToolOutputBudget(chosen.tool_output, deps.workspaces)] if chosen.tool_output.enabled else []),
         ToolErrors(deps),
+        *([LoadKnowledge(deps.database, settings.memory)] if deps.database else []),
         Approval(chosen.approval, has_python=offers_python(settings, sandbox)),
         FreshExtensions(deps.extensions),
         mcp_tools,
@@ -182,6 +185,7 @@ def _features(
     if sandbox:
         tools = ("bash", "python") if offers_python(settings, sandbox) else ("bash",)
         yield RunningCode(sandbox, deps.sandboxes.slots, tools)
+    yield from _knowledge(settings, deps)
     if chosen.title.enabled:
         yield Title(chosen.title, models, deps.database)
     if chosen.todo_list.enabled:
@@ -190,6 +194,15 @@ def _features(
         yield ViewImage(models, deps.workspaces, deps.documents)
     if chosen.clarification.enabled:
         yield Clarification()
+
+
+def _knowledge(settings: Settings, deps: AgentDependencies) -> Iterator[Middleware]:
+    own_tools = {entry.name for entry in settings.tools or () if entry.use}
+    can_read = settings.middleware.thread_data.enabled and wants_tool(settings, "read_file")
+    if deps.database and deps.searcher and can_read and "search_knowledge" not in own_tools:
+        yield SearchKnowledge(deps.database, deps.searcher)
+    if deps.database and settings.memory.enabled and "remember" not in own_tools:
+        yield Remember(deps.database, settings.memory)
 
 
 def _innermost(settings: Settings, models: ModelCatalog, deps: AgentDependencies) -> Iterator[Middleware]:

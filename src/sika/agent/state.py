@@ -69,6 +69,7 @@ class ThreadState(TypedDict):
     todos: NotRequired[Annotated[list[Todo], _latest]]
     viewed_images: NotRequired[Annotated[dict[str, dict[str, Any]], _merge]]
     uploaded_files: NotRequired[list[dict[str, Any]]]
+    remembered: NotRequired[dict[str, int]]  # a checksum of each fact that the model has been told
     summary: NotRequired[Summary]
     request_context: NotRequired[RequestContext]
 

@@ -19,9 +19,12 @@ from sika.runtime.streaming.follower import RunFollower
 from sika.services.assistants import AssistantService
 from sika.services.authorization import Authorizer
 from sika.services.files import FileService
+from sika.services.memory import MemoryService
 from sika.services.previews import PreviewService
+from sika.services.projects import ProjectService
 from sika.services.runs import RunService
 from sika.services.schedules import ScheduleService
+from sika.services.search import SearchService
 from sika.services.store import StoreService
 from sika.services.suggestions import SuggestionService
 from sika.services.threads import ThreadService
@@ -46,6 +49,9 @@ class Services:
     schedules: ScheduleService
     files: FileService
     previews: PreviewService
+    search: SearchService
+    memory: MemoryService
+    projects: ProjectService
     store: StoreService
     suggestions: SuggestionService
     users: UserService
@@ -96,6 +102,7 @@ Admin = Annotated[Principal, Depends(_admin)]
 Address = Annotated[str, Depends(_address)]
 FreshExtensions = Annotated[Extensions, Depends(_fresh_extensions)]
 ThreadId = Annotated[str, Path(pattern=THREAD_ID_PATTERN)]
+ProjectId = Annotated[str, Path(pattern=THREAD_ID_PATTERN)]
 LastEventId = Annotated[str | None, Header()]
 # For a route whose response stays open. It is refused before it has started anything.
 LONG_LIVED = [Depends(_count_stream)]

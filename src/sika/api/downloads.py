@@ -26,7 +26,7 @@ _INERT = ("text/", "image/", "audio/", "video/", "application/pdf", "application
 
 def user_data_path(path: str) -> VirtualPath:
     """Reads a route's `path`, which is like `mnt/user-data/outputs/report.pdf`."""
-    if not (wanted := paths.parse(f"/{path}")).is_inside(paths.USER_DATA):
+    if not any(map((wanted := paths.parse(f"/{path}")).is_inside, (paths.USER_DATA, paths.PROJECT))):
         raise InvalidInputError("path", f"expected a file in {paths.USER_DATA}")
     return wanted
 

@@ -15,7 +15,10 @@ router = APIRouter(include_in_schema=False)
 
 BUILT = Path(__file__).parents[1] / "static"
 
-_PAGES = ("/", "/login", "/setup", "/auth/callback", "/chat/{rest}", "/runs", "/settings", "/settings/{rest}")
+_PAGES = (
+    "/", "/login", "/setup", "/auth/callback", "/chat/{rest}", "/runs", "/settings", "/settings/{rest}",
+    "/projects", "/projects/{rest}",
+)  # fmt: skip
 _ASSET = "/assets/{name}"
 _METHODS = ["GET", "HEAD"]
 _PATHS = re.compile("|".join(re.sub(r"\{\w+\}", "[^/]+", path) for path in (*_PAGES, _ASSET)))

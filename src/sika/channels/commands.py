@@ -11,7 +11,7 @@ from sika.channels.markdown import literal
 from sika.config.settings import Settings
 from sika.storage import channels, runs
 from sika.storage.channels import Conversation
-from sika.storage.records import Json, Thread
+from sika.storage.records import Json, Memory, Thread
 
 HELP = """Send me a message or a file. In a group, mention me or reply to me.
 
@@ -19,13 +19,16 @@ HELP = """Send me a message or a file. In a group, mention me or reply to me.
 - `/stop` stops the answer, and drops the messages that wait behind it
 - `/status` says what I am doing
 - `/models` lists the models, and `/models NAME` chooses one
+- `/memory` shows what I remember about you, in a direct chat
 - `/approve` and `/reject REASON` answer a request to run a tool
 - `/connect CODE` links you to your Sika account
 - `/help` shows this"""
 _SLACK_HELP = "\n\nType a space before a command, or Slack takes it for one of its own."
 
 # A path such as /etc/hosts is no command.
-_COMMAND = re.compile(r"/(new|stop|status|models|help|start|connect|approve|reject)(?:\s+(.*))?", re.I | re.S)
+_COMMAND = re.compile(
+    r"/(new|stop|status|models|memory|help|start|connect|approve|reject)(?:\s+(.*))?", re.I | re.S
+)
 _VERDICTS = {
     "yes": "approve",
     "是": "approve",
@@ -40,6 +43,11 @@ def command_in(text: str) -> tuple[str, str]:
     """Splits a command into its name and what follows. Any other text is for the agent, and has no name."""
     found = _COMMAND.fullmatch(text.strip())
     return (found[1].lower(), found[2] or "") if found else ("", "")
+
+
+def worded_memory(memory: Memory) -> str:
+    lines = [f"- {literal(fact.content)}" for fact in memory.facts] or ["I remember nothing about you."]
+    return "\n".join(lines if memory.is_enabled else ["Your memory is switched off.", "", *lines])
 
 
 @dataclass(frozen=True)

@@ -3,7 +3,7 @@
 import asyncio
 import logging
 import os
-from collections.abc import Awaitable, Callable, Coroutine
+from collections.abc import Awaitable, Callable, Coroutine, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -84,7 +84,7 @@ class Answers:
         )
         added = [row.content for row in rows]
         replies = [message for message in added if message["type"] == "ai"]
-        texts = [*map(_text_of, replies)]
+        texts = [*map(_text_of, replies), *_memory_changes(added)]
         if run.error:
             texts.append("That failed. " * bool(run.attempt) + literal(run.error["message"]))
         elif run.status is RunStatus.INTERRUPTED:
@@ -105,6 +105,17 @@ class Answers:
 
 def _text_of(message: Json) -> str:
     return str(AIMessage(message["content"]).text)
+
+
+def _memory_changes(added: list[Json]) -> Iterator[str]:
+    """Words each change to the memory, so that none is made unseen."""
+    for message in added:
+        if message["type"] == "tool" and message.get("name") == "remember":
+            match message.get("artifact"):
+                case {"memory": {"after": {"content": str(content)}}}:
+                    yield f"Remembered: {literal(content)}"
+                case {"memory": {"before": {"content": str(content)}}}:
+                    yield f"Forgotten: {literal(content)}"
 
 
 def _artifacts(run: Run, files: ThreadFiles, values: Json, added: list[Json]) -> list[VirtualPath]:

@@ -12,7 +12,7 @@ from tenacity import AsyncRetrying, retry_if_exception_type, stop_after_attempt
 from sika.agent.lead import GRAPH_ID
 from sika.auth.principal import Principal
 from sika.channels import access
-from sika.channels.commands import Commands, Turn, command_in
+from sika.channels.commands import Commands, Turn, command_in, worded_memory
 from sika.channels.markdown import literal
 from sika.channels.platform import Attachment, Incoming, Platform, RejectedError, UnreachableError
 from sika.channels.rate_limits import wait_as_asked
@@ -21,6 +21,7 @@ from sika.config.live import LiveConfig
 from sika.errors import NotFoundError, SettingError, SikaError, TooLargeError, UnavailableError
 from sika.runtime.runs.request import RunCommand, RunConfig, RunRequest, RunSpec
 from sika.services.files import FileService
+from sika.services.memory import MemoryService
 from sika.services.runs import RunService
 from sika.services.threads import ThreadService
 from sika.storage import channels
@@ -42,6 +43,7 @@ class Intake:
     threads: ThreadService
     runs: RunService
     files: FileService
+    memory: MemoryService
 
     async def accept(self, channel: ChannelName, platform: Platform, exchange: Exchange) -> Exchange:
         """Gives a message its run, or a notice such as a refusal. UnavailableError means: try again."""
@@ -62,6 +64,12 @@ class Intake:
         if name == "connect" or (name == "start" and argument):
             return await self.database.write(_connect, exchange, message, argument)
         sender, conversation, thread = await self._enter(channel, message)
+        if name == "memory":
+            return (
+                "Ask me that in a direct chat."
+                if message.is_group
+                else worded_memory(await self.memory.get(sender))
+            )
         files = [] if name else await self._store_files(sender, channel, platform, message, conversation)
         if thread and name in ("stop", "new"):
             # After /new no command could reach these runs, and later answers would wait behind theirs.
@@ -85,6 +93,9 @@ class Intake:
 
         if thread is None:
             await self.threads.create(sender, conversation.thread_id, {"channel": channel}, reuse=True)
+        if message.is_group and not (thread and thread.metadata.get("shared")):
+            # The group sees the answers, so this thread gets none of the sender's memory or other chats.
+            await self.threads.update(sender, conversation.thread_id, {"shared": True}, None, None)
         await self.runs.start(sender, _spec(channel, conversation, defaults, asked, text, files), mark)
         return None
 

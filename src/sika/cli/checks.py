@@ -47,7 +47,11 @@ async def run_checks(locations: Locations, graphs: Path | None, *, with_conversa
             findings = await asyncio.to_thread(_check_config, config, deps)
             checks = _check_models(config, http_pool), _check_database(config), check_sandbox(config)
             findings += chain(*await asyncio.gather(*checks, _check_mcp(deps.extensions)))
-            findings += [_check_ocr(), *_check_skills(deps.extensions.skills)]
+            findings += [
+                _check_ocr(),
+                await _check_search(config, deps),
+                *_check_skills(deps.extensions.skills),
+            ]
             should_talk = with_conversation and findings[0].verdict == "ok"
             talks = await _check_conversation(config, deps) if should_talk else []
         finally:
@@ -179,6 +183,20 @@ async def _check_mcp(extensions: Extensions) -> list[Finding]:
             findings.append(Finding("ok", f"MCP server {name}", detail))
             findings += [Finding("warn", f"MCP server {name}", warning) for warning in server.warnings]
     return findings or [Finding("ok", "MCP servers", f"there are none in {extensions.file.path}")]
+
+
+async def _check_search(config: LiveConfig, deps: AgentDependencies) -> Finding:
+    if not config.settings.search.by_meaning:
+        return Finding("ok", "search", "by words alone")
+    try:
+        vector = await deps.embedder.aembed_query("Hello")
+    except SikaError as error:
+        return Finding(
+            "warn", "search", str(error), "Search goes by words alone until search.model can be used."
+        )
+    return Finding(
+        "ok", "search", f"by words, and by meaning with {deps.embedder.model} ({len(vector)} dimensions)"
+    )
 
 
 def _check_ocr() -> Finding:

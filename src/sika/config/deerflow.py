@@ -80,6 +80,8 @@ _MOVED_KEYS = {
     "llm_call.retry_max_attempts": "middleware.model_retry.max_attempts",
     "llm_call.retry_base_delay_ms": "middleware.model_retry.first_delay_seconds",
     "memory.backend_config.token_counting": "memory.token_counting",
+    "memory.backend_config.max_facts": "memory.max_facts",
+    "memory.backend_config.max_injection_tokens": "memory.max_injection_tokens",
 }
 _VARIABLES = {
     "AUTH_JWT_SECRET": "auth.jwt_secret",
@@ -325,6 +327,8 @@ def _withhold_denied_tools(draft: Draft) -> None:
         ]
         draft.sources |= {("tools", new): sources[old] for new, old in enumerate(kept)}
         tools[:] = [tools[index] for index in kept]
+    if is_denied("remember"):
+        draft.set_default("memory.enabled", False, ("guardrails",))
     if is_denied("task"):
         draft.set_default("middleware.delegation.enabled", False, ("guardrails",))
     draft.notices.append("The tools under `tools:` that `guardrails` denies are withheld, but no others.")

@@ -221,7 +221,22 @@ class StreamBridgeSettings(Section):
         return self
 
 
+class SearchSettings(Section):
+    by_meaning: bool = True
+    model: Name = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
+    base_url: _Address | None = None
+    api_key: SecretStr | None = None
+
+
+class ProjectSettings(Section):
+    max_files: Count = 2000
+
+
 class MemorySettings(Section):
+    enabled: bool = True
+    injection_enabled: bool = True
+    max_facts: Count = 500
+    max_injection_tokens: Count = 2000
     token_counting: Literal["char", "tiktoken"] = "char"
 
 
@@ -274,6 +289,8 @@ class Settings(Section):
     tools: list[ToolSettings] | None = None
     middleware: MiddlewareSettings = MiddlewareSettings()
     memory: MemorySettings = MemorySettings()
+    search: SearchSettings = SearchSettings()
+    projects: ProjectSettings = ProjectSettings()
     skills: SkillSettings = SkillSettings()
     mcp: McpSettings = McpSettings()
     channels: ChannelSettings = ChannelSettings()

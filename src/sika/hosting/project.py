@@ -30,7 +30,7 @@ from sika.documents import text
 from sika.errors import SetupError, spell_key
 from sika.hosting.graphs import Factory, HostedGraph, compiled
 from sika.runtime.graphs import Graph
-from sika.storage.store import SearchIndex
+from sika.storage.store import Embeddings, SearchIndex
 
 logger = logging.getLogger(__name__)
 
@@ -138,7 +138,8 @@ class Project:
             self._object("auth.path", manifest.auth.path, _require_auth) if manifest.auth else None
         )
         self.app: Any = manifest.http.app and self._object("http.app", manifest.http.app, _require_app)
-        self.index = self._index(manifest.store.index) if manifest.store.index else None
+        self._index_entry = entry = manifest.store.index
+        self._own_index = self._index(entry) if entry and entry.embed != "sika" else None
         ttl = manifest.store.ttl
         self.ttl = (
             TTLConfig(default_ttl=ttl.default_ttl, refresh_on_read=ttl.refresh_on_read) if ttl else None
@@ -191,6 +192,11 @@ class Project:
             self._types |= found
             if self._allow:
                 self._allow(found)
+
+    def index(self, sikas: Embeddings) -> SearchIndex | None:
+        """Gives the store's semantic index. With `"embed": "sika"`, it uses Sika's own model."""
+        entry = self._index_entry
+        return self._own_index or (SearchIndex(sikas, entry.dims, entry.fields) if entry else None)
 
     def _index(self, entry: IndexEntry) -> SearchIndex:
         if ".py:" in entry.embed:

@@ -87,6 +87,10 @@ class JobRunner:
                 return
             unexpected = None if isinstance(error, SikaError) else error
             logger.warning(
-                "The %s of run %s was given up: %s", job.kind, job.run_id, error, exc_info=unexpected
+                "The %s of %s was given up: %s",
+                job.kind,
+                f"run {job.run_id}" if job.run_id else job.user_id,
+                error,
+                exc_info=unexpected,
             )
         await self._database.write(jobs.delete, job)

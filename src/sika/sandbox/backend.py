@@ -59,7 +59,7 @@ class Backend(Protocol):
 
 def relocated(text: str, root: str) -> str:
     """Point the mounts' paths in a command or in code to where they lie under `root`."""
-    for path in (paths.USER_DATA, paths.SKILLS, HOME, GUEST):
+    for path in (paths.USER_DATA, paths.SKILLS, paths.PROJECT, HOME, GUEST):
         text = text.replace(path, root + path)
     return text
 

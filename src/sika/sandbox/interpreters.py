@@ -50,7 +50,7 @@ class Interpreters:
         if (found := self._idle.get(key)) and not (
             found.step in follows
             and found.settings == sandbox.settings
-            and found.files.skills == files.skills
+            and found.files == files
             and not found.process.has_exited
         ):
             await self._end(key, found)

@@ -166,6 +166,7 @@ class Sandbox:
                 Mount(source, "/".join((paths.SKILLS, *place)))
                 for place, source in files.skills.bind_mounts()
             ),
+            *([Mount(files.project.host_folder(paths.UPLOADS), paths.PROJECT)] if files.project else []),
             Mount(_GUEST_FOLDER, GUEST),
             *([Mount(self._fonts, _FONTS)] if self._fonts else []),
         ]

@@ -9,18 +9,23 @@ from sika.auth.principal import Principal
 from sika.config.live import LiveConfig
 from sika.errors import ForbiddenError, NotFoundError
 from sika.hosting.auth import ask_handler
-from sika.storage import threads
+from sika.storage import projects, threads
 from sika.storage.access import AccessFilter, owner_within
 from sika.storage.database import Database
-from sika.storage.records import Json
+from sika.storage.records import Json, Project
 
-# All but `server` are the SDK's names, and but for `store` those of tables.
-Resource = Literal["threads", "assistants", "crons", "store", "server"]
+# The first four are the SDK's names, and but for `store` those of tables.
+Resource = Literal["threads", "assistants", "crons", "store", "server", "memory", "projects"]
 Action = Literal[
     "create", "read", "update", "delete", "search", "create_run", "put", "get", "list_namespaces",
     "administer", "share_agent", "read_metrics",
 ]  # fmt: skip
 
+_PROJECT_ROLES = {
+    "read": ("owner", "editor", "reader"),
+    "update": ("owner", "editor"),
+    "administer": ("owner",),
+}
 _SERVER_REFUSALS = {
     "administer": "Only an admin may do this.",
     "share_agent": "shared: only an admin can share an agent.",
@@ -48,9 +53,21 @@ class Authorizer:
             readers = self._config.settings.metrics.readers if action == "read_metrics" else []
             if not (principal.account.is_admin or principal.email in map(str.lower, readers)):
                 raise ForbiddenError(_SERVER_REFUSALS[action])
+        elif resource in ("memory", "projects"):
+            if principal.claims is not None:  # An `Auth` handler has no say in these, so its guests get none.
+                raise ForbiddenError("Memory and projects need an account.")
         elif self._hosted_auth:
             rules = await ask_handler(self._hosted_auth, principal, resource, action, value or {})
         return AccessFilter(principal.user_id, rules)
+
+    async def project(self, principal: Principal, project_id: str, action: Action) -> Project:
+        """Finds a project, if the principal's role in it allows the action."""
+        await self.authorize(principal, "projects", action)
+        if not (project := await self._database.read(projects.find, principal.user_id, project_id)):
+            raise NotFoundError("Project", project_id)
+        if project.role not in _PROJECT_ROLES[action]:
+            raise ForbiddenError(f"Only a project's {' or '.join(_PROJECT_ROLES[action])} may do this.")
+        return project
 
     async def owner_of(
         self, access: AccessFilter, resource: Resource, row_id: str, *, may_be_new: bool = False

@@ -57,12 +57,10 @@ class FileService:
             await self._discard_abandoned(files)
             names = [await asyncio.to_thread(drafts.reserve_name, files, name) for name in names]
             files = drafts.drafts_of(files)
-        for name, (_, content) in zip(names, received, strict=True):
-            await self._uploads.save(files, name, content)
-        stored = {upload.name: upload for upload in await self._uploads.of(files, converted=converted)}
-        return [
-            (stored[name], original) for name, original in zip(names, sent, strict=True) if name in stored
-        ]
+        try:
+            return await self._uploads.save_all(files, names, received, converted=converted)
+        finally:
+            await self._database.write(threads.mark_unindexed, thread_id)
 
     async def uploads(self, principal: Principal, thread_id: str, *, as_drafts: bool = False) -> list[Upload]:
         files = await self.files_of(principal, thread_id)
@@ -73,6 +71,7 @@ class FileService:
     ) -> None:
         files = await self.files_of(principal, thread_id, "update")
         await (self._discard(files, name) if as_draft else self._uploads.delete(files, name))
+        await self._database.write(threads.mark_unindexed, thread_id)
 
     async def _discard(self, files: ThreadFiles, name: str) -> None:
         await self._uploads.delete(drafts.drafts_of(files), name)

@@ -6,6 +6,7 @@ from sika.auth.accounts import Accounts
 from sika.auth.principal import Principal
 from sika.runtime.threads.maintenance import ThreadMaintenance
 from sika.services.authorization import Authorizer
+from sika.services.projects import ProjectService
 from sika.services.runs import RunService
 from sika.storage import threads, usage
 from sika.storage.database import Database
@@ -19,6 +20,7 @@ class UserService:
     _accounts: Accounts
     _runs: RunService
     _maintenance: ThreadMaintenance
+    _projects: ProjectService
 
     async def usage(self, principal: Principal, days: int, *, of_everyone: bool = False) -> list[Json]:
         if of_everyone:
@@ -38,4 +40,5 @@ class UserService:
     async def delete(self, admin: Principal, user_id: str) -> None:
         user = await self.change(admin, user_id, is_disabled=True)
         await self._maintenance.delete(*await self._database.read(threads.of_owner, user_id))
+        await self._projects.delete_all_of(admin, user_id)
         await self._accounts.delete(user, by=admin.email)

@@ -3,7 +3,7 @@
 from collections.abc import Collection
 from datetime import datetime
 
-from sqlalchemy import Connection, func
+from sqlalchemy import Connection, func, select
 
 from sika.storage.records import Job, Json, Run, now
 from sika.storage.sql import all_as, columns_of, select_as, upsert
@@ -17,8 +17,20 @@ def add(db: Connection, job: Job) -> None:
     upsert(db, jobs, columns_of(job), {"payload": job.payload})
 
 
+def add_all(db: Connection, new: list[Job]) -> None:
+    for job in new:
+        add(db, job)
+
+
 def add_for_run(db: Connection, kind: str, run: Run, payload: Json) -> None:
     add(db, Job(f"{kind} {run.run_id}", kind, run.actor_id, run.thread_id, run.run_id, payload))
+
+
+def unrecorded(db: Connection, wanted: list[Job]) -> list[Job]:
+    if not wanted:
+        return []
+    recorded = set(db.scalars(select(jobs.c.job_id).where(jobs.c.kind.in_({job.kind for job in wanted}))))
+    return [job for job in wanted if job.job_id not in recorded]
 
 
 def due(db: Connection, kinds: Collection[str], running: Collection[str], limit: int) -> list[Job]:

@@ -1,10 +1,12 @@
 """Rows as the rest of Sika sees them, and the states that they can be in."""
 
+import secrets
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from enum import IntEnum, StrEnum
-from typing import Any
+from typing import Any, Literal
+from uuid import uuid4
 
 Json = dict[str, Any]
 
@@ -14,6 +16,7 @@ SOLE_USER = "default"
 # Begins the id of everyone who is let in by the authenticator of a langgraph.json.
 GUEST_PREFIX = "guest-"
 MAX_TITLE_CHARS = 500
+MAX_FACT_CHARS = 4000
 # A run's `usage` has an entry for each model and caller, with these counts.
 CALLERS = ("lead_agent", "subagent", "middleware")
 COUNTS = (
@@ -157,6 +160,11 @@ class Thread:
     expires_at: datetime | None = None
 
     @property
+    def is_temporary(self) -> bool:
+        """Whether it stays out of search and memory: by the user's wish, or since it is not listed."""
+        return self.visibility is not Visibility.LISTED or self.metadata.get("temporary") is True
+
+    @property
     def open_interrupts(self) -> list[Json]:
         return [found for of_task in self.interrupts.values() for found in of_task]
 
@@ -296,3 +304,44 @@ def combined_usage(entries: Iterable[Json]) -> list[Json]:
         for key in COUNTS:
             sums[key] += entry.get(key, 0)  # An entry from an earlier release has fewer.
     return list(by_source.values())
+
+
+@dataclass(frozen=True, slots=True)
+class Fact:
+    content: str
+    source: str  # a thread's id, `manual` or `import`
+    category: str = "context"
+    confidence: float = 1
+    fact_id: str = field(default_factory=lambda: secrets.token_hex(4))  # short, since a model has to copy it
+    created_at: datetime = field(default_factory=now)
+    updated_at: datetime = field(default_factory=now)
+
+
+@dataclass(frozen=True)
+class Memory:
+    facts: list[Fact]  # the latest first
+    is_enabled: bool = True
+    instructions: str = ""
+
+
+Role = Literal["owner", "editor", "reader"]
+
+
+@dataclass(frozen=True, slots=True)
+class Project:
+    """A project as one user sees it."""
+
+    owner_id: str
+    name: str
+    instructions: str
+    project_id: str = field(default_factory=lambda: str(uuid4()))
+    created_at: datetime = field(default_factory=now)
+    updated_at: datetime = field(default_factory=now)
+    role: Role = "owner"
+
+
+@dataclass(frozen=True, slots=True)
+class Member:
+    user_id: str
+    email: str
+    role: Role

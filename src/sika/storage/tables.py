@@ -3,18 +3,21 @@
 from typing import Any
 
 from sqlalchemy import (
+    DDL,
     JSON,
     BigInteger,
     Boolean,
     Column,
     Float,
     ForeignKey,
+    ForeignKeyConstraint,
     Index,
     Integer,
     LargeBinary,
     MetaData,
     String,
     Table,
+    event,
     false,
     text,
 )
@@ -37,9 +40,17 @@ def _run_id() -> Column[Any]:
     return _required("run_id", String, ForeignKey("runs.run_id", ondelete="CASCADE"), index=True)
 
 
+def _partial_index(name: str, column: str, condition: str) -> Index:
+    return Index(name, column, sqlite_where=text(condition), postgresql_where=text(condition))
+
+
 def _index_where_set(table: str, column: str) -> Index:
-    is_set = text(f"{column} IS NOT NULL")
-    return Index(f"{table}_by_{column}", column, sqlite_where=is_set, postgresql_where=is_set)
+    return _partial_index(f"{table}_by_{column}", column, f"{column} IS NOT NULL")
+
+
+def _unindexed() -> Column[Any]:
+    """Counts the changes that the search index has yet to see. A count, so that none is missed meanwhile."""
+    return _required("unindexed", Integer, server_default="1")
 
 
 users = Table(
@@ -138,7 +149,9 @@ threads = Table(
     Column("state_updated_at", Timestamp),
     Column("ttl", JSON(none_as_null=True)),
     Column("expires_at", Timestamp),
+    _unindexed(),
     _index_where_set("threads", "expires_at"),
+    _partial_index("threads_unindexed", "owner_id", "unindexed > 0"),
     Index("threads_by_update", "visibility", "owner_id", "updated_at"),
 )
 
@@ -324,3 +337,110 @@ store_items = Table(
     Column("vectors", LargeBinary),
     _index_where_set("store_items", "expires_at"),
 )
+
+memory_preferences = Table(
+    "memory_preferences",
+    schema,
+    _required("owner_id", String, ForeignKey("users.user_id", ondelete="CASCADE"), primary_key=True),
+    _required("is_enabled", Boolean),
+    _required("instructions", String),
+)
+
+facts = Table(
+    "facts",
+    schema,
+    _required("owner_id", String, ForeignKey("users.user_id", ondelete="CASCADE"), primary_key=True),
+    Column("fact_id", String, primary_key=True),
+    _required("content", String),
+    _required("category", String),
+    _required("confidence", Float),
+    _required("source", String),
+    _required("created_at", Timestamp),
+    _required("updated_at", Timestamp),
+)
+
+projects = Table(
+    "projects",
+    schema,
+    Column("project_id", String, primary_key=True),
+    _owner_id(),
+    _required("name", String),
+    _required("instructions", String),
+    _required("is_deleted", Boolean),  # gone for everyone, while its files are being removed
+    _required("created_at", Timestamp),
+    _required("updated_at", Timestamp),
+    _unindexed(),
+)
+
+project_members = Table(
+    "project_members",
+    schema,
+    _required("project_id", String, ForeignKey("projects.project_id", ondelete="CASCADE"), primary_key=True),
+    _required(
+        "user_id", String, ForeignKey("users.user_id", ondelete="CASCADE"), primary_key=True, index=True
+    ),
+    _required("role", String),
+)
+
+# The search index. Each row goes with what it was made from, so nothing deleted can be found.
+indexed_files = Table(
+    "indexed_files",
+    schema,
+    Column("file_id", Integer, primary_key=True),
+    _required("scope", String, index=True),
+    Column("thread_id", String, ForeignKey("threads.thread_id", ondelete="CASCADE"), index=True),
+    Column("project_id", String, ForeignKey("projects.project_id", ondelete="CASCADE"), index=True),
+    _required("path", String),
+    _required("version", String),
+    Column("problem", String),
+)
+
+passages = Table(
+    "passages",
+    schema,
+    Column("passage_id", Integer, primary_key=True),
+    _required("scope", String, index=True),  # the id of a user or of a project
+    Column("thread_id", String, ForeignKey("threads.thread_id", ondelete="CASCADE")),
+    Column("seq", Integer),  # of a message; a title has neither this nor a file
+    Column("file_id", Integer, ForeignKey("indexed_files.file_id", ondelete="CASCADE")),
+    Column("page", Integer),
+    _required("content", String),
+    _required("terms", String),
+    _required("is_embedded", Boolean, server_default=false()),
+    ForeignKeyConstraint(["thread_id", "seq"], ["messages.thread_id", "messages.seq"], ondelete="CASCADE"),
+    Index("passages_in_order", "thread_id", "seq"),
+    _index_where_set("passages", "file_id"),
+    _partial_index("passages_to_embed", "scope", "NOT is_embedded"),
+    sqlite_autoincrement=True,
+)
+
+vectors = Table(
+    "vectors",
+    schema,
+    Column("vector_id", Integer, primary_key=True),
+    _required("passage_id", Integer, ForeignKey("passages.passage_id", ondelete="CASCADE"), unique=True),
+    _required("scope", String),
+    _required("model", String),
+    _required("vector", LargeBinary),
+    Index("vectors_in_order", "scope", "vector_id"),
+    sqlite_autoincrement=True,  # An id is never used again, so a reader can ask for those after its last.
+)
+
+# Each database's own full-text index over `passages.terms`. To change one takes a migration of its own.
+FULL_TEXT_INDEX = {
+    "sqlite": (
+        "CREATE VIRTUAL TABLE passage_terms USING "
+        "fts5(terms, content=passages, content_rowid=passage_id, detail=none, columnsize=0)",
+        "CREATE TRIGGER passage_added AFTER INSERT ON passages BEGIN "
+        "INSERT INTO passage_terms (rowid, terms) VALUES (new.passage_id, new.terms); END",
+        "CREATE TRIGGER passage_deleted AFTER DELETE ON passages BEGIN INSERT INTO passage_terms "
+        "(passage_terms, rowid, terms) VALUES ('delete', old.passage_id, old.terms); END",
+    ),
+    "postgresql": (
+        "CREATE INDEX passage_terms ON passages "
+        "USING gin (array_to_tsvector(string_to_array(terms, ' '))) WITH (fastupdate = off)",
+    ),
+}
+for _dialect, _statements in FULL_TEXT_INDEX.items():
+    for _statement in _statements:
+        event.listen(passages, "after_create", DDL(_statement).execute_if(dialect=_dialect))  # type: ignore[no-untyped-call]

@@ -26,7 +26,9 @@ _HAS_WORK_LEFT = or_(
 )
 _HAS_CRON = exists().where(crons.c.thread_id == threads.c.thread_id)
 _INSERT = threads.insert()
-_UPDATE = threads.update().where(threads.c.thread_id == bindparam("id"))
+_UPDATE = (
+    threads.update().where(threads.c.thread_id == bindparam("id")).values(unindexed=threads.c.unindexed + 1)
+)
 
 
 def create(
@@ -57,9 +59,13 @@ def create(
 
 def require_not_anothers(db: Connection, owner_id: str, thread_id: str) -> None:
     """Raises if the id is that of another user's thread. The thread need not exist yet."""
-    thread = first_as(Thread, db.execute(_BY_ID, {"id": thread_id}))
+    thread = by_id(db, thread_id)
     if thread and thread.owner_id != owner_id:
         raise NotFoundError("Thread", thread_id)
+
+
+def by_id(db: Connection, thread_id: str) -> Thread | None:
+    return first_as(Thread, db.execute(_BY_ID, {"id": thread_id}))
 
 
 def is_taken(db: Connection, thread_id: str) -> bool:
@@ -111,6 +117,11 @@ def offer_title(db: Connection, thread_id: str, title: str, source: TitleSource)
         _UPDATE.where(threads.c.title_source <= source),
         {"id": thread_id, "title": title, "title_source": source},
     )
+
+
+def mark_unindexed(db: Connection, thread_id: str) -> None:
+    """Tells the search index of a change to the thread's files. Every other update does so by itself."""
+    db.execute(_UPDATE, {"id": thread_id})
 
 
 def title_of(db: Connection, thread_id: str) -> str | None:
@@ -169,7 +180,7 @@ def of_owner(db: Connection, owner_id: str) -> list[Thread]:
 
 
 def is_disposable(db: Connection, thread_id: str) -> bool:
-    thread = first_as(Thread, db.execute(_BY_ID, {"id": thread_id}))
+    thread = by_id(db, thread_id)
     return thread is not None and thread.visibility is not Visibility.LISTED
 
 

@@ -20,7 +20,7 @@ from sika.errors import NotFoundError
 from sika.workspace import paths
 from sika.workspace.files import ThreadFiles
 from sika.workspace.paths import VirtualPath
-from sika.workspace.uploads import Uploads
+from sika.workspace.uploads import Uploads, markdown_of
 
 _Conversion = Callable[[bytes], Awaitable[bytes]]
 _WITH_FORMULAS = (".xlsx", ".xlsm")
@@ -67,6 +67,7 @@ class Documents:
 
     async def markdown(self, files: ThreadFiles, path: VirtualPath, page: int | None = None) -> str:
         """Return the whole document. With `page`, that page has its mark, and is read even as a scan."""
+        files, path = files.resolve(path)
         content = await self._copy_of_upload(files, path)
         # The copies that version 0.1.0 made have no marks.
         if not content or (page and "<!-- page " not in content) or self._can_calculate(path, content):
@@ -114,7 +115,10 @@ class Documents:
             yield pdf or await asyncio.to_thread(files.read, path, self._limits.max_file_size)
 
     async def _copy_of_upload(self, files: ThreadFiles, path: VirtualPath) -> str | None:
-        if path.is_inside(paths.UPLOADS):
+        if str(path.parent) == paths.UPLOADS:
+            # Listing a large project takes long, and waits for all of its conversions.
+            with suppress(NotFoundError):
+                return (await asyncio.to_thread(_read_whole, files, markdown_of(path.parts[-1]))).decode()
             for upload in await self._uploads.of(files, converted=True):
                 if upload.path == path and upload.markdown:
                     with suppress(NotFoundError):
@@ -141,7 +145,7 @@ class Documents:
         return converted
 
     async def _cached(self, files: ThreadFiles, path: VirtualPath, name: str, convert: _Conversion) -> bytes:
-        limits = self._limits
+        limits, (files, path) = self._limits, files.resolve(path)
         conditions = (limits.convert_timeout_seconds, limits.convert_memory_bytes, limits.max_file_size)
         entry = await asyncio.to_thread(_CacheEntry, files, path, name, (conditions, self._office.has_office))
         # Parallel calls for several pages wait for one conversion.

@@ -15,7 +15,7 @@ from pathlib import Path
 from typing import BinaryIO
 
 from sika.errors import DiskFullError, InvalidInputError, NotFoundError, means_disk_full
-from sika.workspace.paths import MAX_DEPTH, SKILLS, THREAD_FOLDERS, USER_DATA, VirtualPath
+from sika.workspace.paths import MAX_DEPTH, PROJECT, SKILLS, THREAD_FOLDERS, USER_DATA, VirtualPath
 
 Parts = tuple[str, ...]
 DRAFT_PREFIX = ".sika-draft-"
@@ -70,6 +70,10 @@ class FileInfo:
         return self.path.parts[-1]
 
     @property
+    def version(self) -> str:
+        return version_of(self.status)
+
+    @property
     def is_folder(self) -> bool:
         return stat.S_ISDIR(self.status.st_mode)
 
@@ -78,14 +82,26 @@ class FileInfo:
         return stat.S_ISREG(self.status.st_mode)
 
 
+@dataclass(frozen=True)
 class ThreadFiles:
-    """One thread's folders and the skills, addressed by virtual path."""
+    """One thread's folders, the skills and the thread's project, addressed by virtual path.
 
-    def __init__(self, owner_id: str, thread_id: str, user_data: Path, skills: SkillTree) -> None:
-        self.owner_id = owner_id
-        self.thread_id = thread_id
-        self.user_data = user_data
-        self.skills = skills
+    A project has the same folders, and keeps its files as uploads. So they are stored and converted alike.
+    """
+
+    owner_id: str
+    thread_id: str
+    user_data: Path
+    skills: SkillTree
+    project: "ThreadFiles | None" = None
+
+    def resolve(self, path: VirtualPath) -> "tuple[ThreadFiles, VirtualPath]":
+        """Return whose file a path really is, and its path there."""
+        if path.root != PROJECT:
+            return self, path
+        if self.project is None:
+            raise NotFoundError("File", str(path))
+        return self.project, VirtualPath(USER_DATA, ("uploads", *path.parts))
 
     def host_folder(self, folder: str) -> Path:
         return self.user_data / folder.removeprefix(f"{USER_DATA}/")
@@ -158,7 +174,8 @@ class ThreadFiles:
         for name, source in mounted.items():
             with suppress(OSError):
                 found[name] = FileInfo(path / name, source.stat())
-        shown = (entry for entry in found.values() if not entry.name.startswith(DRAFT_PREFIX))
+        hidden = (DRAFT_PREFIX, ".converted") if path.root == PROJECT else DRAFT_PREFIX
+        shown = (entry for entry in found.values() if not entry.name.startswith(hidden))
         return sorted(shown, key=lambda entry: entry.name)
 
     def walk(self, path: VirtualPath, depth: int = MAX_DEPTH) -> Iterator[FileInfo]:
@@ -170,7 +187,8 @@ class ThreadFiles:
 
     @contextmanager
     def _open_folder(self, path: VirtualPath, *, create: bool = False) -> Iterator[int]:
-        root, parts = self.skills.locate(path.parts) if path.root == SKILLS else (self.user_data, path.parts)
+        owner, path = self.resolve(path)
+        root, parts = self.skills.locate(path.parts) if path.root == SKILLS else (owner.user_data, path.parts)
         descriptor = os.open(root, os.O_RDONLY | os.O_DIRECTORY)
         try:
             for part in parts:
@@ -183,6 +201,11 @@ class ThreadFiles:
             yield descriptor
         finally:
             os.close(descriptor)
+
+
+def version_of(status: os.stat_result) -> str:
+    """Return a text that changes whenever a file does."""
+    return f"{status.st_ctime_ns:x}-{status.st_size:x}"
 
 
 def _name(path: VirtualPath) -> bytes:

@@ -38,22 +38,19 @@ class Outputs:
 def list_outputs(files: ThreadFiles) -> Outputs:
     found: list[FileInfo] = []
     with suppress(NotFoundError):
-        found += islice(_visible_files(files, paths.parse(paths.OUTPUTS)), _MAX_LISTED + 1)
-    listed = [
-        Output(str(file.path), file.status.st_size, f"{file.status.st_ctime_ns:x}-{file.status.st_size:x}")
-        for file in found[:_MAX_LISTED]
-    ]
+        found += islice(visible_files(files, paths.parse(paths.OUTPUTS)), _MAX_LISTED + 1)
+    listed = [Output(str(file.path), file.status.st_size, file.version) for file in found[:_MAX_LISTED]]
     return Outputs(listed, len(found) > _MAX_LISTED, hashlib.sha256(ascii(listed).encode()).hexdigest()[:16])
 
 
-def _visible_files(files: ThreadFiles, folder: VirtualPath) -> Iterator[FileInfo]:
+def visible_files(files: ThreadFiles, folder: VirtualPath) -> Iterator[FileInfo]:
     """Yield a folder's own files before those of its subfolders, so that a large one crowds out none."""
     entries = [entry for entry in files.entries(folder) if not entry.name.startswith(".")]
     yield from (entry for entry in entries if entry.is_file)
     for entry in entries:
         if entry.is_folder and len(entry.path.parts) < paths.MAX_DEPTH:
             with suppress(InvalidInputError, NotFoundError):
-                yield from _visible_files(files, entry.path)
+                yield from visible_files(files, entry.path)
 
 
 class _Pipe(io.RawIOBase):

@@ -11,6 +11,7 @@ WORKSPACE = f"{USER_DATA}/workspace"
 UPLOADS = f"{USER_DATA}/uploads"
 OUTPUTS = f"{USER_DATA}/outputs"
 SKILLS = "/mnt/skills"
+PROJECT = "/mnt/project"
 
 WRITABLE = (WORKSPACE, OUTPUTS)
 THREAD_FOLDERS = (WORKSPACE, UPLOADS, OUTPUTS)
@@ -20,7 +21,7 @@ MAX_DEPTH = 64
 
 @dataclass(frozen=True)
 class VirtualPath:
-    """A normalized path under `root`, which is USER_DATA or SKILLS."""
+    """A normalized path under `root`, which is USER_DATA, SKILLS or PROJECT."""
 
     root: str
     parts: tuple[str, ...]
@@ -44,9 +45,9 @@ class VirtualPath:
 
 
 def parse(text: str) -> VirtualPath:
-    """Normalize a path, and refuse one outside both roots. A relative path starts in the workspace."""
+    """Normalize a path, and refuse one outside the roots. A relative path starts in the workspace."""
     path = "/" + posixpath.normpath(posixpath.join(WORKSPACE, text)).lstrip("/")
-    for root in (USER_DATA, SKILLS):
+    for root in (USER_DATA, SKILLS, PROJECT):
         if "\0" not in path and (path == root or path.startswith(f"{root}/")):
             parts = tuple(path.removeprefix(root).split("/")[1:])
             if len(parts) > MAX_DEPTH:
@@ -55,5 +56,6 @@ def parse(text: str) -> VirtualPath:
     raise InvalidInputError("path", f"{text!r} is not in {USER_DATA} or {SKILLS}")
 
 
-def artifact_url(thread_id: str, path: VirtualPath) -> str:
-    return f"/api/threads/{thread_id}/artifacts{quote(str(path))}"
+def artifact_url(owner: str, path: VirtualPath) -> str:
+    """`owner` is `threads/ID` or `projects/ID`."""
+    return f"/api/{owner}/artifacts{quote(str(path))}"

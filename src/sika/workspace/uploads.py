@@ -97,6 +97,22 @@ class Uploads:
         await self._stop_converting(files, name)
         await asyncio.to_thread(_remove_copies, files, name)
 
+    async def save_all(
+        self,
+        files: ThreadFiles,
+        names: Sequence[str],
+        received: Sequence[tuple[str, BinaryIO]],
+        *,
+        converted: bool,
+    ) -> list[tuple[Upload, str]]:
+        """Store files under `names`, and return each with the name that it was sent under."""
+        for name, (_, content) in zip(names, received, strict=True):
+            await self.save(files, name, content)
+        stored = {upload.name: upload for upload in await self.of(files, converted=converted)}
+        return [
+            (stored[name], sent) for name, (sent, _) in zip(names, received, strict=True) if name in stored
+        ]
+
     async def delete(self, files: ThreadFiles, name: str) -> None:
         if stored_names([name]) != [name]:
             raise NotFoundError("File", name)

@@ -4,6 +4,7 @@ import re
 import subprocess
 import sys
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from sika.config.locations import Locations
@@ -22,10 +23,16 @@ class Workspaces:
         self._locations = locations
         self._skills = skills
 
-    def of(self, owner_id: str, thread_id: str) -> ThreadFiles:
+    def of(self, owner_id: str, thread_id: str, project: ThreadFiles | None = None) -> ThreadFiles:
         return ThreadFiles(
-            owner_id, thread_id, self._folder(owner_id, thread_id) / "user-data", self._skills()
+            owner_id, thread_id, self._folder(owner_id, thread_id) / "user-data", self._skills(), project
         )
+
+    def of_project(self, owner_id: str, project_id: str) -> ThreadFiles:
+        """Return a project's folders, in which its files are both uploads and under /mnt/project."""
+        folder = self._folder(owner_id, project_id, "projects")
+        files = ThreadFiles(owner_id, project_id, folder / "user-data", self._skills())
+        return replace(files, project=files)
 
     def copy(self, source: tuple[str, str], target: tuple[str, str]) -> None:
         """Copy one thread's files to another, links as links. Each is an owner and a thread. Blocks."""
@@ -33,18 +40,18 @@ class Workspaces:
             self._folder(*target).parent.mkdir(parents=True, exist_ok=True)
             subprocess.run(["cp", "-RPp", folder, self._folder(*target)], check=True, capture_output=True)
 
-    def remove(self, owner_id: str, thread_id: str) -> None:
+    def remove(self, owner_id: str, thread_id: str, kind: str = "threads") -> None:
         """Delete a thread's files, even folders left locked or nested too deep for `shutil`. Blocks."""
-        folder = self._folder(owner_id, thread_id)
+        folder = self._folder(owner_id, thread_id, kind)
         if folder.exists():
             subprocess.run(["chmod", "-R", "u+rwX", folder], check=False, capture_output=True)
             subprocess.run(["rm", "-rf", folder], check=True)
 
-    def _folder(self, owner_id: str, thread_id: str) -> Path:
+    def _folder(self, owner_id: str, thread_id: str, kind: str = "threads") -> Path:
         for field, value in (("user_id", owner_id), ("thread_id", thread_id)):
             if not _ID.fullmatch(value):
                 raise InvalidInputError(field, "use 1 to 64 letters, digits, _ or -")
-        return self._locations.home.joinpath("users", owner_id, "threads", thread_id)
+        return self._locations.home.joinpath("users", owner_id, kind, thread_id)
 
 
 def server_folders(locations: Locations) -> list[Path]:
@@ -62,6 +69,7 @@ def hide_host_paths(
     names = {str(path): "/host" for path in folders if len(path.parts) > 2 and str(path) != "/usr/local"}
     names.update(aliases or {})
     names |= {str(files.user_data): paths.USER_DATA, str(files.skills.folder): paths.SKILLS}
+    names |= {str(files.project.host_folder(paths.UPLOADS)): paths.PROJECT} if files.project else {}
     names |= {str(folder): "/".join((paths.SKILLS, *place)) for place, folder in files.skills.mounts.items()}
     longest_first = "|".join(map(re.escape, sorted(names, key=len, reverse=True)))
     return re.sub(rf"(?<![\w.-])(?:{longest_first})(?![\w-])", lambda found: names[found[0]], text)

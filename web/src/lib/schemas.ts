@@ -15,6 +15,7 @@ export type AnyResponse =
   | CustomSkillOut
   | DayUsage
   | DocumentText
+  | FactOut
   | FeedbackOut
   | FeedbackStats
   | FileOut
@@ -25,6 +26,9 @@ export type AnyResponse =
   | LoggedIn
   | McpConfig
   | McpStatus
+  | Member
+  | MemberList
+  | MemoryOut
   | MessageOut
   | MessagePageOut
   | ModelList
@@ -35,13 +39,18 @@ export type AnyResponse =
   | Overview
   | PageCount
   | Problem
+  | ProjectList
+  | ProjectOut
   | ProviderOut
   | Providers
   | Requirement
   | Restarted
+  | Result
   | RunOut
   | RunStatus
   | Sampling
+  | SearchResults
+  | SearchStatus
   | ServerStatus
   | SetupStatus
   | SheetOut
@@ -50,12 +59,14 @@ export type AnyResponse =
   | SkillOut
   | StateOut
   | StopReason
+  | Summary
   | ThreadOut
   | ThreadStatus
   | ThreadUsage
   | TokenOut
   | ToolOut
   | TrialResult
+  | UnreadableFile
   | UploadList
   | Uploaded
   | UsageByDay
@@ -239,6 +250,18 @@ export interface DocumentText {
   markdown: string;
   is_cut: boolean;
 }
+export interface FactOut {
+  id: string;
+  content: string;
+  category: string;
+  confidence: number;
+  /**
+   * The id of the thread that it was learned in, `manual` or `import`.
+   */
+  source: string;
+  createdAt: string;
+  updatedAt: string;
+}
 export interface FeedbackOut {
   feedback_id: string;
   run_id: string;
@@ -373,6 +396,37 @@ export interface ToolOut {
   name: string;
   description: string;
 }
+export interface Member {
+  user_id: string;
+  email: string;
+  role: "owner" | "editor" | "reader";
+}
+export interface MemberList {
+  members: Member[];
+}
+export interface MemoryOut {
+  version: string;
+  lastUpdated: string;
+  enabled: boolean;
+  instructions: string;
+  /**
+   * Always blank; for DeerFlow's clients.
+   */
+  user: {
+    [k: string]: Summary;
+  };
+  /**
+   * Always blank; for DeerFlow's clients.
+   */
+  history: {
+    [k: string]: Summary;
+  };
+  facts: FactOut[];
+}
+export interface Summary {
+  summary: string;
+  updatedAt: string;
+}
 export interface MessageOut {
   thread_id: string;
   run_id: string | null;
@@ -449,6 +503,20 @@ export interface Problem {
   error: string;
   has_fallback: boolean;
 }
+export interface ProjectList {
+  projects: ProjectOut[];
+}
+export interface ProjectOut {
+  project_id: string;
+  name: string;
+  instructions: string;
+  /**
+   * The caller's.
+   */
+  role: "owner" | "editor" | "reader";
+  created_at: string;
+  updated_at: string;
+}
 export interface Providers {
   enabled: boolean;
   providers: ChannelOut[];
@@ -456,6 +524,18 @@ export interface Providers {
 export interface Restarted {
   success: boolean;
   message: string;
+}
+export interface Result {
+  kind: "message" | "title" | "upload" | "output" | "project_file";
+  snippet: string;
+  passage: string;
+  title: string | null;
+  thread_id: string | null;
+  message_id: string | null;
+  seq: number | null;
+  project_id: string | null;
+  path: string | null;
+  page: number | null;
 }
 export interface RunOut {
   llm_call_count: number;
@@ -498,6 +578,29 @@ export interface RunOut {
   lead_agent_tokens: number;
   subagent_tokens: number;
   middleware_tokens: number;
+}
+export interface SearchResults {
+  results: Result[];
+}
+export interface SearchStatus {
+  /**
+   * Changed threads and projects, and passages that have no vector yet.
+   */
+  pending: number;
+  /**
+   * False if the embedding model is off or failing.
+   */
+  by_meaning: boolean;
+  /**
+   * Files that are found only by their names.
+   */
+  unreadable: UnreadableFile[];
+}
+export interface UnreadableFile {
+  thread_id: string | null;
+  project_id: string | null;
+  path: string;
+  problem: string | null;
 }
 export interface SetupStatus {
   needs_setup: boolean;

@@ -137,6 +137,8 @@ def _writable(path: str) -> VirtualPath:
         raise InvalidInputError(
             str(target), f"uploads are read-only; write a changed copy in {paths.OUTPUTS}"
         )
+    if target.root == paths.PROJECT:
+        raise InvalidInputError(str(target), f"a project's files are read-only; write in {paths.OUTPUTS}")
     if str(target) in paths.WRITABLE:
         raise InvalidInputError(str(target), "this is a folder; add the file's name to the path")
     if not any(map(target.is_inside, paths.WRITABLE)):

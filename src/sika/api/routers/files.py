@@ -1,74 +1,23 @@
 """Uploads to a thread, and downloads of its files."""
 
 import asyncio
-from contextlib import AsyncExitStack
-from typing import Annotated, BinaryIO
+from functools import partial
+from typing import Annotated
 from urllib.parse import quote
 
 from fastapi import Query, Request, Response
-from pydantic import BaseModel, Field
 from starlette.responses import StreamingResponse
 
 from sika.api.dependencies import Caller, Sika, ThreadId
 from sika.api.downloads import OpenFileResponse, user_data_path
-from sika.api.multipart import MULTIPART_BODY, uploaded_files
+from sika.api.multipart import MULTIPART_BODY
 from sika.api.routing import new_router
+from sika.api.uploads import Uploaded, UploadList, listed, received
 from sika.workspace.outputs import Outputs
-from sika.workspace.paths import artifact_url
-from sika.workspace.uploads import Conversion, Upload
 
 router = new_router("files", "/threads/{thread_id}")
 
 Draft = Annotated[bool, Query(description="For files that the agent sees only once a message names them.")]
-
-
-class FileOut(BaseModel):
-    filename: str
-    original_filename: str | None = None
-    size: int
-    extension: str
-    modified: float
-    path: str
-    virtual_path: str
-    artifact_url: str
-    conversion: Conversion | None = Field(description="Null for a file that is not converted to Markdown.")
-    conversion_error: str | None
-    markdown_file: str | None
-    markdown_path: str | None
-    markdown_virtual_path: str | None
-    markdown_artifact_url: str | None = Field(description="Reading it waits for a pending conversion.")
-
-
-class Uploaded(BaseModel):
-    success: bool = True
-    files: list[FileOut]
-    skipped_files: list[str] = []
-    message: str
-
-
-class UploadList(BaseModel):
-    files: list[FileOut]
-    count: int
-
-
-def _shown(thread_id: str, upload: Upload, original_name: str | None = None) -> FileOut:
-    markdown = upload.markdown
-    return FileOut(
-        filename=upload.name,
-        original_filename=original_name,
-        size=upload.size,
-        extension=upload.extension,
-        modified=upload.modified,
-        path=str(upload.path),
-        virtual_path=str(upload.path),
-        artifact_url=artifact_url(thread_id, upload.path),
-        conversion=upload.conversion,
-        conversion_error=upload.problem,
-        markdown_file=markdown.parts[-1] if markdown else None,
-        markdown_path=str(markdown) if markdown else None,
-        markdown_virtual_path=str(markdown) if markdown else None,
-        markdown_artifact_url=artifact_url(thread_id, markdown) if markdown else None,
-    )
 
 
 @router.post("/uploads", openapi_extra=MULTIPART_BODY)
@@ -81,24 +30,13 @@ async def upload(
     draft: Draft = False,
 ) -> Uploaded:
     """Answers once the files are saved, or with `wait` once they are converted. Makes a missing thread."""
-    async with AsyncExitStack() as held:
-
-        async def receive() -> list[tuple[str, BinaryIO]]:
-            parts = await held.enter_async_context(
-                uploaded_files(request, sika.config.settings.middleware.uploads)
-            )
-            # Browsers write a quotation mark in a file's name as %22.
-            return [((part.filename or "").replace("%22", '"'), part.file) for part in parts]
-
-        stored = await sika.files.upload(caller, thread_id, receive, converted=wait, as_drafts=draft)
-    shown = [_shown(thread_id, upload, original) for upload, original in stored]
-    return Uploaded(files=shown, message=f"Saved {len(shown)} file(s).")
+    store = partial(sika.files.upload, caller, thread_id, converted=wait, as_drafts=draft)
+    return await received(request, f"threads/{thread_id}", store)
 
 
 @router.get("/uploads/list")
 async def list_uploads(thread_id: ThreadId, caller: Caller, sika: Sika, draft: Draft = False) -> UploadList:
-    uploads = await sika.files.uploads(caller, thread_id, as_drafts=draft)
-    return UploadList(files=[_shown(thread_id, upload) for upload in uploads], count=len(uploads))
+    return listed(f"threads/{thread_id}", await sika.files.uploads(caller, thread_id, as_drafts=draft))
 
 
 @router.get("/uploads/limits")

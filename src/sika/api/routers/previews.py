@@ -1,18 +1,20 @@
-"""Previews of a thread's files. Each `path` is like `mnt/user-data/outputs/report.docx`."""
+"""Previews of a thread's or a project's files. Each `path` is like `mnt/user-data/outputs/report.docx`."""
 
+from collections.abc import Awaitable, Callable
 from typing import Annotated
 
-from fastapi import Query, Request, Response
+from fastapi import Depends, Query, Request, Response
 from pydantic import BaseModel, Field
 
 from sika.api import framed_pages
 from sika.api.authentication import public_origin
-from sika.api.dependencies import Caller, Sika, ThreadId
+from sika.api.dependencies import Caller, ProjectId, Sika, ThreadId
 from sika.api.downloads import user_data_path
 from sika.api.routing import new_router
 from sika.config.section import MIB
+from sika.workspace.files import ThreadFiles
 
-router = new_router("previews", "/threads/{thread_id}/previews")
+router = new_router("previews")
 
 _MAX_CHARS = 2 * MIB
 
@@ -43,42 +45,46 @@ class FrameOut(BaseModel):
     url: str = Field(description="Works for two hours, with no other credential.")
 
 
-@router.get("/text/{path:path}")
-async def get_text(thread_id: ThreadId, path: str, caller: Caller, sika: Sika) -> DocumentText:
-    markdown = await sika.previews.text(caller, thread_id, user_data_path(path))
-    return DocumentText(markdown=markdown[:_MAX_CHARS], is_cut=len(markdown) > _MAX_CHARS)
+async def _of_thread(thread_id: ThreadId, caller: Caller, sika: Sika) -> ThreadFiles:
+    return await sika.files.files_of(caller, thread_id)
 
 
-@router.get("/sheets/{path:path}", response_model=list[SheetOut])
-async def get_sheets(thread_id: ThreadId, path: str, caller: Caller, sika: Sika) -> Response:
-    """For XLSX, XLSM and XLS."""
-    sheets = await sika.previews.sheets(caller, thread_id, user_data_path(path))
-    return Response(sheets, media_type="application/json")
+async def _of_project(project_id: ProjectId, caller: Caller, sika: Sika) -> ThreadFiles:
+    return await sika.projects.files_of(caller, project_id)
 
 
-@router.get("/pages/{path:path}")
-async def count_pages(thread_id: ThreadId, path: str, caller: Caller, sika: Sika) -> PageCount:
-    return PageCount(count=await sika.previews.page_count(caller, thread_id, user_data_path(path)))
+def _add_routes(owner: str, find_files: Callable[..., Awaitable[ThreadFiles]]) -> None:
+    found = Depends(find_files)
+
+    @router.get(f"{owner}/previews/text/{{path:path}}")
+    async def get_text(path: str, sika: Sika, files: ThreadFiles = found) -> DocumentText:
+        markdown = await sika.previews.text(files, user_data_path(path))
+        return DocumentText(markdown=markdown[:_MAX_CHARS], is_cut=len(markdown) > _MAX_CHARS)
+
+    @router.get(f"{owner}/previews/sheets/{{path:path}}", response_model=list[SheetOut])
+    async def get_sheets(path: str, sika: Sika, files: ThreadFiles = found) -> Response:
+        """For XLSX, XLSM and XLS."""
+        return Response(
+            await sika.previews.sheets(files, user_data_path(path)), media_type="application/json"
+        )
+
+    @router.get(f"{owner}/previews/pages/{{path:path}}")
+    async def count_pages(path: str, sika: Sika, files: ThreadFiles = found) -> PageCount:
+        return PageCount(count=await sika.previews.page_count(files, user_data_path(path)))
+
+    @router.get(f"{owner}/previews/page/{{path:path}}")
+    async def get_page(
+        path: str, sika: Sika, number: Annotated[int, Query(ge=1, le=10**6)] = 1, files: ThreadFiles = found
+    ) -> Response:
+        """Draws one page as a PNG."""
+        return Response(await sika.previews.page(files, user_data_path(path), number), media_type="image/png")
+
+    @router.post(f"{owner}/previews/frame/{{path:path}}")
+    async def make_frame(path: str, request: Request, sika: Sika, files: ThreadFiles = found) -> FrameOut:
+        """Gives the address at which a sandboxed frame can show an HTML page, with its scripts, or a PDF."""
+        origin = framed_pages.checked(request.headers.get("origin") or public_origin(request))
+        return FrameOut(url=framed_pages.url_of(*sika.previews.grant(files, user_data_path(path), origin)))
 
 
-@router.get("/page/{path:path}")
-async def get_page(
-    thread_id: ThreadId,
-    path: str,
-    caller: Caller,
-    sika: Sika,
-    number: Annotated[int, Query(ge=1, le=10**6)] = 1,
-) -> Response:
-    """Draws one page as a PNG."""
-    image = await sika.previews.page(caller, thread_id, user_data_path(path), number)
-    return Response(image, media_type="image/png")
-
-
-@router.post("/frame/{path:path}")
-async def make_frame(
-    thread_id: ThreadId, path: str, request: Request, caller: Caller, sika: Sika
-) -> FrameOut:
-    """Gives the address at which a sandboxed frame can show an HTML page, with its scripts, or a PDF."""
-    page, origin = user_data_path(path), request.headers.get("origin") or public_origin(request)
-    token = await sika.previews.grant(caller, thread_id, page, framed_pages.checked(origin))
-    return FrameOut(url=framed_pages.url_of(token, page))
+_add_routes("/threads/{thread_id}", _of_thread)
+_add_routes("/projects/{project_id}", _of_project)

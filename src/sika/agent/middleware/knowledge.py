@@ -1,0 +1,118 @@
+"""Gives a run its project, and a search over what the user has said and stored."""
+
+from collections.abc import AsyncIterator, Collection
+from contextlib import asynccontextmanager
+from posixpath import basename
+from urllib.parse import quote
+
+from langchain.tools.tool_node import ToolCallRequest
+from sqlalchemy import Connection
+
+from sika.agent.context import KNOWLEDGE, Knowledge, knowledge, run_context
+from sika.agent.middleware.base import (
+    ContextSource,
+    ModelHandler,
+    ModelResult,
+    Offering,
+    Request,
+    ToolHandler,
+    ToolResult,
+)
+from sika.agent.tools.definitions import as_tool
+from sika.config.settings import MemorySettings
+from sika.knowledge.search import Query, Result, Searcher
+from sika.storage import memory, projects, threads
+from sika.storage.access import AccessFilter
+from sika.storage.database import Database
+from sika.storage.records import GUEST_PREFIX
+from sika.workspace.paths import PROJECT
+
+_RESULTS = 8
+_PROJECT = f"""\
+The project's files are in {PROJECT}, read-only. Look there before you answer: search_knowledge finds \
+passages, and read_file reads on. Cite what you use as a link, such as \
+[plan.pdf, p. 3]({PROJECT}/plan.pdf#page=3)."""
+
+
+class LoadKnowledge(ContextSource):
+    """Reads the thread's project and the actor's memory before each call, so a change holds at once."""
+
+    def __init__(self, database: Database, settings: MemorySettings) -> None:
+        self._database = database
+        self._settings = settings
+
+    def instructions(self, tools: Collection[str]) -> str | None:
+        if not (project := knowledge().project):
+            return None
+        parts = [f"# Project: {project.name}", _PROJECT if "read_file" in tools else "", project.instructions]
+        return "\n".join(filter(None, parts))
+
+    async def awrap_model_call(self, request: Request, handler: ModelHandler) -> ModelResult:
+        async with self._loaded():
+            return await handler(request)
+
+    async def awrap_tool_call(self, request: ToolCallRequest, handler: ToolHandler) -> ToolResult:
+        async with self._loaded():
+            return await handler(request)
+
+    @asynccontextmanager
+    async def _loaded(self) -> AsyncIterator[None]:
+        run = run_context()
+        token = KNOWLEDGE.set(await self._database.read(self._read, run.thread_id, run.actor_id))
+        try:
+            yield
+        finally:
+            KNOWLEDGE.reset(token)
+
+    def _read(self, db: Connection, thread_id: str, actor_id: str) -> Knowledge:
+        if not (thread := threads.by_id(db, thread_id)):
+            return Knowledge()
+        project_id = thread.metadata.get("project_id")
+        project = projects.find(db, actor_id, project_id) if isinstance(project_id, str) else None
+        # An `Auth` handler can let other guests read a guest's thread at any time.
+        is_shared = thread.metadata.get("shared") is True or actor_id.startswith(GUEST_PREFIX)
+        if is_shared or thread.is_temporary or thread.owner_id != actor_id:
+            return Knowledge(project)
+        remembered = memory.of(db, actor_id) if self._settings.enabled else None
+        return Knowledge(project, True, remembered if remembered and remembered.is_enabled else None)
+
+
+class SearchKnowledge(Offering):
+    def __init__(self, database: Database, searcher: Searcher) -> None:
+        self._database = database
+        self._searcher = searcher
+        super().__init__(as_tool(self.search_knowledge))
+
+    def is_offered(self) -> bool:
+        groups = run_context().options.tool_groups
+        return (knowledge().is_private or bool(knowledge().project)) and (
+            groups is None or "file:read" in groups
+        )
+
+    async def search_knowledge(self, query: str) -> str:
+        """Search the user's earlier chats and project files."""
+        actor_id, known = run_context().actor_id, knowledge()
+        readable = [known.project] if known.project else []
+        if known.is_private and not known.project:
+            readable = await self._database.read(projects.readable, actor_id)
+        asked = Query(query, AccessFilter(actor_id), known.is_private, readable, _RESULTS)
+        results = await self._searcher.search(asked)
+        return (
+            "\n\n".join(f"{_source(result)}\n{result.passage}" for result in results) or "Nothing was found."
+        )
+
+
+def _source(result: Result) -> str:
+    """Names where a passage comes from. A file that this thread can open is given as a link to cite."""
+    page, project = f", p. {result.page}" if result.page else "", knowledge().project
+    if not result.path:
+        return f"From the chat {result.title!r}:"
+    if result.thread_id == run_context().thread_id or (project and result.project_id == project.project_id):
+        anchor = f"#page={result.page}" if result.page else ""
+        # Only what would end a link is escaped, so that the path still reads as the file's.
+        target = "".join(
+            quote(character) if character in " ()#%<>" else character for character in result.path
+        )
+        return f"From [{basename(result.path)}{page}]({target}{anchor}):"
+    place = "project" if result.project_id else "chat"
+    return f"From {basename(result.path)}{page}, in the {place} {result.title!r}:"

@@ -1,0 +1,214 @@
+"""Search over messages and files, by words and by meaning."""
+
+import random
+import signal
+
+import pytest
+from support import documents
+from support.knowledge import User
+from support.scripted_model import Reply
+from support.server import eventually, run_cli
+
+pytestmark = pytest.mark.both_backends
+
+
+@pytest.fixture
+async def user(server):
+    return await User.new(server)
+
+
+async def test_case_accents_and_scripts_do_not_matter_and_any_text_is_a_query(user):
+    said = {
+        "uberweisung": "Die Überweisung ist da.",
+        "привет": "Привет, мир",
+        "STRASSE": "Hauptweg und Straße",
+        "预算": "请把明年的预算表发给我",
+        "猫": "我家的猫很胖",
+        "invoice": "Two invoices are late.",
+        "ｅｕｒ": "I report in EUR.",
+        "needle": "hay " * 900 + "needle " + "hay " * 900,
+    }
+    for text in said.values():
+        await user.chat(text)
+    await user.indexed()
+    for query, text in said.items():
+        (result,) = await user.search(query)
+        assert (result["kind"], result["seq"]) == ("message", 1)
+        assert result["snippet"] == text or (query in result["snippet"] and len(result["snippet"]) < 250)
+    for query in (
+        "",
+        " ",
+        '"',
+        "NEAR(a* OR -b) AND ^c:",
+        "a & !b | (c <-> d):*",
+        "'; --",
+        "\0",
+        "%_",
+        "字" * 99_999,
+    ):
+        assert await user.search(query) == []
+
+
+async def test_a_reply_is_found_by_the_question_before_it(user):
+    chat = await user.chat("Where did we park?", {"role": "ai", "content": "Level three.", "id": "reply"})
+    await user.call("PATCH", f"/threads/{chat.id}", {"title": "Café trip"})
+    await user.indexed()
+    assert [result["message_id"] for result in await user.search("park")][1:] == ["reply"]
+    assert [(result["kind"], result["thread_id"]) for result in await user.search("CAFE")] == [
+        ("title", chat.id)
+    ]
+
+
+async def test_files_are_found_by_page_as_they_are_now_and_an_unreadable_one_is_named(user, model):
+    chat = await user.chat()
+    await chat.upload(
+        ("a.pdf", documents.pdf_of("Cover.", "Profit rose.")),
+        ("cut.docx", b"PK"),
+        ("b.csv", "城市,北京".encode("utf-16")),
+    )
+    await chat.call(
+        model, "write_file", path="../outputs/a.html", content="<script>hidden()</script><p>Forecast"
+    )
+    (unreadable,) = (await user.indexed())["unreadable"]
+    assert (unreadable["path"], "damaged" in unreadable["problem"]) == (
+        "/mnt/user-data/uploads/cut.docx",
+        True,
+    )
+    for query, expected in {
+        "profit": [("upload", "a.pdf", 2)],
+        "北京": [("upload", "b.csv", None)],
+        "cut": [("upload", "cut.docx", None)],
+        "forecast": [("output", "a.html", None)],
+        "hidden": [],
+    }.items():
+        assert [
+            (r["kind"], r["path"].rpartition("/")[2], r["page"]) for r in await user.search(query)
+        ] == expected
+    await chat.upload(("a.pdf", documents.pdf("Losses grew.")))
+    await user.call("DELETE", f"/threads/{chat.id}/uploads/b.csv")
+    assert await user.search("profit 北京") == []
+    await user.call("POST", "/search/rebuild")
+    await user.indexed()
+    assert await user.snippets("losses") == ["Losses grew."]
+
+
+async def test_meaning_follows_the_model_and_words_work_without_one(server, user, model):
+    for text in ("My puppy is ill.", "The automobile is sold."):
+        await user.chat(text)
+    for name, found in {
+        "animals": "My puppy is ill.",
+        "vehicles": "The automobile is sold.",
+        "unknown": None,
+    }.items():
+        server.configure(search={"base_url": model.url, "model": name})
+        await eventually_finds(user, "狗 car", [found] if found else [])
+    assert await user.snippets("puppy") == ["My puppy is ill."]
+    assert not (await user.indexed())["by_meaning"]
+
+
+async def eventually_finds(user, query, snippets):
+    async def finds():
+        return await user.snippets(query) == snippets
+
+    await eventually(finds)
+
+
+@pytest.mark.sqlite_only
+def test_the_doctor_says_why_there_is_no_model(tmp_path):
+    report = run_cli(tmp_path, "doctor").stdout
+    assert "warn  search: The embedding model sentence-transformers/" in report
+    assert "Search goes by words alone" in report
+
+
+async def test_the_agent_searches_other_chats_but_not_from_a_shared_or_temporary_one(user, model):
+    await user.chat("The gate code is 4417.")
+    await user.chat("The gate is a secret.", temporary=True)
+    await user.indexed()
+    found = await (await user.chat()).call(model, "search_knowledge", query="gate")
+    assert ("4417" in found, "secret" in found) == (True, False)
+    for kind in ("shared", "temporary"):
+        assert "not available" in await (await user.chat(**{kind: True})).call(
+            model, "search_knowledge", query="gate"
+        )
+
+
+async def readable(user, chats):
+    texts = set()
+    for chat in chats:
+        texts |= {text for text in await chat.contents() if "marker" in text}
+        texts |= {
+            f"marker {f['filename']}"
+            for f in (await user.call("GET", f"/threads/{chat.id}/uploads/list"))["files"]
+        }
+    for project in (await user.call("GET", "/projects"))["projects"]:
+        listed = await user.call("GET", f"/projects/{project['project_id']}/uploads/list")
+        texts |= {f"marker {file['filename']}" for file in listed["files"]}
+    return texts
+
+
+async def found(user):
+    return {r["snippet"] for r in await user.search("marker", limit=100) if "marker" in r["snippet"]}
+
+
+async def edit(chat, text, chance):
+    if messages := await chat.messages():
+        edited = {"role": "user", "content": text, "id": chance.choice(messages)["id"]}
+        await chat.client.threads.update_state(chat.id, {"messages": [edited]})
+
+
+async def roll_back(chat, text, model):
+    run_id = await chat.start(model.script(Reply(calls=[("bash", {"command": "sleep 9"})]), text=f"{text}x"))
+    await chat.cancel(run_id, "rollback")
+
+
+async def renew(things, thing, delete, make):
+    await delete
+    things[things.index(thing)] = await make
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("seed", [1, 2])
+async def test_search_returns_just_what_a_user_may_read(own_server, model, seed):
+    """Everything has the word `marker`. What each user may read is taken from the routes that serve it."""
+    server, chance = own_server().start(), random.Random(seed)
+    users = [await User.new(server) for _ in range(2)]
+    chats, projects = (
+        {user: [await user.chat()] for user in users},
+        {user: [await user.project()] for user in users},
+    )
+
+    async def kill():
+        server.restart(signal.SIGKILL)
+
+    async def take_step(number):
+        user, other = chance.sample(users, 2)
+        chat, project, name = chance.choice(chats[user]), projects[user][0], f"n{number}.txt"
+        text, route = f"marker {name}", f"/projects/{project}"
+        steps = {
+            "send": lambda: chat.say(model.script(f"{text} reply", text=text)),
+            "edit": lambda: edit(chat, text, chance),
+            "roll back": lambda: roll_back(chat, text, model),
+            "upload": lambda: chat.upload((name, text.encode())),
+            "add to a project": lambda: user.call("POST", f"{route}/uploads", files={"files": (name, text)}),
+            "share": lambda: user.share(project, other),
+            "unshare": lambda: user.call("DELETE", f"{route}/members/{other.account.id}"),
+            "delete a chat": lambda: renew(
+                chats[user], chat, user.client.threads.delete(chat.id), user.chat()
+            ),
+            "delete a project": lambda: renew(
+                projects[user], project, user.call("DELETE", route), user.project()
+            ),
+            "kill": kill,
+        }
+        (step,) = chance.choices([*steps], [6, 3, 2, 2, 4, 4, 2, 1, 1, 1])
+        await steps[step]()
+        return step
+
+    for number in range(40):
+        step = await take_step(number)
+        for each in users:
+            may_read = await readable(each, chats[each])
+            assert await found(each) <= may_read, step
+            if number % 4 == 3:
+                await each.indexed()
+                assert await found(each) == may_read, step
