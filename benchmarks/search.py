@@ -2,8 +2,8 @@
 
     PYTHONPATH=tests python benchmarks/search.py
 
-Vectors come from a stand-in endpoint that answers at once, so the model's time, which is the same at any size,
-does not hide the index's.
+Vectors come from a stand-in endpoint that answers at once, so the model's time, which is the same at any
+size, does not hide the index's.
 """
 
 import asyncio

@@ -1,26 +1,31 @@
 import { keepPreviousData, useQuery } from "@tanstack/react-query";
 import clsx from "clsx";
-import { FolderOpen } from "lucide-react";
+import { FolderOpen, MessageCircleDashed } from "lucide-react";
 import { Popover } from "radix-ui";
+import { useSearchParams } from "wouter";
 import { api, type Refined } from "~/lib/api";
 import { formatNumber, formatShort } from "~/lib/format";
 import { t } from "~/lib/i18n";
 import type { ThreadUsage } from "~/lib/schemas";
+import { ProjectLink } from "~/projects/parts";
 import { Header } from "~/shell/header";
 import { IconButton } from "~/ui/button";
 import { FLOATING } from "~/ui/menu";
+import { Badge } from "~/ui/notice";
 import { ThreadMenu } from "./thread-menu";
-import { searchThreads, THREADS, titleOf } from "./threads";
+import { searchThreads, THREADS, type Thread, titleOf } from "./threads";
 import type { Conversation } from "./use-conversation";
 
 interface ChatHeaderProps {
   conversation: Conversation;
   /** Changes when a run has ended. */
   version: string;
+  metadata: Thread["metadata"];
   onFiles: () => void;
 }
 
-export function ChatHeader({ conversation: { snapshot }, version, onFiles }: ChatHeaderProps) {
+export function ChatHeader({ conversation: { snapshot }, version, metadata, onFiles }: ChatHeaderProps) {
+  const [, setSearch] = useSearchParams();
   const threadId = snapshot.run?.thread_id ?? snapshot.thread?.thread_id ?? "";
   const thread =
     useQuery({
@@ -30,6 +35,22 @@ export function ChatHeader({ conversation: { snapshot }, version, onFiles }: Cha
     }).data?.[0] ?? snapshot.thread;
   return (
     <Header title={titleOf(thread)}>
+      <ProjectLink projectId={(thread?.metadata ?? metadata).project_id} />
+      {thread?.metadata.temporary && <Badge>{t("Temporary")}</Badge>}
+      {!threadId && (
+        <IconButton
+          icon={MessageCircleDashed}
+          label={t("Temporary chat")}
+          aria-pressed={!!metadata.temporary}
+          onClick={() =>
+            setSearch((search) => {
+              if (metadata.temporary) search.delete("temporary");
+              else search.set("temporary", "1");
+              return search;
+            })
+          }
+        />
+      )}
       {thread && (
         <>
           <TokenUsage threadId={threadId} version={version} />

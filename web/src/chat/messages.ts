@@ -1,6 +1,6 @@
 // Messages as they come over the wire, and what a reader wants from them.
 
-import type { FeedbackOut, FileOut, MessageOut } from "~/lib/schemas";
+import type { FactOut, FeedbackOut, FileOut, MessageOut } from "~/lib/schemas";
 
 export interface ToolCall {
   id: string;
@@ -19,6 +19,8 @@ interface Block {
   summary?: { text?: string }[];
 }
 
+export type MemoryChange = Record<"before" | "after", Pick<FactOut, "id" | "content"> | null>;
+
 export interface Message {
   id: string;
   type: string;
@@ -28,7 +30,7 @@ export interface Message {
   tool_calls?: ToolCall[];
   tool_call_id?: string;
   status?: "success" | "error";
-  artifact?: { steps?: Omit<ToolCall, "id">[]; files?: string[] } | null;
+  artifact?: { steps?: Omit<ToolCall, "id">[]; files?: string[]; memory?: MemoryChange } | null;
 }
 
 export interface Todo {

@@ -1,9 +1,10 @@
 import { MessageSquareOff } from "lucide-react";
-import { useEffect, useMemo, useState } from "react";
-import { Link, useLocation, useRoute } from "wouter";
+import { useEffect, useMemo } from "react";
+import { Link, useLocation, useRoute, useSearchParams } from "wouter";
 import { useMe } from "~/auth/session";
 import { FilesContext } from "~/files/context";
 import { FilePanel } from "~/files/panel";
+import { useShownFile } from "~/files/use-shown-file";
 import { ApiError } from "~/lib/api";
 import { newId } from "~/lib/browser";
 import { t } from "~/lib/i18n";
@@ -19,7 +20,7 @@ import { type Draft, nextThreadId } from "./draft";
 import { DropZone } from "./drop-zone";
 import { ChatHeader } from "./header";
 import { clarificationsIn } from "./interrupts";
-import { openingOf } from "./threads";
+import { openingOf, startingMetadata } from "./threads";
 import { TodoList } from "./todo-list";
 import { Transcript } from "./transcript";
 import { newQuestion, useConversation } from "./use-conversation";
@@ -43,11 +44,14 @@ function Chat({ threadId, isNew }: { threadId: string; isNew: boolean }) {
   const { run } = snapshot;
   const choices = useChoices(run);
   const uploads = useUploads(threadId);
-  /** Null for the list of files, and undefined while the panel is closed. */
-  const [shownFile, showFile] = useState<string | null>();
+  const { shown, open, close } = useShownFile();
+  // A new chat takes these from its address.
+  const [search] = useSearchParams();
+  const metadata = snapshot.thread?.metadata ?? startingMetadata(search);
+  const projectId = metadata.project_id ?? undefined;
   const version = run && !isActive(run) ? run.run_id : "";
   const results = turns.at(-1)?.replies.filter((entry) => entry.content.type === "tool");
-  const files = useMemo(() => ({ threadId, open: showFile }), [threadId]);
+  const files = useMemo(() => ({ threadId, projectId, open }), [threadId, projectId, open]);
   const [question] = clarificationsIn(interrupts);
 
   useEffect(() => {
@@ -59,7 +63,12 @@ function Chat({ threadId, isNew }: { threadId: string; isNew: boolean }) {
       return starting.mutateAsync({ options: optionsOf(run), answers: { [question.id]: text } });
     }
     if (isNew) openingOf(threadId).set(text.trim().slice(0, 60));
-    return starting.mutateAsync({ options: choices.options, message: newQuestion(text, files) });
+    const message = newQuestion(text, files);
+    return starting.mutateAsync({
+      options: choices.options,
+      message,
+      metadata: isNew ? metadata : undefined,
+    });
   }
 
   if (query.error instanceof ApiError && query.error.status === 404) return <NoSuchChat />;
@@ -71,11 +80,18 @@ function Chat({ threadId, isNew }: { threadId: string; isNew: boolean }) {
         <ChatHeader
           conversation={conversation}
           version={version}
-          onFiles={() => showFile(shownFile === undefined ? null : undefined)}
+          metadata={metadata}
+          onFiles={() => (shown ? close() : open(null))}
         />
         {isBlank && <Greeting agent={choices.agent?.name} about={choices.agent?.description} />}
         {!isLoaded && <div className="grow">{!query.error && <Loading />}</div>}
-        {turns.length > 0 && <Transcript conversation={conversation} options={choices.options} />}
+        {turns.length > 0 && (
+          <Transcript
+            conversation={conversation}
+            options={choices.options}
+            target={Number(search.get("message"))}
+          />
+        )}
         <div className="mx-auto flex w-full max-w-3xl flex-col gap-2 px-3 pb-3 sm:px-4 sm:pb-4">
           {query.failureCount > 0 && query.isFetching && (
             <Notice tone="warning">
@@ -83,6 +99,13 @@ function Chat({ threadId, isNew }: { threadId: string; isNew: boolean }) {
             </Notice>
           )}
           {choices.models?.length === 0 && <NoModel />}
+          {isBlank && metadata.temporary && (
+            <Notice>
+              {t(
+                "This chat does not use or change your memory, cannot be searched, and is deleted after a day.",
+              )}
+            </Notice>
+          )}
           <Failure error={query.error} retry={query.refetch} />
           <Failure error={starting.error ?? switching.error ?? (isWorking ? stopping.error : null)} />
           <TodoList todos={conversation.todos} isWorking={isWorking} />
@@ -101,13 +124,7 @@ function Chat({ threadId, isNew }: { threadId: string; isNew: boolean }) {
         {isBlank && <div className="sm:grow-[1.3]" />}
         <DropZone onDrop={uploads.add} />
       </div>
-      {shownFile !== undefined && (
-        <FilePanel
-          path={shownFile}
-          progress={`${version}-${results?.length}`}
-          onClose={() => showFile(undefined)}
-        />
-      )}
+      {shown && <FilePanel {...shown} progress={`${version}-${results?.length}`} onClose={close} />}
     </FilesContext>
   );
 }

@@ -1,9 +1,10 @@
-import { Download, Pencil, Trash2 } from "lucide-react";
+import { Download, FolderInput, Pencil, Trash2 } from "lucide-react";
 import { useState } from "react";
 import { useLocation } from "wouter";
 import { queries, refresh, useAction } from "~/lib/cache";
 import { t } from "~/lib/i18n";
 import { client } from "~/lib/langgraph";
+import { MoveDialog } from "~/projects/parts";
 import { DeleteDialog, FormDialog } from "~/ui/dialog";
 import { Field, type Values } from "~/ui/form";
 import { MenuItem, MoreMenu } from "~/ui/menu";
@@ -13,7 +14,7 @@ import { patchThread, THREADS, type Thread, titleOf } from "./threads";
 
 export function ThreadMenu({ thread, className }: { thread: Thread; className?: string }) {
   const [path, navigate] = useLocation();
-  const [dialog, setDialog] = useState<"rename" | "delete">();
+  const [dialog, setDialog] = useState<"rename" | "move" | "delete">();
   const exporting = useAction(exportThread);
   const id = thread.thread_id;
   const close = () => setDialog(undefined);
@@ -36,6 +37,9 @@ export function ThreadMenu({ thread, className }: { thread: Thread; className?: 
         <MenuItem icon={Pencil} onSelect={() => setDialog("rename")}>
           {t("Rename")}
         </MenuItem>
+        <MenuItem icon={FolderInput} onSelect={() => setDialog("move")}>
+          {t("Move to a project")}
+        </MenuItem>
         <MenuItem icon={Download} onSelect={() => exporting.mutate(thread)}>
           {t("Export to Markdown")}
         </MenuItem>
@@ -56,6 +60,7 @@ export function ThreadMenu({ thread, className }: { thread: Thread; className?: 
           </Field>
         </FormDialog>
       )}
+      {dialog === "move" && <MoveDialog thread={thread} onClose={close} />}
       {dialog === "delete" && (
         <DeleteDialog name={titleOf(thread)} onDelete={remove} onClose={close}>
           {t("Its messages and files will be gone for good.")}

@@ -16,7 +16,12 @@ const FIELDS = ["thread_id", "title", "status", "metadata", "interrupts", "updat
 export type Thread = Refined<
   Pick<ThreadOut, (typeof FIELDS)[number]>,
   {
-    metadata: { graph_id?: string; branches?: Record<string, Branch[]> };
+    metadata: {
+      graph_id?: string;
+      branches?: Record<string, Branch[]>;
+      project_id?: string | null;
+      temporary?: boolean;
+    };
     interrupts: Record<string, Interrupt[]>;
   }
 >;
@@ -24,16 +29,36 @@ export type Thread = Refined<
 /** The key of every query that shows a thread's title or status. */
 export const THREADS = ["threads"];
 
-export function searchThreads(filter: { query?: string; ids?: string[]; limit?: number; offset?: number }) {
+export function searchThreads(filter: {
+  query?: string;
+  metadata?: Thread["metadata"];
+  ids?: string[];
+  limit?: number;
+  offset?: number;
+}) {
   return api.post<Thread[]>("/threads/search", { ...filter, select: FIELDS });
 }
 
-export function patchThread(id: string, changes: { title?: string; metadata?: Thread["metadata"] }) {
+export function patchThread(
+  id: string,
+  changes: { title?: string; metadata?: Thread["metadata"]; ttl?: { ttl: number } },
+) {
   return request(`/api/threads/${id}`, {
     method: "PATCH",
     headers: { "Content-Type": "application/json", Prefer: "return=minimal" },
     body: JSON.stringify(changes),
   });
+}
+
+export function startingMetadata(search: URLSearchParams): Thread["metadata"] {
+  return { project_id: search.get("project") ?? undefined, temporary: search.has("temporary") || undefined };
+}
+
+/** Gives a new thread what must hold from its first run on. An upload may have made it already. */
+export async function prepareThread(id: string, metadata: Thread["metadata"]) {
+  await api.post("/threads", { thread_id: id, if_exists: "do_nothing" });
+  await patchThread(id, { metadata, ttl: metadata.temporary ? { ttl: 24 * 60 } : undefined });
+  return (await searchThreads({ ids: [id] }))[0];
 }
 
 /** The server names a thread when its first run ends. Until then it goes by how it began. */

@@ -2,6 +2,7 @@
 
 import {
   Bot,
+  Brain,
   Code,
   FilePen,
   FilePlus,
@@ -32,6 +33,8 @@ const TOOLS = new Map<string, [LucideIcon, string, string?]>([
   ["str_replace", [FilePen, t("Edit"), "path"]],
   ["view_image", [Image, t("Look at an image"), "image_path"]],
   ["present_files", [Package, t("Hand over files")]],
+  ["search_knowledge", [Search, t("Search chats and files"), "query"]],
+  ["remember", [Brain, t("Memory"), "fact"]],
   ["web_search", [Search, t("Search the web"), "query"]],
   ["web_fetch", [Globe, t("Read a page"), "url"]],
   ["write_todos", [ListChecks, t("Update the plan")]],

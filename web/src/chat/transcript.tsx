@@ -1,5 +1,6 @@
+import clsx from "clsx";
 import { ArrowDown } from "lucide-react";
-import { useEffect, useEffectEvent, useLayoutEffect, useMemo, useRef, useState } from "react";
+import { useCallback, useEffect, useEffectEvent, useLayoutEffect, useMemo, useRef, useState } from "react";
 import { useStickToBottom } from "use-stick-to-bottom";
 import { t } from "~/lib/i18n";
 import { Boundary } from "~/ui/boundary";
@@ -16,10 +17,17 @@ import { Suggestions } from "./suggestions";
 import { type TurnActions, TurnView } from "./turn";
 import { type Conversation, newQuestion } from "./use-conversation";
 
-export function Transcript({ conversation, options }: { conversation: Conversation; options: RunOptions }) {
+interface TranscriptProps {
+  conversation: Conversation;
+  options: RunOptions;
+  /** The place of a message to go to, as from a search result, or 0. */
+  target: number;
+}
+
+export function Transcript({ conversation, options, target }: TranscriptProps) {
   const { snapshot, turns, interrupts, isWorking, starting, switching, paging } = conversation;
   const { run } = snapshot;
-  const { scrollRef, contentRef, isAtBottom, scrollToBottom } = useStickToBottom({
+  const { scrollRef, contentRef, isAtBottom, scrollToBottom, stopScroll } = useStickToBottom({
     initial: "instant",
     resize: "instant",
   });
@@ -66,6 +74,24 @@ export function Transcript({ conversation, options }: { conversation: Conversati
     [fromBottom.current, firstId.current] = [undefined, turns[0]?.id];
   });
 
+  const found = turns.find(({ question, replies }) =>
+    [question, ...replies].some((entry) => entry?.seq === target),
+  );
+  const firstSeq = snapshot.entries[0]?.seq ?? 0;
+  const loadEarlier = useEffectEvent(() => paging.mutate());
+  useEffect(() => {
+    if (target && target < firstSeq) loadEarlier();
+  }, [target, firstSeq]);
+  const reveal = useCallback(
+    (element: HTMLElement | null) => {
+      if (!element) return;
+      stopScroll();
+      // After the view has been held still for the turns that came in above.
+      requestAnimationFrame(() => element.scrollIntoView({ block: "start" }));
+    },
+    [stopScroll],
+  );
+
   function retry() {
     if (snapshot.canContinue) starting.mutate({ options });
     else if (last) actions.askAgain(last).catch(() => {});
@@ -80,23 +106,31 @@ export function Transcript({ conversation, options }: { conversation: Conversati
           <DelegatedContext value={conversation.delegated}>
             <ModelStatusContext value={conversation.modelStatus}>
               {turns.map((turn) => (
-                <Boundary key={turn.id}>
-                  <TurnView
-                    turn={turn}
-                    state={
-                      turn !== last
-                        ? "past"
-                        : isWorking
-                          ? "working"
-                          : interrupts.length
-                            ? "waiting"
-                            : "latest"
-                    }
-                    branches={branchesOf(snapshot.thread, turn)}
-                    isLocked={isWorking || switching.isPending}
-                    actions={actions}
-                  />
-                </Boundary>
+                <div
+                  key={turn.id}
+                  ref={turn === found ? reveal : undefined}
+                  className={clsx(
+                    turn === found && "-mx-3 scroll-mt-4 rounded-2xl px-3 py-2 ring-1 ring-accent",
+                  )}
+                >
+                  <Boundary>
+                    <TurnView
+                      turn={turn}
+                      state={
+                        turn !== last
+                          ? "past"
+                          : isWorking
+                            ? "working"
+                            : interrupts.length
+                              ? "waiting"
+                              : "latest"
+                      }
+                      branches={branchesOf(snapshot.thread, turn)}
+                      isLocked={isWorking || switching.isPending}
+                      actions={actions}
+                    />
+                  </Boundary>
+                </div>
               ))}
             </ModelStatusContext>
           </DelegatedContext>

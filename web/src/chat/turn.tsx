@@ -7,6 +7,7 @@ import { t } from "~/lib/i18n";
 import { Markdown, PictureQueryContext } from "~/markdown/markdown";
 import { CopyButton, IconButton } from "~/ui/button";
 import { canFork } from "./branches";
+import { MemoryChangeCard } from "./memory-change";
 import { Working } from "./model-status";
 import { Bubble, Question, REVEALED } from "./question";
 import { Rating } from "./rating";
@@ -87,6 +88,8 @@ function PartView({ part, state, isLast }: { part: Part; state: TurnState; isLas
           ))}
         </div>
       );
+    case "memory":
+      return <MemoryChangeCard {...part.change} />;
     case "clarified":
       return (
         <>

@@ -1,6 +1,14 @@
 // Arranges a flat transcript the way it is shown: in turns, each a question and the parts of its answer.
 
-import { type Entry, isQuestion, type Message, reasoningOf, type ToolCall, textOf } from "./messages";
+import {
+  type Entry,
+  isQuestion,
+  type MemoryChange,
+  type Message,
+  reasoningOf,
+  type ToolCall,
+  textOf,
+} from "./messages";
 
 export interface Turn {
   id: string;
@@ -18,6 +26,7 @@ export type Part =
   | { kind: "text"; id: string; text: string }
   | { kind: "steps"; id: string; steps: Step[] }
   | { kind: "files"; id: string; paths: string[] }
+  | { kind: "memory"; id: string; change: MemoryChange }
   | { kind: "clarified"; id: string; question: string; answer: string };
 
 const ANSWERED = "The user answered: ";
@@ -80,6 +89,7 @@ function resultOf(call: ToolCall, messages: Message[], place: number) {
 
 /** Some calls are meant for the user, and must not be folded away with the rest. */
 function ownPart(id: string, { name, args }: ToolCall, result: Message): Part | undefined {
+  if (result.artifact?.memory) return { kind: "memory", id, change: result.artifact.memory };
   if (name === "present_files" && Array.isArray(args.filepaths)) {
     return { kind: "files", id, paths: [...new Set(args.filepaths.map(String))] };
   }

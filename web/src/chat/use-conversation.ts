@@ -8,7 +8,7 @@ import { enterBranch, leaveBranch, originOf } from "./branches";
 import type { RunOptions } from "./choices";
 import type { Attachment, Entry, Message } from "./messages";
 import { NOTHING_YET, readBefore, readSnapshot, type Snapshot, snapshotKey } from "./snapshot";
-import { type Branch, THREADS } from "./threads";
+import { type Branch, prepareThread, THREADS, type Thread } from "./threads";
 import { extended, type Turn, turnsOf } from "./turns";
 import { useLiveRun } from "./use-live-run";
 
@@ -20,6 +20,8 @@ interface Start {
   replacing?: Turn;
   /** By the id of each interrupt. */
   answers?: Record<string, unknown>;
+  /** Of a new thread. */
+  metadata?: Thread["metadata"];
 }
 
 export function newQuestion(text: string, files: Attachment[]): Message {
@@ -56,9 +58,13 @@ export function useConversation(threadId: string, isNew: boolean) {
   const live = useLiveRun(threadId, run, query.refetch);
 
   const starting = useMutation({
-    async mutationFn({ options, message, replacing, answers }: Start) {
+    async mutationFn({ options, message, replacing, answers, metadata }: Start) {
+      const prepared =
+        metadata?.project_id || metadata?.temporary ? await prepareThread(threadId, metadata) : undefined;
       const checkpointId = replacing && (await originOf(threadId, replacing)).checkpointId;
-      const thread = replacing ? await leaveBranch(current(), replacing, message?.id) : current().thread;
+      const thread = replacing
+        ? await leaveBranch(current(), replacing, message?.id)
+        : (prepared ?? current().thread);
       const created = await client.runs.create(threadId, options.assistantId, {
         input: message && { messages: [message] },
         command: answers && { resume: answers },

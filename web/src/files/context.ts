@@ -1,4 +1,10 @@
 import { createContext } from "react";
+import type { Owners } from "./paths";
 
-/** The thread on show, and how to open one of its files in the panel. Null opens the list. */
-export const FilesContext = createContext({ threadId: "", open(_path: string | null) {} });
+interface Files extends Owners {
+  /** Null opens the list. */
+  open(path: string | null, page?: number): void;
+}
+
+/** The thread and the project on show, and how to open one of their files in the panel. */
+export const FilesContext = createContext<Files>({ threadId: "", open() {} });

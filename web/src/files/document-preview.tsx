@@ -1,5 +1,5 @@
 import { keepPreviousData, useQuery } from "@tanstack/react-query";
-import { use, useState } from "react";
+import { use, useEffect, useRef, useState } from "react";
 import { api } from "~/lib/api";
 import { t } from "~/lib/i18n";
 import type { DocumentText, PageCount, SheetOut } from "~/lib/schemas";
@@ -15,10 +15,12 @@ import { SheetsPreview } from "./table-preview";
 interface Props {
   path: string;
   version: string;
+  /** To scroll to. */
+  page?: number;
 }
 
 function useView<T>(view: string, { path, version }: Props, enabled = true) {
-  const route = routeOf(use(FilesContext).threadId, `previews/${view}`, path);
+  const route = routeOf(use(FilesContext), `previews/${view}`, path);
   return useQuery({
     queryKey: ["preview", route, version],
     queryFn: () => api.get<T>(route),
@@ -57,8 +59,18 @@ export function DocumentPreview(props: Props) {
   );
 }
 
-function Pages({ path, version, count }: Props & { count: number }) {
-  const route = routeOf(use(FilesContext).threadId, "previews/page", path);
+function useCited(page: number | undefined, layout: unknown) {
+  const element = useRef<HTMLImageElement>(null);
+  // biome-ignore lint/correctness/useExhaustiveDependencies: it scrolls again when either changes
+  useEffect(() => void element.current?.scrollIntoView({ block: "start" }), [page, layout]);
+  return element;
+}
+
+function Pages({ path, version, page, count }: Props & { count: number }) {
+  // All pages take the shape of the first that loads, so that the cited one stays where it was scrolled to.
+  const [shape, setShape] = useState<{ width: number; height: number }>();
+  const cited = useCited(page, shape);
+  const route = routeOf(use(FilesContext), "previews/page", path);
   return (
     <Scroller className="grow border-t bg-side">
       <div className="mx-auto flex max-w-4xl flex-col gap-4 p-4">
@@ -68,10 +80,13 @@ function Pages({ path, version, count }: Props & { count: number }) {
             src={`/api${route}?number=${number}&version=${version}`}
             alt={t("Page {number}", { number })}
             loading="lazy"
-            // The size of a page until its own is known, so that only those in sight are loaded.
-            width={1240}
-            height={1754}
-            className="h-auto w-full bg-paper shadow-card"
+            ref={number === page ? cited : undefined}
+            onLoad={({ currentTarget: image }) =>
+              shape || setShape({ width: image.naturalWidth, height: image.naturalHeight })
+            }
+            width={shape?.width ?? 1240}
+            height={shape?.height ?? 1754}
+            className="h-auto w-full scroll-mt-4 bg-paper shadow-card"
           />
         ))}
       </div>
@@ -90,10 +105,15 @@ function Text(props: Props) {
   const query = useView<DocumentText>("text", props);
   if (query.error) return <Problem query={query} />;
   if (!query.data) return <Loading />;
-  const text = query.data.markdown.replace(
-    /^<!-- page (\d+).*-->$/gm,
-    (_, number) => `${number === "1" ? "" : "---\n\n"}*${t("Page {number}", { number })}*`,
-  );
+  const { markdown } = query.data;
+  // With no pages to scroll to, the text begins at the cited one.
+  const start = markdown.search(new RegExp(`^<!-- page ${props.page}\\b`, "m"));
+  const text = markdown
+    .slice(Math.max(start, 0))
+    .replace(
+      /^<!-- page (\d+).*-->$/gm,
+      (_, number) => `${number === "1" ? "" : "---\n\n"}*${t("Page {number}", { number })}*`,
+    );
   return (
     <Scroller className="grow border-t">
       {text.length > MOST_MARKDOWN_CHARS ? (

@@ -87,7 +87,7 @@ function FileGroup({ title, files, folder, onDelete }: FileGroupProps) {
         <h3 className="truncate text-xs font-medium text-muted">{title}</h3>
         {folder && (
           <DownloadButton
-            href={`/api${routeOf(threadId, "archives", folder)}`}
+            href={`/api${routeOf({ threadId }, "archives", folder)}`}
             label={t("Download {name} as an archive", { name: nameOf(folder) })}
           />
         )}

@@ -15,10 +15,10 @@ if (!location.hostname.startsWith("[")) {
 
 /** An HTML page with its scripts running, or a PDF in the browser's own viewer. */
 export function Frame({ path, version }: { path: string; version: string }) {
-  const { threadId } = use(FilesContext);
+  const route = routeOf(use(FilesContext), "previews/frame", path);
   const address = useQuery({
-    queryKey: ["frame", threadId, path, version],
-    queryFn: () => api.post<FrameOut>(routeOf(threadId, "previews/frame", path)),
+    queryKey: ["frame", route, version],
+    queryFn: () => api.post<FrameOut>(route),
     // Another address would load the page again, and undo what the user has done in it.
     staleTime: Number.POSITIVE_INFINITY,
     gcTime: 0,

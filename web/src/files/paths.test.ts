@@ -35,10 +35,10 @@ test("a tool's relative path begins in the workspace", () => {
 });
 
 test("a file's URL escapes its name, and stays among the thread's files", () => {
-  expect(fileUrl("t1", uploadPath("Q&A #1?.txt"))).toBe(
+  expect(fileUrl({ threadId: "t1" }, uploadPath("Q&A #1?.txt"))).toBe(
     "/api/threads/t1/artifacts/mnt/user-data/uploads/Q%26A%20%231%3F.txt",
   );
-  expect(fileUrl("t1", "/../../state")).toBe("/api/threads/t1/artifacts/state");
+  expect(fileUrl({ threadId: "t1" }, "/../../state")).toBe("/api/threads/t1/artifacts/state");
 });
 
 test("a path is a folder and a name", () => {

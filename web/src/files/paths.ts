@@ -2,7 +2,17 @@ const USER_DATA = "/mnt/user-data";
 
 export const OUTPUTS = `${USER_DATA}/outputs`;
 export const UPLOADS = `${USER_DATA}/uploads`;
+export const PROJECT = "/mnt/project";
 
+export interface Owners {
+  threadId: string;
+  projectId?: string;
+}
+
+const PAGE = /#page=(\d+)$/;
+
+/** The page that a citation's link names. */
+export const pageIn = (link: string) => Number(link.match(PAGE)?.[1]) || undefined;
 export const uploadsKey = (threadId: string) => ["uploads", threadId];
 export const uploadPath = (filename: string) => `${UPLOADS}/${filename}`;
 export const nameOf = (path: string) => path.slice(path.lastIndexOf("/") + 1);
@@ -26,7 +36,7 @@ export const presentedPath = (path: string) => joined(`${USER_DATA}/workspace`, 
 
 /** The file of the thread that a link names, if it names one. */
 export function resolvePath(link: string, folder: string) {
-  const address = link.replace(/^(sandbox:|file:\/\/)/, "");
+  const address = link.replace(/^(sandbox:|file:\/\/)/, "").replace(PAGE, "");
   if (!address || /^([a-z][\w+.-]*:|\/\/|#)/i.test(address)) return undefined;
   let decoded = address;
   try {
@@ -35,15 +45,16 @@ export function resolvePath(link: string, folder: string) {
     // The name has a percent sign of its own.
   }
   const path = joined(folder, decoded);
-  return path.startsWith(`${USER_DATA}/`) ? path : undefined;
+  return path.startsWith(`${USER_DATA}/`) || path.startsWith(`${PROJECT}/`) ? path : undefined;
 }
 
 /** The API's route for one view of a file, such as `archives` or `previews/text`. */
-export function routeOf(threadId: string, view: string, path: string) {
-  return `/threads/${threadId}/${view}${joined("", path).split("/").map(encodeURIComponent).join("/")}`;
+export function routeOf({ threadId, projectId }: Owners, view: string, path: string) {
+  const owner = path.startsWith(`${PROJECT}/`) ? `projects/${projectId}` : `threads/${threadId}`;
+  return `/${owner}/${view}${joined("", path).split("/").map(encodeURIComponent).join("/")}`;
 }
 
-export const fileUrl = (threadId: string, path: string) => `/api${routeOf(threadId, "artifacts", path)}`;
+export const fileUrl = (owners: Owners, path: string) => `/api${routeOf(owners, "artifacts", path)}`;
 
 const KINDS = {
   image: "png jpg jpeg gif webp avif svg bmp",

@@ -22,10 +22,11 @@ interface PreviewProps {
   path: string;
   /** Changes when the file does, or for a page or a report, when a file that it may show does. */
   version: string;
+  page?: number;
 }
 
-export default function Preview({ path, version }: PreviewProps) {
-  const url = fileUrl(use(FilesContext).threadId, path);
+export default function Preview({ path, version, page }: PreviewProps) {
+  const url = fileUrl(use(FilesContext), path);
   const [failed, setFailed] = useState<string>();
   const src = `${url}?version=${version}`;
   const media = { src, onError: () => setFailed(src) };
@@ -42,11 +43,12 @@ export default function Preview({ path, version }: PreviewProps) {
     case "video":
       return <video {...media} controls className="m-4 min-h-0" />;
     case "pdf":
-      if (navigator.pdfViewerEnabled) return <Frame path={path} version={version} />;
-      return <DocumentPreview path={path} version={version} />;
+      // Not every browser's own viewer opens at a page.
+      if (navigator.pdfViewerEnabled && !page) return <Frame path={path} version={version} />;
+      return <DocumentPreview path={path} version={version} page={page} />;
     case "sheet":
     case "document":
-      return <DocumentPreview path={path} version={version} />;
+      return <DocumentPreview path={path} version={version} page={page} />;
     case "binary":
       return <NoPreview url={url} />;
     default:

@@ -1,6 +1,6 @@
 import { queryOptions } from "@tanstack/react-query";
 import { api } from "./api";
-import type { AgentOut, ModelList, SkillList } from "./schemas";
+import type { AgentOut, MemoryOut, ModelList, ProjectList, SkillList } from "./schemas";
 
 export const modelsQuery = queryOptions({
   queryKey: ["models"],
@@ -15,4 +15,14 @@ export const agentsQuery = queryOptions({
 export const skillsQuery = queryOptions({
   queryKey: ["skills"],
   queryFn: () => api.get<SkillList>("/skills"),
+});
+
+export const memoryQuery = queryOptions({
+  queryKey: ["memory"],
+  queryFn: () => api.get<MemoryOut>("/memory"),
+});
+
+export const projectsQuery = queryOptions({
+  queryKey: ["projects"],
+  queryFn: async () => (await api.get<ProjectList>("/projects")).projects,
 });

@@ -9,7 +9,7 @@ import remarkGfm from "remark-gfm";
 import remarkMath from "remark-math";
 import { type Components, Streamdown } from "streamdown/core";
 import { FilesContext } from "~/files/context";
-import { fileUrl, OUTPUTS, resolvePath } from "~/files/paths";
+import { fileUrl, OUTPUTS, pageIn, resolvePath } from "~/files/paths";
 import { t } from "~/lib/i18n";
 import { Boundary } from "~/ui/boundary";
 import { Scroller } from "~/ui/scroller";
@@ -34,7 +34,7 @@ function Anchor({ href = "", children }: { href?: string; children?: ReactNode }
   const path = resolvePath(href, use(FolderContext));
   if (path) {
     return (
-      <button type="button" className="link text-left" onClick={() => open(path)}>
+      <button type="button" className="link text-left" onClick={() => open(path, pageIn(href))}>
         {children}
       </button>
     );
@@ -49,11 +49,11 @@ function Anchor({ href = "", children }: { href?: string; children?: ReactNode }
 
 /** The address of an outside image could carry off whatever the model has read, so it is only a link. */
 function Picture({ src = "", alt }: { src?: string; alt?: string }) {
-  const { threadId } = use(FilesContext);
+  const owners = use(FilesContext);
   const path = resolvePath(src, use(FolderContext));
   const query = use(PictureQueryContext);
   if (path) {
-    const url = `${fileUrl(threadId, path)}?${query}`;
+    const url = `${fileUrl(owners, path)}?${query}`;
     return <img src={url} alt={alt ?? ""} className="my-2 max-h-120 rounded-xl border" />;
   }
   return (

@@ -2,6 +2,7 @@ import clsx from "clsx";
 import {
   Blocks,
   Bot,
+  Brain,
   CalendarClock,
   Cpu,
   KeyRound,
@@ -18,6 +19,7 @@ import { AgentSettings } from "./agents";
 import { ChannelSettings } from "./channels";
 import { GeneralSettings } from "./general";
 import { McpSettings } from "./mcp";
+import { MemorySettings } from "./memory";
 import { ModelSettings } from "./models";
 import { ScheduleSettings } from "./schedules";
 import { SkillSettings } from "./skills";
@@ -26,6 +28,7 @@ import { UserSettings } from "./users";
 
 const PAGES = [
   { path: "general", label: t("General"), icon: SlidersHorizontal, Page: GeneralSettings },
+  { path: "memory", label: t("Memory"), icon: Brain, Page: MemorySettings },
   { path: "models", label: t("Models"), icon: Cpu, Page: ModelSettings, forAdmins: true },
   { path: "agents", label: t("Agents"), icon: Bot, Page: AgentSettings },
   { path: "skills", label: t("Skills"), icon: Blocks, Page: SkillSettings },

@@ -9,12 +9,12 @@ import { MenuItem, MoreMenu } from "~/ui/menu";
 
 type Editor = (close: () => void) => ReactNode;
 
-export function AddButton({ label, editor }: { label: string; editor: Editor }) {
+export function AddButton({ label, editor, isPlain }: { label: string; editor: Editor; isPlain?: boolean }) {
   const [isOpen, setOpen] = useState(false);
   return (
     <>
-      <Button look="primary" onClick={() => setOpen(true)}>
-        <Plus />
+      <Button look={isPlain ? "plain" : "primary"} onClick={() => setOpen(true)}>
+        {!isPlain && <Plus />}
         {label}
       </Button>
       {isOpen && editor(() => setOpen(false))}

@@ -1,14 +1,13 @@
 import { useMutation, useQuery } from "@tanstack/react-query";
-import { Blocks, Upload } from "lucide-react";
-import { useRef } from "react";
+import { Blocks } from "lucide-react";
 import { useMe } from "~/auth/session";
 import { api } from "~/lib/api";
 import { refresh, useAction } from "~/lib/cache";
 import { skillsQuery } from "~/lib/catalog";
 import { t } from "~/lib/i18n";
 import type { CustomSkillOut, Requirement, SkillOut } from "~/lib/schemas";
-import { Button } from "~/ui/button";
 import { CancelButton, Dialog } from "~/ui/dialog";
+import { FileButton } from "~/ui/file-button";
 import { Field, Form, Switch, type Values } from "~/ui/form";
 import { Badge, Empty, Failure, Loaded, Notice } from "~/ui/notice";
 import { Row, Rows, Section } from "~/ui/section";
@@ -22,7 +21,6 @@ const customPath = (name: string) => `/skills/custom/${encodeURIComponent(name)}
 
 export function SkillSettings() {
   const { isAdmin } = useMe();
-  const picker = useRef<HTMLInputElement>(null);
   const switching = useAction(
     ({ name, enabled }: SkillOut) => api.put(`/skills/${encodeURIComponent(name)}`, { enabled }),
     skillsQuery.queryKey,
@@ -38,20 +36,12 @@ export function SkillSettings() {
 
   const actions = (
     <>
-      <input
-        ref={picker}
-        type="file"
+      <FileButton
+        label={t("Install from a file")}
         accept=".skill,.zip"
-        hidden
-        onChange={({ target }) => {
-          if (target.files?.[0]) installing.mutate(target.files[0]);
-          target.value = "";
-        }}
+        busy={installing.isPending}
+        onPick={([file]) => installing.mutate(file)}
       />
-      <Button busy={installing.isPending} onClick={() => picker.current?.click()}>
-        {!installing.isPending && <Upload />}
-        {t("Install from a file")}
-      </Button>
       <AddButton label={t("New skill")} editor={(close) => <SkillDialog onClose={close} />} />
     </>
   );

@@ -7,6 +7,7 @@ import { Drawer } from "~/ui/dialog";
 import { SEARCH_ID, Sidebar } from "./sidebar";
 import { SidebarContext, useSidebarState } from "./sidebar-state";
 
+const ProjectsPage = lazy(() => import("~/projects/page"));
 const RunsPage = lazy(() => import("~/runs/page"));
 const SettingsPage = lazy(() => import("~/settings/page"));
 
@@ -52,6 +53,7 @@ export default function Shell() {
           <Boundary>
             <Suspense>
               <Switch>
+                <Route path="/projects/:id?" component={ProjectsPage} />
                 <Route path="/runs" component={RunsPage} />
                 <Route path="/settings/:page?" component={SettingsPage} />
                 <Route component={ChatPage} />

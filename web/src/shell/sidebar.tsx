@@ -3,6 +3,7 @@ import clsx from "clsx";
 import {
   ChartColumn,
   ChevronsUpDown,
+  FolderKanban,
   LogOut,
   type LucideIcon,
   PanelLeft,
@@ -40,6 +41,7 @@ export function Sidebar() {
       </div>
       <div className="flex flex-col gap-px px-2 pb-1">
         <PageLink to="/" icon={SquarePen} label={t("New chat")} onClick={onLeave} />
+        <PageLink to="/projects" icon={FolderKanban} label={t("Projects")} onClick={onLeave} />
         <label
           className={clsx(
             ROW,

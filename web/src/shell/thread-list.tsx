@@ -6,6 +6,7 @@ import { searchThreads, THREADS, type Thread, titleOf } from "~/chat/threads";
 import { t } from "~/lib/i18n";
 import { Button, Spinner } from "~/ui/button";
 import { Failure } from "~/ui/notice";
+import { SearchResults } from "./search-results";
 
 const PAGE = 40;
 const DAY_MS = 86_400_000;
@@ -56,6 +57,7 @@ export function ThreadList({ search, onOpen }: { search: string; onOpen: () => v
           {search ? t("No chat has that in its title.") : t("Your chats will be here.")}
         </p>
       )}
+      {search && <SearchResults search={search} onOpen={onOpen} />}
       {!list.data && <Failure error={list.error} retry={list.refetch} />}
       {list.hasNextPage && (
         <Button

@@ -1,0 +1,15 @@
+import { useCallback, useEffect, useState } from "react";
+import { useSearchParams } from "wouter";
+
+/** What the panel shows: a file, with a null path the list, and undefined while it is closed. */
+export function useShownFile() {
+  const [shown, setShown] = useState<{ path: string | null; page?: number }>();
+  const open = useCallback((path: string | null, page?: number) => setShown({ path, page }), []);
+  // A search result names its file in the address.
+  const [search] = useSearchParams();
+  const [file, page] = [search.get("file"), Number(search.get("page")) || undefined];
+  useEffect(() => {
+    if (file) open(file, page);
+  }, [file, page, open]);
+  return { shown, open, close: () => setShown(undefined) };
+}
