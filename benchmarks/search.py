@@ -12,6 +12,7 @@ import tempfile
 import time
 import zlib
 from collections.abc import Awaitable, Callable
+from contextlib import ExitStack, closing
 from itertools import accumulate
 from pathlib import Path
 from statistics import median
@@ -55,8 +56,8 @@ async def add_documents(user: User, chance: random.Random, count: int) -> None:
         )
 
 
-async def measure(server: Server, add: Callable[..., Awaitable[None]], sizes: tuple[int, int]) -> str:
-    chance, users, indexing = random.Random(1), [await User.new(server) for _ in sizes], []
+async def measure(servers: list[Server], add: Callable[..., Awaitable[None]], sizes: tuple[int, int]) -> str:
+    chance, users, indexing = random.Random(1), [await User.new(server) for server in servers], []
     for user, size in zip(users, sizes, strict=True):
         began = time.perf_counter()
         await add(user, chance, size)
@@ -77,32 +78,29 @@ async def measure(server: Server, add: Callable[..., Awaitable[None]], sizes: tu
     )
 
 
-async def main(folder: Path) -> None:
+def start(ending: ExitStack, endpoint: str, postgres: Postgres | None) -> Server:
+    """Each size gets a server and a database of its own."""
+    url = postgres and postgres.new_database()["postgres_url"]
+    backend = {"database": {"backend": "postgres", "postgres_url": url}} if url else None
+    folder = Path(ending.enter_context(tempfile.TemporaryDirectory()))
+    server = Server(folder, {"search": {"base_url": endpoint}}, backend=backend)
+    server.command = [*SIKA, *server.arguments]
+    ending.callback(server.stop)
+    return server.start()
+
+
+async def main() -> None:
     (app := web.Application()).router.add_post("/embeddings", embed)
     await (endpoint := web.AppRunner(app)).setup()
     await web.TCPSite(endpoint, "127.0.0.1", port := free_port()).start()
-    postgres = Postgres().start()
-    on_postgres = {
-        "database": {"backend": "postgres", "postgres_url": postgres.new_database()["postgres_url"]}
-    }
-    try:
-        for name, backend in (("SQLite", None), ("PostgreSQL", on_postgres)):
-            (folder / name).mkdir()
-            server = Server(
-                folder / name, {"search": {"base_url": f"http://127.0.0.1:{port}"}}, backend=backend
-            )
-            server.command = [*SIKA, *server.arguments]
-            try:
-                server.start()
-                print(name, "messages", await measure(server, add_messages, (10_000, 100_000)), flush=True)
-                print(name, "documents", await measure(server, add_documents, (100, 1000)), flush=True)
-            finally:
-                server.stop()
-    finally:
-        postgres.close()
-        await endpoint.cleanup()
+    with closing(Postgres().start()) as postgres:
+        for name, database in (("SQLite", None), ("PostgreSQL", postgres)):
+            for add, sizes in ((add_messages, (10_000, 100_000)), (add_documents, (100, 1000))):
+                with ExitStack() as ending:
+                    servers = [start(ending, f"http://127.0.0.1:{port}", database) for _ in sizes]
+                    print(name, await measure(servers, add, sizes), flush=True)
+    await endpoint.cleanup()
 
 
 if __name__ == "__main__":
-    with tempfile.TemporaryDirectory() as scratch:
-        asyncio.run(main(Path(scratch)))
+    asyncio.run(main())

@@ -16,8 +16,8 @@ from pathlib import Path, PurePosixPath
 from urllib.parse import quote
 
 import stand_in_web
-from langgraph_sdk.client import LangGraphClient
 from support.chat import AGENT, Chat
+from support.knowledge import User
 from support.server import SIKA, Server
 from tasks import TASKS, Outcome, Task
 
@@ -48,15 +48,21 @@ class Result:
     messages: list[Json]
 
 
-async def attempt(client: LangGraphClient, task: Task, web: str) -> Result:
-    chat, started = await Chat.open(client), time.monotonic()
+async def attempt(user: User, task: Task, web: str) -> Result:
+    if task.earlier:
+        await _ask(await user.chat(), task.earlier)
+    metadata = {"project_id": await user.project(*task.project.items())} if task.project else {}
+    chat = await user.chat(**metadata)
+    if task.earlier or task.project:
+        await user.indexed(patience=600)
+    started = time.monotonic()
     if task.uploads:
         (await chat.upload(*task.uploads.items(), wait=True)).raise_for_status()
     for question in task.questions:
         run = await _ask(chat, question.replace("{web}", web))
         if await chat.status() == "interrupted":
             run = await _ask(chat, _GO_ON)
-    values, runs = await chat.values(), await client.runs.list(chat.id)
+    values, runs = await chat.values(), await user.client.runs.list(chat.id)
     failure = f"the run failed: {run['error']['message']}" if run["error"] else None
     spent = [
         sum(run[key] for run in runs)
@@ -111,12 +117,13 @@ async def evaluate(model: ModelSettings, tasks: Sequence[Task], seconds: float, 
             server = Server(Path(home), _config(model, web, seconds), environment=environment)
             server.command = [*SIKA, *server.arguments, "--home", server.home, "--config", server.config_file]
             try:
-                async with await server.start().client() as client:
-                    for number, task in enumerate(tasks, start=1):
-                        results.append(result := await attempt(client, task, web))
-                        transcript = json.dumps(asdict(result), indent=1, ensure_ascii=False)
-                        (folder / f"{number:03}-{task.name}.json").write_text(transcript)
-                        print(f"{task.name}: {result.failure or 'passed'}", file=sys.stderr, flush=True)
+                server.start()
+                for number, task in enumerate(tasks, start=1):
+                    # A new user each time, so that no task is remembered in the next.
+                    results.append(result := await attempt(await User.new(server), task, web))
+                    transcript = json.dumps(asdict(result), indent=1, ensure_ascii=False)
+                    (folder / f"{number:03}-{task.name}.json").write_text(transcript)
+                    print(f"{task.name}: {result.failure or 'passed'}", file=sys.stderr, flush=True)
             finally:
                 server.stop()
     return results

@@ -32,6 +32,8 @@ class Task:
     questions: Sequence[str]  # sent in turn, in one thread; `{web}` is the address of the stand-in web
     check: Check
     uploads: Mapping[str, bytes] = field(default_factory=dict)
+    project: Mapping[str, bytes] = field(default_factory=dict)  # the files of a project that the thread is in
+    earlier: str | None = None  # said in another thread first
 
 
 def says(*expected: str) -> Check:
@@ -236,6 +238,30 @@ TASKS = [
         "change-a-file",
         ["Make me a file named todo.txt with the line: call the bank", "Add a second line: water the plants"],
         delivers("todo.txt", _has("call the bank", "water the plants")),
+    ),
+    Task(
+        "knowledge",
+        "memory",
+        ["Which currency do I report in?"],
+        says("GHS"),
+        earlier="Remember that I always report in GHS.",
+    ),
+    Task(
+        "knowledge",
+        "earlier-chat",
+        ["Search my earlier chats: where did I leave the spare key?"],
+        says("birdhouse"),
+        earlier="I left the spare key in the birdhouse. Just say OK.",
+    ),
+    Task(
+        "knowledge",
+        "cite-a-page",
+        ["What may a hotel cost for one night? Cite the page."],
+        says("140", "travel.pdf#page=2"),
+        project={
+            "travel.pdf": documents.pdf_of("Travel policy.", "A hotel may cost 140 EUR a night."),
+            "leave.pdf": documents.pdf("Everyone has 28 days of leave."),
+        },
     ),
     Task("web", "fetch", ["Read {web}/ferry and tell me when the last ferry leaves."], says("21:40")),
     Task("web", "search", ["Search the web: how tall is the Kestrel Point lighthouse?"], says("57")),

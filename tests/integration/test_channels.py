@@ -230,6 +230,22 @@ async def test_in_a_group_the_bot_answers_mentions_and_replies(bots, model):
     await bots.on_each(scenario)
 
 
+async def test_memory_is_shown_as_it_changes_and_never_in_a_group(bots, model):
+    person = bots.person()
+    await person.ask(
+        model.script(Reply(calls=[("remember", {"fact": "Likes rye"})]), "I will.").text,
+        "Remembered: Likes rye",
+    )
+    await person.ask("/memory", "Likes rye")
+    member, script = person.within(bots.feishu.new_group()), model.script("Hello all.")
+    member.say(script.text, mention=True)
+    await member.sees("Hello all.")
+    assert "rye" not in str(script.requests)
+    assert {"remember", "search_knowledge"}.isdisjoint(script.tools())
+    member.say("/memory", mention=True)
+    await member.sees("in a direct chat")
+
+
 async def test_members_of_one_topic_share_no_thread_file_or_approval(bots, model):
     group = bots.feishu.new_group()
     ada, bob = bots.person().within(group), bots.person().within(group)

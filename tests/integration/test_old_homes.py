@@ -6,6 +6,7 @@ import pytest
 from langgraph_sdk.errors import NotFoundError
 from support.chat import Chat, contents
 from support.homes import ADA, BOB, HOMES, LONG_TURNS, REPORT, SALES
+from support.knowledge import User
 from support.scripted_model import Reply, text_of
 from support.server import run_cli
 
@@ -37,6 +38,7 @@ async def test_an_old_home_opens_whole(own_server, model, version, bring):
         await check_threads(ada, bob)
         await check_conversation(Chat(ada, "sales"))
         await check_files(ada.http.client)
+        await check_search(User(ADA, await server.http(ADA.token), ada))
         await check_store(ada, bob)
         await check_assistant_and_cron(ada, bob, model)
         await check_long_thread(Chat(bob, "long"), model)
@@ -96,6 +98,12 @@ async def check_files(http):
     assert (await download(upload["path"])).content == SALES.read_bytes()
     assert "| North | 120 |" in (await download(upload["markdown_path"])).text
     assert (await download(REPORT)).text == "# Sales\n"
+
+
+async def check_search(ada):
+    await ada.indexed()
+    assert (await ada.snippets("客气"))[0] == "不客气"
+    assert "upload" in [result["kind"] for result in await ada.search("north")]
 
 
 async def check_store(ada, bob):

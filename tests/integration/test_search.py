@@ -1,5 +1,6 @@
 """Search over messages and files, by words and by meaning."""
 
+import json
 import random
 import signal
 
@@ -7,7 +8,9 @@ import pytest
 from support import documents
 from support.knowledge import User
 from support.scripted_model import Reply
-from support.server import eventually, run_cli
+from support.server import PROJECT, eventually, run_cli
+
+from sika.config.settings import SearchSettings
 
 pytestmark = pytest.mark.both_backends
 
@@ -111,6 +114,34 @@ async def eventually_finds(user, query, snippets):
         return await user.snippets(query) == snippets
 
     await eventually(finds)
+
+
+@pytest.mark.slow
+@pytest.mark.sqlite_only
+@pytest.mark.timeout(600)
+@pytest.mark.parametrize(
+    ("name", "query"), [(SearchSettings().model, "宠物生病了"), ("Xenova/all-MiniLM-L6-v2", "sick pet")]
+)
+async def test_a_real_model_serves_search_and_the_store(own_server, tmp_path, name, query):
+    (tmp_path / "langgraph.json").write_text(
+        json.dumps(
+            {
+                "graphs": {"echo": f"{PROJECT}/graphs.py:echo"},
+                "store": {"index": {"embed": "sika", "dims": 384}},
+            }
+        )
+    )
+    environment = {"WITH_EMBEDDING_MODEL": "1", "MODEL_URL": "http://127.0.0.1"}
+    server = own_server(search={"model": name}, graphs="langgraph.json", environment=environment)
+    user, texts = await User.new(server.start()), ["The invoice is overdue.", "My puppy is ill."]
+    for text in texts:
+        await user.chat(text)
+    if not (await user.indexed(patience=500))["by_meaning"]:
+        pytest.skip(f"{name} cannot be fetched")
+    assert await user.snippets(query) == texts[1:]
+    for text in texts:
+        await user.client.store.put_item(["notes"], text, {"text": text})
+    assert (await user.client.store.search_items(["notes"], query=query))["items"][0]["key"] == texts[1]
 
 
 @pytest.mark.sqlite_only
