@@ -40,7 +40,7 @@ for module in pkgutil.walk_packages(sika.__path__, "sika."):
 """
 OF_EXTRAS = {
     *("lark_oapi", "slack_sdk", "telegram", "opentelemetry.exporter"),
-    *("langgraph.checkpoint.postgres", "procrastinate", "psycopg", "redis"),
+    *("langgraph.checkpoint.postgres", "procrastinate", "psycopg", "redis", "safetensors"),
 }
 
 

@@ -32,7 +32,8 @@ async def test_an_agent_has_its_own_prompt_model_tools_and_sampling(server, http
     assert (sent["model"], sent["temperature"], sent["max_completion_tokens"]) == ("second", 0, 99)
     assert "Speak like a pirate." in script.system()
     assert "# Running code" not in script.system()
-    assert set(script.tools()) == {"ls", "glob", "grep", "read_file", "ask_clarification", "task"}
+    reading = {"ls", "glob", "grep", "read_file", "search_knowledge"}
+    assert set(script.tools()) == {*reading, "ask_clarification", "remember", "task"}
     assert ["not available" in message["content"] for message in values["messages"][2:4]] == [True, True]
 
     await http.put(f"/agents/{name}", json={"tool_groups": None})

@@ -15,7 +15,7 @@ def test_a_healthy_setup_passes_while_its_server_runs(bubblewrap, server, model,
     set_servers(server, s=stub())
     done = run_cli(tmp_path, "doctor", "--home", str(server.home), "--config", str(server.config_file))
     assert (done.returncode, done.stderr) == (0, ""), done.stdout
-    assert [line.partition(":")[0] for line in done.stdout.splitlines()[:8]] == [
+    assert [line.partition(":")[0] for line in done.stdout.splitlines()[:9]] == [
         f"ok    {subject}"
         for subject in (
             "config",
@@ -25,6 +25,7 @@ def test_a_healthy_setup_passes_while_its_server_runs(bubblewrap, server, model,
             "sandbox tools",
             "MCP server s",
             "documents",
+            "search",
             "skills",
         )
     ]

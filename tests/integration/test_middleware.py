@@ -23,17 +23,18 @@ async def test_with_no_tools_key_every_built_in_tool_is_on(bubblewrap, server, c
     await chat.say(script, context={"is_plan_mode": True})
     assert sorted(script.tools()) == [
         "ask_clarification", "bash", "glob", "grep", "ls", "present_files", "python", "read_file",
-        "str_replace", "task", "view_image", "web_fetch", "web_search", "write_file", "write_todos",
+        "remember", "search_knowledge", "str_replace", "task", "view_image", "web_fetch", "web_search",
+        "write_file", "write_todos",
     ]  # fmt: skip
     schemas = [tool["function"]["parameters"] for tool in script.requests[0]["tools"]]
     assert not any({"description", "runtime", "self"} & set(schema.get("required", [])) for schema in schemas)
 
 
 async def test_the_fixed_prompt_stays_small(bubblewrap, server, chat, model):
-    """That is about 1,750 tokens: a request has one of Granite 4.0's for every 3.5 characters of this."""
+    """That is about 1,900 tokens: a request has one of Granite 4.0's for every 3.5 characters of this."""
     server.configure(tools=None, models=[model.entry(supports_vision=True)])
     await chat.say(script := model.script())
-    assert len(script.system() + json.dumps(script.requests[0]["tools"])) <= 6100
+    assert len(script.system() + json.dumps(script.requests[0]["tools"])) <= 6700
 
 
 async def test_a_model_that_cannot_call_tools_hears_nothing_of_them(server, chat, model):

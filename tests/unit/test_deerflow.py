@@ -76,7 +76,7 @@ def test_all_that_we_lack_is_in_one_warning(load, caplog):
         *("models.subscription", "models.rack.pool_timeout", "tools.image_search"),
         *("tools.web_search.region", "tools.web_fetch.token", "tools.grep.max_results"),
         *("subagents.max_turns", "authorization", "guardrails", "run"),
-        *("memory.enabled", "sandbox.ls_output_max_chars"),
+        "sandbox.ls_output_max_chars",
     ]
     (warning,) = caplog.messages
     assert all(key in warning for key in config.unknown_keys)

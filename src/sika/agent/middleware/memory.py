@@ -46,11 +46,11 @@ or with no `fact` to forget."""
             raise InvalidInputError("fact", f"at most {MAX_FACT_CHARS} characters")
         if not (fact or replaces):
             listed = "\n".join(map(_line, known.facts if known else ())) or "Nothing is remembered."
-            return ToolMessage(listed, tool_call_id=runtime.tool_call_id)
+            return ToolMessage(listed, tool_call_id=runtime.tool_call_id, name="remember")
         before, after = await self._database.write(self._change, run_context(), fact, replaces)
         change = {"before": _shown(before), "after": _shown(after)}
         said = f"Remembered as [{after.fact_id}]." if after else "Forgotten."
-        return ToolMessage(said, tool_call_id=runtime.tool_call_id, artifact={"memory": change})
+        return ToolMessage(said, tool_call_id=runtime.tool_call_id, name="remember", artifact={"memory": change})
 
     def _change(
         self, db: Connection, run: RunContext, content: str, replaces: str
