@@ -3,7 +3,7 @@
 import asyncio
 import signal
 from collections import namedtuple
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
 import httpx
 import psutil
@@ -147,7 +147,13 @@ async def test_an_upload_is_replaced_on_one_node_while_the_other_converts_it(nod
     on_a = await through(nodes, nodes.a)
     on_b = await through(nodes, nodes.b, on_a)
     first = asyncio.create_task(on_a.upload(("a.pdf", documents.pdf("Old.", pages=1000)), wait=True))
-    (converter,) = await eventually(psutil.Process(nodes.a.process.pid).children)
+
+    def converters():
+        with suppress(psutil.Error):  # Another child has just ended.
+            children = psutil.Process(nodes.a.process.pid).children()
+            return [child for child in children if "sika.documents.process" in child.cmdline()]
+
+    (converter,) = await eventually(converters)
     converter.suspend()
     try:
         await on_b.upload(("a.pdf", b"No PDF."), wait=True)

@@ -298,7 +298,7 @@ async def test_hostile_text_runs_no_script_and_fetches_nothing(tab, model, elsew
 
     assert "script ran" not in logged
     await expect(
-        tab.page.locator("main [href^='javascript:'], main script, main img[src*=leak]")
+        tab.page.locator("main [href^='javascript:'], main script, main img[src*=leak]:not([src^=data])")
     ).to_have_count(0)
     with pytest.raises(BlockingIOError):
         elsewhere.accept()

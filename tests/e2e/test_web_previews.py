@@ -1,6 +1,7 @@
 """What the agent made, as the web app shows it."""
 
 import asyncio
+import re
 import socket
 from zipfile import ZipFile
 
@@ -19,7 +20,8 @@ def square(size):
 
 
 async def show(tab, name):
-    await tab.answers.get_by_role("button", name=name).last.click()
+    """Presses a file's card, and not the step that wrote the file."""
+    await tab.answers.get_by_role("button", name=re.compile(f"^{re.escape(name)}")).last.click()
 
 
 async def has_width(picture, width):

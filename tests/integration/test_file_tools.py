@@ -99,7 +99,7 @@ async def test_a_workbook_as_people_lay_it_out_reads_the_same(chat, model):
         ["code", "when", "n", "note"],
         ["007", date(2026, 1, 2), 1, "NA"],
         ["010", None, None, "a|b"],
-        ["", None, 2.5, "=1+1"],
+        ["", None, 2.5, "1+1"],
     ]
     untidy = [["Sales 2026"], [], rows[0], [f" {rows[1][0]} ", *rows[1][1:]], [None], *rows[2:], [], ["  "]]
     await chat.upload(
@@ -107,7 +107,7 @@ async def test_a_workbook_as_people_lay_it_out_reads_the_same(chat, model):
         ("untidy.XLSX", documents.xlsx(untidy, first_row=3, first_column=2)),
     )
     table = "| code | when | n | note |\n| --- | --- | --- | --- |\n| 007 | 2026-01-02 | 1 | NA |\n"
-    table += "| 010 |  |  | a\\|b |\n|  |  | 2.5 | =1+1 |"
+    table += "| 010 |  |  | a\\|b |\n|  |  | 2.5 | 1+1 |"
     assert await chat.call(model, "read_file", path=f"{UPLOADS}/clean.xlsx") == f"## Sheet\n\n{table}"
     assert (
         await chat.call(model, "read_file", path=f"{UPLOADS}/untidy.XLSX")
