@@ -3,6 +3,7 @@
 import errno
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from typing import Self
 
 KeyPath = Sequence[str | int]
 
@@ -13,7 +14,15 @@ def spell_key(path: KeyPath) -> str:
 
 
 class SikaError(Exception):
-    pass
+    """The message is English, and fit for a developer. By `code` and `params` an app can word its own."""
+
+    code = "error"
+    params: Mapping[str, str | float] = {}
+
+    def coded(self, code: str, **params: str | float) -> Self:
+        """Gives the error a narrower code than that of its class, and the values that belong with it."""
+        self.code, self.params = code, {**self.params, **params}
+        return self
 
 
 class RunError(SikaError):
@@ -26,29 +35,37 @@ class RunError(SikaError):
 
 
 class InvalidInputError(SikaError):
+    code = "invalid_input"
+
     def __init__(self, field: str, problem: str) -> None:
         super().__init__(f"{field}: {problem}")
+        self.params = {"field": field}
 
 
 class TooLargeError(SikaError):
-    pass
+    code = "too_large"
 
 
 class NotFoundError(SikaError):
+    code = "not_found"
+
     def __init__(self, kind: str, name: str) -> None:
         super().__init__(f"{kind} '{name}' was not found.")
+        self.params = {"kind": kind}
 
 
 class ConflictError(SikaError):
-    pass
+    code = "conflict"
 
 
 class ForbiddenError(SikaError):
-    pass
+    code = "forbidden"
 
 
 class LimitError(SikaError):
     """The caller has used up their share of something, for now."""
+
+    code = "limit_reached"
 
     def __init__(self, message: str, retry_after: float | None = None) -> None:
         super().__init__(message)
@@ -66,6 +83,8 @@ class AuthError(SikaError):
 class AuthHandlerError(SikaError):
     """A refusal by an operator's own code, with the HTTP status that it chose."""
 
+    code = "refused_by_handler"
+
     def __init__(self, status: int, message: str, headers: Mapping[str, str] | None) -> None:
         super().__init__(message)
         self.status = status
@@ -75,12 +94,16 @@ class AuthHandlerError(SikaError):
 class UnavailableError(SikaError):
     """The request is fine, but the server cannot serve it just now."""
 
+    code = "server_unavailable"
+
 
 class OutageError(UnavailableError):
     """PostgreSQL or Redis is away. A run that this cuts short goes on when it is back."""
 
 
 class DiskFullError(UnavailableError):
+    code = "disk_full"
+
     def __init__(self, consequence: str = "this was not stored") -> None:
         super().__init__(f"The server's disk is full, so {consequence}.")
 

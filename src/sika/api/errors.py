@@ -1,7 +1,10 @@
 """The one place where errors become HTTP."""
 
+from collections.abc import Mapping
+
 from fastapi import FastAPI, Request
 from fastapi.exceptions import RequestValidationError
+from pydantic_core import ErrorDetails
 from starlette.responses import Response
 
 from sika import errors
@@ -30,21 +33,33 @@ _MAX_PROBLEMS = 5
 _MAX_DETAIL = 2000
 
 
-def refusal(status: int, detail: str, headers: dict[str, str] | None = None) -> Response:
-    return JsonResponse({"detail": detail[:_MAX_DETAIL]}, status, headers)
+def refusal(
+    status: int,
+    detail: str,
+    code: str,
+    params: Mapping[str, object] | None = None,
+    headers: dict[str, str] | None = None,
+) -> Response:
+    return JsonResponse(
+        {"detail": detail[:_MAX_DETAIL], "code": code, "params": params or {}}, status, headers
+    )
 
 
 def response_to(error: Exception) -> Response:
+    assert isinstance(error, errors.SikaError)
     if isinstance(error, errors.AuthError):
         status = _AUTH_STATUS.get(error.code, 401)
         # The SDKs show only a string, so the message is there twice.
         body = {"detail": {"code": error.code, "message": str(error)}, "message": str(error)}
-        return JsonResponse(body, status, {"WWW-Authenticate": "Bearer"} if status == 401 else None)
+        challenge = {"WWW-Authenticate": "Bearer"} if status == 401 else None
+        return JsonResponse(body | {"code": error.code, "params": error.params}, status, challenge)
     if isinstance(error, errors.AuthHandlerError):
-        return refusal(error.status, str(error), error.headers)
+        return refusal(error.status, str(error), error.code, headers=error.headers)
     status = next(status for kind, status in _STATUS.items() if isinstance(error, kind))
     seconds = getattr(error, "retry_after", None)
-    return refusal(status, str(error), {"Retry-After": str(seconds)} if seconds else None)
+    return refusal(
+        status, str(error), error.code, error.params, {"Retry-After": str(seconds)} if seconds else None
+    )
 
 
 def install_error_handlers(app: FastAPI) -> None:
@@ -65,13 +80,20 @@ async def _system_error(request: Request, error: Exception) -> Response:
 
 
 async def _validation_error(request: Request, error: RequestValidationError) -> Response:
-    problems = []
-    for item in error.errors()[:_MAX_PROBLEMS]:
-        place, *path = item["loc"]
-        # Pydantic puts the name of each alternative of a union into the path.
-        field = errors.spell_key([part for part in path if "[" not in str(part) and part != "str"]) or place
-        unknown = item["type"] == "extra_forbidden"
-        problems.append(
-            f"{field}: {'unknown field' if unknown else item['msg'].removeprefix('Value error, ')}"
-        )
-    return refusal(422, "; ".join(problems))
+    """Lists the problems. The code is Pydantic's for the first, and its limit is among the params."""
+    items = error.errors()[:_MAX_PROBLEMS]
+    limits = {
+        name: value for name, value in items[0].get("ctx", {}).items() if isinstance(value, int | float)
+    }
+    detail = "; ".join(f"{_field_of(item)}: {_problem_of(item)}" for item in items)
+    return refusal(422, detail, items[0]["type"], {"field": _field_of(items[0])[:_MAX_DETAIL], **limits})
+
+
+def _field_of(item: ErrorDetails) -> str:
+    place, *path = item["loc"]
+    # Pydantic puts the name of each alternative of a union into the path.
+    return errors.spell_key([part for part in path if "[" not in str(part) and part != "str"]) or str(place)
+
+
+def _problem_of(item: ErrorDetails) -> str:
+    return "unknown field" if item["type"] == "extra_forbidden" else item["msg"].removeprefix("Value error, ")

@@ -79,7 +79,7 @@ class RequestIdMiddleware:
         except Exception:
             if status is None:  # Starlette's own 500 would have no id.
                 detail = f"The server failed. Its log has the cause, under the request id {request_id}."
-                await refusal(500, detail)(scope, receive, send_with_id)
+                await refusal(500, detail, "server_failed")(scope, receive, send_with_id)
             raise
         finally:
             if status != 200 or not _is_probe(scope):

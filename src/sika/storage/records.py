@@ -201,6 +201,7 @@ class Run:
     is_unattended: bool = False  # Nobody is there to answer a question.
     # For input that had to wait for its turn: the ids of the interrupts that were open when it was sent.
     seen_interrupts: list[str] | None = None
+    failed_after: str | None = None  # the id of the message that was the last when the run failed
 
     def was_sent_before(self, interrupt_ids: Iterable[str]) -> bool:
         """Whether one of these questions was asked only after the run's input had been sent."""
@@ -260,6 +261,20 @@ class MessageRow:
     message_id: str
     content: Json
     created_at: datetime
+
+
+@dataclass(frozen=True, slots=True)
+class Branch:
+    """One way in which a transcript went on after a message, as it stood when the thread last left it."""
+
+    thread_id: str
+    parent_id: str  # of the message before it, and empty at the start of the transcript
+    message_id: str  # of its first message
+    checkpoint_id: str
+    messages: list[Json]  # the `id`, `run_id` and `created_at` of each, which the checkpoint lacks
+    title: str | None = None
+    title_source: int = TitleSource.STATE
+    position: int = 0  # among the thread's branches, oldest first
 
 
 @dataclass(frozen=True, slots=True)

@@ -189,6 +189,8 @@ runs = Table(
     Column("seen_interrupts", JSON(none_as_null=True)),
     # While a budget is set: what the running attempt has spent or is about to, and `daily_usage` lacks.
     _required("reserved_tokens", BigInteger, server_default="0"),
+    Column("failed_after", String),
+    _partial_index("runs_failed", "thread_id", "failed_after IS NOT NULL"),
     Index("runs_by_owner", "owner_id", "created_at"),
     Index("runs_in_order", "thread_id", "position", unique=True),
     Index("runs_one_running", "thread_id", unique=True, sqlite_where=IS_RUNNING, postgresql_where=IS_RUNNING),
@@ -222,6 +224,19 @@ messages = Table(
     _required("content", JSON),
 )
 
+branches = Table(
+    "branches",
+    schema,
+    _thread_id(primary_key=True),
+    Column("parent_id", String, primary_key=True),
+    Column("message_id", String, primary_key=True),
+    _required("position", Integer),
+    _required("checkpoint_id", String),
+    _required("messages", JSON),
+    Column("title", String),
+    _required("title_source", Integer),
+)
+
 started_calls = Table(
     "started_calls",
     schema,
@@ -231,6 +246,7 @@ started_calls = Table(
     _required("attempt", Integer),
     _required("call_id", String),
     _required("digest", String),
+    Column("task_id", String),  # of the lead agent's task, also for a call by its sub-agent
 )
 
 feedback = Table(
@@ -238,7 +254,7 @@ feedback = Table(
     schema,
     Column("feedback_id", String, primary_key=True),
     _run_id(),
-    _required("thread_id", String),
+    _required("thread_id", String, index=True),
     _required("owner_id", String),
     Column("message_id", String),
     _required("rating", Integer),

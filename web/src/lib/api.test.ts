@@ -33,25 +33,27 @@ describe("a failure", () => {
     serve({ "GET /api/models": answer });
     return expect(api.get("/models")).rejects;
   }
-  const refused = (status: number, detail: unknown) => failureOf(() => Response.json({ detail }, { status }));
+  const refused = (status: number, code: string, params = {}) =>
+    failureOf(() => Response.json({ detail: "In the server's words.", code, params }, { status }));
   const cutOff = (status: number) => () =>
     Object.assign(new Response("", { status }), {
       text: () => Promise.reject(new TypeError("network error")),
     });
 
-  test("has the server's words, and a refusal is not worth another try", async () => {
-    await refused(409, "The thread is busy.").toMatchObject({
-      status: 409,
-      message: "The thread is busy.",
+  test("has the app's own words for a code that it knows, and is not worth another try", async () => {
+    await refused(422, "string_too_long", { field: "name", max_length: 5 }).toMatchObject({
+      message: "Use at most 5 characters.",
+      field: "name",
+      details: undefined,
       isPassing: false,
     });
   });
 
-  test("has the app's own words for a code that it knows", async () => {
-    await refused(403, { code: "csrf_failed", message: "CSRF token mismatch" }).toThrow(
-      "Your login has changed.",
-    );
-    await refused(403, { code: "setup_required", message: "Make an admin." }).toThrow("Make an admin.");
+  test("has the server's words too for any other code", async () => {
+    await refused(409, "new_code").toMatchObject({
+      message: "This cannot be done as things stand.",
+      details: "In the server's words.",
+    });
   });
 
   test.each([
@@ -60,7 +62,7 @@ describe("a failure", () => {
     [401, "invalid_credentials", false],
     [403, "csrf_failed", false],
   ])("with %i and %s means being logged out: %s", async (status, code, isLoggedOut) => {
-    await refused(status, { code, message: "No." }).toMatchObject({ code, isLoggedOut });
+    await refused(status, code).toMatchObject({ code, isLoggedOut });
   });
 
   test.each(["<html>Bad Gateway</html>", "", '{"error": "no upstream"}'])(

@@ -1,4 +1,5 @@
-import { type Phrase, t } from "./i18n";
+import { t } from "./i18n";
+import { REFUSALS, VAGUE } from "./refusals";
 
 export const AUTH = "/v1/auth";
 
@@ -8,13 +9,6 @@ export type Refined<
   Fields extends { [Name in keyof Fields]: Name extends keyof Schema ? unknown : never },
 > = Omit<Schema, keyof Fields> & Fields;
 
-const REFUSALS: Record<string, Phrase> = {
-  invalid_credentials: "The email or the password is wrong.",
-  account_disabled: "This account is disabled. Ask an admin.",
-  email_already_exists: "An account with this email already exists.",
-  setup_token_invalid: "This setup token is not valid. Use the link that the server printed last.",
-  csrf_failed: "Your login has changed. Reload the page and try again.",
-};
 const LOGGED_OUT = ["not_authenticated", "token_expired", "token_invalid", "account_disabled"];
 
 /** A request that failed. `status` is 0 if the server was not reached. */
@@ -23,6 +17,10 @@ export class ApiError extends Error {
     readonly status: number,
     message: string,
     readonly code = "",
+    /** The name of the field at fault. */
+    readonly field?: string,
+    /** The server's own words, where the app has none that name the cause. */
+    readonly details?: string,
   ) {
     super(message);
   }
@@ -40,19 +38,33 @@ export function unreachable() {
   return new ApiError(0, t("The server cannot be reached. Check your connection and try again."));
 }
 
+interface Refusal {
+  detail?: string | { message: string };
+  code?: string;
+  params?: { field?: string } & Record<string, string | number>;
+}
+
 export function refusal(status: number, body: string) {
-  let detail: string | { code: string; message: string } | undefined;
+  let said: Refusal = {};
   try {
-    detail = JSON.parse(body).detail;
+    said = JSON.parse(body) ?? {};
   } catch {
     // A proxy's own error page.
   }
-  if (detail && typeof detail === "object") {
-    const known = REFUSALS[detail.code];
-    return new ApiError(status, known ? t(known) : detail.message, detail.code);
-  }
-  return new ApiError(status, detail ?? t("The server answered with error {status}. Try again.", { status }));
+  const { detail, code = "", params } = said;
+  const known = REFUSALS[code];
+  if (known) return new ApiError(status, t(known, params), code, params?.field);
+  const message = t(VAGUE[status] ?? "The server answered with error {status}. Try again.", { status });
+  return new ApiError(
+    status,
+    message,
+    code,
+    params?.field,
+    typeof detail === "string" ? detail : detail?.message,
+  );
 }
+
+export const detailsOf = (error: Error) => (error instanceof ApiError ? error.details : undefined);
 
 export function csrfToken() {
   return document.cookie.match(/(?:^|; )csrf_token=([^;]*)/)?.[1] ?? "";

@@ -1,6 +1,6 @@
 import { MutationCache, QueryCache, QueryClient, type QueryKey, useMutation } from "@tanstack/react-query";
 import { toast } from "sonner";
-import { ApiError } from "./api";
+import { ApiError, detailsOf } from "./api";
 
 function noticeLogout(error: Error) {
   if (error instanceof ApiError && error.isLoggedOut) queries.setQueryData(["me"], null);
@@ -29,6 +29,6 @@ export function useAction<Input = void>(action: (input: Input) => Promise<unknow
   return useMutation({
     mutationFn: action,
     onSuccess: () => refresh(...stale),
-    onError: (error) => toast.error(error.message),
+    onError: (error) => toast.error(error.message, { description: detailsOf(error) }),
   });
 }

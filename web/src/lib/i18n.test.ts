@@ -1,9 +1,9 @@
 import { expect, test, vi } from "vitest";
 import { reloadIn } from "~/testing/browser";
-import { zh } from "./zh";
+import { AREAS, zh } from "./zh";
 
 const SOURCES = Object.values(
-  import.meta.glob<string>(["../**/*.{ts,tsx}", "!../**/*.test.*", "!./zh.ts"], {
+  import.meta.glob<string>(["../**/*.{ts,tsx}", "!../**/*.test.*", "!./zh/*"], {
     query: "?raw",
     import: "default",
     eager: true,
@@ -49,4 +49,9 @@ test("every phrase is in use", () => {
   const isUsed = (phrase: string) =>
     SOURCES.includes(JSON.stringify(phrase)) || SOURCES.includes(`'${phrase}'`);
   expect(Object.keys(zh).filter((phrase) => !isUsed(phrase))).toEqual([]);
+});
+
+test("no phrase is translated twice", () => {
+  const phrases = AREAS.flatMap(Object.keys);
+  expect(phrases.filter((phrase, index) => phrases.indexOf(phrase) !== index)).toEqual([]);
 });

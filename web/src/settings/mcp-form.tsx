@@ -117,6 +117,7 @@ export function McpDialog({ name, entry, onClose }: { name?: string; entry?: Ent
           <Field label={t("Headers, one a line")} hint={secrets}>
             <textarea
               name="headers"
+              data-secret
               rows={3}
               defaultValue={asLines(entry?.headers, ": ")}
               placeholder="Authorization: Bearer …"
@@ -136,6 +137,7 @@ export function McpDialog({ name, entry, onClose }: { name?: string; entry?: Ent
           <Field label={t("Environment variables, one a line")} hint={secrets}>
             <textarea
               name="env"
+              data-secret
               rows={2}
               defaultValue={asLines(entry?.env, "=")}
               placeholder="API_KEY=…"
@@ -151,6 +153,7 @@ export function McpDialog({ name, entry, onClose }: { name?: string; entry?: Ent
         >
           <textarea
             name="json"
+            data-secret
             rows={10}
             defaultValue={name && JSON.stringify({ [name]: entry }, null, 2)}
             placeholder={EXAMPLE}

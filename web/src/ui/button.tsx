@@ -35,7 +35,8 @@ export function Button({ look, busy, className, children, onClick, ...props }: B
       type="button"
       // Not `disabled`, which would drop the keyboard's focus.
       aria-disabled={busy}
-      onClick={busy ? (event) => event.preventDefault() : onClick}
+      // The second click of a double click would act twice, or hit the button that has taken this one's place.
+      onClick={(event) => (busy || event.detail > 1 ? event.preventDefault() : onClick?.(event))}
       className={clsx(buttonStyle(look), className)}
       {...props}
     >

@@ -1,10 +1,11 @@
 import clsx from "clsx";
 import { X } from "lucide-react";
 import { Dialog as Primitive } from "radix-ui";
-import { type ReactNode, useState } from "react";
+import { type ReactNode, useRef, useState } from "react";
 import { t } from "~/lib/i18n";
 import { Button, IconButton } from "./button";
 import { Form, type FormProps } from "./form";
+import { discardFormDraft } from "./use-form-draft";
 
 // A dialog is open for as long as it is mounted.
 interface DialogProps {
@@ -21,10 +22,16 @@ function useFocusReturn() {
       ? document.getElementById(menu.getAttribute("aria-labelledby") ?? "")
       : document.activeElement;
   });
-  return () => opener instanceof HTMLElement && opener.focus();
+  return (event: Event) => {
+    event.preventDefault();
+    if (opener instanceof HTMLElement) opener.focus();
+  };
 }
 
+/** Once something has been typed or chosen in it, only a button closes it. */
 export function Dialog({ title, onClose, children }: DialogProps) {
+  const [isChanged, setChanged] = useState(false);
+  const closer = useRef<HTMLButtonElement>(null);
   return (
     <Primitive.Root open onOpenChange={onClose}>
       <Primitive.Portal>
@@ -32,15 +39,26 @@ export function Dialog({ title, onClose, children }: DialogProps) {
           <Primitive.Content
             aria-describedby={undefined}
             onCloseAutoFocus={useFocusReturn()}
-            // A stray click must not throw away a half-filled form.
+            onChange={() => setChanged(true)}
             onInteractOutside={(event) => event.preventDefault()}
+            onEscapeKeyDown={(event) => {
+              if (!isChanged) return;
+              event.preventDefault();
+              closer.current?.focus();
+            }}
             className="relative w-full max-w-lg rounded-2xl border bg-page p-5 shadow-float outline-none sm:p-6"
           >
             <Primitive.Title className="mb-4 pr-8 text-base font-semibold wrap-anywhere">
               {title}
             </Primitive.Title>
             {children}
-            <IconButton icon={X} label={t("Close")} onClick={onClose} className="absolute top-4 right-4" />
+            <IconButton
+              ref={closer}
+              icon={X}
+              label={t("Close")}
+              onClick={onClose}
+              className="absolute top-4 right-4"
+            />
           </Primitive.Content>
         </Primitive.Overlay>
       </Primitive.Portal>
@@ -75,13 +93,19 @@ export function CancelButton({ onClick }: { onClick: () => void }) {
   );
 }
 
-/** Closes once the form has been accepted. */
+/** Closes once the form has been accepted. After a reload, it opens with what had been typed. */
 export function FormDialog({ title, onClose, onSubmit, ...form }: DialogProps & FormProps) {
+  const [draftKey] = useState(`${location.pathname} ${title}`);
+  function discard() {
+    discardFormDraft(draftKey);
+    onClose();
+  }
   return (
-    <Dialog title={title} onClose={onClose}>
+    <Dialog title={title} onClose={discard}>
       <Form
         {...form}
-        actions={<CancelButton onClick={onClose} />}
+        draftKey={draftKey}
+        actions={<CancelButton onClick={discard} />}
         onSubmit={(values) => onSubmit(values).then(onClose)}
       />
     </Dialog>

@@ -1,9 +1,11 @@
 import { useMutation } from "@tanstack/react-query";
 import clsx from "clsx";
 import { Switch as Primitive } from "radix-ui";
-import { type ComponentProps, cloneElement, type ReactElement, type ReactNode, useId } from "react";
+import { type ComponentProps, cloneElement, type ReactElement, type ReactNode, useId, useRef } from "react";
+import { ApiError } from "~/lib/api";
 import { Button } from "./button";
 import { Failure } from "./notice";
+import { discardFormDraft, useFormDraft } from "./use-form-draft";
 
 export interface Values {
   /** As typed. */
@@ -32,23 +34,47 @@ export interface FormProps {
   /** Other buttons. With none, the one that submits takes the whole width. */
   actions?: ReactNode;
   isDestructive?: boolean;
+  /** With it, what is typed outlives the form and a reload, until it has been accepted. */
+  draftKey?: string;
   children: ReactNode;
 }
 
-/** Shows why a submission failed, and keeps what was typed. */
-export function Form({ submit, onSubmit, onChange, actions, isDestructive, children }: FormProps) {
-  const sending = useMutation({ mutationFn: onSubmit });
+/** The control that a refusal is about. It has the name of the request's field, or of that field's last part. */
+function controlAtFault(form: HTMLFormElement | null, error: Error | null) {
+  const name = error instanceof ApiError && error.field?.split(".").at(-1);
+  return name ? form?.querySelector<HTMLInputElement>(`[name="${CSS.escape(name)}"]`) : undefined;
+}
+
+/** Sends once however often it is asked to meanwhile. Shows why that failed, and keeps what was typed. */
+export function Form({ submit, onSubmit, onChange, actions, isDestructive, draftKey, children }: FormProps) {
+  const form = useRef<HTMLFormElement>(null);
+  // The mutation's own state reaches the page a moment late.
+  const isSending = useRef(false);
+  const sending = useMutation({
+    mutationFn: onSubmit,
+    onSuccess: () => draftKey && discardFormDraft(draftKey),
+    onError: (error) => controlAtFault(form.current, error)?.focus(),
+    onSettled() {
+      isSending.current = false;
+    },
+  });
+  useFormDraft(form, draftKey);
   return (
     <form
+      ref={form}
       className="flex flex-col gap-4"
       onChange={onChange}
       onSubmit={(event) => {
         event.preventDefault();
-        sending.mutate(valuesOf(event.currentTarget));
+        if (!isSending.current) sending.mutate(valuesOf(event.currentTarget));
+        isSending.current = true;
       }}
     >
       {children}
-      <Failure error={sending.error} />
+      <Failure
+        error={sending.error}
+        label={controlAtFault(form.current, sending.error)?.labels?.[0]?.textContent}
+      />
       <div className="mt-1 flex justify-end gap-2">
         {actions}
         <Button

@@ -2,6 +2,7 @@ import type { UseQueryResult } from "@tanstack/react-query";
 import clsx from "clsx";
 import { CircleAlert, CircleCheck, Info, type LucideIcon, TriangleAlert } from "lucide-react";
 import type { ReactNode } from "react";
+import { detailsOf } from "~/lib/api";
 import { t } from "~/lib/i18n";
 import { Button, Spinner } from "./button";
 import { Disclosure } from "./disclosure";
@@ -61,11 +62,20 @@ export function FailureDetails({ details }: { details?: string | null }) {
   );
 }
 
-export function Failure({ error, retry }: { error: Error | null; retry?: () => void }) {
+interface FailureProps {
+  error: Error | null;
+  /** The label of the field at fault. */
+  label?: string;
+  retry?: () => void;
+}
+
+export function Failure({ error, label, retry }: FailureProps) {
   return (
     error && (
       <Notice tone="danger" action={retry && <Button onClick={() => retry()}>{t("Try again")}</Button>}>
+        {label && `${t("Please check “{label}”.", { label })} `}
         {error.message}
+        {detailsOf(error) && <p className="mt-1 text-xs text-muted">{detailsOf(error)}</p>}
       </Notice>
     )
   );

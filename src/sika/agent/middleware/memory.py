@@ -50,7 +50,9 @@ or with no `fact` to forget."""
         before, after = await self._database.write(self._change, run_context(), fact, replaces)
         change = {"before": _shown(before), "after": _shown(after)}
         said = f"Remembered as [{after.fact_id}]." if after else "Forgotten."
-        return ToolMessage(said, tool_call_id=runtime.tool_call_id, name="remember", artifact={"memory": change})
+        return ToolMessage(
+            said, tool_call_id=runtime.tool_call_id, name="remember", artifact={"memory": change}
+        )
 
     def _change(
         self, db: Connection, run: RunContext, content: str, replaces: str

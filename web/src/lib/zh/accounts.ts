@@ -1,0 +1,63 @@
+export const accounts = {
+  // Logging in
+  Email: "邮箱",
+  Password: "密码",
+  "At least 8 characters.": "至少 8 个字符。",
+  "The email or the password is wrong.": "邮箱或密码不正确。",
+  "This account is disabled. Ask an admin.": "此账号已停用，请联系管理员。",
+  "An account with this email already exists.": "此邮箱已有账号。",
+  "This setup token is not valid. Use the link that the server printed last.":
+    "初始化令牌无效。请使用服务器最近一次输出的链接。",
+  "Your login has changed. Reload the page and try again.": "登录状态已变化。请刷新页面后重试。",
+  "That account may not use this server. Ask an admin to add you.":
+    "该账号无权使用此服务器。请联系管理员添加。",
+  "Your email already has an account here. Log in with its password.": "你的邮箱已有账号，请用密码登录。",
+  "Single sign-on failed. Try again, or ask an admin to look at the server's log.":
+    "单点登录失败。请重试，或请管理员查看服务器日志。",
+  "Create an account": "创建账号",
+  "Log in to Sika": "登录 Sika",
+  "Continue with {name}": "使用 {name} 登录",
+  or: "或",
+  "Create account": "创建账号",
+  "Log in": "登录",
+  "Log out": "退出登录",
+  "Keep me logged in": "保持登录",
+  "I already have an account": "我已有账号",
+  "Welcome to Sika": "欢迎使用 Sika",
+  "Create the admin's account. You can add other people later.": "先创建管理员账号，之后可以添加其他用户。",
+  "Step {step} of 2": "第 {step} 步，共 2 步",
+  "Setup token": "初始化令牌",
+  "The server printed a link when it started. Open that, or paste its token here.":
+    "服务器启动时输出了一个链接。请打开它，或将其中的令牌粘贴到这里。",
+  "Connect a model": "连接模型",
+  "The key stays on this server, and is never shown again.": "密钥只保存在此服务器上，且不会再次显示。",
+  "Start chatting": "开始对话",
+  "Skip for now": "暂时跳过",
+
+  // API tokens
+  "API tokens": "API 令牌",
+  "With one, a program or any LangGraph client acts as you.":
+    "程序或任何 LangGraph 客户端可凭令牌以你的身份访问。",
+  "New token": "新建令牌",
+  "No tokens yet": "还没有令牌",
+  Expired: "已过期",
+  "Made {date}": "创建于 {date}",
+  "Valid until {date}": "有效期至 {date}",
+  "Valid for": "有效期",
+  "Does not expire": "永不过期",
+  "Programs that use it will be refused from now on.": "使用它的程序将无法再访问。",
+  "Copy it now. It is shown only this once.": "请立即复制，它只显示这一次。",
+
+  // Users
+  Users: "用户",
+  "Each has their own chats and files, which not even an admin can open here.":
+    "每位用户的对话和文件相互独立，管理员也无法在这里查看。",
+  "Add a user": "添加用户",
+  "Joined {date}": "加入于 {date}",
+  Admin: "管理员",
+  Disabled: "已停用",
+  "All their chats and files will be gone for good. Disabling the account keeps them.":
+    "该用户的全部对话和文件将被永久删除。如需保留，请改为停用账号。",
+  "Logs in with": "登录方式",
+  "Leave it empty to keep the present one.": "留空则保持不变。",
+};
