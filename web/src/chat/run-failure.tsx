@@ -2,9 +2,9 @@ import { Link } from "wouter";
 import { useMe } from "~/auth/session";
 import { t } from "~/lib/i18n";
 import type { Run } from "~/lib/langgraph";
+import { causeOf, needsAdmin, technicalDetailsOf } from "~/lib/run-errors";
 import { Button, buttonStyle } from "~/ui/button";
 import { FailureDetails, Notice } from "~/ui/notice";
-import { causeOf } from "./model-status";
 import type { Thread } from "./threads";
 
 export function RunFailure({ run, thread, onRetry }: { run: Run; thread?: Thread; onRetry: () => void }) {
@@ -28,14 +28,9 @@ export function RunFailure({ run, thread, onRetry }: { run: Run; thread?: Thread
   );
   return (
     <Notice tone="danger" action={actions}>
-      <p className="font-medium">
-        {causeOf(run.error.code) ??
-          (isModels
-            ? t("The model did not answer. Try again, or pick another model.")
-            : t("The answer was not finished."))}
-      </p>
-      <p className="mt-1 text-muted">{run.error.message}</p>
-      <FailureDetails details={run.error.details} />
+      <p className="font-medium">{causeOf(run.error)}</p>
+      {needsAdmin(run.error) && !isAdmin && <p>{t("Pick another model, or ask an admin.")}</p>}
+      <FailureDetails details={technicalDetailsOf(run.error)} />
     </Notice>
   );
 }

@@ -1,5 +1,6 @@
 import { Client } from "@langchain/langgraph-sdk/client";
 import { type Refined, request } from "./api";
+import type { RunError } from "./run-errors";
 import type { RunOut } from "./schemas";
 
 export const LEAD_AGENT = "lead_agent";
@@ -14,7 +15,7 @@ export const client = new Client({
 export type Run = Refined<
   RunOut,
   {
-    error: { name: string; message: string; code?: string; details?: string | null } | null;
+    error: RunError | null;
     kwargs: {
       input?: { messages?: unknown } | null;
       context?: Record<string, unknown>;

@@ -95,7 +95,18 @@ export const chat = {
   "Waiting for the model, {seconds} s so far": "正在等待模型，已等 {seconds} 秒",
   "Trying again, {attempt} of {count}": "正在重试，第 {attempt} 次，共 {count} 次",
   "Summarizing the earlier part of this chat": "正在总结之前的对话",
-  "The model did not answer. Try again, or pick another model.": "模型没有回答。请重试，或换一个模型。",
+  "The model did not answer.": "模型没有回答。",
+  "The model sent something that is not an answer.": "模型返回的内容不是有效的回答。",
+  "The answer took longer than this server allows.": "回答用时超过了服务器的限制。",
+  "The agent reached its limit of steps. Its work so far is kept.":
+    "智能体已达到步骤上限，已完成的工作会保留。",
+  "The server stopped several times during this answer.": "回答期间服务器多次停止。",
+  "The server could not store the answer.": "服务器无法保存这条回答。",
+  "This was cancelled and undone.": "已取消并撤销。",
+  "This was not sent, since a question came first.": "智能体先提出了问题，所以这条消息没有发送。",
+  "You have used today's tokens. The count starts again at 00:00 UTC.":
+    "今天的 token 额度已用完，将在 UTC 00:00 重置。",
+  "Pick another model, or ask an admin.": "请换一个模型，或联系管理员。",
   "The answer was not finished.": "回答未能完成。",
   "A queued message was not sent, since this question came first.":
     "这个问题先出现了，所以排队中的消息没有发送。",
