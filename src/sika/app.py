@@ -54,6 +54,7 @@ from sika.runtime.runs.lifecycle import WEBHOOK_JOB
 from sika.runtime.runs.limits import OpenStreams
 from sika.runtime.runs.webhooks import webhook_job
 from sika.runtime.runs.worker import Worker
+from sika.runtime.streaming.changes import ChangeFeed
 from sika.runtime.streaming.follower import RunFollower, ThreadFollower
 from sika.runtime.threads.maintenance import ThreadMaintenance
 from sika.runtime.threads.state import ThreadStates
@@ -91,9 +92,9 @@ _INDEX_SECONDS = 1
 _INDEX_ATTEMPTS = 6
 # Routes are tried in order, so the busiest come first.
 _ROUTERS = (
-    "runs", "threads", "protocol", "crons", "states", "messages", "store", "files", "previews", "feedback",
-    "usage", "assistants", "agents", "models", "skills", "mcp", "channels", "logins", "sign_on", "users",
-    "search", "memory", "projects", "server",
+    "runs", "threads", "protocol", "crons", "states", "messages", "branches", "changes", "store", "files",
+    "previews", "feedback", "usage", "assistants", "agents", "models", "skills", "mcp", "channels", "logins",
+    "sign_on", "users", "search", "memory", "projects", "server",
 )  # fmt: skip
 
 
@@ -216,12 +217,21 @@ async def _open_services(
     )
     follower = RunFollower(database, thread_states, dispatcher, bridge)
     thread_follower = ThreadFollower(database, thread_states, follower, dispatcher, bridge)
+    changes = ChangeFeed(dispatcher, bridge)
+    database.on_threads_changed = changes.announce
 
     auth = await asyncio.to_thread(Auth, config, database, is_off=serving.no_auth)
     authorizer = Authorizer(config, database, project.auth if project else None)
     assistant_service = AssistantService(authorizer, database, graphs, maintenance)
     thread_service = ThreadService(
-        authorizer, database, assistant_service, thread_states, maintenance, thread_follower, follower
+        authorizer,
+        database,
+        assistant_service,
+        thread_states,
+        maintenance,
+        thread_follower,
+        follower,
+        changes,
     )
     run_service = RunService(
         config,

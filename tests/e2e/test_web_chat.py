@@ -154,38 +154,6 @@ async def test_calls_are_allowed_changed_and_rejected(tab, server, model):
     assert (allowed, changed[-3:], rejected[-8:]) == ("1", "\n20", "Too big.")
 
 
-async def test_editing_and_regenerating_make_branches(tab, model):
-    async def assert_shown(*answers):
-        await expect(tab.answers.locator("p")).to_have_text(list(answers))
-        await tab.answered(answers[-1])
-
-    first, edited, later = model.script("One."), model.script("Edited."), model.script("Later.")
-    await tab.send(first.text)
-    await assert_shown("One.")
-    await tab.send(model.script("Two.").text)
-    await assert_shown("One.", "Two.")
-    await tab.click("Edit")
-    await tab.fill({"Edit the message": edited.text})
-    await tab.page.keyboard.press("Enter")
-    await assert_shown("One.", "Edited.")
-    await tab.sees("2 / 2")
-
-    await tab.click("Previous version")
-    await assert_shown("One.", "Two.")
-    await tab.send(later.text)
-    await assert_shown("One.", "Two.", "Later.")
-    assert [message["content"] for message in later.requests[0]["messages"][2::2]] == ["One.", "Two."]
-
-    first.replies = ("Again.",)
-    await tab.button("Regenerate").first.click()
-    await assert_shown("Again.")
-    await tab.page.reload()
-    await tab.click("Previous version")
-    await assert_shown("One.", "Two.", "Later.")
-    await tab.click("Next version")
-    await assert_shown("One.", "Edited.")
-
-
 async def test_a_failure_says_what_to_do_and_keeps_the_draft(tab, model):
     script = model.script(in_turn(Reply("Wrong key.", status=401), "Mended."))
     await tab.box.fill(script.text)

@@ -32,7 +32,7 @@ SHARED = {"provider", "name", "user_id", "namespace"}
 FILLER = {"input": {"messages": ["Hi."]}, "if_not_exists": "create", "if_exists": "do_nothing", "rating": 1}
 FILLER |= {"path": "/mnt/user-data/uploads/private.txt", "schedule": "0 0 1 1 *", "version": 1}
 FILLER |= {"id": 1, "method": "run.start", "channels": ["values"], "graph_id": "lead_agent"}
-FILLER |= {"query": "private", "email": "nobody@example.com"}
+FILLER |= {"query": "private", "email": "nobody@example.com", "message_id": "any"}
 
 
 @pytest.fixture

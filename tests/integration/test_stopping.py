@@ -256,3 +256,17 @@ async def test_a_message_that_answers_a_question_is_kept_once_when_its_step_is_s
     await eventually(is_answered)
     await chat.cancel(answering)
     assert (await chat.contents()).count(answer.text) == 1
+
+
+async def test_a_request_that_is_repeated_with_its_key_starts_one_run(chat, http, model):
+    script, runs = model.script("Once."), f"/threads/{chat.id}/runs"
+
+    async def post(key, given=script.input, path=runs):
+        return await http.post(path, json={"input": given}, headers={"Idempotency-Key": key})
+
+    responses = await asyncio.gather(*(post("a") for _ in range(10)))
+    assert len({response.json()["run_id"] for response in responses}) == 1
+    assert contents((await post("a", path=f"{runs}/wait")).json()) == [script.text, "Once."]
+    refused = await post("a", model.script().input)
+    assert (refused.status_code, refused.json()["code"], len(script.requests)) == (409, "key_reused", 1)
+    assert len(contents((await post("b", path=f"{runs}/wait")).json())) == 4

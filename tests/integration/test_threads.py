@@ -1,6 +1,8 @@
+import asyncio
+
 import pytest
 from langgraph_sdk.errors import ConflictError, NotFoundError
-from support.chat import AGENT, Chat, contents
+from support.chat import AGENT, Chat, contents, sse
 from support.scripted_model import Reply, words
 
 pytestmark = pytest.mark.both_backends
@@ -177,3 +179,21 @@ async def test_the_messages_of_a_live_fork_are_those_of_its_branch(chat, http, m
     rows = (await http.get(f"/threads/{chat.id}/messages")).json()
     assert [row["content"]["content"] for row in rows][1:] == ["One.", script.text]
     await chat.cancel(run_id)
+
+
+async def test_a_user_hears_of_changes_to_their_own_threads_alone(server, chat):
+    other = await server.http(await server.new_token())
+    async with (
+        chat.client.http.client.stream("GET", "/changes") as own,
+        other.stream("GET", "/changes") as others,
+    ):
+        heard, overheard = sse(own), sse(others)
+        assert [(await anext(events)).event for events in (heard, overheard)] == ["changed"] * 2
+        leaked = asyncio.ensure_future(anext(overheard))
+        for change in (
+            lambda: chat.client.threads.update(chat.id, metadata={"a": 1}),
+            lambda: chat.client.threads.delete(chat.id),
+        ):
+            await change()
+            assert (await anext(heard)).event == "changed"
+        assert leaked.cancel()

@@ -84,6 +84,7 @@ BY_OPERATION = {
     "POST /api/threads/prune": {"body": {"thread_ids": ["{thread_id}"], "strategy": "keep_latest"}},
     f"POST {THREAD}/state": {"body": {"values": VALUES, "as_node": "model", "checkpoint": CHECKPOINT}},
     f"POST {THREAD}/state/checkpoint": {"body": {"checkpoint": CHECKPOINT}},
+    f"POST {THREAD}/branches/switch": {"body": {"message_id": "{message_id}"}},
     f"POST {THREAD}/history": {"body": {"before": CHECKPOINT, "metadata": {"step": 1}}},
     f"POST {THREAD}/runs": {"body": START | {"multitask_strategy": "interrupt"}},
     f"POST {THREAD}/runs/stream": {"body": START | {"checkpoint": CHECKPOINT, "stream_mode": ["debug"]}},
@@ -230,6 +231,10 @@ class Things:
     @cached_property
     def checkpoint_id(self):
         return self._call("GET", f"{self._thread}/state")["checkpoint_id"]
+
+    @cached_property
+    def message_id(self):
+        return self._call("GET", f"{self._thread}/messages")[0]["content"]["id"]
 
     @cached_property
     def feedback_id(self):

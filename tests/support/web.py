@@ -60,6 +60,7 @@ class Tab:
         self.questions = page.get_by_role("article", name="Your message")
         self.answers = page.get_by_role("article", name="Answer")
         self.answer = self.answers.last
+        self.unanswered = page.get_by_role("article", name="Unsent message")
         self.dialog = page.get_by_role("dialog")
         self.panel = page.get_by_role("complementary", name="Files")
 
@@ -79,6 +80,11 @@ class Tab:
         self.account = account or await self.server.new_user(admin=True)
         form = {"username": self.account.email, "password": PASSWORD}
         assert (await self.page.request.post("/api/v1/auth/login/local", form=form)).ok
+
+    async def second_window(self):
+        tab = Tab(await self.page.context.new_page(), self.server)
+        await tab.page.goto(self.page.url)
+        return tab
 
     @property
     def thread_id(self):
@@ -112,6 +118,16 @@ class Tab:
     async def answered(self, text):
         await expect(self.answer).to_contain_text(text)
         await expect(self.answer).to_have_attribute("aria-busy", "false")
+
+    async def shows(self, *answers):
+        """Waits until the chat is at rest, with these paragraphs as its answers."""
+        await expect(self.answers.locator("p")).to_have_text(list(answers))
+        await self.answered(answers[-1])
+
+    async def edit(self, text, which=-1):
+        await self.questions.nth(which).get_by_role("button", name="Edit").click()
+        await self.fill({"Edit the message": text})
+        await self.page.keyboard.press("Enter")
 
     async def attach(self, name, content):
         file = {"name": name, "mimeType": "application/octet-stream", "buffer": content}

@@ -57,6 +57,7 @@ class RunContext:
     owner_id: str  # Files are the thread's, and lie under its owner.
     actor_id: str  # Budgets and credentials are those of who started the run.
     namespace: str  # of the sub-agent, and empty for the lead agent
+    task_id: str  # of the lead agent's task in which this runs
     # With no server, these are None.
     run: Run | None
     checkpointer: Checkpointer | None
@@ -98,12 +99,14 @@ def run_context() -> RunContext:
     configurable = get_config().get("configurable", {})
     given, run = configurable | dict(get_runtime().context or {}), configurable.get(RUN_KEY)
     actor_id = str(given.get("user_id") or _NOBODY)
+    tasks = configurable.get("checkpoint_ns", "")  # such as "tools:ID|model:ID"
     return RunContext(
         options=parse_options(given, strict=False),
         thread_id=str(given.get("thread_id") or _NOBODY),
         owner_id=run.owner_id if run else actor_id,
         actor_id=actor_id,
-        namespace=configurable.get("checkpoint_ns", "").rpartition("|")[0],
+        namespace=tasks.rpartition("|")[0],
+        task_id=tasks.partition("|")[0].partition(":")[2],
         run=run,
         checkpointer=configurable[CHECKPOINTER_KEY] if run else None,
         step_update=configurable.get(STEP_UPDATE_KEY),

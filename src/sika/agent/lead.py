@@ -18,7 +18,7 @@ from sika.agent.middleware.approval import Approval, addressed_decisions
 from sika.agent.middleware.base import ContextSource, Middleware
 from sika.agent.middleware.clarification import Clarification, as_answer
 from sika.agent.middleware.custom import load_custom
-from sika.agent.middleware.delegation import Delegation
+from sika.agent.middleware.delegation import Delegation, FailedSubagentSteps
 from sika.agent.middleware.knowledge import LoadKnowledge, SearchKnowledge
 from sika.agent.middleware.loops import LoopGuard
 from sika.agent.middleware.mcp_tools import FreshExtensions, McpTools
@@ -91,7 +91,7 @@ class LeadAgent(GraphSource):
         return as_answer(with_ids(graph_input, run.run_id), interrupts) if can_ask else None
 
     def attempt_hooks(self, context: Json) -> PartialSteps:
-        return PartialSteps()
+        return PartialSteps(self._deps.database)
 
     def context_schema(self, graph: Graph) -> Json:
         return RunOptions.model_json_schema()
@@ -166,7 +166,8 @@ def assemble(settings: Settings, models: ModelCatalog, deps: AgentDependencies) 
 
     if chosen.delegation.enabled:
         subagent = compiled("subagent", [link for link in outer if not isinstance(link, _FACING_THE_USER)])
-        outer.append(Delegation(chosen.delegation, subagent, by_default=wants_tool(settings, "task")))
+        delegation = Delegation(chosen.delegation, subagent, by_default=wants_tool(settings, "task"))
+        outer = [FailedSubagentSteps(subagent), *outer, delegation]
     graph = compiled("lead_agent", outer)
     deps.sandboxes.use(sandbox)  # Last, since settings that are refused must change nothing.
     return graph

@@ -9,7 +9,6 @@ from functools import cache, partial
 from typing import Any, get_type_hints
 
 from langchain.agents.middleware import AgentState, ModelRequest
-from langchain_core.messages import AIMessage, ToolMessage
 from langchain_core.tools import BaseTool
 from langgraph.graph import END, START, StateGraph
 from langgraph.prebuilt import ToolNode
@@ -19,6 +18,7 @@ from typing_extensions import TypedDict
 
 from sika.agent import model_call
 from sika.agent.context import run_context
+from sika.agent.messages import open_calls
 from sika.agent.middleware.base import Chain, Middleware, Request, Update
 from sika.agent.model_call import call_model
 from sika.agent.state import ThreadState
@@ -86,15 +86,5 @@ def _fields(schema: type) -> dict[str, Any]:
 
 async def _after_model(state: Any) -> list[Send] | str:
     """Sends each tool call to a task of its own, so that its result is stored as soon as it is done."""
-    answered = set()
-    for message in reversed(state["messages"]):
-        if isinstance(message, ToolMessage):
-            answered.add(message.tool_call_id)
-        elif isinstance(message, AIMessage) and message.tool_calls:
-            calls = [call for call in message.tool_calls if call["id"] not in answered]
-            # A question goes last, since the user's reply follows its result in the transcript.
-            calls.sort(key=lambda call: call["name"] == "ask_clarification")
-            return [Send("tools", [call]) for call in calls] or "model"
-        else:
-            break
-    return END
+    calls = open_calls(state["messages"])
+    return END if calls is None else [Send("tools", [call]) for call in calls] or "model"

@@ -1,10 +1,11 @@
 """Small operations on messages. None changes a message in place, since the state holds the same objects."""
 
 from collections.abc import Sequence
-from typing import Any, TypeVar
+from typing import Any, Literal, TypeVar
 from uuid import UUID, uuid5
 
 from langchain_core.messages import (
+    AIMessage,
     AnyMessage,
     BaseMessage,
     HumanMessage,
@@ -14,6 +15,9 @@ from langchain_core.messages import (
 )
 
 M = TypeVar("M", bound=BaseMessage)
+# How a call ended. A result has it in its `response_metadata` where its `status` does not tell.
+Outcome = Literal["done", "failed", "rejected", "stopped"]
+CANCELLED = "The call was cancelled before it gave a result. It may have been partly carried out."
 
 
 def last_human(messages: Sequence[AnyMessage]) -> int | None:
@@ -49,8 +53,33 @@ def with_ids(update: Any, run_id: str) -> Any:
     return update | {"messages": messages}
 
 
-def tool_error(call: ToolCall, text: str) -> ToolMessage:
-    return ToolMessage(text, tool_call_id=call["id"], name=call["name"], status="error")
+def tool_error(call: ToolCall, text: str, outcome: Outcome | None = None) -> ToolMessage:
+    details = {"outcome": outcome} if outcome else {}
+    return ToolMessage(
+        text, tool_call_id=call["id"], name=call["name"], status="error", response_metadata=details
+    )
+
+
+def outcome_of(result: ToolMessage) -> Outcome:
+    outcome: Outcome = result.response_metadata.get(
+        "outcome", "failed" if result.status == "error" else "done"
+    )
+    return outcome
+
+
+def open_calls(messages: Sequence[BaseMessage]) -> list[ToolCall] | None:
+    """The last reply's calls that have no result, in the order of their tasks. None if it made no calls."""
+    answered = set()
+    for message in reversed(messages):
+        if isinstance(message, ToolMessage):
+            answered.add(message.tool_call_id)
+        elif isinstance(message, AIMessage) and message.tool_calls:
+            calls = [call for call in message.tool_calls if call["id"] not in answered]
+            # A question goes last, since the user's reply follows its result in the transcript.
+            return sorted(calls, key=lambda call: call["name"] == "ask_clarification")
+        else:
+            break
+    return None
 
 
 def shortened(text: str, limit: int) -> str:

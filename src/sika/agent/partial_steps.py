@@ -8,17 +8,22 @@ from langgraph.types import StateSnapshot
 
 from sika.agent.context import STEP_UPDATE_KEY
 from sika.agent.messages import with_ids
+from sika.agent.stopped_calls import close_started_calls
+from sika.compat.langgraph import INPUT
 from sika.models.surrogates import repair_surrogates
+from sika.models.tokens import reasoning_of
 from sika.runtime.graphs import AttemptHooks
 from sika.runtime.runs.checkpoints import RunCheckpoints
 from sika.runtime.threads.transcript import messages_in
+from sika.storage.database import Database
 from sika.storage.records import Json
 
 
 class PartialSteps(AttemptHooks):
     stream_modes = ("messages",)
 
-    def __init__(self) -> None:
+    def __init__(self, database: Database | None) -> None:
+        self._database = database
         self._step_update: Json = {}
         # For each message that has streamed but is not yet in the state: its node and its chunks.
         self._streaming: dict[str | None, tuple[str, list[AIMessageChunk]]] = {}
@@ -35,14 +40,15 @@ class PartialSteps(AttemptHooks):
             self._streaming.clear()
 
     async def on_stop(self, checkpoints: RunCheckpoints) -> None:
-        """Puts the run's input, and any answer that had begun to stream, into the state."""
+        """Puts the run's input, any answer that had begun to stream, and its started calls into the state."""
         graph_input = checkpoints.request.input
         if checkpoints.found_open_step:
             graph_input = with_ids(graph_input, checkpoints.run.run_id)
         if graph_input is not None and not await checkpoints.has_checkpointed():
             if checkpoints.found_open_step and checkpoints.fork_from is None:
                 await checkpoints.close_step()
-            await checkpoints.update(graph_input, START, at=checkpoints.fork_from)
+            # As a run would store it, which gives it a checkpoint that a later run can fork from.
+            await checkpoints.update(graph_input, INPUT, at=checkpoints.fork_from)
         snapshot = await checkpoints.snapshot()
         if snapshot.next == (START,):
             await checkpoints.update(graph_input, START)
@@ -52,6 +58,7 @@ class PartialSteps(AttemptHooks):
                 await checkpoints.update(unsaved | {"messages": [*self._removals(snapshot), answer]}, node)
             if unsaved and not answers:
                 await checkpoints.update(unsaved, START)
+            await self._close_started_calls(checkpoints)
 
     async def on_failure(self, checkpoints: RunCheckpoints, snapshot: StateSnapshot) -> bool:
         """Stores what was streamed and prepared, as input, so that the failed step can be tried again."""
@@ -60,18 +67,20 @@ class PartialSteps(AttemptHooks):
         if answers := [answer for _, answer in self._answers(snapshot, "error")]:
             update["messages"] = [*self._removals(snapshot), *answers]
         if not (error and update):
-            return False
+            return await self._close_started_calls(checkpoints)
         await checkpoints.update(update, START)
         await checkpoints.mark_next_tasks_failed(error)
         return True
 
+    async def _close_started_calls(self, checkpoints: RunCheckpoints) -> bool:
+        return self._database is not None and await close_started_calls(checkpoints, self._database)
+
     def _answers(self, snapshot: StateSnapshot, finish_reason: str) -> list[tuple[str, AIMessage]]:
-        """The text that a client may have seen and that the state lacks, each with the node that made it."""
+        """The replies that a client may have seen and that the state lacks, each with its node."""
         stored, answers = {message.id for message in messages_in(snapshot.values)}, []
         for message_id, (node, chunks) in self._streaming.items():
-            text = "".join(chunk.text for chunk in chunks)
-            if text and message_id not in stored:
-                reasoning = "".join(chunk.additional_kwargs.get("reasoning_content", "") for chunk in chunks)
+            text, reasoning = "".join(chunk.text for chunk in chunks), "".join(map(reasoning_of, chunks))
+            if (text or reasoning) and message_id not in stored:
                 answer = AIMessage(
                     repair_surrogates(text),
                     id=message_id,

@@ -8,6 +8,7 @@ from langgraph._internal._constants import CONFIG_KEY_CHECKPOINTER as CHECKPOINT
 from langgraph._internal._constants import CONFIG_KEY_RESUME_MAP as RESUME_MAP_KEY
 from langgraph._internal._constants import CONFIG_KEY_RESUMING as RESUMING_KEY
 from langgraph._internal._constants import CONFIG_KEY_RUNTIME as RUNTIME_KEY
+from langgraph._internal._constants import INPUT
 from langgraph._internal._serde import build_serde_allowlist
 from langgraph.checkpoint.base import BaseCheckpointSaver, CheckpointTuple
 from langgraph.checkpoint.serde.types import _DeltaSnapshot as DeltaSnapshot
@@ -20,8 +21,8 @@ from langgraph.pregel._messages import _messages_delta_reducer as messages_reduc
 from langgraph.store.memory import _does_match as matches_namespace
 
 __all__ = [
-    "CHECKPOINTER_KEY", "DEFAULT_RECURSION_LIMIT", "RESUME_MAP_KEY", "RESUMING_KEY", "RUNTIME_KEY",
-    "DeltaSnapshot", "matches_namespace", "messages_reducer", "recast_checkpoint_ns",
+    "CHECKPOINTER_KEY", "DEFAULT_RECURSION_LIMIT", "INPUT", "RESUME_MAP_KEY", "RESUMING_KEY",
+    "RUNTIME_KEY", "DeltaSnapshot", "matches_namespace", "messages_reducer", "recast_checkpoint_ns",
 ]  # fmt: skip
 
 

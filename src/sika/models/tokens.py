@@ -43,10 +43,17 @@ def of_request(
 
 def of_reasoning(reply: BaseMessage) -> int:
     """Estimates the tokens of a reply's reasoning, as far as the provider showed it."""
-    content = reply.content if isinstance(reply.content, list) else []
-    blocks = [block for block in content if isinstance(block, dict)]
-    texts = [reply.additional_kwargs.get("reasoning_content"), *(block.get("thinking") for block in blocks)]
-    return sum(by_characters(text) for text in texts if isinstance(text, str))
+    return by_characters(reasoning_of(reply))
+
+
+def reasoning_of(reply: BaseMessage) -> str:
+    """Joins the reasoning of a reply or a chunk, which each provider puts in a place of its own."""
+    texts = [reply.additional_kwargs.get("reasoning_content")]
+    for block in reply.content if isinstance(reply.content, list) else ():
+        if isinstance(block, dict):
+            summary = (part.get("text") for part in block.get("summary") or () if isinstance(part, dict))
+            texts += [block.get("thinking"), block.get("reasoning"), *summary]
+    return "".join(text for text in texts if isinstance(text, str))
 
 
 def has_output(reply: BaseMessage) -> bool:

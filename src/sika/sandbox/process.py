@@ -1,6 +1,7 @@
 """A sandboxed process, kept within limits that hold for its whole tree."""
 
 import asyncio
+import re
 import subprocess
 import uuid
 from collections.abc import AsyncIterator, Callable, Sequence
@@ -24,6 +25,7 @@ class Result:
     output: str
     exit_code: int | None  # None if the process lives on
     stopped_because: str | None  # the limit that it exceeded
+    has_raised: bool = False  # whether an interpreter's code ended with an exception
 
 
 class _Output(asyncio.SubprocessProtocol):
@@ -33,13 +35,14 @@ class _Output(asyncio.SubprocessProtocol):
         self._half, self._limit = limits.bash_output_max_chars // 2, limits.max_output_bytes
         self._head, self._tail, self._unsure = bytearray(), bytearray(), b""
         self.end_mark = uuid.uuid4().hex.encode()
-        self.size = 0
+        self.size, self.has_raised = 0, False
         self.done, self.exited, self.closed = asyncio.Event(), asyncio.Event(), asyncio.Event()
 
     def pipe_data_received(self, fd: int, data: bytes | str) -> None:
         assert isinstance(data, bytes)
-        before, mark, after = (self._unsure + data).partition(self.end_mark)
-        data = before + after
+        data = self._unsure + data
+        if mark := re.search(self.end_mark + b"([01])", data):
+            data, self.has_raised = data[: mark.start()] + data[mark.end() :], mark[1] == b"1"
         # The last bytes may be the start of a mark.
         self._keep(data[: -len(self.end_mark)])
         self._unsure = data[-len(self.end_mark) :]
@@ -135,7 +138,12 @@ class Process:
         if not reason and (reason := await asyncio.to_thread(self._watchdog.check_disk)):
             await self._kill()
         exit_code = (self._child.get_returncode() or 0) if reason or self.has_exited else None
-        return Result(self._hide_paths(self._output.take()), exit_code, reason)
+        return Result(
+            self._hide_paths(self._output.take()),
+            exit_code,
+            reason,
+            exit_code is None and self._output.has_raised,
+        )
 
     async def check(self) -> str | None:
         """Return the limit that the process has broken by now, as a clause."""

@@ -4,7 +4,7 @@ from collections.abc import Callable, Collection, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import timedelta
-from uuid import uuid4
+from uuid import NAMESPACE_OID, uuid4, uuid5
 
 from sqlalchemy import Connection
 
@@ -14,6 +14,7 @@ from sika.errors import AuthHandlerError, ConflictError, ForbiddenError, NotFoun
 from sika.runtime.graphs import GraphRegistry
 from sika.runtime.runs import lifecycle
 from sika.runtime.runs.dispatch import Dispatcher
+from sika.runtime.runs.limits import lock_limits
 from sika.runtime.runs.request import RunRequest, RunSpec
 from sika.runtime.runs.webhooks import check_address
 from sika.runtime.streaming.log import StreamBridge
@@ -63,20 +64,23 @@ class RunService:
         """Starts all of the runs or, if one is refused, none."""
         authorized = [await self.authorize_start(principal, spec) for spec in specs]
 
-        def admit(db: Connection) -> list[lifecycle.Admission]:
-            admissions = [self._admit(db, principal, each) for each in authorized]
+        def admit(db: Connection) -> tuple[list[Run], list[lifecycle.Admission]]:
+            found = [_sent_before(db, principal, each.spec) for each in authorized]
+            new = [each for each, earlier in zip(authorized, found, strict=True) if earlier is None]
+            admissions = [self._admit(db, principal, each) for each in new]
             for admission in admissions:
                 on_admit(db, admission.run)
-            self._send_drafts(authorized)
-            return admissions
+            self._send_drafts(new)
+            admitted = iter(admissions)
+            return [earlier or next(admitted).run for earlier in found], admissions
 
-        admissions = await self._database.write(admit)
+        started, admissions = await self._database.write(admit)
         for admission in admissions:
             note_accepted(admission.run)
             for earlier in admission.displaced:
                 self._dispatcher.signal(earlier)
             self._dispatcher.dispatch(admission.run, admission.claim)
-        return [admission.run for admission in admissions]
+        return started
 
     def _send_drafts(self, authorized: Sequence[AuthorizedRun]) -> None:
         """Turns the drafts that the runs' messages name into uploads. Blocks.
@@ -130,7 +134,7 @@ class RunService:
             request = request if request.resumes else request.following_parent(thread)
             request = request.with_checked_answer(source, thread)
         run = Run(
-            run_id=str(uuid4()),
+            run_id=_id_for(actor, spec),
             thread_id=spec.thread_id,
             owner_id=authorized.owner_id,
             actor_id=actor.user_id,
@@ -170,13 +174,22 @@ class RunService:
         return await self._database.read(runs.get, owner_id, thread_id, run_id)
 
     async def of_thread(
-        self, principal: Principal, thread_id: str, *, status: RunStatus | None, limit: int, offset: int
+        self,
+        principal: Principal,
+        thread_id: str,
+        *,
+        status: RunStatus | None,
+        started: bool | None,
+        limit: int,
+        offset: int,
     ) -> list[Run]:
         owner_id = await self._authorizer.thread_owner(principal, thread_id, "read", {})
 
         def query(db: Connection) -> list[Run]:
             threads.get(db, owner_id, thread_id)
-            return runs.of_thread(db, owner_id, thread_id, status=status, limit=limit, offset=offset)
+            return runs.of_thread(
+                db, owner_id, thread_id, status=status, started=started, limit=limit, offset=offset
+            )
 
         return await self._database.read(query)
 
@@ -289,3 +302,21 @@ class RunService:
             raise UnavailableError("The server is shutting down.")
         await self._database.read(lambda db: db.exec_driver_sql("SELECT 1").close())
         self._bridge.require_up()
+
+
+def _id_for(actor: Principal, spec: RunSpec) -> str:
+    """Makes a run's id. A key always gives the same one, and that is how a repeat is recognised."""
+    key = spec.idempotency_key
+    return str(uuid5(NAMESPACE_OID, f"{actor.user_id} {spec.thread_id} {key}") if key else uuid4())
+
+
+def _sent_before(db: Connection, actor: Principal, spec: RunSpec) -> Run | None:
+    if not spec.idempotency_key:
+        return None
+    lock_limits(db, actor.user_id)  # The first request may still be in its transaction.
+    earlier = runs.by_id(db, _id_for(actor, spec))
+    if earlier and earlier.kwargs.get("input") != spec.request.input:
+        raise ConflictError("Idempotency-Key: it has been used on this thread with another input.").coded(
+            "key_reused"
+        )
+    return earlier

@@ -11,10 +11,11 @@ from sqlalchemy import Connection
 from sika.auth.principal import Principal
 from sika.errors import SikaError
 from sika.runtime import wire
+from sika.runtime.streaming.changes import ChangeFeed
 from sika.runtime.streaming.follower import RunFollower, ThreadFollower, ThreadStreamMode
 from sika.runtime.streaming.log import Event, position_of
 from sika.runtime.streaming.protocol import Subscription, subscribe
-from sika.runtime.threads import transcript
+from sika.runtime.threads import branches, transcript
 from sika.runtime.threads.maintenance import ThreadMaintenance
 from sika.runtime.threads.state import ThreadStates, require_idle
 from sika.services.assistants import AssistantService
@@ -32,6 +33,7 @@ class MessagePage:
     rows: list[MessageRow]
     has_more: bool
     feedback: dict[str, Feedback]  # the reader's own, by message id
+    errors: dict[str, Json]  # of failed runs, by the id of the message at which each failed
 
 
 @dataclass(frozen=True)
@@ -43,6 +45,7 @@ class ThreadService:
     _maintenance: ThreadMaintenance
     _follower: ThreadFollower
     _run_follower: RunFollower
+    _changes: ChangeFeed
 
     async def create(
         self,
@@ -195,12 +198,32 @@ class ThreadService:
             rows, more = transcript.page(
                 db, thread, live, run_id=run_id, before=before, after=after, limit=limit
             )
-            given = feedback.of_runs(db, {row.run_id for row in rows if row.run_id}, principal.user_id)
+            given, run_ids = (
+                feedback.of_thread(db, thread_id, principal.user_id),
+                {row.run_id for row in rows},
+            )
             # Feedback goes with the message that it names, or else with its run's last reply.
-            about = [each.message_id or messages.last_reply_id(db, thread_id, each.run_id) for each in given]
-            return MessagePage(rows, more, {id_: each for id_, each in zip(about, given, strict=True) if id_})
+            about = {
+                each.message_id or messages.last_reply_id(db, thread_id, each.run_id) or "": each
+                for each in given
+                if each.message_id or each.run_id in run_ids
+            }
+            about.pop("", None)
+            errors = runs.failed_after(db, thread_id, [row.message_id for row in rows if row.message_id])
+            return MessagePage(rows, more, about, errors)
 
         return await self._database.read(read)
+
+    async def forks(self, principal: Principal, thread_id: str) -> list[branches.Fork]:
+        await self.get(principal, thread_id)
+        return await self._database.read(branches.forks_of, thread_id)
+
+    async def switch_branch(self, principal: Principal, thread_id: str, message_id: str) -> None:
+        await self._states.switch(principal, await self.get(principal, thread_id, "update"), message_id)
+
+    async def changes(self, principal: Principal) -> AsyncIterator[list[Event]]:
+        await self._authorizer.authorize(principal, "threads", "search", {"metadata": {}})
+        return self._changes.events(principal.user_id)
 
     async def usage(self, principal: Principal, thread_id: str) -> list[list[Json]]:
         """Lists the token usage of each of a thread's runs."""

@@ -20,6 +20,7 @@ from sika.config.settings import DatabaseSettings
 from sika.errors import DiskFullError, OutageError, SetupError, SikaError, UnavailableError, needing_extra
 from sika.storage.checkpoints.tables import CheckpointTables
 from sika.storage.migrations import UnknownRevisionError, make_current
+from sika.storage.sql import CHANGED_OWNERS
 from sika.storage.sqlite import Sqlite
 
 P = ParamSpec("P")
@@ -67,6 +68,7 @@ class Database:
             json_deserializer=orjson.loads,
             hide_parameters=True,
         )
+        self.on_threads_changed: Callable[[str], None] = lambda owner_id: None
         self._connections: dict[int, Connection] = {}
         self._readers = BatchingExecutor("sika-read", settings.pool_size)
         self._writers = BatchingExecutor("sika-write", self.backend.writers)
@@ -91,7 +93,19 @@ class Database:
         self, query: Callable[Concatenate[Connection, P], T], *args: P.args, **kwargs: P.kwargs
     ) -> T:
         """Run `query` as one transaction. It may be run again if it was cut off before its commit."""
-        return await self._writers.call(partial(self._transact, lambda db: query(db, *args, **kwargs)))
+        changed: set[str] = set()
+
+        def noting_changes(db: Connection) -> T:
+            db.info[CHANGED_OWNERS] = changed
+            try:
+                return query(db, *args, **kwargs)
+            finally:
+                db.info.pop(CHANGED_OWNERS, None)
+
+        result = await self._writers.call(partial(self._transact, noting_changes))
+        for owner_id in changed:
+            self.on_threads_changed(owner_id)
+        return result
 
     def write_blocking(
         self, query: Callable[Concatenate[Connection, P], T], *args: P.args, **kwargs: P.kwargs

@@ -35,6 +35,13 @@ def of_runs(db: Connection, run_ids: Collection[str], user_id: str | None = None
     return all_as(Feedback, db.execute(query.order_by(feedback.c.created_at)))
 
 
+def of_thread(db: Connection, thread_id: str, user_id: str) -> list[Feedback]:
+    query = select_as(Feedback, feedback).where(
+        feedback.c.thread_id == thread_id, feedback.c.owner_id == user_id
+    )
+    return all_as(Feedback, db.execute(query.order_by(feedback.c.created_at)))
+
+
 def delete(db: Connection, user_id: str, run_id: str, feedback_id: str | None) -> None:
     """Deletes one feedback of a user's on a run, or all of them."""
     query = feedback.delete().where(feedback.c.run_id == run_id, feedback.c.owner_id == user_id)

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from sqlalchemy import Connection, bindparam, literal, select
 
-from sika.storage.records import MessageRow, Thread
+from sika.storage.records import Json, MessageRow, Thread
 from sika.storage.sql import all_as, columns_of, contains, select_as
 from sika.storage.tables import messages
 
@@ -21,6 +21,22 @@ _INSERT = messages.insert()
 
 def fingerprints(db: Connection, thread_id: str) -> Sequence[int]:
     return db.scalars(_FINGERPRINTS, {"thread": thread_id}).all()
+
+
+def outline(db: Connection, thread_id: str) -> list[Json]:
+    """Lists the `id`, `run_id` and `created_at` of a thread's messages, in their order."""
+    query = select(messages.c.message_id, messages.c.run_id, messages.c.created_at).where(_OF_THREAD)
+    return [
+        {"id": message_id, "run_id": run_id, "created_at": created_at.isoformat()}
+        for message_id, run_id, created_at in db.execute(
+            query.order_by(messages.c.seq), {"thread": thread_id}
+        )
+    ]
+
+
+def last(db: Connection, thread: Thread) -> MessageRow | None:
+    rows = page(db, thread.owner_id, thread.thread_id, run_id=None, before=None, after=None, limit=1)
+    return rows[0] if rows else None
 
 
 def cut_after(db: Connection, thread_id: str, keep: int, tail: list[MessageRow]) -> list[MessageRow]:

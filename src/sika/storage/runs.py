@@ -8,8 +8,8 @@ from sqlalchemy import Connection, bindparam, func, or_, select
 
 from sika.errors import ConflictError, LostOwnershipError, NotFoundError
 from sika.storage.access import AccessFilter
-from sika.storage.records import TRANSITIONS, Fence, Run, RunStatus, StopReason, Visibility, now
-from sika.storage.sql import all_as, columns_of, first_as, select_as
+from sika.storage.records import TRANSITIONS, Fence, Json, Run, RunStatus, StopReason, Visibility, now
+from sika.storage.sql import all_as, columns_of, first_as, note_change, select_as
 from sika.storage.tables import IS_ACTIVE, runs, threads, users
 
 _OWNED = (
@@ -91,11 +91,20 @@ def thread_of(db: Connection, run_id: str) -> str:
 
 
 def of_thread(
-    db: Connection, owner_id: str, thread_id: str, *, status: RunStatus | None, limit: int, offset: int
+    db: Connection,
+    owner_id: str,
+    thread_id: str,
+    *,
+    status: RunStatus | None,
+    started: bool | None,
+    limit: int,
+    offset: int,
 ) -> list[Run]:
     query = select_as(Run, runs).where(runs.c.owner_id == owner_id, runs.c.thread_id == thread_id)
     if status:
         query = query.where(runs.c.status == status)
+    if started is not None:
+        query = query.where(runs.c.attempt > 0 if started else runs.c.attempt == 0)
     return all_as(Run, db.execute(query.order_by(runs.c.position.desc()).limit(limit).offset(offset)))
 
 
@@ -117,6 +126,17 @@ def of_owner(
         query = query.where(runs.c.status == status)
     rows = db.execute(query.order_by(runs.c.created_at.desc()).limit(limit).offset(offset))
     return [(Run(*row[:-1]), row[-1]) for row in rows]
+
+
+def failed_after(db: Connection, thread_id: str, message_ids: Collection[str]) -> dict[str, Json]:
+    """For each of the messages at which a run failed: the error of the last such run."""
+    query = select(runs.c.failed_after, runs.c.error).where(
+        runs.c.thread_id == thread_id, runs.c.failed_after.is_not(None), runs.c.failed_after.in_(message_ids)
+    )
+    return {
+        row.failed_after: row.error
+        for row in sorted(db.execute(query.add_columns(runs.c.position)), key=lambda row: row.position)
+    }
 
 
 def latest(db: Connection, thread_id: str) -> Run | None:
@@ -211,3 +231,4 @@ def delete(db: Connection, owner_id: str, thread_id: str, run_id: str) -> None:
     if run.status.is_active:
         raise ConflictError(f"Run '{run_id}' is still {run.status}. Cancel it before you delete it.")
     db.execute(runs.delete().where(runs.c.run_id == run_id))
+    note_change(db, owner_id)

@@ -18,6 +18,8 @@ from sika.storage.records import Json, Page
 
 T = TypeVar("T")
 Query = sa.Select[*tuple[Any, ...]]
+# In a connection's `info`: the ids of those whose threads the transaction has changed.
+CHANGED_OWNERS = "changed_owners"
 
 
 class Timestamp(sa.TypeDecorator[datetime]):
@@ -126,3 +128,8 @@ def page_as(db: Connection, record: Callable[..., T], query: Query, page: Page) 
 
 def count(db: Connection, query: Query) -> int:
     return db.scalar(sa.select(sa.func.count()).select_from(query.subquery())) or 0
+
+
+def note_change(db: Connection, owner_id: str) -> None:
+    """Has the owner's open pages told, once this transaction is over, that one of their threads changed."""
+    db.info.get(CHANGED_OWNERS, set()).add(owner_id)

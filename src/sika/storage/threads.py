@@ -12,7 +12,7 @@ from sqlalchemy.exc import IntegrityError
 from sika.errors import ConflictError, NotFoundError
 from sika.storage.access import AccessFilter
 from sika.storage.records import TRANSITIONS, Json, Thread, ThreadStatus, TitleSource, Visibility, now
-from sika.storage.sql import Query, all_as, columns_of, contains, first_as, lock_name, select_as
+from sika.storage.sql import Query, all_as, columns_of, contains, first_as, lock_name, note_change, select_as
 from sika.storage.tables import crons, jobs, runs, threads
 
 _BY_ID = select_as(Thread, threads).where(threads.c.thread_id == bindparam("id"))
@@ -100,6 +100,7 @@ def lock(db: Connection, thread_id: str) -> None:
 def update(db: Connection, thread: Thread, **changes: Any) -> Thread:
     changes["updated_at"] = now()
     db.execute(_UPDATE, {"id": thread.thread_id, **changes})
+    note_change(db, thread.owner_id)
     return replace(thread, **changes)
 
 
@@ -113,10 +114,9 @@ def patch(
 
 def offer_title(db: Connection, thread_id: str, title: str, source: TitleSource) -> None:
     """Sets the title, unless the present one comes from a source that ranks higher."""
-    db.execute(
-        _UPDATE.where(threads.c.title_source <= source),
-        {"id": thread_id, "title": title, "title_source": source},
-    )
+    offer = _UPDATE.where(threads.c.title_source <= source).returning(threads.c.owner_id)
+    if owner_id := db.scalar(offer, {"id": thread_id, "title": title, "title_source": source}):
+        note_change(db, owner_id)
 
 
 def mark_unindexed(db: Connection, thread_id: str) -> None:

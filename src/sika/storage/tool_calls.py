@@ -17,7 +17,9 @@ _RUN = (
 _INSERT = started_calls.insert().returning(started_calls.c.mark_id)
 
 
-def start(db: Connection, fence: Fence, call_id: str, digest: str, answered: Collection[str]) -> int | None:
+def start(
+    db: Connection, fence: Fence, task_id: str, call_id: str, digest: str, answered: Collection[str]
+) -> int | None:
     """Mark a call, and return the mark's id. None if an earlier attempt began it and left no result.
 
     Calls are matched by `digest`, since a model that has to be asked again gives them new ids.
@@ -36,11 +38,15 @@ def start(db: Connection, fence: Fence, call_id: str, digest: str, answered: Col
                 db.execute(
                     started_calls.update()
                     .where(marks.mark_id == mark_id)
-                    .values(attempt=attempt, call_id=call_id)
+                    .values(attempt=attempt, call_id=call_id, task_id=task_id)
                 )
                 return None
     row = {"run_id": run_id, "owner_id": owner_id, "attempt": attempt, "call_id": call_id, "digest": digest}
-    return int(db.execute(_INSERT, row).scalar_one())
+    return int(db.execute(_INSERT, row | {"task_id": task_id}).scalar_one())
+
+
+def started_tasks(db: Connection, run_id: str) -> set[str]:
+    return set(db.scalars(select(started_calls.c.task_id).where(started_calls.c.run_id == run_id)))
 
 
 def forget(db: Connection, fence: Fence, mark_id: int) -> None:

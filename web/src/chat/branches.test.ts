@@ -1,23 +1,25 @@
 import { describe, expect, test } from "vitest";
-import { ai, human, lastTurn, thread, transcript } from "~/testing/samples";
+import { ai, human, lastTurn, transcript } from "~/testing/samples";
 import { serve } from "~/testing/server";
-import { branchesOf, canFork, enterBranch, leaveBranch, originOf } from "./branches";
-import { NOTHING_YET } from "./snapshot";
-import type { Branch } from "./threads";
+import { canFork, originOf, withVersion } from "./branches";
 
 const entries = transcript(human("q1", "Hello"), ai("a1", "Hi"), human("q2", "A poem"), ai("a2", "Roses"));
 const [first, second] = [lastTurn(entries.slice(0, 2)), lastTurn(entries)];
-const forked = (branches: Record<string, Branch[]>) => thread({ metadata: { branches } });
 
-describe("branchesOf", () => {
-  test("finds those that go on from the message before the turn", () => {
-    const branches = [{ message_id: "q2-old", checkpoint_id: "k1" }, { message_id: "q2" }];
-    expect(branchesOf(forked({ a1: branches }), second)).toEqual(branches);
-    expect(branchesOf(forked({ a1: branches }), first)).toBeUndefined();
+describe("withVersion", () => {
+  const other = { message_ids: ["x", "q1"], current: "q1" };
+
+  test("makes a fork at a question's first edit", () => {
+    expect(withVersion([other], "q2", "new")).toEqual([
+      other,
+      { message_ids: ["q2", "new"], current: "new" },
+    ]);
   });
 
-  test("finds none for a turn that another client put in their place", () => {
-    expect(branchesOf(forked({ a1: [{ message_id: "x" }, { message_id: "y" }] }), second)).toBeUndefined();
+  test("adds to the fork that there is, and only once", () => {
+    const added = [{ message_ids: ["x", "q1", "new"], current: "new" }];
+    expect(withVersion([other], "q1", "new")).toEqual(added);
+    expect(withVersion(added, "q1", "new")).toEqual(added);
   });
 });
 
@@ -69,45 +71,4 @@ describe("originOf", () => {
     history();
     await expect(originOf("t1", second)).rejects.toThrow("The thread cannot go back to this message.");
   });
-});
-
-describe("leaveBranch", () => {
-  async function leave(branches: Record<string, Branch[]>, turn: typeof first, messageId?: string) {
-    const received = serve({ "PATCH /api/threads/t1": () => new Response(null, { status: 204 }) });
-    const left = await leaveBranch(
-      { ...NOTHING_YET, thread: forked(branches), checkpointId: "k9" },
-      turn,
-      messageId,
-    );
-    expect(received.map(({ body }) => body)).toEqual([{ metadata: left?.metadata }]);
-    return left?.metadata.branches;
-  }
-
-  test("notes the first edit of a question, and keeps the other forks", async () => {
-    const start = [{ message_id: "q1-old", checkpoint_id: "k1" }, { message_id: "q1" }];
-    expect(await leave({ start }, second, "q2-new")).toEqual({
-      start,
-      a1: [{ message_id: "q2", checkpoint_id: "k9" }, { message_id: "q2-new" }],
-    });
-  });
-
-  test("moves the end of the branch on show when switching away from it", async () => {
-    const other = { message_id: "q1-new", checkpoint_id: "k2" };
-    expect(await leave({ start: [{ message_id: "q1", checkpoint_id: "k1" }, other] }, first)).toEqual({
-      start: [{ message_id: "q1", checkpoint_id: "k9" }, other],
-    });
-  });
-
-  test("drops a branch whose run was refused", async () => {
-    const a1 = [{ message_id: "q2", checkpoint_id: "k8" }, { message_id: "refused" }];
-    expect(await leave({ a1 }, second, "q2-new")).toEqual({
-      a1: [{ message_id: "q2", checkpoint_id: "k9" }, { message_id: "q2-new" }],
-    });
-  });
-});
-
-test("entering a branch makes its checkpoint the newest, with nothing left to run", async () => {
-  const received = serve({ "POST /api/threads/t1/state": () => ({}) });
-  await enterBranch("t1", { message_id: "q2", checkpoint_id: "k9" });
-  expect(received).toMatchObject([{ body: { values: null, checkpoint_id: "k9", as_node: "__end__" } }]);
 });

@@ -1,5 +1,5 @@
 import { ArrowUp, Paperclip, Square, X } from "lucide-react";
-import { type ClipboardEvent, type ReactNode, useEffect, useRef } from "react";
+import { type ClipboardEvent, type ReactNode, type RefObject, useEffect, useRef } from "react";
 import TextArea from "react-textarea-autosize";
 import { FileIcon } from "~/files/file-card";
 import { isSendKey, isTouch } from "~/lib/browser";
@@ -8,7 +8,8 @@ import { t } from "~/lib/i18n";
 import { useStored } from "~/lib/stored";
 import { IconButton, Spinner } from "~/ui/button";
 import type { Choices } from "./choices";
-import { BLANK, type Draft, draftOf } from "./draft";
+import { draftOf, sendDraft } from "./draft";
+import type { Message } from "./messages";
 import { AgentPicker, ModelPicker, PlanToggle } from "./pickers";
 import type { Uploads } from "./use-uploads";
 
@@ -16,40 +17,34 @@ const ROUND = "grid size-9 shrink-0 place-items-center rounded-full pointer-coar
 
 interface ComposerProps {
   threadId: string;
+  input: RefObject<HTMLTextAreaElement | null>;
   placeholder: string;
   choices: Choices;
   uploads: Uploads;
   isWorking: boolean;
   isStopping: boolean;
   isReady: boolean;
-  onSend: (draft: Draft) => Promise<unknown>;
+  onSend: (message: Message) => Promise<unknown>;
   onStop?: () => void;
 }
 
 export function Composer(props: ComposerProps) {
-  const { threadId, choices, uploads, isWorking } = props;
+  const { threadId, input, choices, uploads, isWorking } = props;
   const store = draftOf(threadId);
   const draft = useStored(store);
-  const input = useRef<HTMLTextAreaElement>(null);
   const filePicker = useRef<HTMLInputElement>(null);
   const hasContent = !!draft.text.trim() || draft.files.length > 0;
-  const canSend = hasContent && props.isReady && !isWorking && !uploads.transfers.length;
+  const canSend = hasContent && props.isReady && !uploads.transfers.length;
 
   useEffect(() => {
     if (!isTouch()) input.current?.focus();
-  }, []);
+  }, [input]);
 
-  async function send() {
-    if (!canSend) return;
-    store.set(BLANK);
+  function send() {
+    // From the store, since a second press may come before the page is drawn again.
+    if (!canSend || store.get() !== draft) return;
     if (!isTouch()) input.current?.focus();
-    await props.onSend(draft).catch(() => {
-      const since = store.get();
-      store.set({
-        text: [draft.text, since.text].filter(Boolean).join("\n"),
-        files: [...draft.files, ...since.files],
-      });
-    });
+    sendDraft(threadId, props.onSend);
   }
 
   function paste(event: ClipboardEvent) {
@@ -125,9 +120,9 @@ export function Composer(props: ComposerProps) {
         <AgentPicker choices={choices} />
         <span className="grow" />
         <ModelPicker choices={choices} />
-        {isWorking ? (
+        {/* Beside Send and not in its place, where a second click would hit it. */}
+        {isWorking && (
           <button
-            key="stop"
             type="button"
             aria-label={t("Stop")}
             disabled={!props.onStop}
@@ -136,17 +131,16 @@ export function Composer(props: ComposerProps) {
           >
             {props.isStopping ? <Spinner /> : <Square className="size-3.5 fill-current" />}
           </button>
-        ) : (
-          <button
-            type="button"
-            aria-label={t("Send")}
-            disabled={!canSend}
-            onClick={send}
-            className={`${ROUND} ml-1 bg-accent text-on-accent disabled:bg-hover disabled:text-muted`}
-          >
-            <ArrowUp className="size-4.5 stroke-2" />
-          </button>
         )}
+        <button
+          type="button"
+          aria-label={t("Send")}
+          disabled={!canSend}
+          onClick={send}
+          className={`${ROUND} ml-1 bg-accent text-on-accent disabled:bg-hover disabled:text-muted`}
+        >
+          <ArrowUp className="size-4.5 stroke-2" />
+        </button>
       </div>
     </div>
   );

@@ -13,7 +13,7 @@ import { IconButton } from "~/ui/button";
 import { FLOATING } from "~/ui/menu";
 import { Badge } from "~/ui/notice";
 import { ThreadMenu } from "./thread-menu";
-import { searchThreads, THREADS, type Thread, titleOf } from "./threads";
+import { type Thread, titleOf } from "./threads";
 import type { Conversation } from "./use-conversation";
 
 interface ChatHeaderProps {
@@ -24,15 +24,14 @@ interface ChatHeaderProps {
   onFiles: () => void;
 }
 
-export function ChatHeader({ conversation: { snapshot }, version, metadata, onFiles }: ChatHeaderProps) {
+export function ChatHeader({
+  conversation: { snapshot, thread },
+  version,
+  metadata,
+  onFiles,
+}: ChatHeaderProps) {
   const [, setSearch] = useSearchParams();
-  const threadId = snapshot.run?.thread_id ?? snapshot.thread?.thread_id ?? "";
-  const thread =
-    useQuery({
-      queryKey: [...THREADS, threadId],
-      queryFn: () => searchThreads({ ids: [threadId] }),
-      enabled: !!threadId,
-    }).data?.[0] ?? snapshot.thread;
+  const threadId = snapshot.run?.thread_id ?? thread?.thread_id ?? "";
   return (
     <Header title={titleOf(thread)}>
       <ProjectLink projectId={(thread?.metadata ?? metadata).project_id} />

@@ -1,13 +1,18 @@
 // The cards of a run that has paused for the user.
 
 import type { Interrupt } from "@langchain/langgraph-sdk";
+import { useMutation } from "@tanstack/react-query";
 import { type LucideIcon, MessageCircleQuestion, ShieldQuestion } from "lucide-react";
-import { type ReactNode, useState } from "react";
+import type { ReactNode } from "react";
 import { t } from "~/lib/i18n";
+import { useSessionState } from "~/lib/stored";
 import { Markdown } from "~/markdown/markdown";
 import { Button } from "~/ui/button";
 import { CancelButton } from "~/ui/dialog";
 import { Field, Form, type Values } from "~/ui/form";
+import { Failure } from "~/ui/notice";
+import { discardFormDraft } from "~/ui/use-form-draft";
+import { isApproval } from "./calls";
 import { argumentText, type ToolCall } from "./messages";
 import { Arguments, Verbatim } from "./steps";
 
@@ -19,31 +24,41 @@ interface Clarification {
   fields?: { name?: unknown; label?: unknown }[] | null;
 }
 
-interface Approval {
-  action_requests: [Omit<ToolCall, "id">];
+interface AnswerProps {
+  /** Under which a card keeps what is typed into it. */
+  draftKey: string;
+  onAnswer: (answer: unknown) => Promise<unknown>;
 }
-
-type OnAnswer = (answer: unknown) => Promise<unknown>;
 
 const isClarification = (value: unknown): value is Clarification =>
   (value as Clarification)?.type === "clarification";
-const isApproval = (value: unknown): value is Approval => !!(value as Approval)?.action_requests?.[0]?.args;
 
 export function clarificationsIn(interrupts: Interrupt[]) {
   return interrupts.flatMap(({ id, value }) => (id && isClarification(value) ? [{ id }] : []));
 }
 
-export function InterruptCard({
-  interrupt: { value },
-  onAnswer,
-}: {
+interface InterruptCardProps extends Pick<AnswerProps, "onAnswer"> {
   interrupt: Interrupt;
-  onAnswer: OnAnswer;
-}) {
-  // The page shows why an answer was refused.
-  const answer: OnAnswer = (given) => onAnswer(given).catch(() => {});
-  if (isClarification(value)) return <ClarificationCard asked={value} onAnswer={answer} />;
-  if (isApproval(value)) return <ApprovalCard call={value.action_requests[0]} onAnswer={answer} />;
+  /** While the answer to this or another card is acted on. */
+  isLocked: boolean;
+}
+
+export function InterruptCard({ interrupt: { id, value }, isLocked, onAnswer }: InterruptCardProps) {
+  const props = { draftKey: `interrupt:${id}`, onAnswer };
+  return (
+    <fieldset disabled={isLocked} className="min-w-0 disabled:opacity-60">
+      {isClarification(value) ? (
+        <ClarificationCard asked={value} {...props} />
+      ) : isApproval(value) ? (
+        <ApprovalCard call={value.action_requests[0]} {...props} />
+      ) : (
+        <OtherCard value={value} {...props} />
+      )}
+    </fieldset>
+  );
+}
+
+function OtherCard({ value, draftKey, onAnswer }: AnswerProps & { value: unknown }) {
   return (
     <Card icon={MessageCircleQuestion} title={t("A question for you")}>
       {typeof value === "string" ? (
@@ -51,9 +66,13 @@ export function InterruptCard({
       ) : (
         <Verbatim label="JSON" text={JSON.stringify(value, null, 2)} />
       )}
-      <Form submit={t("Send the answer")} onSubmit={(values) => answer(values.raw("answer"))}>
+      <Form
+        submit={t("Send the answer")}
+        draftKey={draftKey}
+        onSubmit={(values) => onAnswer(values.raw("answer"))}
+      >
         <Field label={t("Your answer")}>
-          <input name="answer" autoComplete="off" required />
+          <input name="answer" autoComplete="off" pattern=".*\S.*" required />
         </Field>
       </Form>
     </Card>
@@ -75,10 +94,16 @@ function Card({ icon: Icon, title, children }: { icon: LucideIcon; title: string
   );
 }
 
-function ClarificationCard({ asked, onAnswer }: { asked: Clarification; onAnswer: OnAnswer }) {
+function ClarificationCard({ asked, draftKey, onAnswer }: AnswerProps & { asked: Clarification }) {
+  const picking = useMutation({ mutationFn: onAnswer });
   const labels = (asked.fields ?? []).map((field, index) => String(field.label ?? field.name ?? index + 1));
-  const filledIn = (values: Values) =>
-    labels.map((label, index) => `${label}: ${values.raw(`${index}`)}`).join("\n");
+
+  async function sendFilledIn(values: Values) {
+    if (!labels.some((_, index) => values.text(`${index}`)))
+      throw new Error(t("Fill in at least one field."));
+    await onAnswer(labels.map((label, index) => `${label}: ${values.raw(`${index}`)}`).join("\n"));
+  }
+
   return (
     <Card icon={MessageCircleQuestion} title={t("A question for you")}>
       <div>
@@ -91,7 +116,7 @@ function ClarificationCard({ asked, onAnswer }: { asked: Clarification; onAnswer
             <button
               key={option}
               type="button"
-              onClick={() => onAnswer(option)}
+              onClick={(event) => event.detail < 2 && picking.mutate(option)}
               className="rounded-xl border px-3.5 py-2.5 text-left wrap-anywhere hover:border-accent hover:bg-accent-soft"
             >
               {option}
@@ -99,8 +124,9 @@ function ClarificationCard({ asked, onAnswer }: { asked: Clarification; onAnswer
           ))}
         </div>
       )}
+      <Failure error={picking.error} />
       {labels.length > 0 ? (
-        <Form submit={t("Send the answer")} onSubmit={(values) => onAnswer(filledIn(values))}>
+        <Form submit={t("Send the answer")} draftKey={draftKey} onSubmit={sendFilledIn}>
           {labels.map((label, index) => (
             <Field key={label} label={label}>
               <input name={`${index}`} autoComplete="off" />
@@ -116,10 +142,17 @@ function ClarificationCard({ asked, onAnswer }: { asked: Clarification; onAnswer
   );
 }
 
-function ApprovalCard({ call, onAnswer }: { call: Omit<ToolCall, "id">; onAnswer: OnAnswer }) {
-  const [mode, setMode] = useState<"edit" | "reject">();
+function ApprovalCard({ call, draftKey, onAnswer }: AnswerProps & { call: Omit<ToolCall, "id"> }) {
+  const [mode, setMode] = useSessionState<"edit" | "reject">(draftKey);
   const decide = (decision: object) => onAnswer({ decisions: [decision] });
-  const cancel = <CancelButton onClick={() => setMode(undefined)} />;
+  const allowing = useMutation({ mutationFn: () => decide({ type: "approve" }) });
+
+  function closeForm() {
+    discardFormDraft(draftKey);
+    setMode(null);
+  }
+
+  const cancel = <CancelButton onClick={closeForm} />;
   const given = Object.entries(call.args);
 
   /** Text is edited as text, and anything else as JSON. */
@@ -138,10 +171,11 @@ function ApprovalCard({ call, onAnswer }: { call: Omit<ToolCall, "id">; onAnswer
     <Card icon={ShieldQuestion} title={t("Allow {name} to run?", { name: call.name })}>
       {mode !== "edit" && <Arguments args={call.args} />}
       {mode === "edit" && (
-        <Form submit={t("Allow with changes")} actions={cancel} onSubmit={allowEdited}>
-          {given.map(([name, value]) => (
+        <Form submit={t("Allow with changes")} actions={cancel} draftKey={draftKey} onSubmit={allowEdited}>
+          {given.map(([name, value], index) => (
             <Field key={name} label={name}>
               <textarea
+                ref={index ? undefined : focus}
                 name={name}
                 defaultValue={argumentText(value)}
                 spellCheck={false}
@@ -156,6 +190,7 @@ function ApprovalCard({ call, onAnswer }: { call: Omit<ToolCall, "id">; onAnswer
           submit={t("Reject")}
           isDestructive
           actions={cancel}
+          draftKey={draftKey}
           onSubmit={(values) => decide({ type: "reject", message: values.text("reason") })}
         >
           <Field label={t("What should the agent do instead? (optional)")}>
@@ -163,6 +198,7 @@ function ApprovalCard({ call, onAnswer }: { call: Omit<ToolCall, "id">; onAnswer
           </Field>
         </Form>
       )}
+      {!mode && <Failure error={allowing.error} />}
       {!mode && (
         <div className="flex justify-end gap-2">
           {given.length > 0 && (
@@ -171,7 +207,7 @@ function ApprovalCard({ call, onAnswer }: { call: Omit<ToolCall, "id">; onAnswer
             </Button>
           )}
           <Button onClick={() => setMode("reject")}>{t("Reject")}</Button>
-          <Button look="primary" onClick={() => decide({ type: "approve" })}>
+          <Button look="primary" onClick={() => allowing.mutate()}>
             {t("Allow")}
           </Button>
         </div>

@@ -1,5 +1,7 @@
 // Messages as they come over the wire, and what a reader wants from them.
 
+import { newId } from "~/lib/browser";
+import type { RunError } from "~/lib/run-errors";
 import type { FactOut, FeedbackOut, FileOut, MessageOut } from "~/lib/schemas";
 
 export interface ToolCall {
@@ -21,16 +23,27 @@ interface Block {
 
 export type MemoryChange = Record<"before" | "after", Pick<FactOut, "id" | "content"> | null>;
 
+export type Outcome = "done" | "failed" | "rejected" | "stopped";
+
+/** A sub-agent's call, as its report outlines it. */
+export type DelegatedStep = Omit<ToolCall, "id"> & { result?: string; outcome?: Outcome };
+
 export interface Message {
   id: string;
   type: string;
   content: string | (string | Block)[];
   additional_kwargs?: { reasoning_content?: string; files?: Attachment[] };
-  response_metadata?: { finish_reason?: string };
+  response_metadata?: {
+    finish_reason?: string;
+    /** The ids of a reply's calls that have to be allowed first. */
+    needs_approval?: string[];
+    outcome?: Outcome;
+    edited_args?: ToolCall["args"];
+  };
   tool_calls?: ToolCall[];
   tool_call_id?: string;
   status?: "success" | "error";
-  artifact?: { steps?: Omit<ToolCall, "id">[]; files?: string[]; memory?: MemoryChange } | null;
+  artifact?: { steps?: DelegatedStep[]; files?: string[]; memory?: MemoryChange } | null;
 }
 
 export interface Todo {
@@ -42,6 +55,12 @@ export interface Todo {
 export interface Entry extends Partial<Pick<MessageOut, "seq" | "run_id">> {
   content: Message;
   feedback?: Pick<FeedbackOut, "rating"> | null;
+  /** Of a run that failed right after this message. */
+  error?: RunError | null;
+}
+
+export function newQuestion(text: string, files: Attachment[]): Message {
+  return { id: newId(), type: "human", content: text, additional_kwargs: files.length ? { files } : {} };
 }
 
 function blocksOf({ content }: Message): Block[] {

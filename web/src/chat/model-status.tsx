@@ -2,11 +2,11 @@ import { createContext, use } from "react";
 import { t } from "~/lib/i18n";
 import { causeOf } from "~/lib/run-errors";
 
-/** Why the model is quiet, as the run's `custom` events tell it. */
+/** Why the model is quiet, as the run and its `custom` events tell it. */
 export type ModelStatus =
   | { status: "waiting"; seconds: number }
   | { status: "retrying"; code: string; attempt: number; max_attempts: number }
-  | { status: "compacting" };
+  | { status: "compacting" | "queued" | "restarted" };
 
 export const ModelStatusContext = createContext<ModelStatus | undefined>(undefined);
 
@@ -23,6 +23,10 @@ function textOf(status: ModelStatus) {
     }
     case "compacting":
       return t("Summarizing the earlier part of this chat");
+    case "queued":
+      return t("Waiting for its turn");
+    case "restarted":
+      return t("The server was restarted, so this step begins again");
   }
 }
 

@@ -1,5 +1,5 @@
 import { MessageSquareOff } from "lucide-react";
-import { useEffect, useMemo } from "react";
+import { useEffect, useMemo, useRef } from "react";
 import { Link, useLocation, useRoute, useSearchParams } from "wouter";
 import { useMe } from "~/auth/session";
 import { FilesContext } from "~/files/context";
@@ -16,14 +16,16 @@ import logo from "~/ui/logo.svg";
 import { Empty, Failure, Loading, Notice } from "~/ui/notice";
 import { optionsOf, useChoices } from "./choices";
 import { Composer } from "./composer";
-import { type Draft, nextThreadId } from "./draft";
+import { nextThreadId } from "./draft";
 import { DropZone } from "./drop-zone";
 import { ChatHeader } from "./header";
 import { clarificationsIn } from "./interrupts";
+import { attachmentsOf, type Message, textOf } from "./messages";
 import { openingOf, startingMetadata } from "./threads";
 import { TodoList } from "./todo-list";
 import { Transcript } from "./transcript";
-import { newQuestion, useConversation } from "./use-conversation";
+import { useConversation } from "./use-conversation";
+import { useFocusRescue } from "./use-focus-rescue";
 import { useUploads } from "./use-uploads";
 
 export function ChatPage() {
@@ -40,9 +42,9 @@ export function ChatPage() {
 function Chat({ threadId, isNew }: { threadId: string; isNew: boolean }) {
   const [, navigate] = useLocation();
   const conversation = useConversation(threadId, isNew);
-  const { query, snapshot, turns, interrupts, isWorking, starting, stopping, switching } = conversation;
-  const { run } = snapshot;
-  const choices = useChoices(run);
+  const { query, snapshot, turns, interrupts, isWorking, start, failure, stopping, switching } = conversation;
+  const { run, branchRun } = snapshot;
+  const choices = useChoices(branchRun);
   const uploads = useUploads(threadId);
   const { shown, open, close } = useShownFile();
   // A new chat takes these from its address.
@@ -52,31 +54,30 @@ function Chat({ threadId, isNew }: { threadId: string; isNew: boolean }) {
   const version = run && !isActive(run) ? run.run_id : "";
   const results = turns.at(-1)?.replies.filter((entry) => entry.content.type === "tool");
   const files = useMemo(() => ({ threadId, projectId, open }), [threadId, projectId, open]);
-  const [question] = clarificationsIn(interrupts);
+  const [question] = isWorking ? [] : clarificationsIn(interrupts);
+  const [chat, box] = [useRef<HTMLDivElement>(null), useRef<HTMLTextAreaElement>(null)];
+  useFocusRescue(chat, box);
 
   useEffect(() => {
     if (isNew && run) navigate(`/chat/${threadId}`, { replace: true });
   }, [isNew, run, navigate, threadId]);
 
-  function send({ text, files }: Draft) {
-    if (run && question && !files.length) {
-      return starting.mutateAsync({ options: optionsOf(run), answers: { [question.id]: text } });
+  function send(message: Message) {
+    const text = textOf(message);
+    if (branchRun && question && !attachmentsOf(message).length) {
+      return start({ options: optionsOf(branchRun), id: message.id, answers: { [question.id]: text } });
     }
     if (isNew) openingOf(threadId).set(text.trim().slice(0, 60));
-    const message = newQuestion(text, files);
-    return starting.mutateAsync({
-      options: choices.options,
-      message,
-      metadata: isNew ? metadata : undefined,
-    });
+    return start({ options: choices.options, message, metadata: isNew ? metadata : undefined });
   }
 
   if (query.error instanceof ApiError && query.error.status === 404) return <NoSuchChat />;
   const isLoaded = isNew || !!query.data;
-  const isBlank = isLoaded && !turns.length;
+  const isBlank = isLoaded && !turns.length && !conversation.unanswered.length;
+  const isOnCard = failure?.start.isFromCard && interrupts.some(({ id = "" }) => failure.start.answers?.[id]);
   return (
     <FilesContext value={files}>
-      <div className="relative flex min-w-0 flex-1 flex-col">
+      <div ref={chat} className="relative flex min-w-0 flex-1 flex-col">
         <ChatHeader
           conversation={conversation}
           version={version}
@@ -85,7 +86,7 @@ function Chat({ threadId, isNew }: { threadId: string; isNew: boolean }) {
         />
         {isBlank && <Greeting agent={choices.agent?.name} about={choices.agent?.description} />}
         {!isLoaded && <div className="grow">{!query.error && <Loading />}</div>}
-        {turns.length > 0 && (
+        {isLoaded && !isBlank && (
           <Transcript
             conversation={conversation}
             options={choices.options}
@@ -93,7 +94,7 @@ function Chat({ threadId, isNew }: { threadId: string; isNew: boolean }) {
           />
         )}
         <div className="mx-auto flex w-full max-w-3xl flex-col gap-2 px-3 pb-3 sm:px-4 sm:pb-4">
-          {query.failureCount > 0 && query.isFetching && (
+          {conversation.isReconnecting && (
             <Notice tone="warning">
               {t("The connection is lost. Sika keeps trying, and nothing will be missed.")}
             </Notice>
@@ -107,18 +108,28 @@ function Chat({ threadId, isNew }: { threadId: string; isNew: boolean }) {
             </Notice>
           )}
           <Failure error={query.error} retry={query.refetch} />
-          <Failure error={starting.error ?? switching.error ?? (isWorking ? stopping.error : null)} />
+          <Failure error={isOnCard ? null : (failure?.error ?? null)} />
+          <Failure
+            error={switching.error ?? conversation.takingBack.error ?? (isWorking ? stopping.error : null)}
+          />
           <TodoList todos={conversation.todos} isWorking={isWorking} />
           <Composer
             threadId={threadId}
-            placeholder={question ? t("Type your answer") : t("Ask anything, or drop in a file")}
+            input={box}
+            placeholder={
+              question
+                ? t("Type your answer")
+                : isWorking
+                  ? t("Type a message to send next")
+                  : t("Ask anything, or drop in a file")
+            }
             choices={choices}
             uploads={uploads}
             isReady={isLoaded && !switching.isPending && !!choices.model}
             isWorking={isWorking}
             isStopping={stopping.isPending}
             onSend={send}
-            onStop={run && isActive(run) ? () => stopping.mutate(run.run_id) : undefined}
+            onStop={run && isActive(run) ? () => stopping.mutate(run) : undefined}
           />
         </div>
         {isBlank && <div className="sm:grow-[1.3]" />}

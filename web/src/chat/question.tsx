@@ -1,16 +1,19 @@
 import clsx from "clsx";
-import { ChevronLeft, ChevronRight, Pencil } from "lucide-react";
-import { useState } from "react";
+import { Pencil } from "lucide-react";
+import { useRef } from "react";
+import { flushSync } from "react-dom";
 import TextArea from "react-textarea-autosize";
 import { FileCard } from "~/files/file-card";
 import { uploadPath } from "~/files/paths";
 import { isComposing, isSendKey } from "~/lib/browser";
 import { t } from "~/lib/i18n";
+import { useSessionState } from "~/lib/stored";
 import { Button, CopyButton, IconButton } from "~/ui/button";
 import { CancelButton } from "~/ui/dialog";
 import { canFork } from "./branches";
-import { attachmentsOf, type Message, textOf } from "./messages";
+import { attachmentsOf, type Message, newQuestion, textOf } from "./messages";
 import type { TurnProps } from "./turn";
+import { Versions } from "./versions";
 
 /** For buttons that appear when the pointer or the focus is in their `group`. A touch screen always has them. */
 export const REVEALED = "group-focus-within:opacity-100! group-hover:opacity-100! pointer-fine:opacity-0";
@@ -26,45 +29,48 @@ export function Bubble({ text }: { text: string }) {
   );
 }
 
-export function Question({
-  message,
-  turn,
-  branches = [],
-  isLocked,
-  actions,
-}: TurnProps & { message: Message }) {
-  const [edited, setEdited] = useState<string>();
+/** Escape puts an edit aside, and only Cancel drops it. Sent again unchanged, its message has the same id. */
+interface Edit {
+  message: Message;
+  isOpen: boolean;
+}
+
+export function Question({ message, ...props }: TurnProps & { message: Message }) {
+  const { turn, isLocked, actions } = props;
+  const [edit, setEdit] = useSessionState<Edit>(`edit:${turn.id}`);
+  const editButton = useRef<HTMLButtonElement>(null);
   const [text, files] = [textOf(message), attachmentsOf(message)];
-  const place = branches.findIndex((branch) => branch.message_id === turn.id);
+  const edited = edit ? textOf(edit.message) : text;
+  const fork = props.forks.find(({ current }) => current === turn.id);
+  const type = (typed: string) => setEdit({ message: newQuestion(typed, files), isOpen: true });
 
   function send() {
-    if (edited?.trim() && !isLocked) actions.askAgain(turn, edited).catch(() => {});
-  }
-
-  function arrow(step: -1 | 1) {
-    const branch = branches[place + step];
-    return (
-      <IconButton
-        icon={step < 0 ? ChevronLeft : ChevronRight}
-        label={step < 0 ? t("Previous version") : t("Next version")}
-        disabled={isLocked || !branch?.checkpoint_id}
-        onClick={() => branch && actions.showBranch(turn, branch)}
-      />
+    if (!edit || !edited.trim() || isLocked) return;
+    // The page shows why it was refused.
+    actions.askAgain(turn, edit.message).then(
+      () => setEdit(null),
+      () => {},
     );
   }
 
-  if (edited !== undefined) {
+  function close(kept: Edit | null) {
+    flushSync(() => setEdit(kept));
+    editButton.current?.focus();
+  }
+
+  if (edit?.isOpen) {
     return (
       <div className="mb-4 rounded-2xl border border-accent/70 bg-raised p-3">
         <TextArea
           autoFocus
           aria-label={t("Edit the message")}
+          dir="auto"
           maxRows={14}
           value={edited}
           onFocus={({ target }) => target.setSelectionRange(edited.length, edited.length)}
-          onChange={(event) => setEdited(event.target.value)}
+          onChange={(event) => type(event.target.value)}
           onKeyDown={(event) => {
-            if (event.key === "Escape" && !isComposing(event)) setEdited(undefined);
+            if (event.key === "Escape" && !isComposing(event)) close({ ...edit, isOpen: false });
             if (!isSendKey(event)) return;
             event.preventDefault();
             send();
@@ -73,7 +79,7 @@ export function Question({
         />
         <div className="mt-2 flex items-center gap-2">
           <p className="grow pl-1 text-xs text-muted">{t("The earlier version is kept.")}</p>
-          <CancelButton onClick={() => setEdited(undefined)} />
+          <CancelButton onClick={() => close(null)} />
           <Button look="primary" disabled={isLocked || !edited.trim()} onClick={send}>
             {t("Send")}
           </Button>
@@ -83,6 +89,31 @@ export function Question({
   }
   return (
     <article aria-label={t("Your message")} className="group flex flex-col items-end">
+      <Said message={message} />
+      <div className="flex items-center">
+        <div className={clsx("flex", REVEALED)}>
+          <CopyButton text={text} />
+          {canFork(turn) && (
+            <IconButton
+              ref={editButton}
+              icon={Pencil}
+              label={t("Edit")}
+              disabled={isLocked}
+              onClick={() => type(edited)}
+            />
+          )}
+        </div>
+        {fork && <Versions {...props} fork={fork} />}
+      </div>
+    </article>
+  );
+}
+
+/** A user's message: its files and its text. */
+export function Said({ message }: { message: Message }) {
+  const [text, files] = [textOf(message), attachmentsOf(message)];
+  return (
+    <>
       {files.length > 0 && (
         <div className="mb-2 flex max-w-full flex-wrap justify-end gap-2">
           {files.map(({ filename, size }) => (
@@ -91,21 +122,6 @@ export function Question({
         </div>
       )}
       {text && <Bubble text={text} />}
-      <div className="flex items-center">
-        <div className={clsx("flex", REVEALED)}>
-          <CopyButton text={text} />
-          {canFork(turn) && (
-            <IconButton icon={Pencil} label={t("Edit")} disabled={isLocked} onClick={() => setEdited(text)} />
-          )}
-        </div>
-        {branches.length > 1 && (
-          <>
-            {arrow(-1)}
-            <span className="text-xs text-muted tabular-nums">{`${place + 1} / ${branches.length}`}</span>
-            {arrow(1)}
-          </>
-        )}
-      </div>
-    </article>
+    </>
   );
 }

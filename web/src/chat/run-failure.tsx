@@ -1,21 +1,15 @@
+import { CircleAlert } from "lucide-react";
 import { Link } from "wouter";
 import { useMe } from "~/auth/session";
 import { t } from "~/lib/i18n";
-import type { Run } from "~/lib/langgraph";
-import { causeOf, needsAdmin, technicalDetailsOf } from "~/lib/run-errors";
+import { causeOf, needsAdmin, type RunError, technicalDetailsOf } from "~/lib/run-errors";
 import { Button, buttonStyle } from "~/ui/button";
 import { FailureDetails, Notice } from "~/ui/notice";
-import type { Thread } from "./threads";
 
-export function RunFailure({ run, thread, onRetry }: { run: Run; thread?: Thread; onRetry: () => void }) {
+/** The failure that a chat ends with, and what can be done about it. */
+export function RunFailure({ error, onRetry }: { error: RunError; onRetry: () => void }) {
   const { isAdmin } = useMe();
-  // After a change of branch the last run's failure is no longer the thread's.
-  const stands = run.status === "timeout" || (run.status === "error" && thread?.status !== "idle");
-  if (!run.error || !stands) return null;
-  if (run.error.code === "thread_paused") {
-    return <Notice>{t("A queued message was not sent, since this question came first.")}</Notice>;
-  }
-  const isModels = run.error.name === "ModelCallError";
+  const isModels = error.name === "ModelCallError";
   const actions = (
     <>
       {isModels && isAdmin && (
@@ -28,9 +22,19 @@ export function RunFailure({ run, thread, onRetry }: { run: Run; thread?: Thread
   );
   return (
     <Notice tone="danger" action={actions}>
-      <p className="font-medium">{causeOf(run.error)}</p>
-      {needsAdmin(run.error) && !isAdmin && <p>{t("Pick another model, or ask an admin.")}</p>}
-      <FailureDetails details={technicalDetailsOf(run.error)} />
+      <p className="font-medium">{causeOf(error)}</p>
+      {needsAdmin(error) && !isAdmin && <p>{t("Pick another model, or ask an admin.")}</p>}
+      <FailureDetails details={technicalDetailsOf(error)} />
     </Notice>
+  );
+}
+
+/** The sign that a failure leaves once the chat has gone on. */
+export function PastFailure({ error }: { error: RunError }) {
+  return (
+    <p className="flex items-center gap-2 text-muted">
+      <CircleAlert className="text-danger" />
+      {causeOf(error)}
+    </p>
   );
 }

@@ -3,6 +3,7 @@ import { ai, human, thread, transcript } from "~/testing/samples";
 import { pagesOf, serve } from "~/testing/server";
 import type { Entry } from "./messages";
 import { readAfter, readBefore, readSnapshot } from "./snapshot";
+import type { Thread } from "./threads";
 
 /** A transcript whose turns have these numbers of replies. */
 function withReplies(...counts: number[]) {
@@ -14,14 +15,22 @@ function withReplies(...counts: number[]) {
   );
 }
 
-const run = { run_id: "run-1", status: "success" };
+const run = { run_id: "run-1", status: "success", attempt: 1 };
 
-function serveThread(entries: Entry[], state: object = { values: {}, next: [], checkpoint: {} }) {
+function serveThread(
+  entries: Entry[],
+  state: object = { values: {}, next: [] },
+  runs: { run_id: string; status: string; attempt: number }[] = [run],
+  status: Thread["status"] = "idle",
+) {
   return serve({
     "GET /api/threads/t1/messages/page": pagesOf(entries),
-    "GET /api/threads/t1/runs": () => [run],
+    "GET /api/threads/t1/runs": ({ query }) =>
+      runs.filter((one) => String(one.attempt > 0) === query.get("started")),
+    "GET /api/threads/t1/runs/run-1": () => run,
+    "GET /api/threads/t1/branches": () => [],
     "GET /api/threads/t1/state": () => state,
-    "POST /api/threads/search": () => [thread()],
+    "POST /api/threads/search": () => [thread({ status })],
   });
 }
 
@@ -53,23 +62,41 @@ describe("readSnapshot", () => {
     const values = {
       todos: [{ content: "Sum up", status: "pending" }],
     };
-    serveThread(entries, { values, next: ["model"], checkpoint: { checkpoint_id: "k3" } });
+    serveThread(entries, { values, next: ["model"] });
     expect(await readSnapshot("t1", [])).toEqual({
       thread: thread(),
       run,
       entries,
       ...values,
-      checkpointId: "k3",
+      branchRun: run,
+      unstarted: [],
+      forks: [],
       canContinue: true,
     });
   });
 
+  test("takes the first of the queue for the run, between two runs", async () => {
+    const [third, second] = ["run-3", "run-2"].map((run_id) => ({ run_id, status: "pending", attempt: 0 }));
+    serveThread(
+      withReplies(1),
+      {},
+      [third, second, run].filter((one) => !!one),
+      "busy",
+    );
+    expect(await readSnapshot("t1", [])).toMatchObject({ run: second, unstarted: [third] });
+  });
+
+  test("goes on with the options of the branch on show", async () => {
+    const elsewhere = { ...run, run_id: "run-2" };
+    serveThread(withReplies(1), {}, [elsewhere, run]);
+    expect(await readSnapshot("t1", [])).toMatchObject({ run: elsewhere, branchRun: run });
+  });
+
   test("makes do with a thread that has no state", async () => {
-    serveThread([], { values: null, next: [], checkpoint: { checkpoint_id: null } });
+    serveThread([], { values: null, next: [] });
     expect(await readSnapshot("t1", [])).toMatchObject({
       entries: [],
       todos: [],
-      checkpointId: undefined,
       canContinue: false,
     });
   });

@@ -6,13 +6,26 @@ import { Markdown } from "~/markdown/markdown";
 import { Spinner } from "~/ui/button";
 import { Disclosure } from "~/ui/disclosure";
 import { Scroller } from "~/ui/scroller";
-import { argumentText, type Message, type ToolCall, textOf } from "./messages";
+import { type CallStatus, liveCalls, type Pause, reportedCalls, type ShownCall, shownCall } from "./calls";
+import { argumentText, type ToolCall } from "./messages";
 import { describe } from "./tools";
 import type { TurnState } from "./turn";
-import type { Step } from "./turns";
+import type { CallStep, Step } from "./turns";
 import type { Delegated } from "./use-live-run";
 
-export const DelegatedContext = createContext<Delegated>({});
+/** What the steps that have no result yet are shown by. */
+export const ProgressContext = createContext<Pause & { delegated: Delegated }>({
+  interrupts: [],
+  delegated: {},
+});
+
+const NOTES: Partial<Record<CallStatus, string>> = {
+  failed: t("Failed"),
+  rejected: t("Rejected"),
+  stopped: t("Stopped, perhaps partly done"),
+  waiting: t("Waiting"),
+  unfinished: t("Not finished"),
+};
 
 const NESTED = "ml-[7px] border-l pl-4";
 const MOST_UNFOLDED = 3;
@@ -27,7 +40,7 @@ export function Steps({ steps, state, isLast }: { steps: Step[]; state: TurnStat
         isLive={isCurrent && state === "working" && step === steps.at(-1)}
       />
     ) : (
-      <Call key={step.id} call={step.call} result={step.result} state={state} />
+      <Call key={step.id} step={step} state={state} />
     ),
   );
   // One tree either way, so that a step that was opened stays open when the list grows.
@@ -62,66 +75,74 @@ function Reasoning({ text, isLive }: { text: string; isLive: boolean }) {
   );
 }
 
-function CallLine({ call, icon }: { call: Omit<ToolCall, "id">; icon?: ReactNode }) {
-  const { icon: Icon, label, detail } = describe(call);
-  return (
-    <>
-      {icon || <Icon />}
-      <span className={clsx("font-medium", detail ? "shrink-0" : "truncate")}>{label}</span>{" "}
-      {detail && <span className="truncate">{detail}</span>}
-    </>
-  );
-}
+function Call({ step, state }: { step: CallStep; state: TurnState }) {
+  const progress = use(ProgressContext);
+  const call = shownCall(step, state, progress);
+  if (call.name !== "task") return <CallRow call={call} />;
 
-function Call({ call, result, state }: { call: ToolCall; result?: Message; state: TurnState }) {
-  const isRunning = !result && state === "working";
-  const hasFailed = result?.status === "error";
-  const note = hasFailed
-    ? t("Failed")
-    : !result && !isRunning && (state === "waiting" ? t("Waiting") : t("Not finished"));
-  const summary = (
-    <>
-      <CallLine
-        call={call}
-        icon={isRunning ? <Spinner /> : hasFailed && <CircleAlert className="text-danger" />}
-      />{" "}
-      {note && <span className={clsx("shrink-0 text-xs", hasFailed && "text-danger")}>{note}</span>}
-    </>
-  );
+  const reported = step.result?.artifact?.steps;
+  const live = step.result || state === "past" ? undefined : progress.delegated[step.call.id];
+  const calls = reported ? reportedCalls(reported, call.status) : liveCalls(live ?? [], state, progress);
   return (
-    <Disclosure summary={summary} opensByItself={isRunning && call.name === "task"}>
-      <div className={clsx(NESTED, "my-1 flex flex-col gap-2")}>
-        {call.name === "task" ? (
-          <SubAgent call={call} result={result} />
-        ) : (
-          <>
-            <Arguments args={call.args} />
-            {result && <Verbatim label={t("Result")} text={textOf(result)} />}
-          </>
-        )}
-      </div>
-    </Disclosure>
-  );
-}
-
-function SubAgent({ call, result }: { call: ToolCall; result?: Message }) {
-  const live = use(DelegatedContext)[call.id];
-  const calls = result?.artifact?.steps ?? live ?? [];
-  return (
-    <>
+    <CallRow call={call} opensByItself={call.status === "running"}>
       <p className="line-clamp-6 whitespace-pre-wrap text-muted wrap-anywhere">
         {String(call.args.prompt ?? "")}
       </p>
       <ol>
-        {calls.map((step, index) => (
+        {calls.map((inner, index) => (
           // biome-ignore lint/suspicious/noArrayIndexKey: the list only grows
-          <li key={index} className="flex items-center gap-2 py-1 text-muted">
-            <CallLine call={step} />
+          <li key={index}>
+            <CallRow call={inner} />
           </li>
         ))}
       </ol>
-      {result && <Markdown text={textOf(result)} isSmall />}
+      {call.result && call.status !== "stopped" && <Markdown text={call.result} isSmall />}
+    </CallRow>
+  );
+}
+
+interface CallRowProps {
+  call: ShownCall;
+  opensByItself?: boolean;
+  /** In place of its arguments and result. */
+  children?: ReactNode;
+}
+
+function CallRow({ call, opensByItself, children }: CallRowProps) {
+  const { icon: Icon, label, detail } = describe(call);
+  const hasFailed = call.status === "failed";
+  const note = [call.isEdited && t("Changed by you"), NOTES[call.status]].filter(Boolean).join(" · ");
+  const summary = (
+    <>
+      {call.status === "running" ? (
+        <Spinner />
+      ) : hasFailed ? (
+        <CircleAlert className="text-danger" />
+      ) : (
+        <Icon />
+      )}
+      <span className="flex min-w-0 flex-wrap items-baseline gap-x-2">
+        <span className="flex min-w-0 gap-2">
+          <span className={clsx("font-medium", detail ? "shrink-0" : "truncate")}>{label}</span>{" "}
+          {detail && <span className="truncate">{detail}</span>}
+        </span>{" "}
+        {note && <span className={clsx("text-xs", hasFailed && "text-danger")}>{note}</span>}
+      </span>
     </>
+  );
+  return (
+    <Disclosure summary={summary} opensByItself={opensByItself}>
+      <div className={clsx(NESTED, "my-1 flex flex-col gap-2")}>
+        {children ?? (
+          <>
+            <Arguments args={call.args} />
+            {call.result !== undefined && call.status !== "stopped" && (
+              <Verbatim label={t("Result")} text={call.result} />
+            )}
+          </>
+        )}
+      </div>
+    </Disclosure>
   );
 }
 

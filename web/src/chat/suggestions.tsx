@@ -21,7 +21,7 @@ export function Suggestions({ run, onPick }: { run: Run; onPick: (text: string) 
         <li key={text}>
           <button
             type="button"
-            onClick={() => onPick(text)}
+            onClick={(event) => event.detail < 2 && onPick(text)}
             className="flex gap-2 rounded-xl border px-3 py-2 text-left hover:bg-hover"
           >
             <CornerDownRight className="mt-0.5 text-muted" />

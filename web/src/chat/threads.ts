@@ -4,12 +4,6 @@ import { t } from "~/lib/i18n";
 import type { ThreadOut } from "~/lib/schemas";
 import { stored } from "~/lib/stored";
 
-/** One way in which a conversation went on from some message, and the checkpoint where it was left. */
-export interface Branch {
-  message_id: string;
-  checkpoint_id?: string;
-}
-
 // Not `values`, which is the whole transcript.
 const FIELDS = ["thread_id", "title", "status", "metadata", "interrupts", "updated_at"] as const;
 
@@ -18,7 +12,6 @@ export type Thread = Refined<
   {
     metadata: {
       graph_id?: string;
-      branches?: Record<string, Branch[]>;
       project_id?: string | null;
       temporary?: boolean;
     };

@@ -6,16 +6,17 @@ import { t } from "~/lib/i18n";
 import { Boundary } from "~/ui/boundary";
 import { Button } from "~/ui/button";
 import { Failure } from "~/ui/notice";
-import { branchesOf } from "./branches";
 import { optionsOf, type RunOptions } from "./choices";
 import { InterruptCard } from "./interrupts";
-import { attachmentsOf, textOf } from "./messages";
+import { attachmentsOf, newQuestion } from "./messages";
 import { ModelStatusContext } from "./model-status";
 import { RunFailure } from "./run-failure";
-import { DelegatedContext } from "./steps";
+import { ProgressContext } from "./steps";
 import { Suggestions } from "./suggestions";
-import { type TurnActions, TurnView } from "./turn";
-import { type Conversation, newQuestion } from "./use-conversation";
+import { type TurnActions, type TurnState, TurnView } from "./turn";
+import { lastEntryOf } from "./turns";
+import { UnansweredMessage } from "./unanswered";
+import type { Conversation } from "./use-conversation";
 
 interface TranscriptProps {
   conversation: Conversation;
@@ -25,8 +26,9 @@ interface TranscriptProps {
 }
 
 export function Transcript({ conversation, options, target }: TranscriptProps) {
-  const { snapshot, turns, interrupts, isWorking, starting, switching, paging } = conversation;
-  const { run } = snapshot;
+  const { snapshot, turns, interrupts, answers, delegated, isWorking, isSending, start, switching, paging } =
+    conversation;
+  const { run, branchRun } = snapshot;
   const { scrollRef, contentRef, isAtBottom, scrollToBottom, stopScroll } = useStickToBottom({
     initial: "instant",
     resize: "instant",
@@ -38,17 +40,17 @@ export function Transcript({ conversation, options, target }: TranscriptProps) {
   useEffect(() => {
     latestOptions.current = options;
   });
-  const [start, switchTo] = [starting.mutateAsync, switching.mutate];
+  const switchTo = switching.mutate;
   const actions = useMemo<TurnActions>(
     () => ({
       askAgain(turn, edited) {
         const asked = turn.question?.content;
-        const message = asked && newQuestion(edited ?? textOf(asked), attachmentsOf(asked));
         // Unchanged, it keeps any pictures that another client put into it.
-        if (message && edited === undefined) message.content = asked.content;
+        const message =
+          edited ?? (asked && { ...newQuestion("", attachmentsOf(asked)), content: asked.content });
         return start({ options: latestOptions.current, message, replacing: turn });
       },
-      showBranch: (turn, branch) => switchTo({ turn, branch }),
+      showBranch: (turn, messageId) => switchTo({ turn, messageId }),
     }),
     [start, switchTo],
   );
@@ -58,8 +60,8 @@ export function Transcript({ conversation, options, target }: TranscriptProps) {
   if (isWorking && !hasWatched) setWatched(true);
 
   useEffect(() => {
-    if (starting.isPending) scrollToBottom("instant");
-  }, [starting.isPending, scrollToBottom]);
+    if (isSending) scrollToBottom("instant");
+  }, [isSending, scrollToBottom]);
 
   // Earlier turns come in above. Not every browser holds the view still by itself when that happens.
   const fromBottom = useRef<number>(undefined);
@@ -92,22 +94,35 @@ export function Transcript({ conversation, options, target }: TranscriptProps) {
     [stopScroll],
   );
 
+  // The page shows why a request was refused.
+  const ignore = () => {};
   function retry() {
-    if (snapshot.canContinue) starting.mutate({ options });
-    else if (last) actions.askAgain(last).catch(() => {});
+    // One id for each failure, so that two windows or two presses try it once.
+    if (snapshot.canContinue) start({ options, id: `retry-${run?.run_id}` }).catch(ignore);
+    else if (last) actions.askAgain(last).catch(ignore);
   }
 
-  const isSettled = !isWorking && !interrupts.length;
+  const error = !isWorking && snapshot.thread?.status === "error" && last && lastEntryOf(last)?.error;
+  const lastState: TurnState = isWorking
+    ? "working"
+    : interrupts.length
+      ? "waiting"
+      : error
+        ? "failed"
+        : "latest";
+  const cards = interrupts.filter(({ id = "" }) => !(answers && id in answers));
+  const progress = useMemo(() => ({ interrupts, answers, delegated }), [interrupts, answers, delegated]);
   return (
     <div className="relative min-h-0 grow">
       <div ref={scrollRef} className="relative h-full overflow-y-auto [scrollbar-gutter:stable_both-edges]">
         <div ref={contentRef} className="mx-auto flex max-w-3xl flex-col gap-4 px-4 pt-4 pb-8 sm:px-6">
           {conversation.hasEarlier && <Earlier paging={paging} isWanted={!isAtBottom} />}
-          <DelegatedContext value={conversation.delegated}>
+          <ProgressContext value={progress}>
             <ModelStatusContext value={conversation.modelStatus}>
               {turns.map((turn) => (
                 <div
-                  key={turn.id}
+                  // By its place, so that the focus stays on an arrow that leads to another version.
+                  key={turn.previous ? (turn.previous.content.id ?? turn.id) : "first"}
                   ref={turn === found ? reveal : undefined}
                   className={clsx(
                     turn === found && "-mx-3 scroll-mt-4 rounded-2xl px-3 py-2 ring-1 ring-accent",
@@ -116,16 +131,8 @@ export function Transcript({ conversation, options, target }: TranscriptProps) {
                   <Boundary>
                     <TurnView
                       turn={turn}
-                      state={
-                        turn !== last
-                          ? "past"
-                          : isWorking
-                            ? "working"
-                            : interrupts.length
-                              ? "waiting"
-                              : "latest"
-                      }
-                      branches={branchesOf(snapshot.thread, turn)}
+                      state={turn === last ? lastState : "past"}
+                      forks={conversation.forks}
                       isLocked={isWorking || switching.isPending}
                       actions={actions}
                     />
@@ -133,25 +140,33 @@ export function Transcript({ conversation, options, target }: TranscriptProps) {
                 </div>
               ))}
             </ModelStatusContext>
-          </DelegatedContext>
-          {run &&
-            interrupts.map((interrupt) => (
+          </ProgressContext>
+          {branchRun &&
+            cards.map((interrupt) => (
               <InterruptCard
                 key={interrupt.id}
                 interrupt={interrupt}
+                isLocked={isWorking || switching.isPending}
                 onAnswer={(answer) =>
-                  start({ options: optionsOf(run), answers: { [interrupt.id ?? ""]: answer } })
+                  start({
+                    options: optionsOf(branchRun),
+                    answers: { [interrupt.id ?? ""]: answer },
+                    isFromCard: true,
+                  })
                 }
               />
             ))}
-          {run && !isWorking && <RunFailure run={run} thread={snapshot.thread} onRetry={retry} />}
+          {error && <RunFailure error={error} onRetry={retry} />}
+          {conversation.unanswered.map((one) => (
+            <UnansweredMessage key={one.message.id} {...one} takingBack={conversation.takingBack} />
+          ))}
           {run?.status === "success" &&
-            isSettled &&
-            hasWatched &&
-            switching.submittedAt <= starting.submittedAt && (
+            run.run_id === branchRun?.run_id &&
+            lastState === "latest" &&
+            hasWatched && (
               <Suggestions
                 run={run}
-                onPick={(text) => starting.mutate({ options, message: newQuestion(text, []) })}
+                onPick={(text) => start({ options, message: newQuestion(text, []) }).catch(ignore)}
               />
             )}
         </div>

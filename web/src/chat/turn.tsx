@@ -6,26 +6,28 @@ import { presentedPath } from "~/files/paths";
 import { t } from "~/lib/i18n";
 import { Markdown, PictureQueryContext } from "~/markdown/markdown";
 import { CopyButton, IconButton } from "~/ui/button";
-import { canFork } from "./branches";
+import { canFork, type Fork } from "./branches";
 import { MemoryChangeCard } from "./memory-change";
+import type { Message } from "./messages";
 import { Working } from "./model-status";
 import { Bubble, Question, REVEALED } from "./question";
 import { Rating } from "./rating";
+import { PastFailure } from "./run-failure";
 import { Steps } from "./steps";
-import type { Branch } from "./threads";
-import { answerOf, type Part, partsOf, type Turn } from "./turns";
+import { answerOf, lastEntryOf, type Part, partsOf, type Turn } from "./turns";
+import { Versions } from "./versions";
 
 export interface TurnActions {
-  askAgain(turn: Turn, edited?: string): Promise<unknown>;
-  showBranch(turn: Turn, branch: Branch): void;
+  askAgain(turn: Turn, edited?: Message): Promise<unknown>;
+  showBranch(turn: Turn, messageId: string): void;
 }
 
-export type TurnState = "past" | "latest" | "working" | "waiting";
+export type TurnState = "past" | "latest" | "failed" | "working" | "waiting";
 
 export interface TurnProps {
   turn: Turn;
   state: TurnState;
-  branches?: Branch[];
+  forks: Fork[];
   /** While a run or a change of branch is under way, no turn can be redone. */
   isLocked: boolean;
   actions: TurnActions;
@@ -36,7 +38,14 @@ export const TurnView = memo(function TurnView(props: TurnProps) {
   const parts = partsOf(turn);
   const answer = answerOf(parts);
   const ending = turn.replies.at(-1)?.content.response_metadata?.finish_reason;
-  const isOver = state === "past" || state === "latest";
+  const isOver = state !== "working" && state !== "waiting";
+  const error = lastEntryOf(turn)?.error;
+  // Other clients fork within an answer, or go back to the middle of one.
+  const forks = props.forks.filter(({ current }) =>
+    current
+      ? current !== turn.id && turn.replies.some(({ content }) => content.id === current)
+      : state !== "past",
+  );
   return (
     <div className="flex flex-col gap-1">
       {turn.question && <Question {...props} message={turn.question.content} />}
@@ -45,22 +54,28 @@ export const TurnView = memo(function TurnView(props: TurnProps) {
           <PartView key={part.id} part={part} state={state} isLast={part === parts.at(-1)} />
         ))}
         {state === "working" && <Working />}
-        {isOver && (parts.length > 0 || state === "latest") && (
-          <div className={clsx("-mt-1 -ml-2 flex items-center", state === "past" && REVEALED)}>
-            {answer && <CopyButton text={answer} label={t("Copy the answer")} />}
-            {answer && <Rating turn={turn} />}
-            {canFork(turn) && (
-              <IconButton
-                icon={RefreshCw}
-                label={t("Regenerate")}
-                disabled={isLocked}
-                onClick={() => actions.askAgain(turn).catch(() => {})}
-              />
-            )}
+        {error && isOver && state !== "failed" && <PastFailure error={error} />}
+        {forks.map((fork) => (
+          <Versions key={fork.message_ids[0]} {...props} fork={fork} />
+        ))}
+        {isOver && (
+          <div className="-mt-1 -ml-2 flex items-center">
+            <div className={clsx("flex", state === "past" && REVEALED)}>
+              {answer && <CopyButton text={answer} label={t("Copy the answer")} />}
+              {answer && <Rating turn={turn} />}
+              {canFork(turn) && (
+                <IconButton
+                  icon={RefreshCw}
+                  label={t("Regenerate")}
+                  disabled={isLocked}
+                  onClick={() => actions.askAgain(turn).catch(() => {})}
+                />
+              )}
+            </div>
             <span className="ml-2 text-xs text-muted">
               {ending === "stopped" && t("Stopped")}
               {ending === "error" && t("Not finished")}
-              {!parts.length && !ending && t("No answer")}
+              {!parts.length && !ending && !error && t("No answer")}
               {ending === "length" && t("Cut off at the model's limit")}
             </span>
           </div>

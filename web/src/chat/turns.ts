@@ -18,9 +18,15 @@ export interface Turn {
   replies: Entry[];
 }
 
-export type Step =
-  | { kind: "reasoning"; id: string; text: string }
-  | { kind: "call"; id: string; call: ToolCall; result?: Message };
+export type CallStep = {
+  kind: "call";
+  id: string;
+  call: ToolCall;
+  result?: Message;
+  needsApproval?: boolean;
+};
+
+export type Step = { kind: "reasoning"; id: string; text: string } | CallStep;
 
 export type Part =
   | { kind: "text"; id: string; text: string }
@@ -48,7 +54,7 @@ export function extended(turns: Turn[], more: Entry[]): Turn[] {
   const last = turns.at(-1);
   if (!more.length) return turns;
   if (!last || (more[0] && isQuestion(more[0]))) {
-    return [...turns, ...turnsOf(more, last?.replies.at(-1) ?? last?.question)];
+    return [...turns, ...turnsOf(more, last && lastEntryOf(last))];
   }
   const entries = [...(last.question ? [last.question] : []), ...last.replies, ...more];
   return [...turns.slice(0, -1), ...turnsOf(entries, last.previous)];
@@ -69,17 +75,28 @@ export function partsOf(turn: Turn): Part[] {
     const [reasoning, text] = [reasoningOf(message), textOf(message)];
     if (reasoning.trim()) addStep({ kind: "reasoning", id: `${message.id}:reasoning`, text: reasoning });
     if (text.trim()) parts.push({ kind: "text", id: message.id, text });
-    message.tool_calls?.forEach((call, index) => {
-      const id = `${message.id}:${index}`;
-      const result = call.id ? resultOf(call, messages, place) : undefined;
+    for (const step of callsIn(messages, place)) {
+      const { id, call, result } = step;
       const part = result && result.status !== "error" && ownPart(id, call, result);
       if (part) parts.push(part);
-      else addStep({ kind: "call", id, call, result });
+      else addStep(step);
       const paths = call.name === "task" ? result?.artifact?.files : undefined;
       if (paths?.length) parts.push({ kind: "files", id: `${id}:files`, paths });
-    });
+    }
   }
   return parts;
+}
+
+/** The calls of the message at a place, each with its result. */
+export function callsIn(messages: Message[], place: number): CallStep[] {
+  const { id, tool_calls, response_metadata } = messages[place] ?? {};
+  return (tool_calls ?? []).map((call, index) => ({
+    kind: "call",
+    id: `${id}:${index}`,
+    call,
+    result: call.id ? resultOf(call, messages, place) : undefined,
+    needsApproval: response_metadata?.needs_approval?.includes(call.id),
+  }));
 }
 
 /** The first one after the call, since some models use the same ids in every reply. */
@@ -90,8 +107,9 @@ function resultOf(call: ToolCall, messages: Message[], place: number) {
 /** Some calls are meant for the user, and must not be folded away with the rest. */
 function ownPart(id: string, { name, args }: ToolCall, result: Message): Part | undefined {
   if (result.artifact?.memory) return { kind: "memory", id, change: result.artifact.memory };
-  if (name === "present_files" && Array.isArray(args.filepaths)) {
-    return { kind: "files", id, paths: [...new Set(args.filepaths.map(String))] };
+  const { filepaths } = result.response_metadata?.edited_args ?? args;
+  if (name === "present_files" && Array.isArray(filepaths)) {
+    return { kind: "files", id, paths: [...new Set(filepaths.map(String))] };
   }
   if (name === "ask_clarification" && textOf(result).startsWith(ANSWERED)) {
     return {
@@ -106,3 +124,5 @@ function ownPart(id: string, { name, args }: ToolCall, result: Message): Part | 
 export function answerOf(parts: Part[]) {
   return parts.flatMap((part) => (part.kind === "text" ? part.text : [])).join("\n\n");
 }
+
+export const lastEntryOf = (turn: Turn) => turn.replies.at(-1) ?? turn.question;

@@ -1,13 +1,13 @@
 import { useStream } from "@langchain/langgraph-sdk/react";
 import { useEffect, useEffectEvent, useState } from "react";
-import { client, isActive, LEAD_AGENT, type Run } from "~/lib/langgraph";
-import type { Message, Todo, ToolCall } from "./messages";
+import { client, LEAD_AGENT, type Run } from "~/lib/langgraph";
+import type { Message, Todo } from "./messages";
 import type { ModelStatus } from "./model-status";
 
 type Live = { messages: Message[]; todos?: Todo[] };
 
-/** The calls that each sub-agent has made so far, by the id of the `task` call that started it. */
-export type Delegated = Record<string, ToolCall[]>;
+/** Each sub-agent's messages so far, by the id of the `task` call that started it. */
+export type Delegated = Record<string, Message[]>;
 
 const NOTHING: Live = { messages: [] };
 const REDRAW_MS = 50;
@@ -23,12 +23,19 @@ function writesIn(update: unknown) {
     .flatMap(([, writes]) => writes ?? []);
 }
 
+function withMessages(known: Message[] | undefined, write: Partial<Live>) {
+  const messages = [...(known ?? []), ...(Array.isArray(write.messages) ? write.messages : [])];
+  return [...new Map(messages.map((message) => [message.id ?? message.tool_call_id, message])).values()];
+}
+
 function withWrite(live: Live, write: Partial<Live>): Live {
-  const messages = [...(live.messages ?? []), ...(Array.isArray(write.messages) ? write.messages : [])];
-  return {
-    messages: [...new Map(messages.map((message) => [message.id ?? message.tool_call_id, message])).values()],
-    todos: write.todos ?? live.todos,
-  };
+  return { messages: withMessages(live.messages, write), todos: write.todos ?? live.todos };
+}
+
+/** Why a run is quiet before its first event. */
+function waitOf(run: Run | undefined): ModelStatus | undefined {
+  if (run?.status === "pending") return { status: "queued" };
+  return run && run.attempt > 1 ? { status: "restarted" } : undefined;
 }
 
 /**
@@ -53,14 +60,17 @@ export function useLiveRun(threadId: string, run: Run | undefined, reread: () =>
 
   const join = useEffectEvent((runId: string) => {
     const tasks = new Map<string, string>();
-    setDelegated({});
-    setModelStatus(undefined);
+    // A sub-agent that was paused goes on from its earlier steps.
+    if (!run?.kwargs.command) setDelegated({});
+    setModelStatus(waitOf(run));
     return stream.joinStream(runId, undefined, {
       // A run that another client streams has only the modes that it asked for.
       streamMode: run?.kwargs.background ? ["messages-tuple", "updates", "custom"] : undefined,
       filter({ event, data }) {
         const [mode, namespace] = event.split("|");
-        if (mode === "gap") reread();
+        const isOtherAttempt =
+          event === "metadata" && (data as Pick<Run, "attempt">).attempt !== run?.attempt;
+        if (mode === "gap" || isOtherAttempt) reread();
         if (mode === "messages" || mode === "updates") setModelStatus(undefined);
         if (mode === "custom" && (data as { type?: string } | null)?.type === "model_status")
           setModelStatus(data as ModelStatus);
@@ -69,10 +79,10 @@ export function useLiveRun(threadId: string, run: Run | undefined, reread: () =>
           tasks.set(namespace, (data as [Message, { tool_call_id: string }])[1].tool_call_id);
         const task = tasks.get(namespace);
         if (mode === "updates" && task) {
-          const calls = writesIn(data).flatMap(
-            (write) => write.messages?.flatMap((m) => m.tool_calls ?? []) ?? [],
-          );
-          setDelegated((known) => ({ ...known, [task]: [...(known[task] ?? []), ...calls] }));
+          setDelegated((known) => ({
+            ...known,
+            [task]: writesIn(data).reduce(withMessages, known[task] ?? []),
+          }));
         }
         return false;
       },
@@ -81,7 +91,9 @@ export function useLiveRun(threadId: string, run: Run | undefined, reread: () =>
   const leave = useEffectEvent(() => stream.stop());
   const settle = useEffectEvent(reread);
 
-  const runId = isActive(run) ? run?.run_id : undefined;
+  // After a crash the run begins its step again, and what had streamed of that is void.
+  const [runId, attempt] = [run?.run_id, run?.attempt];
+  // biome-ignore lint/correctness/useExhaustiveDependencies: each attempt is joined anew
   useEffect(() => {
     if (!runId) return;
     let isWanted = true;
@@ -97,7 +109,7 @@ export function useLiveRun(threadId: string, run: Run | undefined, reread: () =>
       isWanted = false;
       leave();
     };
-  }, [runId]);
+  }, [runId, attempt]);
 
   const live = { ...NOTHING, ...(runId && stream.values) } as Live;
   return { ...live, delegated, modelStatus: runId ? modelStatus : undefined };

@@ -34,6 +34,8 @@ export class ApiError extends Error {
   }
 }
 
+export const isPassing = (error: Error) => error instanceof ApiError && error.isPassing;
+
 export function unreachable() {
   return new ApiError(0, t("The server cannot be reached. Check your connection and try again."));
 }
@@ -81,12 +83,17 @@ export async function request(url: string, init: RequestInit = {}) {
   return response;
 }
 
-async function call<T>(method: string, path: string, body?: object): Promise<T> {
+async function call<T>(
+  method: string,
+  path: string,
+  body?: object,
+  headers?: Record<string, string>,
+): Promise<T> {
   const isForm = body instanceof FormData || body instanceof URLSearchParams;
   const response = await request(`/api${path}`, {
     method,
     body: isForm ? body : JSON.stringify(body),
-    headers: isForm ? {} : { "Content-Type": "application/json" },
+    headers: isForm ? headers : { "Content-Type": "application/json", ...headers },
   });
   const text = await response.text().catch(() => Promise.reject(unreachable()));
   return text ? JSON.parse(text) : (undefined as T);
@@ -94,7 +101,8 @@ async function call<T>(method: string, path: string, body?: object): Promise<T> 
 
 export const api = {
   get: <T>(path: string) => call<T>("GET", path),
-  post: <T>(path: string, body: object = {}) => call<T>("POST", path, body),
+  post: <T>(path: string, body: object = {}, headers?: Record<string, string>) =>
+    call<T>("POST", path, body, headers),
   put: <T>(path: string, body: object) => call<T>("PUT", path, body),
   patch: <T>(path: string, body: object) => call<T>("PATCH", path, body),
   delete: (path: string) => call<void>("DELETE", path),

@@ -1,6 +1,6 @@
 import { MutationCache, QueryCache, QueryClient, type QueryKey, useMutation } from "@tanstack/react-query";
 import { toast } from "sonner";
-import { ApiError, detailsOf } from "./api";
+import { ApiError, detailsOf, isPassing } from "./api";
 
 function noticeLogout(error: Error) {
   if (error instanceof ApiError && error.isLoggedOut) queries.setQueryData(["me"], null);
@@ -14,7 +14,7 @@ export const queries = new QueryClient({
     queries: {
       networkMode: "always",
       refetchOnReconnect: true,
-      retry: (count, error) => count < 2 && error instanceof ApiError && error.isPassing,
+      retry: (count, error) => count < 2 && isPassing(error),
     },
     mutations: { networkMode: "always" },
   },

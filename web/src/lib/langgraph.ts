@@ -16,7 +16,10 @@ export type Run = Refined<
   RunOut,
   {
     error: RunError | null;
+    /** The id of the message that the app started it with, and of the one whose place that takes. */
+    metadata: { message_id?: string; replaces?: string };
     kwargs: {
+      command?: { resume?: Record<string, unknown> } | null;
       input?: { messages?: unknown } | null;
       context?: Record<string, unknown>;
       background?: boolean;

@@ -19,6 +19,7 @@ export type AnyResponse =
   | FeedbackOut
   | FeedbackStats
   | FileOut
+  | ForkOut
   | FrameOut
   | HTTPValidationError
   | Installed
@@ -300,6 +301,20 @@ export interface FileOut {
    */
   markdown_artifact_url: string | null;
 }
+export interface ForkOut {
+  /**
+   * The place in the transcript at which the branches begin.
+   */
+  seq: number;
+  /**
+   * The first message of each branch, oldest branch first.
+   */
+  message_ids: string[];
+  /**
+   * The one in the transcript, or null if that ends before.
+   */
+  current: string | null;
+}
 export interface FrameOut {
   /**
    * Works for two hours, with no other credential.
@@ -440,6 +455,12 @@ export interface MessageOut {
     [k: string]: unknown;
   };
   feedback: {
+    [k: string]: unknown;
+  } | null;
+  /**
+   * That of the last run that failed right after this message.
+   */
+  error: {
     [k: string]: unknown;
   } | null;
   created_at: string;

@@ -1,4 +1,4 @@
-import { useSyncExternalStore } from "react";
+import { useMemo, useSyncExternalStore } from "react";
 
 export interface Stored<T> {
   get(): T;
@@ -40,4 +40,10 @@ export function stored<T>(area: "localStorage" | "sessionStorage", name: string,
 
 export function useStored<T>(store: Stored<T>) {
   return useSyncExternalStore(store.subscribe, store.get);
+}
+
+/** A component's state that outlives it and a reload. It is null until it is set. */
+export function useSessionState<T>(name: string) {
+  const store = useMemo(() => stored<T | null>("sessionStorage", name, null), [name]);
+  return [useStored(store), store.set] as const;
 }

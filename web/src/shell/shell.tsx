@@ -6,6 +6,7 @@ import { Boundary } from "~/ui/boundary";
 import { Drawer } from "~/ui/dialog";
 import { SEARCH_ID, Sidebar } from "./sidebar";
 import { SidebarContext, useSidebarState } from "./sidebar-state";
+import { useChanges } from "./use-changes";
 
 const ProjectsPage = lazy(() => import("~/projects/page"));
 const RunsPage = lazy(() => import("~/runs/page"));
@@ -15,6 +16,7 @@ export default function Shell() {
   const [, navigate] = useLocation();
   const sidebar = useSidebarState();
   const { setOpen } = sidebar;
+  useChanges();
 
   useEffect(() => {
     function onKey(event: KeyboardEvent) {

@@ -36,8 +36,6 @@ export function ThreadList({ search, onOpen }: { search: string; onOpen: () => v
     initialPageParam: 0,
     getNextPageParam: (last, pages) => (last.length === PAGE ? pages.length * PAGE : undefined),
     placeholderData: keepPreviousData,
-    refetchInterval: ({ state }) =>
-      state.data?.pages[0]?.some(({ status }) => status === "busy") ? 5000 : false,
   });
   const periods = byPeriod(list.data?.pages.flat() ?? []);
   return (

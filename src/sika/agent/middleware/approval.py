@@ -5,18 +5,18 @@ changes meanwhile, and this middleware is in the chain even when no tool is name
 """
 
 import json
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from fnmatch import fnmatchcase
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, TypeVar
 
 from langchain.agents.middleware import ModelResponse
 from langchain.tools.tool_node import ToolCallRequest
 from langchain_core.messages import AIMessage, BaseMessage, ToolCall, ToolMessage
-from langgraph.types import Command, interrupt
+from langgraph.types import Command, Interrupt, interrupt
 from pydantic import BaseModel, Field, ValidationError
 
-from sika.agent.messages import joined, tool_error, with_content
+from sika.agent.messages import joined, tool_error
 from sika.agent.middleware.base import (
     Middleware,
     ModelHandler,
@@ -29,6 +29,8 @@ from sika.agent.tools.lookup import meant
 from sika.config.middleware import ApprovalSettings
 from sika.errors import InvalidInputError, spell_key
 from sika.storage.records import Json
+
+R = TypeVar("R", bound=ToolResult)
 
 _MARK = "needs_approval"
 
@@ -84,14 +86,12 @@ class Approval(Middleware):
             case _Approve():
                 return await handler(request)
             case _Edit(edited_action=edited):
-                result = await handler(request.override(tool_call={**call, "args": edited.args}))
-                return _with_note(
-                    result,
-                    f"[The user changed the arguments to {json.dumps(edited.args, ensure_ascii=False)}.]",
+                return with_edit(
+                    await handler(request.override(tool_call={**call, "args": edited.args})), edited.args
                 )
             case _Reject(message=reason):
                 why = f"They said: {reason}" if reason else "Do not try it again unless they ask."
-                return tool_error(call, f"The user rejected this call, so it was not made. {why}")
+                return tool_error(call, f"The user rejected this call, so it was not made. {why}", "rejected")
 
     def _marked(self, message: BaseMessage) -> BaseMessage:
         calls = message.tool_calls if isinstance(message, AIMessage) else []
@@ -145,13 +145,29 @@ def _parsed(answer: Any) -> _Answer:
         raise InvalidInputError(spell_key(("command", "resume", *first["loc"])), problem) from None
 
 
-def _with_note(result: ToolResult, note: str) -> ToolResult:
+def edits_in(resume: Any, interrupts: Iterable[Interrupt]) -> dict[str, Json]:
+    """Finds the arguments that an answer changed, by the id of their call."""
+    edits = {}
+    for asked in interrupts:
+        match resume.get(asked.id) if isinstance(resume, dict) else None, asked.value:
+            case {"decisions": [{"type": "edit", "edited_action": {"args": args}}]}, {
+                "tool_call_id": call_id
+            }:
+                edits[call_id] = args
+    return edits
+
+
+def with_edit(result: R, args: Json) -> R:
+    """Tells the model and the user which arguments a call really ran with."""
     if isinstance(result, ToolMessage):
-        return with_content(result, joined(note, result.content))
+        note = f"[The user changed the arguments to {json.dumps(args, ensure_ascii=False)}.]"
+        details = result.response_metadata | {"edited_args": args}
+        return result.model_copy(
+            update={"content": joined(note, result.content), "response_metadata": details}
+        )
     if isinstance(result, Command) and isinstance(result.update, dict):
         messages = [
-            _with_note(m, note) if isinstance(m, ToolMessage) else m
-            for m in result.update.get("messages", ())
+            with_edit(m, args) if isinstance(m, ToolMessage) else m for m in result.update.get("messages", ())
         ]
         return replace(result, update=result.update | {"messages": messages})
     return result

@@ -1,21 +1,27 @@
 """The `task` tool. A sub-agent is a subgraph, so it shares the run's stream, pauses, cancel and meter."""
 
 import asyncio
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, Literal
 from weakref import WeakValueDictionary
 
 from langchain.tools import ToolRuntime
-from langchain_core.messages import AIMessage, AnyMessage, HumanMessage, ToolMessage
+from langchain.tools.tool_node import ToolCallRequest
+from langchain_core.messages import AIMessage, AnyMessage, BaseMessage, HumanMessage, ToolMessage
+from langchain_core.runnables import RunnableConfig
+from langgraph.config import get_config
 from langgraph.types import Command
 
 from sika.agent.context import run_context
-from sika.agent.messages import last_human, shortened
-from sika.agent.middleware.base import Offering
+from sika.agent.messages import last_human, outcome_of, shortened
+from sika.agent.middleware.base import Middleware, Offering, ToolHandler, ToolResult
 from sika.agent.tools.definitions import Unlisted, as_tool
+from sika.compat.langgraph import CHECKPOINTER_KEY
 from sika.config.middleware import DelegationSettings
 from sika.errors import SikaError
 from sika.runtime.graphs import Graph
+from sika.runtime.threads.transcript import messages_in
+from sika.storage.records import Json
 from sika.storage.usage import SUBAGENT_MARK
 
 _ROLE = """\
@@ -25,6 +31,7 @@ that your part needs. End with a report that stands by itself: what you found or
 your sources, and what you could not do."""
 _SHELL_GROUPS = ("bash", "file:read", "file:write")
 _MAX_STEPS_SHOWN = 100
+_MAX_CHARS_SHOWN = 1000
 
 
 class Delegation(Offering):
@@ -75,7 +82,7 @@ tools and files, but knows only `prompt`. `description` is a few words for the u
         report = ToolMessage(
             messages[-1].text,
             tool_call_id=runtime.tool_call_id,
-            artifact={"steps": _steps(messages), "files": presented},
+            artifact={"steps": steps_in(messages), "files": presented},
         )
         return Command(update={"messages": [report], "artifacts": presented})
 
@@ -91,13 +98,49 @@ def _task_ids(transcript: Sequence[AnyMessage]) -> list[str | None]:
     ]
 
 
-def _steps(messages: Sequence[AnyMessage]) -> list[dict[str, Any]]:
-    """Outlines a sub-agent's calls for clients. Its own messages stay in its checkpoints."""
-    calls = [call for message in messages if isinstance(message, AIMessage) for call in message.tool_calls]
+def steps_in(messages: Sequence[BaseMessage], edits: Mapping[str, Json] | None = None) -> list[Json]:
+    """Outlines a sub-agent's calls and results for clients. Its own messages stay in its checkpoints."""
+    steps: list[Json] = []
+    by_id: dict[str | None, Json] = {}
+    for message in messages:
+        if isinstance(message, AIMessage):
+            by_id = {
+                call["id"]: {"name": call["name"], "args": (edits or {}).get(call["id"] or "", call["args"])}
+                for call in message.tool_calls
+            }
+            steps += by_id.values()
+        elif isinstance(message, ToolMessage) and (step := by_id.get(message.tool_call_id)):
+            step["args"] = message.response_metadata.get("edited_args", step["args"])
+            step |= {"result": shortened(message.text, _MAX_CHARS_SHOWN), "outcome": outcome_of(message)}
     return [
-        {
-            "name": call["name"],
-            "args": {key: shortened(str(value), 200) for key, value in call["args"].items()},
-        }
-        for call in calls[:_MAX_STEPS_SHOWN]
+        step | {"args": {key: shortened(str(value), _MAX_CHARS_SHOWN) for key, value in step["args"].items()}}
+        for step in steps[-_MAX_STEPS_SHOWN:]
     ]
+
+
+async def messages_of_subagent(graph: Graph, base: RunnableConfig, task_id: str) -> list[BaseMessage]:
+    """Reads how far the sub-agent of a task got. Lead and sub-agent share a schema, so either graph can."""
+    address = {"checkpoint_ns": f"tools:{task_id}"} | {
+        key: base["configurable"][key] for key in ("thread_id", CHECKPOINTER_KEY)
+    }
+    return messages_in((await graph.aget_state({"configurable": address})).values)
+
+
+class FailedSubagentSteps(Middleware):
+    """Adds a sub-agent's steps to the error that it ended with, whatever the cause."""
+
+    def __init__(self, subagent: Graph) -> None:
+        self._subagent = subagent
+
+    async def awrap_tool_call(self, request: ToolCallRequest, handler: ToolHandler) -> ToolResult:
+        result = await handler(request)
+        if (
+            request.tool_call["name"] == "task"
+            and isinstance(result, ToolMessage)
+            and (run := run_context()).checkpointer
+        ):
+            messages = await messages_of_subagent(self._subagent, get_config(), run.task_id)
+            return (
+                result.model_copy(update={"artifact": {"steps": steps_in(messages)}}) if messages else result
+            )
+        return result

@@ -18,7 +18,7 @@ from langchain_core.messages import (
 )
 
 from sika.agent.context import run_context
-from sika.agent.messages import joined, tool_error, with_content
+from sika.agent.messages import CANCELLED, joined, tool_error, with_content
 from sika.agent.middleware.base import Middleware, ModelHandler, ModelResult, Request
 from sika.agent.model_call import announce
 from sika.models.catalog import ModelCatalog
@@ -28,7 +28,6 @@ from sika.models.providers import COMPATIBLE, Provider
 VALID_NAME = re.compile(r"[A-Za-z0-9_-]{1,64}")
 UNNAMED = "unnamed_tool"
 
-_CANCELLED = "The call was cancelled before it gave a result. It may have been partly carried out."
 _FILTERED = ("content_filter", "refusal")
 _BAD_ARGUMENTS = (
     "Error: the arguments were not a complete JSON object, so the call was not made. "
@@ -106,7 +105,7 @@ def _paired(
             type="tool_call",
         )
         waiting = results.get(given["id"] or "")
-        answer = waiting.popleft() if waiting else tool_error(call, _CANCELLED)
+        answer = waiting.popleft() if waiting else tool_error(call, CANCELLED)
         if (answer.tool_call_id, answer.name or call["name"]) != (
             call_id,
             call["name"],

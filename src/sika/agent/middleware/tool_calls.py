@@ -110,9 +110,11 @@ class StartedCalls(Middleware):
         await context.checkpointer.synced(context.thread_id)
         answered = {m.tool_call_id for m in request.state["messages"] if isinstance(m, ToolMessage)}
         digest = hashlib.sha256(context.namespace.encode() + signature(call)).hexdigest()[:32]
-        mark = await self._database.write(tool_calls.start, context.fence, call["id"] or "", digest, answered)
+        mark = await self._database.write(
+            tool_calls.start, context.fence, context.task_id, call["id"] or "", digest, answered
+        )
         if mark is None:
-            return tool_error(call, _UNKNOWN)
+            return tool_error(call, _UNKNOWN, "stopped")
         try:
             return await handler(request)
         except GraphBubbleUp:

@@ -8,6 +8,7 @@ from langchain_core.messages import AIMessage, AnyMessage, ToolMessage
 
 from sika.agent.context import run_context, thread_files
 from sika.agent.dependencies import AgentDependencies
+from sika.agent.messages import Outcome
 from sika.errors import InvalidInputError, SikaError
 from sika.sandbox.process import Result
 from sika.sandbox.sandbox import Sandbox
@@ -22,7 +23,7 @@ class CodeTools:
         self._sandbox = sandbox
         self._deps = deps
 
-    async def bash(self, command: str, description: str = "") -> str:
+    async def bash(self, command: str, runtime: ToolRuntime[Any, Any], description: str = "") -> ToolMessage:
         """Run a bash command. `description` is a few words for the user."""
         if "\0" in command or len(command.encode()) > _MAX_COMMAND_BYTES:
             raise InvalidInputError("command", "too long, or not text; write it to a file and run that")
@@ -31,7 +32,10 @@ class CodeTools:
             raise SikaError(
                 f"the command was stopped, because {result.stopped_because}.\n{result.output}".strip()
             )
-        return _with_status(result, f"[exit code {result.exit_code}]" if result.exit_code else "")
+        text = _with_status(result, f"[exit code {result.exit_code}]" if result.exit_code else "")
+        return ToolMessage(
+            text, tool_call_id=runtime.tool_call_id, name="bash", response_metadata=_outcome(result)
+        )
 
     async def python(self, code: str, runtime: ToolRuntime[Any, Any], description: str = "") -> ToolMessage:
         """Run Python, also to calculate exactly. Variables last, and charts are saved."""
@@ -54,7 +58,18 @@ class CodeTools:
         )
         beginning = f"[This ran in a new interpreter: earlier {_GONE}.]\n" if is_new and previous else ""
         text = beginning + _with_status(result, ending)
-        return ToolMessage(text, tool_call_id=runtime.tool_call_id, name="python", artifact={"step": step})
+        return ToolMessage(
+            text,
+            tool_call_id=runtime.tool_call_id,
+            name="python",
+            artifact={"step": step},
+            response_metadata=_outcome(result),
+        )
+
+
+def _outcome(result: Result) -> dict[str, Outcome]:
+    """Marks code that failed for the user. To the model it is a result like any other."""
+    return {"outcome": "failed"} if result.exit_code or result.has_raised else {}
 
 
 def _with_status(result: Result, status: str) -> str:

@@ -11,7 +11,8 @@ from sika.api.routing import new_router
 from sika.api.schemas.common import MAX_INT, Body, shown
 from sika.api.schemas.threads import MessageOut, MessagePageOut
 from sika.auth.principal import Principal
-from sika.storage.records import Feedback, Json, MessageRow
+from sika.services.threads import MessagePage
+from sika.storage.records import Json, MessageRow
 
 router = new_router("messages")
 
@@ -38,14 +39,15 @@ class SuggestionsIn(Body):
     model_name: str | None = None
 
 
-def _shown(row: MessageRow, given: Feedback | None) -> Json:
-    kind = row.content["type"]
+def _shown(row: MessageRow, page: MessagePage) -> Json:
+    kind, given = row.content["type"], page.feedback.get(row.message_id)
     return shown(
         row,
         MessageOut,
         event_type=_EVENT_TYPES.get(kind, f"llm.{kind}"),
         category="message",
         metadata={},
+        error=page.errors.get(row.message_id),
         feedback=given
         and {"feedback_id": given.feedback_id, "rating": given.rating, "comment": given.comment},
     )
@@ -58,7 +60,7 @@ async def _page(
         caller, thread_id, run_id, window.before_seq, window.after_seq, window.limit
     )
     return {
-        "data": [_shown(row, page.feedback.get(row.message_id)) for row in page.rows],
+        "data": [_shown(row, page) for row in page.rows],
         "has_more": page.has_more,
         "next_before_seq": page.rows[0].seq if page.has_more and window.after_seq is None else None,
     }

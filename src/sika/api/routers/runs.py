@@ -3,7 +3,7 @@
 from typing import Annotated, Literal
 
 from fastapi import Body, Header, Query, Response
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 
 from sika.api.dependencies import LONG_LIVED, Caller, LastEventId, Services, Sika, ThreadId
 from sika.api.responses import EVENT_STREAM, JsonResponse, events_response, result_response, run_headers
@@ -29,6 +29,13 @@ _OF_THREAD = "/threads/{thread_id}/runs"
 _RUN = f"{_OF_THREAD}/{{run_id}}"
 
 CancelAction = Literal["interrupt", "rollback"]
+IdempotencyKey = Annotated[
+    str | None,
+    Header(
+        alias="Idempotency-Key",
+        description="A repeat with the same key gives the run that the first started.",
+    ),
+]
 
 
 class RunListing(BaseModel):
@@ -36,6 +43,12 @@ class RunListing(BaseModel):
     offset: Offset = 0
     status: RunStatus | None = None
     select: Annotated[list[RunField], AnyListForm] = []
+
+
+class ThreadRunListing(RunListing):
+    started: bool | None = Field(
+        default=None, description="False for those that are queued, or that never had their turn."
+    )
 
 
 class ListedRun(RunOut):
@@ -73,23 +86,29 @@ def _joined(
 
 
 @router.post(f"{_OF_THREAD}/stream", dependencies=LONG_LIVED)
-async def stream_run(thread_id: ThreadId, body: RunCreate, caller: Caller, sika: Sika) -> Response:
+async def stream_run(
+    thread_id: ThreadId, body: RunCreate, caller: Caller, sika: Sika, key: IdempotencyKey = None
+) -> Response:
     """Starts a run, and streams its events."""
-    run = await sika.runs.start(caller, body.spec(thread_id))
+    run = await sika.runs.start(caller, body.spec(thread_id, key))
     return events_response(sika, caller, run, cancel_on_disconnect=body.on_disconnect == "cancel")
 
 
 @router.post(f"{_OF_THREAD}/wait", dependencies=LONG_LIVED)
-async def wait_for_run(thread_id: ThreadId, body: RunCreate, caller: Caller, sika: Sika) -> Response:
+async def wait_for_run(
+    thread_id: ThreadId, body: RunCreate, caller: Caller, sika: Sika, key: IdempotencyKey = None
+) -> Response:
     """Starts a run, and returns its final values."""
-    run = await sika.runs.start(caller, body.spec(thread_id))
+    run = await sika.runs.start(caller, body.spec(thread_id, key))
     return result_response(sika, caller, run, cancel_on_disconnect=body.on_disconnect == "cancel")
 
 
 @router.post(_OF_THREAD, response_model=RunOut)
-async def create_run(thread_id: ThreadId, body: RunCreate, caller: Caller, sika: Sika) -> Response:
+async def create_run(
+    thread_id: ThreadId, body: RunCreate, caller: Caller, sika: Sika, key: IdempotencyKey = None
+) -> Response:
     """Starts a run in the background."""
-    return _started(await sika.runs.start(caller, body.spec(thread_id, background=True)))
+    return _started(await sika.runs.start(caller, body.spec(thread_id, key, background=True)))
 
 
 @router.post("/runs/stream", dependencies=LONG_LIVED)
@@ -123,7 +142,7 @@ async def create_runs(
 
 @router.get(_OF_THREAD, response_model=list[RunOut])
 async def list_runs(
-    thread_id: ThreadId, query: Annotated[RunListing, Query()], caller: Caller, sika: Sika
+    thread_id: ThreadId, query: Annotated[ThreadRunListing, Query()], caller: Caller, sika: Sika
 ) -> Response:
     """The thread's runs, newest first."""
     found = await sika.runs.of_thread(caller, thread_id, **query.model_dump(exclude={"select"}))

@@ -88,7 +88,7 @@ class RunCreate(RunSettings):
     feedback_keys: list[str] = Field(default=[], description="A hint for tracers.")
     langsmith_tracer: Json = Field(default={}, description="A hint for tracers.")
 
-    def spec(self, thread_id: str | None, **more: Any) -> RunSpec:
+    def spec(self, thread_id: str | None, key: str | None = None, **more: Any) -> RunSpec:
         """Describes the run. With no thread, it gets one of its own."""
         create_as: Visibility | None
         if thread_id is None:
@@ -107,6 +107,7 @@ class RunCreate(RunSettings):
             strategy=self.multitask_strategy,
             create_as=create_as,
             after_seconds=self.after_seconds,
+            idempotency_key=key,
         )
 
     def _start(self) -> str | None:

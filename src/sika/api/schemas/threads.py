@@ -137,6 +137,7 @@ class MessageOut(BaseModel):
     content: Json
     metadata: Json
     feedback: Json | None
+    error: Json | None = Field(description="That of the last run that failed right after this message.")
     created_at: datetime
 
 

@@ -46,7 +46,7 @@ class RunCheckpoints:
         self.found_open_step = bool(before.pending_writes)
         # Some clients name the newest checkpoint with every message, which is no fork.
         named = self.request.checkpoint_id
-        self.fork_from = None if named == before.heads.root else named
+        self.fork_from = None if named in (before.heads.root, before.heads.newest) else named
         self._before = before
         self._base = graphs.config_for(claim.actor, claim.run.thread_id, checkpointer.fence)
         self._graphs = graphs
@@ -112,6 +112,10 @@ class RunCheckpoints:
     async def has_checkpointed(self) -> bool:
         head = await self._checkpointer.aget_tuple(self.config())
         return head is not None and head.metadata.get("run_id") == self.run.run_id
+
+    async def finish_task(self, snapshot: StateSnapshot, task_id: str, update: Mapping[str, Any]) -> None:
+        """Stores an update as a task's result, so that the task is not run again."""
+        await self._checkpointer.aput_writes(snapshot.config, [*update.items()], task_id)
 
     async def mark_next_tasks_failed(self, error: object) -> None:
         """Stores an error on the tasks that are next, which is where clients read a thread's failure."""

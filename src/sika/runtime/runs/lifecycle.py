@@ -17,8 +17,10 @@ from sika.runtime import wire
 from sika.runtime.runs.limits import lock_limits, require_room, require_tokens
 from sika.runtime.runs.request import RunRequest
 from sika.runtime.threads import transcript
-from sika.storage import jobs, runs, threads, usage
+from sika.runtime.threads.branches import Departure
+from sika.storage import jobs, messages, runs, threads, usage
 from sika.storage.records import (
+    Branch,
     Json,
     Run,
     RunStatus,
@@ -30,6 +32,7 @@ from sika.storage.records import (
     combined_usage,
     now,
 )
+from sika.storage.sql import note_change
 
 WEBHOOK_JOB = "webhook"
 ROLLED_BACK = wire.error(
@@ -53,6 +56,7 @@ class StateSummary:
     has_next: bool = False
     at_breakpoint: bool | None = False  # None: if it was before
     interrupts: Json = field(default_factory=dict)
+    left: Departure | None = None  # if it does not follow from the one that was the newest before
 
     @classmethod
     def of(cls, snapshot: StateSnapshot, *, at_breakpoint: bool | None = False) -> Self:
@@ -149,7 +153,7 @@ def _require_room_on(db: Connection, thread: Thread, run: Run) -> None:
         raise ConflictError(
             f"Thread '{thread.thread_id}' already has a run. Wait for it, cancel it, "
             "or set multitask_strategy to enqueue, interrupt or rollback."
-        )
+        ).coded("thread_busy")
     if (
         run.multitask_strategy == "enqueue"
         and request.resumes
@@ -157,7 +161,7 @@ def _require_room_on(db: Connection, thread: Thread, run: Run) -> None:
         and any(RunRequest.of(earlier).resumes for earlier in runs.active(db, run.thread_id))
     ):
         # Queued, a double click would answer the next question too.
-        raise ConflictError("command.resume: the thread is already being resumed.")
+        raise ConflictError("command.resume: the thread is already being resumed.").coded("already_answered")
 
 
 def release(db: Connection, run: Run) -> Run | None:
@@ -179,9 +183,13 @@ def _require_something_to_do(thread: Thread, run: Run) -> None:
     if not request.resumes or request.checkpoint_id:
         return
     if not thread.paused:
-        raise ConflictError(f"command.resume: thread '{thread.thread_id}' is not waiting for an answer.")
+        raise ConflictError(
+            f"command.resume: thread '{thread.thread_id}' is not waiting for an answer."
+        ).coded("already_answered")
     if unknown := [id_ for id_ in request.answered_ids if id_ not in open_ids]:
-        raise ConflictError(f"command.resume: the interrupt '{unknown[0]}' is not open.")
+        raise ConflictError(f"command.resume: the interrupt '{unknown[0]}' is not open.").coded(
+            "already_answered"
+        )
     if len(open_ids) > 1 and not request.answered_ids:
         raise InvalidInputError(
             "command.resume", f"answer by interrupt id, since these are open: {', '.join(open_ids)}"
@@ -257,8 +265,11 @@ def cancel(
     if not run.status.is_active:
         if run.stop_reason in (reason, StopReason.ROLLBACK):
             return run
-        raise ConflictError(f"Run '{run_id}' has already ended as {run.status}, so it cannot be cancelled.")
+        raise ConflictError(
+            f"Run '{run_id}' has already ended as {run.status}, so it cannot be cancelled."
+        ).coded("run_ended")
     run = runs.update(db, run, cancel_reason=why) if why else run
+    note_change(db, owner_id)
     return _ask_to_stop(db, run, reason) if runs.at_head(db, run) else _end_unstarted(db, run, reason)
 
 
@@ -299,6 +310,7 @@ def finish(db: Connection, attempt: Run, outcome: Outcome) -> Run | None:
     return _end(
         db,
         run,
+        failed_after=_failed_after(db, thread, run) if failed else None,
         status=outcome.status,
         stop_reason=outcome.stop_reason,
         error=outcome.error,
@@ -307,11 +319,40 @@ def finish(db: Connection, attempt: Run, outcome: Outcome) -> Run | None:
     )
 
 
+def _failed_after(db: Connection, thread: Thread, run: Run) -> str | None:
+    """The id of the message at which a run failed. None if it failed before its input was stored."""
+    last = messages.last(db, thread)
+    is_its_turn = last and (last.run_id == run.run_id or RunRequest.of(run).input is None)
+    return last.message_id if last and is_its_turn else None
+
+
 def state_updated(db: Connection, thread_id: str, graph_id: str, state: StateSummary) -> None:
     """Brings a thread's row and message index up to date after an edit of its state."""
     if thread := threads.lock_by_id(db, thread_id):
         thread = threads.update(db, thread, graph_id=thread.graph_id or graph_id)
         _settle(db, thread, state, run_id=None, busy=thread.status is ThreadStatus.BUSY, failed=False)
+
+
+def branch_entered(db: Connection, thread_id: str, branch: Branch, state: StateSummary) -> None:
+    """Gives a thread back the transcript, pause, failure, assistant and title that a branch had."""
+    if not (thread := threads.lock_by_id(db, thread_id)):
+        return
+    is_busy, ids = thread.status is ThreadStatus.BUSY, transcript.ids_of(state.messages)
+    _settle(
+        db, thread, state, run_id=None, busy=is_busy, failed=bool(runs.failed_after(db, thread_id, ids[-1:]))
+    )
+    changes: Json = {}
+    if not is_busy and (last := messages.last(db, thread)) and (run := runs.by_id(db, last.run_id or "")):
+        metadata = thread.metadata | {"graph_id": run.graph_id, "assistant_id": run.assistant_id}
+        changes |= {"metadata": metadata, "graph_id": run.graph_id}
+    # A title is made from the first message, unless the user gave it.
+    if (
+        branch.title
+        and not branch.parent_id
+        and TitleSource.USER not in (thread.title_source, branch.title_source)
+    ):
+        changes |= {"title": branch.title, "title_source": branch.title_source}
+    threads.update(db, thread, **changes)
 
 
 def _settle(
@@ -328,7 +369,7 @@ def _settle(
     if state and not state.checkpoint_id and not busy:
         graph_id = None  # Its first run was rolled back.
     if state:
-        transcript.reindex(db, thread, run_id, state.messages)
+        transcript.reindex(db, thread, run_id, state.messages, state.left)
         at_breakpoint = paused if state.at_breakpoint is None else state.at_breakpoint
         paused, interrupts = bool(state.interrupts) or (at_breakpoint and state.has_next), state.interrupts
     if busy:

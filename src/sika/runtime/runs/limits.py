@@ -26,7 +26,7 @@ from sika.storage.sql import lock_name
 
 
 class BudgetSpentError(LimitError):
-    pass
+    code = "budget_spent"
 
 
 def lock_limits(db: Connection, actor_id: str) -> None:
@@ -40,11 +40,11 @@ def require_room(db: Connection, actor_id: str, status: RunStatus, limits: Limit
         ("active", limits.active_runs) if status is RunStatus.RUNNING else ("queued", limits.queued_runs)
     )
     if (load := runs.load_of(db, actor_id, status)) is None:
-        raise ForbiddenError("This account is disabled.")
+        raise ForbiddenError("This account is disabled.").coded("account_disabled")
     if load >= limit:
         raise LimitError(
             f"You have {limit} {kind} runs, which is the limit (limits.{kind}_runs). Wait, or cancel one."
-        )
+        ).coded("too_many_runs", limit=limit)
 
 
 def require_tokens(
@@ -61,7 +61,7 @@ def require_tokens(
         if spent + reserved >= limits.daily_tokens:
             raise BudgetSpentError(
                 "Your runs in progress need the rest of today's tokens (limits.daily_tokens)."
-            )
+            ).coded("budget_reserved")
 
 
 class OpenStreams:
@@ -76,7 +76,7 @@ class OpenStreams:
         if self._open[user_id] >= (limit := self._config.settings.limits.open_streams):
             raise LimitError(
                 f"You have {limit} streams open, which is the limit (limits.open_streams). Close one."
-            )
+            ).coded("too_many_streams")
         self._open[user_id] += 1
         try:
             yield

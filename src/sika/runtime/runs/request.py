@@ -197,6 +197,7 @@ class RunSpec(Strict):
     create_as: Visibility | None = None  # for a thread that does not exist
     after_seconds: float = 0
     is_unattended: bool = False  # Nobody is there to answer a question.
+    idempotency_key: str | None = None  # A second request with it gives the run of the first.
 
 
 def config_of(request: RunRequest, run: Run, base: RunnableConfig, settings: Settings) -> RunnableConfig:

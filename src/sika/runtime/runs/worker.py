@@ -26,6 +26,7 @@ from sika.runtime.runs.request import fitted_context, without_reserved
 from sika.runtime.streaming.log import RunLog, id_before
 from sika.runtime.streaming.recorder import Recorder
 from sika.runtime.threads import transcript
+from sika.runtime.threads.branches import Departure
 from sika.storage.checkpoints import Checkpointer
 from sika.storage.database import Database
 from sika.storage.records import Fence, Run, RunStatus, StopReason
@@ -75,6 +76,9 @@ class Worker:
             callbacks = [meter, *budget, *watch.callbacks]
             attempt = _Attempt(settings, checkpointer, checkpoints, hooks, recorder, meter, callbacks)
             outcome = await attempt.run(abort)
+            if checkpoints.fork_from and outcome.state:
+                left = Departure(before.heads.root, claim.title)
+                outcome = replace(outcome, state=replace(outcome.state, left=left))
             while (ended := await self._finish(run, replace(outcome, usage=meter.entries()))) is None:
                 outcome = await attempt.stopped(StopReason.ROLLBACK)
             watch.ended(ended, meter.entries())

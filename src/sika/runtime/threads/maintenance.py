@@ -20,7 +20,7 @@ from sika.runtime.graphs import GraphRegistry
 from sika.runtime.runs import lifecycle
 from sika.runtime.runs.dispatch import Dispatcher
 from sika.runtime.threads.state import ThreadStates
-from sika.storage import messages, runs, store, threads, tool_calls
+from sika.storage import branches, messages, runs, store, threads, tool_calls
 from sika.storage.checkpoints import Checkpointer
 from sika.storage.database import Database
 from sika.storage.records import Json, Thread, Visibility, now
@@ -59,6 +59,7 @@ class ThreadMaintenance:
 
             def publish(db: Connection) -> Thread:
                 messages.copy(db, source.thread_id, copy)
+                branches.copy(db, source.thread_id, copy.thread_id)
                 same = {name: getattr(source, name) for name in _COPIED}
                 return threads.update(db, copy, visibility=Visibility.LISTED, **same)
 
@@ -72,6 +73,7 @@ class ThreadMaintenance:
             if head is None or head.parent_config is None:
                 return
             await inline_deltas(head, await self._delta_channels(owner, thread), self._checkpointer)
+            await self._database.write(branches.forget, thread.thread_id)
             await self._checkpointer.keep_only(head)
             await self._database.write(runs.forget_checkpoints, thread.thread_id)
 

@@ -3,7 +3,7 @@
 import logging
 from collections.abc import AsyncIterator, Iterator, Sequence
 from contextlib import AbstractAsyncContextManager, asynccontextmanager, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from langchain_core.runnables import RunnableConfig
@@ -22,6 +22,8 @@ from sika.runtime.runs import lifecycle
 from sika.runtime.runs.dispatch import Dispatcher
 from sika.runtime.runs.request import RunRequest, config_of, without_reserved
 from sika.runtime.streaming.log import StreamBridge
+from sika.runtime.threads import branches, transcript
+from sika.runtime.threads.branches import Departure
 from sika.storage import runs, threads
 from sika.storage.checkpoints import Checkpointer
 from sika.storage.database import Database
@@ -125,9 +127,29 @@ class ThreadStates:
                 is_of_node = isinstance(error, InvalidUpdateError) and "node" in problem.lower()
                 raise InvalidInputError("as_node" if is_of_node else "values", problem) from error
             state = lifecycle.StateSummary.of(newest, at_breakpoint=None)
+            if address.get("checkpoint_id", before.heads.root) != before.heads.root:
+                state = replace(state, left=Departure(before.heads.root, thread.title))
             await self._database.write(lifecycle.state_updated, thread.thread_id, graph_id, state)
         self._bridge.thread_changed(thread.thread_id)
         return config
+
+    async def switch(self, principal: Principal, thread: Thread, message_id: str) -> None:
+        """Makes a branch the newest state of an idle thread, for every client and for the next run."""
+        thread_id = thread.thread_id
+        async with self.idle(thread) as thread, self.graph_of(principal, thread) as graph:
+            if not (branch := await self._database.read(branches.reachable, thread_id, message_id)):
+                return
+            target = await self.locate(principal, thread, {"checkpoint_id": branch.checkpoint_id})
+            left = Departure(await self.head(thread_id), thread.title)
+            with _reading():
+                ids = transcript.ids_of(transcript.messages_in((await graph.aget_state(target)).values))
+            # First by itself, so that a crash between the two databases loses no branch.
+            await self._database.write(branches.leave, thread, left, ids)
+            await self._checkpointer.return_to(target)
+            newest = await graph.aget_state(self._graphs.config_for(principal, thread_id))
+            state = replace(lifecycle.StateSummary.of(newest), left=left)
+            await self._database.write(lifecycle.branch_entered, thread_id, branch, state)
+        self._bridge.thread_changed(thread_id)
 
     async def values(self, principal: Principal, thread: Thread) -> Any:
         """Reads the newest values. They are empty if that fails, so that one thread does not fail a list."""
@@ -206,7 +228,9 @@ class ThreadStates:
 
 def require_idle(thread: Thread) -> None:
     if thread.status is ThreadStatus.BUSY:
-        raise ConflictError(f"Thread '{thread.thread_id}' has a run. Wait for it, or cancel it.")
+        raise ConflictError(f"Thread '{thread.thread_id}' has a run. Wait for it, or cancel it.").coded(
+            "thread_busy"
+        )
 
 
 @contextmanager

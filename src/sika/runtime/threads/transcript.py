@@ -2,12 +2,16 @@
 
 import zlib
 from collections.abc import Sequence
+from dataclasses import replace
+from datetime import datetime
 from typing import Any
 
 from langchain_core.messages import BaseMessage
 from sqlalchemy import Connection
 
 from sika.runtime import wire
+from sika.runtime.threads import branches
+from sika.runtime.threads.branches import Departure
 from sika.storage import messages as index
 from sika.storage import runs
 from sika.storage.records import MAX_TITLE_CHARS, MessageRow, Thread, now
@@ -18,6 +22,10 @@ def messages_in(values: Any) -> list[BaseMessage]:
     return (
         [message for message in found if isinstance(message, BaseMessage)] if isinstance(found, list) else []
     )
+
+
+def ids_of(transcript: Sequence[BaseMessage]) -> list[str]:
+    return [message.id or "" for message in transcript]
 
 
 def title_in(values: Any) -> str | None:
@@ -72,11 +80,25 @@ def _rows_from(
     ]
 
 
-def reindex(db: Connection, thread: Thread, run_id: str | None, transcript: Sequence[BaseMessage]) -> None:
+def reindex(
+    db: Connection,
+    thread: Thread,
+    run_id: str | None,
+    transcript: Sequence[BaseMessage],
+    left: Departure | None,
+) -> None:
     """Makes the index equal to `transcript`, rewriting it only from the first message that differs."""
     stored = index.fingerprints(db, thread.thread_id)
     same = _shared_length(stored, transcript)
     rows = _rows_from(thread, run_id, transcript, skip=same)
+    if left:
+        known = {each["id"]: each for each in branches.leave(db, thread, left, ids_of(transcript))}
+        rows = [
+            replace(row, run_id=old["run_id"], created_at=datetime.fromisoformat(old["created_at"]))
+            if (old := known.get(row.message_id))
+            else row
+            for row in rows
+        ]
     if same < len(stored):
         rows = index.cut_after(db, thread.thread_id, same, rows)
     index.append(db, rows)

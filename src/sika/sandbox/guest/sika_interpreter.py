@@ -1,7 +1,8 @@
 """Runs code in IPython, the core of Jupyter's Python kernel, and saves what it displays as files.
 
 Standard input brings a line with an end mark and a length, and then that many bytes of code. The mark is
-printed when the code is done. Jupyter's own protocol needs sockets, which not every container can share.
+printed when the code is done, with a 1 after it if the code raised an exception, or else a 0.
+Jupyter's own protocol needs sockets, which not every container can share.
 """
 
 from __future__ import annotations
@@ -129,11 +130,11 @@ def main() -> None:
     for line in requests:
         mark, length = line.split()
         importlib.invalidate_caches()  # A command may have installed a package.
-        shell.run_cell(requests.read(int(length)).decode(), store_history=True)
+        result = shell.run_cell(requests.read(int(length)).decode(), store_history=True)
         for stream in (sys.stdout, sys.stderr):  # The code may have put its own in their place.
             with suppress(Exception):
                 stream.flush()
-        os.write(marks, mark)
+        os.write(marks, mark + (b"0" if result.success else b"1"))
 
 
 if __name__ == "__main__":

@@ -17,10 +17,11 @@ from langgraph.checkpoint.base import (
     CheckpointTuple,
     DeltaChannelHistory,
 )
+from langgraph.checkpoint.base.id import uuid6
 
 from sika.concurrency import BatchingExecutor, run_on_loop
-from sika.storage.checkpoints.tables import CheckpointTables, Heads, RestorePoint, Statements, Write
-from sika.storage.records import Fence
+from sika.storage.checkpoints.tables import ALIAS, CheckpointTables, Heads, RestorePoint, Statements, Write
+from sika.storage.records import Fence, now
 
 _GATHER_SECONDS = 0.02
 T = TypeVar("T")
@@ -161,7 +162,16 @@ class Checkpointer(BaseCheckpointSaver[str]):
         return self._batchers[0].tables.saver.get_next_version(current, channel)
 
     async def aget_tuple(self, config: RunnableConfig) -> CheckpointTuple | None:
-        return await self._read(_thread_of(config), lambda tables: tables.saver.get_tuple(config))
+        def read(tables: CheckpointTables) -> CheckpointTuple | None:
+            saved = tables.saver.get_tuple(config)
+            for original, channel, _ in (saved and saved.pending_writes) or ():
+                if channel == ALIAS:
+                    return tables.saver.get_tuple(
+                        {"configurable": config["configurable"] | {"checkpoint_id": original}}
+                    )
+            return saved
+
+        return await self._read(_thread_of(config), read)
 
     async def alist(self, config: RunnableConfig | None, **options: Any) -> AsyncIterator[CheckpointTuple]:
         for checkpoint in await self._listed(config, options):
@@ -231,6 +241,22 @@ class Checkpointer(BaseCheckpointSaver[str]):
             tables.execute_noted(statements)
 
         await self._write(thread_id, write)
+
+    async def return_to(self, config: RunnableConfig) -> None:
+        """Makes a checkpoint that has no children the thread's newest again, by storing a copy of it.
+
+        The ids of tasks and interrupts derive from their checkpoint's, so a copy would lose a step that is
+        paused or has failed. Such a copy is marked as an alias, and reading it gives the original.
+        """
+        saved = await self.aget_tuple(config)
+        assert saved
+        step = saved.metadata.get("step", 0) + 1
+        copied: Checkpoint = {**saved.checkpoint, "id": str(uuid6(clock_seq=step)), "ts": now().isoformat()}
+        saver, statements = self._noting(config)
+        address = saver.put(saved.config, copied, {**saved.metadata, "source": "fork", "step": step}, {})
+        if saved.pending_writes:
+            saver.put_writes(address, [(ALIAS, None)], saved.checkpoint["id"])
+        await self._write(_thread_of(config), lambda tables: tables.execute_noted(statements))
 
     async def heads(self, thread_id: str) -> Heads:
         return await self._read(thread_id, lambda tables: tables.heads(thread_id))

@@ -19,13 +19,15 @@ WRITE_KEYS = "checkpoint_ns, checkpoint_id, task_id, task_path, idx, channel, ty
 
 # Only these checkpoints can gain writes in a run: the head, those of its subgraphs, and a fork's start.
 _OPEN = "thread_id = ? AND (checkpoint_id >= ? OR checkpoint_id = ?)"
+# The channel of a write which says that its checkpoint stands for an older one. Its task id is that one's id.
+ALIAS = "__sika_alias_of__"
 
 
 @dataclass(frozen=True)
 class Heads:
     """The ids of a thread's newest checkpoints, or empty strings if it has none."""
 
-    root: str
+    root: str  # or of the one that it stands for
     newest: str  # counting subgraphs
 
 
@@ -97,9 +99,14 @@ class CheckpointTables(ABC):
 
     def heads(self, thread_id: str) -> Heads:
         newest = "SELECT coalesce(max(checkpoint_id), '') FROM checkpoints WHERE thread_id = ?"
-        both = f"SELECT ({newest} AND checkpoint_ns = ''), ({newest} AND checkpoint_ns > '')"
-        ((root, of_subgraphs),) = self.query(both, thread_id, thread_id)
-        return Heads(root, max(root, of_subgraphs))
+        of_root = f"({newest} AND checkpoint_ns = '')"
+        aliased = (
+            f"SELECT task_id FROM {self.writes} WHERE thread_id = ? AND checkpoint_ns = '' "
+            f"AND checkpoint_id = {of_root} AND channel = '{ALIAS}'"
+        )
+        all_three = f"SELECT {of_root}, ({newest} AND checkpoint_ns > ''), ({aliased})"
+        ((root, of_subgraphs, original),) = self.query(all_three, *[thread_id] * 4)
+        return Heads(original or root, max(root, of_subgraphs))
 
     def current_point(self, thread_id: str, forked_from: str) -> RestorePoint:
         heads = self.heads(thread_id)
@@ -139,10 +146,11 @@ class CheckpointTables(ABC):
             self.query(f"INSERT INTO {table} (thread_id, {columns}) {rows}", target_id, source_id)
 
     def cut_history(self, thread_id: str, head: str) -> None:
-        """Removes `head` and its ancestors, but not its writes or a subgraph's own memory (no `:` in it)."""
-        older = "thread_id = ? AND checkpoint_id < ? AND (checkpoint_ns = '' OR checkpoint_ns LIKE ?)"
+        """Removes every checkpoint, but not `head`'s writes and subgraphs, or a subgraph's own memory."""
+        of_tasks = "checkpoint_ns LIKE ? AND checkpoint_id < ?"  # A namespace with a `:` is one task's.
+        others = f"thread_id = ? AND (checkpoint_ns = '' AND checkpoint_id <> ? OR {of_tasks})"
         for table in ("checkpoints", self.writes):
-            self.query(f"DELETE FROM {table} WHERE {older}", thread_id, head, "%:%")
+            self.query(f"DELETE FROM {table} WHERE {others}", thread_id, head, "%:%", head)
         self.query("DELETE FROM checkpoints WHERE thread_id = ? AND checkpoint_id = ?", thread_id, head)
         self.query("DELETE FROM restore_points WHERE thread_id = ?", thread_id)
 

@@ -21,6 +21,25 @@ export const chat = {
   "Nothing was found.": "没有找到结果。",
 
   // Chat
+  "This chat is still being answered. Wait for that, or stop it.": "这个对话还在回答中。请等待，或先停止。",
+  "This has been answered already.": "这一项已经回答过了。",
+  "This has been sent already.": "这条消息已经发送过了。",
+  "This chat has gone on from another version meanwhile.": "这个对话刚刚已切换到另一个版本。",
+  "You have {limit} answers under way, which is the limit. Wait for one, or stop it.":
+    "你已有 {limit} 个回答在进行，达到了上限。请等待其中一个结束，或将其停止。",
+  "You have too many windows open. Close one.": "打开的窗口太多，请关闭一个。",
+  "The answers under way need the rest of today's tokens.": "正在进行的回答已占用今天剩余的 token。",
+  "Waiting for its turn": "正在排队",
+  "The server was restarted, so this step begins again": "服务器已重启，这一步将重新开始",
+  Rejected: "已拒绝",
+  "Stopped, perhaps partly done": "已停止，可能已部分完成",
+  "Changed by you": "你修改过",
+  Sending: "发送中",
+  "This was not sent.": "这条消息没有发出。",
+  "Unsent message": "未发出的消息",
+  "Take back": "撤回",
+  "Fill in at least one field.": "请至少填写一项。",
+  "Type a message to send next": "输入下一条消息，回答结束后发送",
   "What shall we work on?": "今天想做点什么？",
   "Sika can read your documents, run code, search the web and hand back files.":
     "Sika 可以阅读文档、运行代码、搜索网页，并生成文件。",
@@ -108,8 +127,6 @@ export const chat = {
     "今天的 token 额度已用完，将在 UTC 00:00 重置。",
   "Pick another model, or ask an admin.": "请换一个模型，或联系管理员。",
   "The answer was not finished.": "回答未能完成。",
-  "A queued message was not sent, since this question came first.":
-    "这个问题先出现了，所以排队中的消息没有发送。",
   Working: "处理中",
   "Waiting for you": "等待你的回复",
   Finished: "已完成",

@@ -1,0 +1,51 @@
+"""Gives a result to each tool call that a run had started when it was cut short.
+
+Without one the call would stay open: it would be asked about or made a second time, as if it had never run.
+"""
+
+from uuid import uuid4
+
+from langchain_core.messages import ToolCall, ToolMessage
+from langgraph.types import PregelTask
+
+from sika.agent.messages import CANCELLED, open_calls, tool_error
+from sika.agent.middleware.approval import edits_in, with_edit
+from sika.agent.middleware.delegation import messages_of_subagent, steps_in
+from sika.runtime.runs.checkpoints import RunCheckpoints
+from sika.runtime.threads.transcript import messages_in
+from sika.storage import tool_calls
+from sika.storage.database import Database
+
+
+async def close_started_calls(checkpoints: RunCheckpoints, database: Database) -> bool:
+    """Returns whether there were any. A call that still waits for approval stays as it is."""
+    if not (started := await database.read(tool_calls.started_tasks, checkpoints.run.run_id)):
+        return False
+    snapshot = await checkpoints.snapshot()
+    unfinished = [task for task in snapshot.tasks if not task.result]
+    if not (stopped := [task for task in unfinished if task.id in started]):
+        return False
+    # Read by its id, a checkpoint lacks the results of its own step, so its calls match its tasks.
+    before = await checkpoints.snapshot(at=snapshot.config["configurable"]["checkpoint_id"])
+    calls = dict(
+        zip((task.id for task in before.tasks), open_calls(messages_in(before.values)) or (), strict=True)
+    )
+    for task in stopped:
+        result = await _result_for(checkpoints, task, calls[task.id])
+        await checkpoints.finish_task(snapshot, task.id, {"messages": [result]})
+    if stopped == unfinished:
+        await checkpoints.close_step()
+        await checkpoints.update({}, "tools")  # So the model is next, if the user goes on.
+    return True
+
+
+async def _result_for(checkpoints: RunCheckpoints, task: PregelTask, call: ToolCall) -> ToolMessage:
+    command = checkpoints.request.command
+    edits = edits_in(command and command.resume, task.interrupts)
+    result = tool_error(call, CANCELLED, "stopped")
+    result.id = str(uuid4())
+    if call["name"] == "task":
+        async with checkpoints.graph("threads.read") as graph:
+            messages = await messages_of_subagent(graph, checkpoints.config(), task.id)
+        result.artifact = {"steps": steps_in(messages, edits)}
+    return with_edit(result, edits[call["id"]]) if call["id"] in edits else result
