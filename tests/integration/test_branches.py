@@ -222,3 +222,12 @@ async def test_a_switch_waits_for_no_run_and_holds_across_snapshots(server, wind
     await window.join(run_id)
     await window.switch(long)
     assert contents(await window.say(later := model.script("Later."))) == [*said, later.text, "Later."]
+
+
+async def test_a_migrated_branch_is_entered_though_only_its_checkpoint_is_known(server, window, model):
+    first = await window.ask(one := model.script("One."))
+    other = await window.ask(two := model.script("Two."), first)
+    server.sql(f"UPDATE branches SET messages = '[]', title = NULL WHERE thread_id = '{window.id}'")
+    for question, said in ((first, [one.text, "One."]), (other, [two.text, "Two."])) * 2:
+        await window.switch(question)
+        assert (await window.reload(), window.forks[0]["message_ids"]) == (said, [first, other])

@@ -11,7 +11,8 @@ from sqlalchemy import NullPool, create_engine, text
 from support.homes import HOMES
 
 from sika.config.settings import DatabaseSettings
-from sika.storage import crons, jobs, migrations, runs, tables
+from sika.runtime.threads.branches import Fork, forks_of, reachable
+from sika.storage import branches, crons, jobs, migrations, runs, tables
 from sika.storage.database import Database
 
 GUEST = json.dumps({"own_id": "guest-bob", "claims": {"identity": "bob", "team": "blue"}})
@@ -22,6 +23,12 @@ RUN = (
     f"webhook_attempts) VALUES ('{{}}', 't', 'ada', 'a', 'g', 'reject', {{}}, '{{}}', 1, {THEN}, {THEN}, "
     "'{{}}', '{{}}', {}, {}, {}, 2)"
 )
+# The second turn's versions are under "start", as that release put them when the first turn was not loaded.
+VERSIONS = {
+    "start": [{"message_id": "q2-old", "checkpoint_id": "k1"}, {"message_id": "q2"}],
+    "a2-old": [{"message_id": "q3", "checkpoint_id": "k2"}, {"message_id": "q3-new", "checkpoint_id": "k3"}],
+    "odd": "Some other use of the key.",
+}
 ROWS = [
     f"INSERT INTO users (user_id, email, is_admin, created_at) VALUES ('ada', 'ada (guest)', false, {THEN})",
     "INSERT INTO assistants (assistant_id, owner_id, graph_id, name, config, context, metadata, version, "
@@ -29,6 +36,12 @@ ROWS = [
     "INSERT INTO threads (thread_id, owner_id, visibility, status, metadata, paused, interrupts, run_count, "
     f"created_at, updated_at) VALUES ('t', 'ada', 'listed', 'busy', '{{}}', false, '{{}}', 3, "
     f"{THEN}, {THEN})",
+    f"UPDATE threads SET metadata = '{json.dumps({'branches': VERSIONS})}' WHERE thread_id = 't'",
+    *(
+        "INSERT INTO messages (thread_id, seq, owner_id, fingerprint, message_id, created_at, content) "
+        f"VALUES ('t', {seq}, 'ada', 0, '{message_id}', {THEN}, '{{}}')"
+        for seq, message_id in enumerate(("q1", "a1", "q2"), start=1)
+    ),
     RUN.format("own", 1, "success", "NULL", THEN, "NULL"),
     RUN.format("owed", 2, "success", f"'{GUEST}'", THEN, THEN),
     RUN.format("unfinished", 3, "running", "NULL", "NULL", THEN),
@@ -88,6 +101,15 @@ async def test_the_migrations_build_what_a_new_database_gets(released, request, 
     async with Database.open(home, settings) as migrated, Database.open(tmp_path, fresh) as new:
         assert await migrated.read(shape) == await new.read(shape)
         assert (await migrated.read(shape))[:2] == (migrations.REVISION, [])
+
+
+async def test_the_branches_in_a_threads_metadata_move_to_their_table(released):
+    async with Database.open(*released) as database:
+        starts = await database.read(branches.starts, "t")
+        (fork,) = await database.read(forks_of, "t")
+        left = await database.read(reachable, "t", "q2-old")
+    assert sorted(starts) == [("a1", "q2-old"), ("a2-old", "q3"), ("a2-old", "q3-new")]
+    assert (fork, left.checkpoint_id) == (Fork(3, ["q2-old", "q2"], "q2"), "k1")
 
 
 async def test_a_guest_stays_the_actor_and_an_owed_webhook_becomes_a_job(released):
