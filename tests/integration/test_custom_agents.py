@@ -6,6 +6,7 @@ import uuid
 import pytest
 from langgraph_sdk.errors import NotFoundError
 from support.chat import Chat
+from support.extensions import skill_text
 from support.scripted_model import Reply
 
 pytestmark = pytest.mark.both_backends
@@ -96,3 +97,14 @@ async def test_changes_to_different_fields_at_the_same_time_are_both_kept(server
         await asyncio.gather(*(http.put("/agents/busy", json=change) for change in changes))
         agent = (await http.get("/agents/busy")).json()
     assert all(change.items() <= agent.items() for change in changes)
+
+
+async def test_an_unknown_skill_is_refused_but_one_that_was_deleted_since_can_stay(server, name):
+    http, skill = await server.http(await server.new_token(admin=True)), name.lower()
+    refused = await http.post("/agents", json={"name": name, "skills": [skill]})
+    assert (refused.status_code, refused.json()["code"]) == (422, "unknown_skill")
+    await http.put(f"/skills/custom/{skill}", json={"content": skill_text(skill)})
+    assert (await http.post("/agents", json={"name": name, "skills": [skill]})).status_code == 201
+    await http.delete(f"/skills/custom/{skill}")
+    saved = [await http.put(f"/agents/{name}", json={"skills": [skill, *more]}) for more in ([], ["typo"])]
+    assert [response.status_code for response in saved] == [200, 422]

@@ -11,7 +11,7 @@ from sqlalchemy import NullPool, create_engine, text
 from support.homes import HOMES
 
 from sika.config.settings import DatabaseSettings
-from sika.storage import crons, jobs, migrations, runs, tables
+from sika.storage import assistants, crons, jobs, migrations, runs, tables
 from sika.storage.database import Database
 
 GUEST = json.dumps({"own_id": "guest-bob", "claims": {"identity": "bob", "team": "blue"}})
@@ -32,6 +32,7 @@ ROWS = [
     RUN.format("own", 1, "success", "NULL", THEN, "NULL"),
     RUN.format("owed", 2, "success", f"'{GUEST}'", THEN, THEN),
     RUN.format("unfinished", 3, "running", "NULL", "NULL", THEN),
+    """UPDATE runs SET metadata = '{"cron_id": "c"}'""",
     "INSERT INTO crons (cron_id, owner_id, assistant_id, schedule, timezone, payload, metadata, enabled, "
     "visitor, created_at, updated_at) "
     f"VALUES ('c', 'ada', 'a', '* * * * *', 'UTC', '{{}}', '{{}}', true, '{GUEST}', {THEN}, {THEN})",
@@ -102,3 +103,10 @@ async def test_a_guest_stays_the_actor_and_an_owed_webhook_becomes_a_job(release
         bob,
     ]
     assert (job.run_id, job.user_id, job.attempts) == ("owed", "guest-bob", 2)
+
+
+async def test_a_cron_learns_its_last_run_and_outlives_its_assistant(released):
+    async with Database.open(*released) as database:
+        await database.write(lambda db: assistants.delete(db, assistants.get(db, "ada", "a")))
+        cron = await database.read(crons.get, "ada", "c")
+    assert (cron.last_run_id, cron.enabled, cron.last_error_code) == ("owed", False, "assistant_deleted")

@@ -125,6 +125,10 @@ async def check_assistant_and_cron(ada, bob, model):
     assert "-01-01T08:00" in (await ada.crons.update(cron["cron_id"], enabled=True))["next_run_date"]
     assert await bob.assistants.search(name="Pirate") == await bob.crons.search() == []
 
+    await ada.assistants.delete(pirate["assistant_id"])
+    (cron,) = await ada.crons.search()
+    assert (cron["enabled"], cron["last_error_code"]) == (False, "assistant_deleted")
+
 
 async def check_long_thread(chat, model):
     said = [text for turn in range(LONG_TURNS) for text in (f"Question {turn}.", f"Answer {turn}.")]

@@ -104,3 +104,46 @@ async def test_a_disabled_users_cron_starts_nothing(host):
 async def test_a_cron_that_could_never_run_is_refused(sdk, fields, cause):
     with pytest.raises(UnprocessableEntityError, match=cause):
         await sdk.crons.create("steps", **{"schedule": "0 9 * * *", "input": trail(), **fields})
+
+
+async def test_a_preview_and_a_save_agree_on_what_a_schedule_is(server):
+    http, hello = await server.http(await server.new_token()), {"messages": ["Hello."]}
+
+    async def answers(schedule):
+        preview = await http.post("/runs/crons/preview", json={"schedule": schedule})
+        saved = await http.post("/runs/crons", json={"schedule": schedule, "input": hello})
+        return preview.json(), saved.json()
+
+    previewed, saved = (datetime.fromisoformat(each["next_run_date"]) for each in await answers("@yearly"))
+    assert (previewed, saved.month, saved.day) == (saved, 1, 1)
+    for never in ("@reboot", "0 0 30 2 *"):
+        assert [each["code"] for each in await answers(never)] == ["invalid_schedule"] * 2
+
+
+async def test_a_deleted_agents_crons_are_paused_until_they_get_another(server):
+    admin, user = [await server.http(await server.new_token(admin=is_admin)) for is_admin in (True, False)]
+    await admin.post("/agents", json={"name": "for-all", "shared": True})
+    fields = {"assistant_id": "for-all", "schedule": "@yearly", "input": {"messages": ["Hello."]}}
+    path = f"/runs/crons/{(await user.post('/runs/crons', json=fields)).json()['cron_id']}"
+    listed = [(await http.get("/agents")).json()["agents"][0] for http in (admin, user)]
+    assert [agent["schedule_count"] for agent in listed] == [1, None]
+
+    await admin.delete("/agents/for-all")
+    paused = {"enabled": False, "next_run_date": None, "last_error_code": "assistant_deleted"}
+    assert paused.items() <= (await user.get(path)).json().items()
+    assert (await user.patch(path, json={"enabled": True})).json()["code"] == "assistant_not_found"
+    mended = (await user.patch(path, json={"enabled": True, "assistant_id": "lead_agent"})).json()
+    assert (mended["last_error"], mended["next_run_date"][4:10]) == (None, "-01-01")
+
+
+async def test_a_cron_is_paused_when_its_agent_goes_with_its_maker(server):
+    maker, user = await server.new_user(admin=True), await server.http(await server.new_token())
+    await (await server.http(maker.token)).post("/agents", json={"name": "leaving", "shared": True})
+    fields = {"assistant_id": "leaving", "schedule": EVERY_SECOND, "input": {"messages": ["Hello."]}}
+    path = f"/runs/crons/{(await user.post('/runs/crons', json=fields)).json()['cron_id']}"
+    (await (await server.http()).delete(f"/v1/auth/users/{maker.id}")).raise_for_status()
+
+    async def paused():
+        return not (cron := (await user.get(path)).json())["enabled"] and cron
+
+    assert (await eventually(paused))["last_error_code"] == "assistant_deleted"

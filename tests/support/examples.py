@@ -126,6 +126,7 @@ BY_OPERATION = {
     "POST /api/runs/batch": {"body": [START | {"threadId": "{new}", "ifNotExists": "create"}]},
     "POST /api/runs/cancel": {"body": {"thread_id": "{thread_id}", "run_ids": ["{waiting_run_id}"]}},
     "POST /api/runs/crons": {"body": CRON},
+    "POST /api/runs/crons/preview": {"body": {"schedule": "@daily", "timezone": "Europe/Berlin"}},
     f"POST {THREAD}/runs/crons": {"body": CRON},
     "PATCH /api/runs/crons/{cron_id}": {"body": CRON},
     "GET /api/store/items": {"query": {"namespace": "notes.old"}},

@@ -65,22 +65,25 @@ class ModelCatalog:
     def choose(self, options: Mapping[str, Any]) -> ModelChoice:
         """Reads and checks a run's `model_name`, `thinking_enabled` and `reasoning_effort`."""
         if self._default is None:
-            raise InvalidInputError("model_name", HOW_TO_ADD_A_MODEL)
+            raise InvalidInputError("model_name", HOW_TO_ADD_A_MODEL).coded("no_model")
         name, thinking, effort = map(options.get, ("model_name", "thinking_enabled", "reasoning_effort"))
         name = self._default if name in (None, "") else name
         if not isinstance(name, str) or name not in self._settings:
             known = ", ".join(sorted(self._settings))
-            raise InvalidInputError("model_name", f"{name!r} is not one of: {known}")
+            raise InvalidInputError("model_name", f"{name!r} is not one of: {known}").coded(
+                "unknown_model", model=str(name)[:200]
+            )
         model = self._settings[name]
         if not isinstance(thinking, bool | None):
             raise InvalidInputError("thinking_enabled", "expected true or false")
         if thinking and not model.supports_thinking:
-            raise InvalidInputError("thinking_enabled", f"model '{name}' does not have `supports_thinking`")
+            problem = f"model '{name}' does not have `supports_thinking`"
+            raise InvalidInputError("thinking_enabled", problem).coded("thinking_unsupported", model=name)
         if effort is not None and effort not in _REASONING_EFFORTS:
             raise InvalidInputError("reasoning_effort", f"expected one of: {', '.join(_REASONING_EFFORTS)}")
         if effort is not None and not model.supports_reasoning_effort:
             problem = f"model '{name}' does not have `supports_reasoning_effort`"
-            raise InvalidInputError("reasoning_effort", problem)
+            raise InvalidInputError("reasoning_effort", problem).coded("effort_unsupported", model=name)
         return ModelChoice(name, model.supports_thinking and thinking is not False, effort)
 
     async def prepared(self, choice: ModelChoice, on_wait: Callable[[float], None] = lambda _: None) -> Model:

@@ -1,6 +1,7 @@
 """Assistants: a graph with a name and settings. A `name` is an assistant's id or name, or a graph's name."""
 
 import asyncio
+from collections.abc import Iterable
 from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass, field, replace
 from uuid import uuid4
@@ -14,7 +15,7 @@ from sika.runtime.graphs import Graph, GraphRegistry, schemas_of
 from sika.runtime.runs.request import without_reserved
 from sika.runtime.threads.maintenance import ThreadMaintenance
 from sika.services.authorization import Action, Authorizer
-from sika.storage import assistants, sql, threads
+from sika.storage import assistants, crons, sql, threads
 from sika.storage.database import Database
 from sika.storage.records import SYSTEM_OWNER, Assistant, Json, Page, Thread
 
@@ -55,6 +56,11 @@ class AssistantService:
     async def count(self, principal: Principal, filters: Json) -> int:
         return await self._database.read(sql.count, await self._query(principal, filters))
 
+    async def schedule_counts(self, principal: Principal, found: Iterable[Assistant]) -> dict[str, int]:
+        """Counts all users' schedules, by assistant id, for those assistants that are the principal's own."""
+        own = [each.assistant_id for each in found if each.owner_id == principal.user_id]
+        return dict.fromkeys(own, 0) | await self._database.read(crons.count_by_assistant, own)
+
     async def create(
         self, principal: Principal, fields: Json, *, shared: bool = False, unique_name: bool = False
     ) -> Assistant:
@@ -77,7 +83,7 @@ class AssistantService:
 
         def add(db: Connection) -> Assistant | None:
             if unique_name and assistants.find(db, new.owner_id, new.name):
-                raise ConflictError(f"name: '{new.name}' is taken.")
+                raise ConflictError(f"name: '{new.name}' is taken.").coded("agent_name_taken", field="name")
             if (owner_id := assistants.owner_of(db, assistant_id)) and reuses:
                 return None
             if owner_id not in (None, new.owner_id) and not assistants.find(db, new.owner_id, assistant_id):
@@ -112,7 +118,7 @@ class AssistantService:
         return await self._database.write(update)
 
     async def delete(self, principal: Principal, name: str, *, with_threads: bool = False) -> None:
-        """Deletes an assistant and its schedules, and on request the threads that last ran it."""
+        """Deletes an assistant, and on request the threads that last ran it. Its schedules are paused."""
         found, doomed = await self.get(principal, name, "delete"), []
         if with_threads:
             access = await self._authorizer.authorize(principal, "threads", "delete", {"thread_id": None})

@@ -2,10 +2,10 @@
 
 import asyncio
 import logging
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
-from typing import Protocol
+from typing import Any, Protocol
 from uuid import uuid4
 from zoneinfo import ZoneInfo
 
@@ -20,13 +20,23 @@ from sika.services.authorization import Action, Authorizer
 from sika.services.runs import RunService
 from sika.storage import assistants, crons, sql, threads
 from sika.storage.database import Database
-from sika.storage.records import Cron, Json, Page, Run, Visibility, now
+from sika.storage.records import Cron, Json, Page, Run, RunSummary, Visibility, now
 
 logger = logging.getLogger(__name__)
 
 _TIMING = ("schedule", "timezone", "end_time", "enabled", "on_run_completed")
 _FILTERS = ("assistant_id", "thread_id", "enabled", "metadata")
 _NOT_OF_THE_REQUEST = ("assistant_id", "metadata", "multitask_strategy")
+_LASTING = ("owner_id", "created_at", "last_run_id")
+_NICKNAMES = {
+    "@hourly": "0 * * * *",
+    "@daily": "0 0 * * *",
+    "@midnight": "0 0 * * *",
+    "@weekly": "0 0 * * SUN",
+    "@monthly": "0 0 1 * *",
+    "@yearly": "0 0 1 1 *",
+    "@annually": "0 0 1 1 *",
+}
 
 
 class ScheduleFields(Protocol):
@@ -77,8 +87,16 @@ class ScheduleService:
     async def count(self, principal: Principal, filters: Json) -> int:
         return await self._database.read(sql.count, await self._query(principal, filters))
 
+    async def last_runs(self, found: Iterable[Cron]) -> dict[str, RunSummary]:
+        """Finds the run that each schedule started last, by the schedule's id."""
+        return await self._database.read(crons.last_runs, [cron.cron_id for cron in found])
+
+    async def preview(self, schedule: str, timezone: str) -> datetime:
+        return await asyncio.to_thread(_first_tick, schedule, timezone, now())
+
     async def update(self, principal: Principal, cron_id: str, sent: Json, parse: Parser) -> Cron:
-        metadata = dict(sent.get("metadata", {}))
+        """Changes a schedule. Pausing alone is not checked as a run is, so a broken one can be paused."""
+        metadata, only_pauses = dict(sent.get("metadata", {})), sent == {"enabled": False}
         value: Json = {
             "cron_id": cron_id,
             "schedule": sent.get("schedule"),
@@ -88,8 +106,12 @@ class ScheduleService:
         old = await self.get(principal, cron_id, "update", value)
         whole = old.payload | {name: getattr(old, name) for name in _TIMING} | value["payload"]
         whole["metadata"] = old.metadata | _metadata_left(value, metadata)
-        new = await self._build(principal, cron_id, old.thread_id, parse(whole))
-        changes = sql.columns_of(replace(new, owner_id=old.owner_id, created_at=old.created_at))
+        if only_pauses and not whole["enabled"]:
+            changes: Json = {"enabled": False, "next_run_date": None, "updated_at": now()}
+            changes["metadata"] = parse(whole).metadata
+        else:
+            new = await self._build(principal, cron_id, old.thread_id, parse(whole))
+            changes = {name: item for name, item in sql.columns_of(new).items() if name not in _LASTING}
         return await self._database.write(
             lambda db: crons.update(db, crons.get(db, old.owner_id, cron_id, lock=True), **changes)
         )
@@ -110,11 +132,12 @@ class ScheduleService:
                 pass
             except (SikaError, ValueError) as error:
                 logger.warning("Cron %s skipped a run: %s", cron.cron_id, error)
-                await self._database.write(_use_tick, cron, str(error))
+                refusal = error if isinstance(error, SikaError) else SikaError(str(error))
+                await self._database.write(_skip_tick, cron, refusal)
 
     async def _fire(self, cron: Cron) -> None:
-        def use_tick(db: Connection, _: Run) -> None:
-            if not _use_tick(db, cron, None):
+        def use_tick(db: Connection, run: Run) -> None:
+            if not _use_tick(db, cron, last_run_id=run.run_id, **crons.error_columns(None)):
                 raise _TickTakenError
 
         actor = await self._database.read(Principal.load, cron.actor_id, cron.actor_claims)
@@ -129,6 +152,8 @@ class ScheduleService:
             raise InvalidInputError("on_run_completed", "only a cron without a thread deletes its threads")
         if request.input is None and thread_id is None:
             raise InvalidInputError("input", "each run starts on a new thread, and needs an input")
+        if _is_blank(request.input):
+            raise InvalidInputError("input", "the message is blank").coded("blank_prompt")
         spec = RunSpec(
             thread_id=thread_id or str(uuid4()),
             assistant_id=fields.assistant,
@@ -170,28 +195,54 @@ class ScheduleService:
 
 def next_tick(cron: Cron, after: datetime) -> datetime | None:
     """Works out when a schedule is next due. It blocks, since it reads the time zone."""
+    tick = _first_tick(cron.schedule, cron.timezone, after)
+    return tick if cron.enabled and (cron.end_time is None or tick <= cron.end_time) else None
+
+
+def _first_tick(schedule: str, timezone: str, after: datetime) -> datetime:
     try:
-        zone = ZoneInfo(cron.timezone)
+        zone = ZoneInfo(timezone)
     except (KeyError, ValueError, OSError):
-        raise InvalidInputError("timezone", "expected a name such as Europe/Berlin") from None
+        problem = "expected a name such as Europe/Berlin"
+        raise InvalidInputError("timezone", problem).coded("unknown_timezone") from None
+    fields = _NICKNAMES.get(schedule.strip().lower(), schedule)
     try:
-        tick = next(CronSim(cron.schedule, after.astimezone(zone))).astimezone(UTC)
+        return next(CronSim(fields, after.astimezone(zone))).astimezone(UTC)
     except (CronSimError, StopIteration) as error:
         problem = str(error).lower() or "it never comes"
         raise InvalidInputError(
             "schedule", f"{problem}; expected five fields, such as `0 9 * * MON-FRI`"
-        ) from None
-    return tick if cron.enabled and (cron.end_time is None or tick <= cron.end_time) else None
+        ).coded("invalid_schedule") from None
 
 
-def _use_tick(db: Connection, seen: Cron, error: str | None) -> bool:
+def _is_blank(graph_input: Any) -> bool:
+    """Whether an input is nothing but messages whose text is empty."""
+    if not isinstance(graph_input, dict) or graph_input.keys() != {"messages"}:
+        return False
+    messages = graph_input["messages"]
+    texts = [
+        message.get("content") if isinstance(message, dict) else message
+        for message in (messages if isinstance(messages, list) else [messages])
+    ]
+    return bool(texts) and all(isinstance(text, str) and not text.strip() for text in texts)
+
+
+def _skip_tick(db: Connection, seen: Cron, refusal: SikaError) -> None:
+    """Notes a refusal on a schedule. One whose assistant is gone, as with a deleted user, is paused."""
+    if assistants.owner_of(db, seen.assistant_id) is None:
+        crons.pause_orphans(db, seen.assistant_id)
+    else:
+        _use_tick(db, seen, **crons.error_columns(refusal))
+
+
+def _use_tick(db: Connection, seen: Cron, **changes: Any) -> bool:
     """Moves a schedule on to its next tick, unless someone else has. Missed ticks count as one."""
     try:
         cron = crons.get(db, seen.owner_id, seen.cron_id, lock=True)
     except NotFoundError:
         return False
     if is_unchanged := (cron.next_run_date, cron.updated_at) == (seen.next_run_date, seen.updated_at):
-        crons.update(db, cron, next_run_date=next_tick(cron, now()), last_error=error)
+        crons.update(db, cron, next_run_date=next_tick(cron, now()), **changes)
     return is_unchanged
 
 

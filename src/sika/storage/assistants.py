@@ -9,6 +9,7 @@ from sqlalchemy import Connection, bindparam, func, or_, select
 from sqlalchemy.exc import IntegrityError
 
 from sika.errors import ConflictError, ForbiddenError, NotFoundError
+from sika.storage import crons
 from sika.storage.access import AccessFilter
 from sika.storage.records import SYSTEM_OWNER, Assistant, Json, now
 from sika.storage.sql import Query, columns_of, contains, first_as, lock_name, select_as
@@ -82,7 +83,7 @@ def find(db: Connection, owner_id: str, name: str) -> Assistant | None:
 def get(db: Connection, owner_id: str, name: str) -> Assistant:
     if assistant := find(db, owner_id, name):
         return assistant
-    raise NotFoundError("Assistant", name)
+    raise NotFoundError("Assistant", name).coded("assistant_not_found", field="assistant_id")
 
 
 def owner_of(db: Connection, assistant_id: str) -> str | None:
@@ -98,7 +99,7 @@ def get_own(db: Connection, owner_id: str, assistant_id: str) -> Assistant:
     if (assistant := get(db, owner_id, assistant_id)).owner_id != owner_id:
         raise ForbiddenError(
             f"'{assistant.name}' is shared with you, and not yours to change. Make your own."
-        )
+        ).coded("assistant_not_yours")
     return assistant
 
 
@@ -133,6 +134,7 @@ def return_to(db: Connection, assistant: Assistant, version: int) -> Assistant:
 
 def delete(db: Connection, assistant: Assistant) -> None:
     db.execute(assistants.delete().where(assistants.c.assistant_id == assistant.assistant_id))
+    crons.pause_orphans(db, assistant.assistant_id)
 
 
 def matching(

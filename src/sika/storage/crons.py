@@ -1,22 +1,25 @@
 """Queries on crons."""
 
+from collections.abc import Collection
 from dataclasses import replace
 from typing import Any
 
-from sqlalchemy import Connection
+from sqlalchemy import Connection, func, select
 
-from sika.errors import LimitError, NotFoundError
+from sika.errors import LimitError, NotFoundError, SikaError
 from sika.storage.access import AccessFilter
-from sika.storage.records import Cron, Json, now
+from sika.storage.records import Cron, Json, RunSummary, Visibility, now
 from sika.storage.sql import Query, all_as, columns_of, contains, count, first_as, select_as
-from sika.storage.tables import crons
+from sika.storage.tables import crons, runs, threads
 
 MAX_PER_USER = 200
 
 
 def add(db: Connection, cron: Cron) -> Cron:
     if count(db, matching(AccessFilter(cron.owner_id))) >= MAX_PER_USER:
-        raise LimitError(f"A user can have {MAX_PER_USER} crons. Delete one first.")
+        raise LimitError(f"A user can have {MAX_PER_USER} crons. Delete one first.").coded(
+            "too_many_crons", limit=MAX_PER_USER
+        )
     db.execute(crons.insert(), columns_of(cron))
     return cron
 
@@ -45,6 +48,40 @@ def matching(
 
 def due(db: Connection) -> list[Cron]:
     return all_as(Cron, db.execute(select_as(Cron, crons).where(crons.c.next_run_date <= now())))
+
+
+def count_by_assistant(db: Connection, assistant_ids: Collection[str]) -> dict[str, int]:
+    """Counts the crons of all users. An assistant that has none is left out."""
+    query = select(crons.c.assistant_id, func.count()).where(crons.c.assistant_id.in_(assistant_ids))
+    return {row[0]: row[1] for row in db.execute(query.group_by(crons.c.assistant_id))}
+
+
+def last_runs(db: Connection, cron_ids: Collection[str]) -> dict[str, RunSummary]:
+    """Finds the run that each cron started last, unless that has been deleted."""
+    query = (
+        select_as(RunSummary, runs)
+        .add_columns(crons.c.cron_id)
+        .join_from(crons, runs, runs.c.run_id == crons.c.last_run_id)
+        .join(threads, threads.c.thread_id == runs.c.thread_id)
+        .where(crons.c.cron_id.in_(cron_ids), threads.c.visibility != Visibility.DELETED)
+    )
+    return {row[-1]: RunSummary(*row[:-1]) for row in db.execute(query)}
+
+
+def error_columns(error: SikaError | None) -> Json:
+    """Gives the changes that note an error on a cron, or clear it."""
+    return {
+        "last_error": error and str(error),
+        "last_error_code": error and error.code,
+        "last_error_params": error and dict(error.params),
+    }
+
+
+def pause_orphans(db: Connection, assistant_id: str) -> None:
+    """Pauses every user's crons of an assistant that has been deleted, and notes that as the reason."""
+    reason = SikaError("Its assistant was deleted, so it is paused.").coded("assistant_deleted")
+    paused = {"enabled": False, "next_run_date": None, "updated_at": now(), **error_columns(reason)}
+    db.execute(crons.update().where(crons.c.assistant_id == assistant_id).values(paused))
 
 
 def update(db: Connection, cron: Cron, **changes: Any) -> Cron:

@@ -235,6 +235,18 @@ class Cron:
     created_at: datetime
     updated_at: datetime
     last_error: str | None = None
+    last_error_code: str | None = None
+    last_error_params: Json | None = None
+    last_run_id: str | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class RunSummary:
+    run_id: str
+    thread_id: str
+    status: RunStatus
+    error: Json | None
+    created_at: datetime
 
 
 @dataclass(frozen=True, slots=True)

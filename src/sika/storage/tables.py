@@ -322,7 +322,7 @@ crons = Table(
     schema,
     Column("cron_id", String, primary_key=True),
     _required("owner_id", String, ForeignKey("users.user_id", ondelete="CASCADE"), index=True),
-    _required("assistant_id", String, ForeignKey("assistants.assistant_id", ondelete="CASCADE")),
+    _required("assistant_id", String),  # It stays when the assistant is deleted, and the cron is paused.
     Column("thread_id", String, ForeignKey("threads.thread_id", ondelete="CASCADE"), index=True),
     _required("schedule", String),
     _required("timezone", String),
@@ -337,6 +337,9 @@ crons = Table(
     _required("updated_at", Timestamp),
     Column("last_error", String),
     _required("actor_id", String, server_default=""),
+    Column("last_error_code", String),
+    Column("last_error_params", JSON(none_as_null=True)),
+    Column("last_run_id", String),
 )
 
 store_items = Table(

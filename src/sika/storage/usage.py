@@ -3,14 +3,15 @@
 Deleting a thread takes nothing off a day's count.
 """
 
+from collections import Counter
 from collections.abc import Iterable
 from datetime import timedelta
 
 from langchain_core.messages import BaseMessage
 from sqlalchemy import Connection, func, select, text
 
-from sika.storage.records import CALLERS, COUNTS, Json, Run, combined_usage, now
-from sika.storage.tables import daily_usage, runs, users
+from sika.storage.records import CALLERS, COUNTS, Json, Run, Visibility, combined_usage, now
+from sika.storage.tables import daily_usage, runs, threads, users
 
 LEAD_AGENT, SUBAGENT, MIDDLEWARE = CALLERS
 # On a model call that is not part of the conversation.
@@ -44,11 +45,37 @@ def spent_today(db: Connection, owner_id: str) -> int:
 
 
 def of_last_days(db: Connection, owner_id: str | None, days: int) -> list[Json]:
-    """A row for each user, day and model. With no owner, everyone's."""
+    """A row for each user, day and model. With no owner, everyone's, and without `unlisted_tokens`."""
     query = select(daily_usage, users.c.email).join(users).where(daily_usage.c.day > _day(ago=days))
     if owner_id:
         query = query.where(daily_usage.c.owner_id == owner_id)
-    return [row._asdict() for row in db.execute(query.order_by(daily_usage.c.day, users.c.email))]
+    rows = [row._asdict() for row in db.execute(query.order_by(daily_usage.c.day, users.c.email))]
+    if owner_id:
+        listed = _of_listed_runs(db, owner_id, days)
+        for row in rows:
+            spent = row["input_tokens"] + row["output_tokens"]
+            row["unlisted_tokens"] = max(0, spent - listed[row["day"], row["model"]])
+    return rows
+
+
+def _of_listed_runs(db: Connection, user_id: str, days: int) -> Counter[tuple[str, str]]:
+    """Sums the tokens that a user has paid for the runs in their list, by day and model."""
+    query = (
+        select(func.coalesce(runs.c.ended_at, runs.c.updated_at), runs.c.usage)
+        .join(threads)
+        .where(
+            runs.c.owner_id == user_id,
+            runs.c.actor_id == user_id,
+            runs.c.created_at > now() - timedelta(days=days + 1),
+            threads.c.visibility != Visibility.DELETED,
+        )
+    )
+    tokens = Counter[tuple[str, str]]()
+    for charged_at, entries in db.execute(query):
+        for entry in entries:
+            day = charged_at.date().isoformat()
+            tokens[day, entry["model"]] += entry["input_tokens"] + entry["output_tokens"]
+    return tokens
 
 
 def model_of(metadata: Json | None) -> str:

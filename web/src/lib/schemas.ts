@@ -1,6 +1,7 @@
 // Generated from the server's OpenAPI document by `make api-types`. Do not edit.
 
 export type AnyResponse =
+  | AgentList
   | AgentOut
   | AssistantOut
   | BearerToken
@@ -12,6 +13,7 @@ export type AnyResponse =
   | ConnectionOut
   | Connections
   | CronOut
+  | CronPreview
   | CustomSkillOut
   | DayUsage
   | DocumentText
@@ -22,6 +24,7 @@ export type AnyResponse =
   | FrameOut
   | HTTPValidationError
   | Installed
+  | ListedAgent
   | ListedRun
   | LoggedIn
   | McpConfig
@@ -48,6 +51,7 @@ export type AnyResponse =
   | Result
   | RunOut
   | RunStatus
+  | RunSummary
   | Sampling
   | SearchResults
   | SearchStatus
@@ -76,6 +80,47 @@ export type RunStatus = "pending" | "running" | "success" | "error" | "interrupt
 export type StopReason = "interrupt" | "rollback" | "shutdown" | "timeout" | "lost_ownership";
 export type ThreadStatus = "idle" | "busy" | "interrupted" | "error";
 
+export interface AgentList {
+  agents: ListedAgent[];
+  /**
+   * The `assistant_id` of the lead agent itself.
+   */
+  built_in_id: string;
+}
+export interface ListedAgent {
+  description?: string | null;
+  /**
+   * The agent's own instructions.
+   */
+  soul?: string | null;
+  model?: string | null;
+  /**
+   * Null for all.
+   */
+  tool_groups?: string[] | null;
+  /**
+   * Null for all.
+   */
+  skills?: string[] | null;
+  model_settings?: Sampling | null;
+  thinking_enabled?: boolean | null;
+  reasoning_effort?: string | null;
+  /**
+   * Only an admin can share an agent.
+   */
+  shared: boolean;
+  name: string;
+  assistant_id: string;
+  editable: boolean;
+  /**
+   * The crons that run it, of all users. For its owner alone.
+   */
+  schedule_count: number | null;
+}
+export interface Sampling {
+  temperature?: number | null;
+  max_tokens?: number | null;
+}
 export interface AgentOut {
   description?: string | null;
   /**
@@ -101,10 +146,6 @@ export interface AgentOut {
   name: string;
   assistant_id: string;
   editable: boolean;
-}
-export interface Sampling {
-  temperature?: number | null;
-  max_tokens?: number | null;
 }
 export interface AssistantOut {
   assistant_id: string;
@@ -209,12 +250,32 @@ export interface CronOut {
   next_run_date: string | null;
   end_time: string | null;
   /**
-   * Why the last tick started no run.
+   * Why the last tick started no run, or why it was paused.
    */
   last_error: string | null;
+  last_error_code: string | null;
+  last_error_params: {
+    [k: string]: unknown;
+  } | null;
+  /**
+   * The run that it started last, while that is kept.
+   */
+  last_run: RunSummary | null;
   now: string;
   created_at: string;
   updated_at: string;
+}
+export interface RunSummary {
+  run_id: string;
+  thread_id: string;
+  status: RunStatus;
+  error: {
+    [k: string]: unknown;
+  } | null;
+  created_at: string;
+}
+export interface CronPreview {
+  next_run_date: string;
 }
 export interface CustomSkillOut {
   name: string;
@@ -245,6 +306,10 @@ export interface DayUsage {
   cache_write_tokens: number;
   reasoning_tokens: number;
   estimated_calls: number;
+  /**
+   * In a user's own usage: the part that none of their listed runs accounts for, such as follow-up suggestions and deleted runs.
+   */
+  unlisted_tokens?: number | null;
 }
 export interface DocumentText {
   markdown: string;

@@ -1,18 +1,20 @@
 """Custom agents. Each is an assistant of the lead agent's graph, whose `context` holds its run options."""
 
+from collections.abc import Collection
 from contextlib import suppress
 from typing import Annotated
 
 from fastapi import Query
-from pydantic import Field
+from pydantic import BaseModel, Field
 
 from sika.agent.context import Sampling
 from sika.agent.lead import GRAPH_ID
-from sika.api.dependencies import Caller, Services, Sika
+from sika.api.dependencies import Caller, FreshExtensions, Services, Sika
 from sika.api.routing import new_router
 from sika.api.schemas.common import Patch, without_nulls
 from sika.auth.principal import Principal
-from sika.errors import ConflictError, NotFoundError
+from sika.errors import ConflictError, InvalidInputError, NotFoundError
+from sika.extensions.skills.library import Skills
 from sika.storage.records import SYSTEM_OWNER, Assistant, Json, Page
 
 router = new_router("agents", "/agents")
@@ -27,7 +29,7 @@ _OPTIONS = {"model": "model_name"} | {
 
 class AgentFields(Patch):
     description: str | None = Field(default=None, max_length=2000)
-    soul: str | None = Field(default=None, description="The agent's own instructions.")
+    soul: str | None = Field(default=None, max_length=100_000, description="The agent's own instructions.")
     model: str | None = None
     tool_groups: list[str] | None = Field(default=None, description="Null for all.")
     skills: list[str] | None = Field(default=None, description="Null for all.")
@@ -45,6 +47,17 @@ class AgentOut(AgentFields):
     name: str
     assistant_id: str
     editable: bool
+
+
+class ListedAgent(AgentOut):
+    schedule_count: int | None = Field(
+        description="The crons that run it, of all users. For its owner alone."
+    )
+
+
+class AgentList(BaseModel):
+    agents: list[ListedAgent]
+    built_in_id: str = Field(description="The `assistant_id` of the lead agent itself.")
 
 
 def _shown(agent: Assistant, caller: Principal) -> AgentOut:
@@ -66,6 +79,14 @@ def _as_fields(body: AgentFields) -> Json:
     return {"context": context, **body.model_dump(include={"description"}, exclude_unset=True)}
 
 
+def _require_skills(skills: Skills, names: list[str] | None, kept: Collection[str] = ()) -> None:
+    """Refuses an unknown skill. One that the agent already has may have been deleted since, and can stay."""
+    for name in names or ():
+        if name not in skills.by_name and name not in kept:
+            problem = f"there is no skill named '{name}'"
+            raise InvalidInputError("skills", problem).coded("unknown_skill", skill=name[:200])
+
+
 def _is_agent(assistant: Assistant) -> bool:
     return assistant.graph_id == GRAPH_ID and assistant.owner_id != SYSTEM_OWNER
 
@@ -78,9 +99,16 @@ async def _get(sika: Services, caller: Principal, name: str) -> Assistant:
 
 
 @router.get("")
-async def list_agents(caller: Caller, sika: Sika) -> dict[str, list[AgentOut]]:
+async def list_agents(caller: Caller, sika: Sika) -> AgentList:
     found = await sika.assistants.search(caller, {"graph_id": GRAPH_ID}, Page("name"))
-    return {"agents": [_shown(agent, caller) for agent in found if _is_agent(agent)]}
+    counts = await sika.assistants.schedule_counts(caller, found)
+    return AgentList(
+        agents=[
+            ListedAgent(**dict(_shown(agent, caller)), schedule_count=counts.get(agent.assistant_id))
+            for agent in filter(_is_agent, found)
+        ],
+        built_in_id=(await sika.assistants.runnable(caller, GRAPH_ID)).assistant_id,
+    )
 
 
 @router.get("/check")
@@ -91,9 +119,10 @@ async def check_name(
 
 
 @router.post("", status_code=201)
-async def create_agent(body: AgentIn, caller: Caller, sika: Sika) -> AgentOut:
+async def create_agent(body: AgentIn, caller: Caller, sika: Sika, extensions: FreshExtensions) -> AgentOut:
     if body.name == "check":
-        raise ConflictError("name: 'check' is taken.")
+        raise ConflictError("name: 'check' is taken.").coded("agent_name_taken", field="name")
+    _require_skills(extensions.skills, body.skills)
     fields = _as_fields(body)
     fields |= {"graph_id": GRAPH_ID, "name": body.name, "context": without_nulls(fields["context"])}
     return _shown(await sika.assistants.create(caller, fields, shared=body.shared, unique_name=True), caller)
@@ -105,8 +134,11 @@ async def get_agent(agent_name: str, caller: Caller, sika: Sika) -> AgentOut:
 
 
 @router.put("/{agent_name}")
-async def update_agent(agent_name: str, body: AgentFields, caller: Caller, sika: Sika) -> AgentOut:
+async def update_agent(
+    agent_name: str, body: AgentFields, caller: Caller, sika: Sika, extensions: FreshExtensions
+) -> AgentOut:
     found, shared = await _get(sika, caller, agent_name), body.model_dump(exclude_unset=True).get("shared")
+    _require_skills(extensions.skills, body.skills, kept=_shown(found, caller).skills or ())
     agent = await sika.assistants.update(
         caller, found.assistant_id, _as_fields(body), shared=shared, merge_context=True
     )
@@ -115,5 +147,5 @@ async def update_agent(agent_name: str, body: AgentFields, caller: Caller, sika:
 
 @router.delete("/{agent_name}", status_code=204)
 async def delete_agent(agent_name: str, caller: Caller, sika: Sika) -> None:
-    """Deletes the agent. Its threads stay."""
+    """Deletes the agent. Its threads stay, and its crons are paused."""
     await sika.assistants.delete(caller, (await _get(sika, caller, agent_name)).assistant_id)

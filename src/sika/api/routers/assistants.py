@@ -104,7 +104,7 @@ async def update_assistant(assistant_id: str, body: AssistantFields, caller: Cal
 async def delete_assistant(
     assistant_id: str, caller: Caller, sika: Sika, delete_threads: bool = False
 ) -> None:
-    """Deletes the assistant with its crons."""
+    """Deletes the assistant. Its crons are paused."""
     await sika.assistants.delete(caller, assistant_id, with_threads=delete_threads)
 
 

@@ -6,12 +6,12 @@ from typing import Annotated, Any, Literal
 from fastapi import Response
 from pydantic import AfterValidator, BaseModel, Field, model_validator
 
-from sika.api.dependencies import Caller, Sika, ThreadId
+from sika.api.dependencies import Caller, Services, Sika, ThreadId
 from sika.api.responses import JsonResponse
 from sika.api.routing import new_router
 from sika.api.schemas.common import Body, Paging, selected, shown
 from sika.api.schemas.runs import RunSettings
-from sika.storage.records import Cron, Json, now
+from sika.storage.records import Cron, Json, RunSummary, now
 
 router = new_router("crons")
 
@@ -44,6 +44,15 @@ class CronPatch(RunSettings):
 
 class CronCreate(CronPatch):
     schedule: str = Field(max_length=200, examples=["0 9 * * MON-FRI"])
+
+
+class CronTiming(Body):
+    schedule: str = Field(max_length=200, examples=["0 9 * * MON-FRI"])
+    timezone: str = Field(default="UTC", max_length=100)
+
+
+class CronPreview(BaseModel):
+    next_run_date: datetime
 
 
 class CronFilter(Body):
@@ -86,35 +95,52 @@ class CronOut(BaseModel):
     on_run_completed: str | None
     next_run_date: datetime | None
     end_time: datetime | None
-    last_error: str | None = Field(description="Why the last tick started no run.")
+    last_error: str | None = Field(description="Why the last tick started no run, or why it was paused.")
+    last_error_code: str | None
+    last_error_params: Json | None
+    last_run: RunSummary | None = Field(description="The run that it started last, while that is kept.")
     now: datetime
     created_at: datetime
     updated_at: datetime
 
 
-def _shown(cron: Cron) -> Json:
-    return shown(cron, CronOut, user_id=cron.owner_id, now=now())
+async def _shown(sika: Services, crons: list[Cron]) -> list[Json]:
+    last_runs = await sika.schedules.last_runs(crons)
+    return [
+        shown(cron, CronOut, user_id=cron.owner_id, now=now(), last_run=last_runs.get(cron.cron_id))
+        for cron in crons
+    ]
+
+
+async def _answer(sika: Services, cron: Cron) -> Response:
+    return JsonResponse((await _shown(sika, [cron]))[0])
 
 
 @router.post("/runs/crons", response_model=CronOut)
 async def create_cron(body: CronCreate, caller: Caller, sika: Sika) -> Response:
     """Each run gets a new thread, which stays only with `on_run_completed: keep`."""
     sent = body.model_dump(exclude_defaults=True)
-    return JsonResponse(_shown(await sika.schedules.create(caller, None, sent, CronCreate.model_validate)))
+    return await _answer(sika, await sika.schedules.create(caller, None, sent, CronCreate.model_validate))
 
 
 @router.post("/threads/{thread_id}/runs/crons", response_model=CronOut)
 async def create_thread_cron(thread_id: ThreadId, body: CronCreate, caller: Caller, sika: Sika) -> Response:
     sent = body.model_dump(exclude_defaults=True)
-    return JsonResponse(
-        _shown(await sika.schedules.create(caller, thread_id, sent, CronCreate.model_validate))
+    return await _answer(
+        sika, await sika.schedules.create(caller, thread_id, sent, CronCreate.model_validate)
     )
+
+
+@router.post("/runs/crons/preview")
+async def preview_cron(body: CronTiming, sika: Sika) -> CronPreview:
+    """Says when a cron with this schedule would first run, or refuses it as saving it would."""
+    return CronPreview(next_run_date=await sika.schedules.preview(body.schedule, body.timezone))
 
 
 @router.post("/runs/crons/search", response_model=list[CronOut])
 async def search_crons(body: CronSearch, caller: Caller, sika: Sika) -> Response:
     found = await sika.schedules.search(caller, body.model_dump(), body.page())
-    return JsonResponse([selected(_shown(cron), body.select) for cron in found])
+    return JsonResponse([selected(cron, body.select) for cron in await _shown(sika, found)])
 
 
 @router.post("/runs/crons/count")
@@ -124,13 +150,13 @@ async def count_crons(body: CronFilter, caller: Caller, sika: Sika) -> int:
 
 @router.get("/runs/crons/{cron_id}", response_model=CronOut)
 async def get_cron(cron_id: str, caller: Caller, sika: Sika) -> Response:
-    return JsonResponse(_shown(await sika.schedules.get(caller, cron_id)))
+    return await _answer(sika, await sika.schedules.get(caller, cron_id))
 
 
 @router.patch("/runs/crons/{cron_id}", response_model=CronOut)
 async def update_cron(cron_id: str, body: CronPatch, caller: Caller, sika: Sika) -> Response:
     sent = body.model_dump(exclude_unset=True)
-    return JsonResponse(_shown(await sika.schedules.update(caller, cron_id, sent, CronPatch.model_validate)))
+    return await _answer(sika, await sika.schedules.update(caller, cron_id, sent, CronPatch.model_validate))
 
 
 @router.delete("/runs/crons/{cron_id}", status_code=204)

@@ -3,7 +3,7 @@
 from typing import Annotated
 
 from fastapi import Query
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 
 from sika.api.authentication import AUTH_ROUTES
 from sika.api.dependencies import Caller, Services, Sika, ThreadId
@@ -33,6 +33,11 @@ class DayUsage(BaseModel):
     cache_write_tokens: int
     reasoning_tokens: int
     estimated_calls: int
+    unlisted_tokens: int | None = Field(
+        default=None,
+        description="In a user's own usage: the part that none of their listed runs accounts for, such as "
+        "follow-up suggestions and deleted runs.",
+    )
 
 
 class UsageByDay(BaseModel):
