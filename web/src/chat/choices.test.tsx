@@ -8,21 +8,30 @@ const MODELS = [
   { name: "fast", supports_thinking: false, supports_reasoning_effort: false },
   { name: "deep", supports_thinking: true, supports_reasoning_effort: true },
 ];
-const AGENTS = [{ name: "analyst", assistant_id: "analyst-id", model: "deep" }];
+const AGENTS = [
+  { name: "analyst", assistant_id: "analyst-id", model: "deep" },
+  { name: "poet", assistant_id: "poet-id", model: null },
+];
 
 const runOf = (assistant_id: string, context?: object) => ({ assistant_id, kwargs: { context } }) as Run;
 
 /** The pickers of a chat that has just been opened. */
-async function open(lastRun?: Run) {
+async function open(lastRun?: Run, { canListAgents = true } = {}) {
   const { useChoices } = await import("./choices");
-  const client = new QueryClient({ defaultOptions: { queries: { staleTime: Infinity } } });
+  const client = new QueryClient({
+    defaultOptions: { queries: { staleTime: Infinity, retryOnMount: false } },
+  });
   client.setQueryData(["models"], MODELS);
-  client.setQueryData(["agents"], AGENTS);
+  if (canListAgents) client.setQueryData(["agents"], { agents: AGENTS, built_in_id: "sika-id" });
+  else
+    await client.prefetchQuery({ queryKey: ["agents"], queryFn: () => Promise.reject(new Error("refused")) });
   const { result } = renderHook(() => useChoices(lastRun), {
     wrapper: ({ children }) => <QueryClientProvider client={client}>{children}</QueryClientProvider>,
   });
   return {
     options: () => result.current.options,
+    model: () => result.current.model?.name,
+    isBlocked: () => result.current.isBlocked,
     pick: (changes: Parameters<Choices["pick"]>[0]) => act(() => result.current.pick(changes)),
   };
 }
@@ -43,15 +52,40 @@ test("a thread goes on as its last run was set, whatever was picked elsewhere", 
     thinking_enabled: false,
     is_plan_mode: true,
   };
-  expect((await open(runOf("analyst-id", context))).options()).toEqual({
-    assistantId: "analyst-id",
+  expect((await open(runOf("sika-id", context))).options()).toEqual({
+    assistantId: "lead_agent",
     context,
   });
 });
 
-test("an agent and a model that are gone give way to the defaults", async () => {
-  const chat = await open(runOf("deleted-id", { model_name: "retired" }));
+test.each([
+  ["agent", runOf("deleted-id"), { agent: "" }],
+  ["model", runOf("sika-id", { model_name: "retired" }), { model: "fast" }],
+])("a thread whose %s is gone waits for another to be picked", async (_, run, choice) => {
+  const chat = await open(run);
+  expect(chat.isBlocked()).toBe(true);
+  expect(chat.options()).not.toMatchObject({ assistantId: "lead_agent", context: { model_name: "fast" } });
+  chat.pick(choice);
+  expect(chat.isBlocked()).toBe(false);
   expect(chat.options()).toMatchObject({ assistantId: "lead_agent", context: { model_name: "fast" } });
+});
+
+test("a retry names the model that is gone, and so cannot run on the default", async () => {
+  const chat = await open(runOf("sika-id", { model_name: "retired" }));
+  expect(chat.options().context.model_name).toBe("retired");
+});
+
+test("a thread keeps its agent and model when the agents cannot be listed", async () => {
+  const chat = await open(runOf("analyst-id", { model_name: "deep" }), { canListAgents: false });
+  expect(chat.isBlocked()).toBe(false);
+  expect(chat.options()).toMatchObject({ assistantId: "analyst-id", context: { model_name: "deep" } });
+});
+
+test.each([
+  ["analyst-id", "fast", "deep"],
+  ["poet-id", "deep", "deep"],
+])("after a run that notes no picks, %s has its own model, or else the run's", async (id, used, expected) => {
+  expect((await open(runOf(id, { model_name: used }))).model()).toBe(expected);
 });
 
 test("a model is sent only the options that it supports", async () => {
@@ -67,12 +101,16 @@ test("a model is sent only the options that it supports", async () => {
   });
 });
 
-test("an agent brings its own model, which can still be changed", async () => {
+test("an agent brings its own model, which a thread can change and go back to", async () => {
   const chat = await open();
-  chat.pick({ agent: "analyst-id" });
-  expect(chat.options()).toEqual({ assistantId: "analyst-id", context: { model_name: "deep" } });
   chat.pick({ model: "fast" });
-  expect(chat.options()).toEqual({ assistantId: "analyst-id", context: { model_name: "fast" } });
+  chat.pick({ agent: "analyst-id" });
+  expect([chat.model(), chat.options().assistantId]).toEqual(["deep", "analyst-id"]);
+  chat.pick({ model: "fast" });
+  const reopened = await open(runOf("analyst-id", chat.options().context));
+  expect(reopened.options().context).toMatchObject({ model_name: "fast", thinking_enabled: null });
+  reopened.pick({ model: "deep" });
+  expect([reopened.model(), reopened.options().context.model_name]).toEqual(["deep", undefined]);
 });
 
 test("a new chat has the model and effort picked last, but not the agent or planning", async () => {

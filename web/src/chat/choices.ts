@@ -4,6 +4,7 @@ import { useQuery } from "@tanstack/react-query";
 import { useState } from "react";
 import { agentsQuery, modelsQuery } from "~/lib/catalog";
 import { LEAD_AGENT, type Run } from "~/lib/langgraph";
+import type { AgentList } from "~/lib/schemas";
 import { stored, useStored } from "~/lib/stored";
 
 export interface RunOptions {
@@ -11,7 +12,9 @@ export interface RunOptions {
   context: Record<string, unknown>;
 }
 
+/** What is left out is as the agent has it. */
 interface Picked {
+  /** A custom agent's id. It is empty for the built-in one. */
   agent?: string;
   model?: string;
   effort?: string;
@@ -25,43 +28,68 @@ export function optionsOf(run: Run): RunOptions {
   return { assistantId: run.assistant_id, context: run.kwargs.context ?? {} };
 }
 
-function pickedFor(run: Run): Picked {
+function pickedFor(run: Run, catalog: AgentList | undefined): Picked {
   const context = run.kwargs.context ?? {};
-  return {
-    agent: run.assistant_id,
+  const used = {
     model: context.model_name as string | undefined,
     effort: context.reasoning_effort as string | undefined,
     thinks: context.thinking_enabled as boolean | undefined,
-    plans: context.is_plan_mode === true,
   };
+  if (run.assistant_id === catalog?.built_in_id) return used;
+  // The server merges a custom agent's options into the context, so the app keeps the user's apart, in `picked`.
+  const agent = catalog?.agents.find(({ assistant_id }) => assistant_id === run.assistant_id);
+  const picked = (agent && (context.picked as Picked | undefined)) ?? (agent?.model ? {} : used);
+  return { ...picked, agent: run.assistant_id };
 }
 
-/** A thread goes on as its last run was set. A new one begins with the model that was picked last. */
+/**
+ * A thread goes on as its last run was set, and a new one begins with the model that was picked last. A custom
+ * agent runs as it is set now, but for what was picked in this thread. Nothing stands in for an agent or a model
+ * that is gone, since that could have more tools, or be another provider's.
+ */
 export function useChoices(lastRun: Run | undefined) {
   const models = useQuery(modelsQuery).data;
-  const agents = useQuery(agentsQuery).data ?? [];
+  const catalog = useQuery(agentsQuery);
+  const agents = catalog.data?.agents ?? [];
   const remembered = useStored(usual);
   const [changed, setChanged] = useState<Picked>({});
-  const picked = { ...(lastRun ? pickedFor(lastRun) : remembered), ...changed };
+  const agentOf = (id?: string) => agents.find(({ assistant_id }) => assistant_id === id);
+  const modelOf = (name?: string) => models?.find((one) => one.name === name);
 
-  const agent = agents.find(({ assistant_id }) => assistant_id === picked.agent);
-  const model = models?.find(({ name }) => name === picked.model) ?? models?.[0];
-  const effort = model?.supports_reasoning_effort ? picked.effort : undefined;
-  const thinks = model?.supports_thinking ? picked.thinks : undefined;
+  function start(): Picked {
+    if (lastRun && !("agent" in changed)) return pickedFor(lastRun, catalog.data);
+    return changed.agent ? {} : { ...remembered, model: modelOf(remembered.model)?.name };
+  }
+
+  const picked = { ...start(), ...changed };
+  const agent = agentOf(picked.agent);
+  const modelName = picked.model || agent?.model;
+  const model = modelName ? modelOf(modelName) : models?.[0];
+  const effort = model?.supports_reasoning_effort ? (picked.effort ?? agent?.reasoning_effort) : undefined;
+  const thinks = model?.supports_thinking ? (picked.thinks ?? agent?.thinking_enabled) : undefined;
+  const plans = changed.plans ?? (lastRun && lastRun.kwargs.context?.is_plan_mode === true);
+  const lacksAgent = !!picked.agent && !agent;
+  const isAgentGone = lacksAgent && !!catalog.data;
+  const missingModel = models?.length && !model && !catalog.isPending ? modelName : undefined;
 
   function pick(changes: Picked) {
-    const ownModel = agents.find(({ assistant_id }) => assistant_id === changes.agent)?.model;
-    setChanged({ ...changed, ...changes, ...(ownModel && { model: ownModel }) });
+    const kept = agentOf(changes.agent)?.model ? { plans: changed.plans } : changed;
+    const isAgentsOwn = agent?.model && agent.model === changes.model;
+    setChanged({ ...kept, ...changes, ...(isAgentsOwn && { model: undefined }) });
     if (!("agent" in changes || "plans" in changes)) usual.set({ ...remembered, ...changes });
   }
 
+  // A null overrides an option of the agent's that the model cannot take.
+  const unset = agent ? null : undefined;
   const options: RunOptions = {
-    assistantId: agent?.assistant_id ?? LEAD_AGENT,
+    assistantId: picked.agent || LEAD_AGENT,
     context: {
-      model_name: model?.name,
-      reasoning_effort: effort,
-      thinking_enabled: thinks,
-      is_plan_mode: picked.plans,
+      // One that is gone is still named, so that the server refuses a retry instead of using its default.
+      model_name: agent ? picked.model : (modelName ?? model?.name),
+      reasoning_effort: effort || unset,
+      thinking_enabled: thinks ?? unset,
+      is_plan_mode: plans,
+      picked: agent && { model: picked.model, effort: picked.effort, thinks: picked.thinks },
     },
   };
   return {
@@ -71,9 +99,13 @@ export function useChoices(lastRun: Run | undefined) {
     agent,
     effort,
     thinks: thinks ?? true,
-    plans: !!picked.plans,
+    plans: !!plans,
     pick,
     options,
+    isAgentGone,
+    missingModel,
+    /** Nothing may be sent. If the agents cannot be listed, the thread keeps its own, and the server judges. */
+    isBlocked: isAgentGone || !!missingModel || (lacksAgent && catalog.isPending),
   };
 }
 

@@ -20,6 +20,7 @@ import { type Draft, nextThreadId } from "./draft";
 import { DropZone } from "./drop-zone";
 import { ChatHeader } from "./header";
 import { clarificationsIn } from "./interrupts";
+import { ChoiceNotice } from "./pickers";
 import { openingOf, startingMetadata } from "./threads";
 import { TodoList } from "./todo-list";
 import { Transcript } from "./transcript";
@@ -99,6 +100,7 @@ function Chat({ threadId, isNew }: { threadId: string; isNew: boolean }) {
             </Notice>
           )}
           {choices.models?.length === 0 && <NoModel />}
+          <ChoiceNotice choices={choices} />
           {isBlank && metadata.temporary && (
             <Notice>
               {t(
@@ -114,7 +116,7 @@ function Chat({ threadId, isNew }: { threadId: string; isNew: boolean }) {
             placeholder={question ? t("Type your answer") : t("Ask anything, or drop in a file")}
             choices={choices}
             uploads={uploads}
-            isReady={isLoaded && !switching.isPending && !!choices.model}
+            isReady={isLoaded && !switching.isPending && !!choices.model && !choices.isBlocked}
             isWorking={isWorking}
             isStopping={stopping.isPending}
             onSend={send}

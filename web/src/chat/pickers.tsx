@@ -1,11 +1,49 @@
 import { Bot, ChevronDown, ListChecks } from "lucide-react";
+import { isTouch } from "~/lib/browser";
 import { t } from "~/lib/i18n";
-import { Hint } from "~/ui/button";
+import { Button, Hint } from "~/ui/button";
 import { Menu, MenuChoice, MenuSeparator } from "~/ui/menu";
+import { Notice } from "~/ui/notice";
 import type { Choices } from "./choices";
 
 const PILL =
   "flex h-8 min-w-0 items-center gap-1.5 rounded-full px-2.5 text-muted hover:bg-hover hover:text-ink aria-pressed:bg-accent-soft aria-pressed:text-accent pointer-coarse:h-10";
+
+/** Says that the chat's agent or model is gone, and offers a way on. */
+export function ChoiceNotice({ choices }: { choices: Choices }) {
+  const { isAgentGone, missingModel, models, pick } = choices;
+  const first = models?.[0];
+
+  /** The button goes away with the notice, so the focus moves on to the message box. */
+  function goOn(changes: Parameters<Choices["pick"]>[0]) {
+    pick(changes);
+    if (!isTouch()) document.querySelector<HTMLElement>(`textarea[aria-label="${t("Message")}"]`)?.focus();
+  }
+
+  if (isAgentGone) {
+    const action = <Button onClick={() => goOn({ agent: "" })}>{t("Go on with Sika")}</Button>;
+    return (
+      <Notice tone="warning" action={action}>
+        {t(
+          "This chat's agent was deleted, or cannot be used here. Pick another, or go on with Sika, which can use every tool.",
+        )}
+      </Notice>
+    );
+  }
+  if (missingModel && first) {
+    const action = (
+      <Button onClick={() => goOn({ model: first.name })} className="max-w-64">
+        <span className="truncate">{t("Use {name}", { name: first.display_name ?? first.name })}</span>
+      </Button>
+    );
+    return (
+      <Notice tone="warning" action={action}>
+        {t("The model “{model}” is no longer available. Pick another to go on.", { model: missingModel })}
+      </Notice>
+    );
+  }
+  return null;
+}
 
 export function PlanToggle({ choices: { plans, pick } }: { choices: Choices }) {
   return (
@@ -23,9 +61,9 @@ export function PlanToggle({ choices: { plans, pick } }: { choices: Choices }) {
   );
 }
 
-export function AgentPicker({ choices: { agents, agent, pick } }: { choices: Choices }) {
+export function AgentPicker({ choices: { agents, agent, isAgentGone, pick } }: { choices: Choices }) {
   if (!agents.length) return null;
-  const name = agent?.name ?? "Sika";
+  const name = agent?.name ?? (isAgentGone ? t("Pick an agent") : "Sika");
   const trigger = (
     <button type="button" aria-label={t("Agent: {name}", { name })} className={PILL}>
       <Bot />
@@ -36,7 +74,7 @@ export function AgentPicker({ choices: { agents, agent, pick } }: { choices: Cho
     <Menu trigger={trigger}>
       <MenuChoice
         label={t("Agent")}
-        value={agent?.assistant_id ?? ""}
+        value={agent?.assistant_id ?? (isAgentGone ? "gone" : "")}
         onChange={(value) => pick({ agent: value })}
         options={[
           { value: "", label: "Sika", hint: t("The built-in agent") },
@@ -48,8 +86,8 @@ export function AgentPicker({ choices: { agents, agent, pick } }: { choices: Cho
 }
 
 export function ModelPicker({ choices: { models, model, effort, thinks, pick } }: { choices: Choices }) {
-  if (!models || !model) return null;
-  const name = model.display_name ?? model.name;
+  if (!models?.length) return null;
+  const name = model?.display_name ?? model?.name ?? t("Pick a model");
   const trigger = (
     <button type="button" aria-label={t("Model: {name}", { name })} className={PILL}>
       <span className="truncate">{name}</span>
@@ -60,7 +98,7 @@ export function ModelPicker({ choices: { models, model, effort, thinks, pick } }
     <Menu trigger={trigger} align="end">
       <MenuChoice
         label={t("Model")}
-        value={model.name}
+        value={model?.name ?? ""}
         onChange={(value) => pick({ model: value })}
         options={models.map((one) => ({
           value: one.name,
@@ -68,8 +106,8 @@ export function ModelPicker({ choices: { models, model, effort, thinks, pick } }
           hint: one.description,
         }))}
       />
-      {(model.supports_thinking || model.supports_reasoning_effort) && <MenuSeparator />}
-      {model.supports_thinking && (
+      {(model?.supports_thinking || model?.supports_reasoning_effort) && <MenuSeparator />}
+      {model?.supports_thinking && (
         <MenuChoice
           label={t("Thinking")}
           value={thinks ? "on" : "off"}
@@ -80,11 +118,11 @@ export function ModelPicker({ choices: { models, model, effort, thinks, pick } }
           ]}
         />
       )}
-      {model.supports_reasoning_effort && (
+      {model?.supports_reasoning_effort && (
         <MenuChoice
           label={t("Reasoning effort")}
           value={effort ?? ""}
-          onChange={(value) => pick({ effort: value || undefined })}
+          onChange={(value) => pick({ effort: value })}
           options={[
             { value: "", label: t("Default") },
             { value: "low", label: t("Low") },

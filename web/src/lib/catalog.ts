@@ -1,6 +1,6 @@
 import { queryOptions } from "@tanstack/react-query";
 import { api } from "./api";
-import type { AgentOut, MemoryOut, ModelList, ProjectList, SkillList } from "./schemas";
+import type { AgentList, MemoryOut, ModelList, ProjectList, SkillList } from "./schemas";
 
 export const modelsQuery = queryOptions({
   queryKey: ["models"],
@@ -9,7 +9,7 @@ export const modelsQuery = queryOptions({
 
 export const agentsQuery = queryOptions({
   queryKey: ["agents"],
-  queryFn: async () => (await api.get<{ agents: AgentOut[] }>("/agents")).agents,
+  queryFn: () => api.get<AgentList>("/agents"),
 });
 
 export const skillsQuery = queryOptions({

@@ -79,7 +79,7 @@ export function Chart({ points, dayCount }: { points: Point[]; dayCount: number 
           <li key={name} className="flex min-w-0 items-center gap-2">
             <span className="size-2.5 shrink-0 rounded-sm" style={{ background: colour }} />
             <span className="truncate">{name}</span>
-            <span className="text-muted tabular-nums">{formatShort(total)}</span>
+            <span className="text-muted tabular-nums">{formatNumber(total)}</span>
           </li>
         ))}
       </ul>

@@ -1,27 +1,22 @@
 import { keepPreviousData, useInfiniteQuery } from "@tanstack/react-query";
 import { Activity } from "lucide-react";
-import { useState } from "react";
 import { Link } from "wouter";
 import { api, type Refined } from "~/lib/api";
 import { formatMoment, formatNumber, formatSeconds } from "~/lib/format";
 import { t } from "~/lib/i18n";
 import { isActive, type Run } from "~/lib/langgraph";
-import type { ListedRun as Listed, RunStatus } from "~/lib/schemas";
+import { causeOf } from "~/lib/run-errors";
+import type { ListedRun as Listed } from "~/lib/schemas";
 import { Button } from "~/ui/button";
-import { Badge, Empty, Loaded, type Tone } from "~/ui/notice";
+import { Empty, Loaded } from "~/ui/notice";
 import { Section } from "~/ui/section";
+import { STATUSES, StatusBadge } from "./status";
+import { UnlistedUsage } from "./usage";
+import { useFilter } from "./use-filter";
 
 type ListedRun = Refined<Listed, Pick<Run, "error" | "kwargs">>;
 
 const PAGE = 30;
-const STATUSES: Record<RunStatus, [string, Tone]> = {
-  success: [t("Done"), "good"],
-  running: [t("Running"), "warning"],
-  pending: [t("Queued"), "neutral"],
-  interrupted: [t("Stopped"), "neutral"],
-  error: [t("Failed"), "danger"],
-  timeout: [t("Timed out"), "danger"],
-};
 
 function durationOf({ started_at, ended_at }: ListedRun) {
   if (!started_at) return "–";
@@ -31,7 +26,7 @@ function durationOf({ started_at, ended_at }: ListedRun) {
 }
 
 export function RunList() {
-  const [status, setStatus] = useState("");
+  const [status, setStatus] = useFilter<string>("status", STATUSES, "");
   const query = useInfiniteQuery({
     queryKey: ["runs", status],
     queryFn: ({ pageParam }) =>
@@ -63,6 +58,7 @@ export function RunList() {
         {(runs) => (
           <div className="rounded-xl border px-1">
             {runs.length ? <RunTable runs={runs} /> : <Empty icon={Activity} title={t("No runs to show")} />}
+            {!status && <UnlistedUsage />}
           </div>
         )}
       </Loaded>
@@ -89,7 +85,6 @@ function RunTable({ runs }: { runs: ListedRun[] }) {
       </thead>
       <tbody className="align-baseline">
         {runs.map((run) => {
-          const [label, tone] = STATUSES[run.status];
           const [started, tokens] = [
             formatMoment(run.started_at ?? run.created_at),
             formatNumber(run.total_tokens),
@@ -103,10 +98,10 @@ function RunTable({ runs }: { runs: ListedRun[] }) {
                 <p className="mt-0.5 text-xs text-muted lg:hidden">
                   {started} · {durationOf(run)} · {t("{count} tokens", { count: tokens })}
                 </p>
-                {run.error && <p className="mt-1 text-xs text-danger wrap-anywhere">{run.error.message}</p>}
+                {run.error && <p className="mt-1 text-xs text-danger wrap-anywhere">{causeOf(run.error)}</p>}
               </td>
               <td>
-                <Badge tone={tone}>{label}</Badge>
+                <StatusBadge status={run.status} />
               </td>
               <td className="whitespace-nowrap text-muted max-lg:hidden">{started}</td>
               <td className="text-right whitespace-nowrap tabular-nums max-lg:hidden">{durationOf(run)}</td>

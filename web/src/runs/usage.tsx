@@ -1,37 +1,58 @@
 import { keepPreviousData, useQuery } from "@tanstack/react-query";
-import { useState } from "react";
 import { useMe } from "~/auth/session";
 import { AUTH, api } from "~/lib/api";
-import { formatNumber, formatShort } from "~/lib/format";
+import { formatNumber } from "~/lib/format";
 import { type Phrase, t } from "~/lib/i18n";
 import type { DayUsage, UsageByDay } from "~/lib/schemas";
 import { Segments } from "~/ui/form";
 import { Loaded } from "~/ui/notice";
 import { Section } from "~/ui/section";
 import { Chart } from "./chart";
+import { useFilter } from "./use-filter";
 
 const PERIODS = Object.fromEntries([7, 30, 90].map((days) => [days, t("{days} days", { days })]));
 
-export function Usage() {
-  const { isAdmin } = useMe();
-  const [days, setDays] = useState("30");
-  const [whose, setWhose] = useState<"own" | "all">("own");
-  const query = useQuery({
+const SCOPES = { own: t("Mine"), all: t("By user") };
+
+const usePeriod = () => useFilter("days", PERIODS, "30");
+
+function useUsage(whose: keyof typeof SCOPES, days: string) {
+  return useQuery({
     queryKey: ["usage", whose, days],
     queryFn: () => api.get<UsageByDay>(`${AUTH}${whose === "own" ? "/me" : ""}/usage?days=${days}`),
     placeholderData: keepPreviousData,
   });
+}
+
+/** The last row of the list of runs, with which the rows add up to the period's total. */
+export function UnlistedUsage() {
+  const [days] = usePeriod();
+  const rows = useUsage("own", days).data?.usage ?? [];
+  const count = rows.reduce((total, row) => total + (row.unlisted_tokens ?? 0), 0);
+  if (!count) return null;
+  return (
+    <div className="flex items-baseline justify-between gap-4 border-t px-3 py-2.5">
+      <div>
+        <p className="font-medium">{t("Other calls in the last {days} days", { days })}</p>
+        <p className="mt-0.5 text-xs text-muted">
+          {t("Follow-up suggestions, and runs that are no longer kept.")}
+        </p>
+      </div>
+      <p className="whitespace-nowrap tabular-nums">{t("{count} tokens", { count: formatNumber(count) })}</p>
+    </div>
+  );
+}
+
+export function Usage() {
+  const { isAdmin } = useMe();
+  const [days, setDays] = usePeriod();
+  const [asked, setWhose] = useFilter("whose", SCOPES, "own");
+  const whose = isAdmin ? asked : "own";
+  const query = useUsage(whose, days);
   const limit = query.data?.daily_limit;
   const controls = (
     <>
-      {isAdmin && (
-        <Segments
-          label={t("Whose usage")}
-          options={{ own: t("Mine"), all: t("By user") }}
-          value={whose}
-          onChange={setWhose}
-        />
-      )}
+      {isAdmin && <Segments label={t("Whose usage")} options={SCOPES} value={whose} onChange={setWhose} />}
       <Segments label={t("Period")} options={PERIODS} value={days} onChange={setDays} />
     </>
   );
@@ -46,7 +67,7 @@ export function Usage() {
       <Loaded query={query}>
         {({ usage }) => (
           <div className="rounded-xl border">
-            <dl className="grid grid-cols-3 divide-x border-b">
+            <dl className="grid border-b max-sm:divide-y sm:grid-cols-3 sm:divide-x">
               <Total
                 label={t("Input")}
                 rows={usage}
@@ -81,7 +102,7 @@ export function Usage() {
   );
 }
 
-type Count = Exclude<keyof DayUsage, "day" | "user_id" | "email" | "model">;
+type Count = Exclude<keyof DayUsage, "day" | "user_id" | "email" | "model" | "unlisted_tokens">;
 
 /** `part` is a count within the total, which is named if there is any. */
 function Total({
@@ -100,10 +121,10 @@ function Total({
   return (
     <div className="px-4 py-3">
       <dt className="text-xs text-muted">{label}</dt>
-      <dd className="mt-0.5 text-xl font-semibold tracking-tight tabular-nums">{formatShort(sum(of))}</dd>
+      <dd className="mt-0.5 text-xl font-semibold tracking-tight tabular-nums">{formatNumber(sum(of))}</dd>
       {sum(partCount) > 0 && (
         <dd className="text-xs text-muted tabular-nums">
-          {t(partPhrase, { count: formatShort(sum(partCount)) })}
+          {t(partPhrase, { count: formatNumber(sum(partCount)) })}
         </dd>
       )}
     </div>

@@ -6,7 +6,7 @@ import { api } from "~/lib/api";
 import { refresh } from "~/lib/cache";
 import { agentsQuery, modelsQuery, skillsQuery } from "~/lib/catalog";
 import { t } from "~/lib/i18n";
-import type { AgentOut } from "~/lib/schemas";
+import type { AgentOut, ListedAgent } from "~/lib/schemas";
 import { FormDialog } from "~/ui/dialog";
 import { Checkbox, Field, type Values } from "~/ui/form";
 import { Badge, Empty, Loaded } from "~/ui/notice";
@@ -33,7 +33,7 @@ export function AgentSettings() {
       action={<AddButton label={t("New agent")} editor={(close) => <AgentDialog onClose={close} />} />}
     >
       <Loaded query={useQuery(agentsQuery)}>
-        {(agents) => (
+        {({ agents }) => (
           <Rows
             empty={
               <Empty icon={Bot} title={t("No agents yet")}>
@@ -42,21 +42,7 @@ export function AgentSettings() {
             }
           >
             {agents.map((agent) => (
-              <Row
-                key={agent.assistant_id}
-                title={agent.name}
-                detail={agent.description}
-                badges={agent.shared && <Badge>{t("Shared")}</Badge>}
-              >
-                {agent.editable && (
-                  <RowMenu
-                    name={agent.name}
-                    editor={(close) => <AgentDialog agent={agent} onClose={close} />}
-                    warning={t("Its chats are kept.")}
-                    onDelete={() => api.delete(pathOf(agent)).then(() => refresh(agentsQuery.queryKey))}
-                  />
-                )}
-              </Row>
+              <AgentRow key={agent.assistant_id} agent={agent} />
             ))}
           </Rows>
         )}
@@ -65,18 +51,62 @@ export function AgentSettings() {
   );
 }
 
+function AgentRow({ agent }: { agent: ListedAgent }) {
+  const models = useQuery(modelsQuery).data;
+  const skills = useQuery(skillsQuery).data?.skills;
+  const lacks = (known: { name: string }[] | undefined, wanted: string) =>
+    known?.every(({ name }) => name !== wanted);
+  const problems = [
+    ...(agent.model && lacks(models, agent.model)
+      ? [t("The model “{model}” is no longer available.", { model: agent.model })]
+      : []),
+    ...(agent.skills ?? [])
+      .filter((skill) => lacks(skills, skill))
+      .map((skill) => t("The skill “{skill}” is not installed.", { skill })),
+  ];
+  const warning = agent.schedule_count
+    ? t("Its chats are kept. The schedules that use it will be paused, whoever made them: {count} in all.", {
+        count: agent.schedule_count,
+      })
+    : t("Its chats are kept.");
+  return (
+    <Row
+      title={agent.name}
+      detail={agent.description}
+      badges={agent.shared && <Badge>{t("Shared")}</Badge>}
+      more={problems.length > 0 && <p className="text-danger wrap-anywhere">{problems.join(" ")}</p>}
+    >
+      {agent.editable && (
+        <RowMenu
+          name={agent.name}
+          editor={(close) => <AgentDialog agent={agent} onClose={close} />}
+          warning={warning}
+          onDelete={() => api.delete(pathOf(agent)).then(() => refresh(agentsQuery.queryKey))}
+        />
+      )}
+    </Row>
+  );
+}
+
 function AgentDialog({ agent, onClose }: { agent?: AgentOut; onClose: () => void }) {
   const { isAdmin } = useMe();
-  const models = useQuery(modelsQuery).data ?? [];
-  const skills = useQuery(skillsQuery).data?.skills ?? [];
+  const { data: models, isPending: awaitsModels } = useQuery(modelsQuery);
+  const { data: installed, isPending: awaitsSkills } = useQuery(skillsQuery);
+  const skills = installed?.skills ?? [];
   const [model, setModel] = useState(agent?.model ?? "");
+  // A draft is put back as the form opens, so its choices have to be there by then.
+  if (awaitsModels || awaitsSkills) return null;
 
   async function save(values: Values) {
     const subset = (name: string) => (values.has(`all-${name}`) ? null : values.all(name));
+    const chosen = model ? models?.find(({ name }) => name === model) : models?.[0];
     const fields = {
       description: values.text("description"),
       soul: values.text("soul"),
       model: model || null,
+      // These are set through the API alone, and would make the server refuse a model that lacks them.
+      ...(chosen && !chosen.supports_thinking && { thinking_enabled: null }),
+      ...(chosen && !chosen.supports_reasoning_effort && { reasoning_effort: null }),
       tool_groups: subset("tools"),
       skills: subset("skills"),
       ...(isAdmin && { shared: values.has("shared") }),
@@ -107,14 +137,18 @@ function AgentDialog({ agent, onClose }: { agent?: AgentOut; onClose: () => void
         <textarea name="soul" rows={5} defaultValue={agent?.soul ?? ""} />
       </Field>
       <Field label={t("Model")}>
-        <select value={model} onChange={(event) => setModel(event.target.value)}>
+        <select name="model_name" value={model} onChange={(event) => setModel(event.target.value)}>
           <option value="">{t("Default")}</option>
-          {models.map(({ name, display_name }) => (
+          {models?.map(({ name, display_name }) => (
             <option key={name} value={name}>
               {display_name ?? name}
             </option>
           ))}
-          {model && !models.some(({ name }) => name === model) && <option>{model}</option>}
+          {agent?.model && !models?.some(({ name }) => name === agent.model) && (
+            <option value={agent.model}>
+              {models ? t("{name} (no longer available)", { name: agent.model }) : agent.model}
+            </option>
+          )}
         </select>
       </Field>
       <div className="flex flex-col gap-1">

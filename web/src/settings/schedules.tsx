@@ -1,25 +1,35 @@
-import type { Cron } from "@langchain/langgraph-sdk";
 import { useQuery } from "@tanstack/react-query";
 import cronstrue from "cronstrue";
-import type { CronOut } from "~/lib/schemas";
 import "cronstrue/locales/zh_CN";
 import { CalendarClock } from "lucide-react";
 import { useState } from "react";
+import { Link } from "wouter";
+import { api, type Refined } from "~/lib/api";
 import { refresh, useAction } from "~/lib/cache";
 import { agentsQuery } from "~/lib/catalog";
 import { formatMoment } from "~/lib/format";
 import { language, t } from "~/lib/i18n";
-import { client, LEAD_AGENT } from "~/lib/langgraph";
+import type { Run } from "~/lib/langgraph";
+import { REFUSALS } from "~/lib/refusals";
+import { causeOf } from "~/lib/run-errors";
+import type { AgentList, CronOut, CronPreview, RunSummary } from "~/lib/schemas";
+import { StatusBadge } from "~/runs/status";
 import { FormDialog } from "~/ui/dialog";
 import { Field, Switch, type Values } from "~/ui/form";
-import { Badge, Empty, Loaded } from "~/ui/notice";
+import { Badge, Empty, FailureDetails, Loaded } from "~/ui/notice";
 import { Row, Rows, Section } from "~/ui/section";
 import { AddButton, RowMenu } from "./parts";
 
-type Schedule = Cron & Partial<Pick<CronOut, "last_error">>;
+type LastRun = Refined<RunSummary, Pick<Run, "error">>;
+type Cron = Refined<
+  CronOut,
+  { last_run: LastRun | null; last_error_params: Record<string, string | number> | null }
+>;
 
 const CRONS = ["crons"];
 const OWN_ZONE = Intl.DateTimeFormat().resolvedOptions().timeZone;
+
+const pathOf = (cron: Cron) => `/runs/crons/${cron.cron_id}`;
 
 /** The last three fields of a cron expression. */
 const REPEATS: Record<string, string> = {
@@ -31,7 +41,9 @@ const REPEATS: Record<string, string> = {
 
 function inWords(schedule: string) {
   try {
-    return cronstrue.toString(schedule, { locale: language === "zh" ? "zh_CN" : "en", verbose: true });
+    // With twelve hours, its Chinese for midnight reads as noon.
+    const style = language === "zh" ? { locale: "zh_CN", use24HourTimeFormat: true } : { locale: "en" };
+    return cronstrue.toString(schedule, { ...style, verbose: true });
   } catch {
     return undefined;
   }
@@ -47,12 +59,9 @@ function promptOf(cron: Cron) {
 export function ScheduleSettings() {
   const query = useQuery({
     queryKey: CRONS,
-    queryFn: (): Promise<Schedule[]> => client.crons.search({ limit: 1000 }),
+    queryFn: () => api.post<Cron[]>("/runs/crons/search", { limit: 1000 }),
+    refetchInterval: 5000,
   });
-  const switching = useAction(
-    ({ cron_id, enabled }: Cron) => client.crons.update(cron_id, { enabled }),
-    CRONS,
-  );
   return (
     <Section
       title={t("Scheduled runs")}
@@ -68,38 +77,9 @@ export function ScheduleSettings() {
               </Empty>
             }
           >
-            {crons.map((cron) => {
-              const name = promptOf(cron)?.slice(0, 120) ?? cron.cron_id;
-              const next =
-                cron.next_run_date && t("Next: {time}", { time: formatMoment(cron.next_run_date) });
-              return (
-                <Row
-                  key={cron.cron_id}
-                  title={name}
-                  badges={!cron.enabled && <Badge>{t("Paused")}</Badge>}
-                  detail={[
-                    inWords(cron.schedule) ?? cron.schedule,
-                    cron.timezone !== OWN_ZONE && cron.timezone,
-                    next,
-                  ]
-                    .filter(Boolean)
-                    .join(" · ")}
-                  more={cron.last_error && <p className="text-danger wrap-anywhere">{cron.last_error}</p>}
-                >
-                  <RowMenu
-                    name={name}
-                    editor={(close) => <ScheduleDialog cron={cron} onClose={close} />}
-                    warning={t("Its chats are kept.")}
-                    onDelete={() => client.crons.delete(cron.cron_id).then(() => refresh(CRONS))}
-                  />
-                  <Switch
-                    label={name}
-                    isOn={cron.enabled}
-                    onChange={(enabled) => switching.mutate({ ...cron, enabled })}
-                  />
-                </Row>
-              );
-            })}
+            {crons.map((cron) => (
+              <ScheduleRow key={cron.cron_id} cron={cron} />
+            ))}
           </Rows>
         )}
       </Loaded>
@@ -107,17 +87,85 @@ export function ScheduleSettings() {
   );
 }
 
+function ScheduleRow({ cron }: { cron: Cron }) {
+  const agent = useQuery(agentsQuery).data?.agents.find((one) => one.assistant_id === cron.assistant_id);
+  const switching = useAction((enabled: boolean) => api.patch(pathOf(cron), { enabled }), CRONS);
+  const name = promptOf(cron)?.trim().slice(0, 120) || t("Set through the API");
+  const facts = [
+    agent?.name,
+    inWords(cron.schedule) ?? cron.schedule,
+    cron.timezone !== OWN_ZONE && cron.timezone,
+  ];
+  return (
+    <Row
+      title={name}
+      badges={!cron.enabled && <Badge>{t("Paused")}</Badge>}
+      detail={facts.filter(Boolean).join(" · ")}
+      more={
+        <>
+          {cron.next_run_date && (
+            <p className="text-muted">{t("Next: {time}", { time: formatMoment(cron.next_run_date) })}</p>
+          )}
+          {cron.last_error && <WhyNotRun cron={cron} />}
+          {cron.last_run && <LastRunLine run={cron.last_run} />}
+        </>
+      }
+    >
+      <RowMenu
+        name={name}
+        editor={(close) => <ScheduleDialog cron={cron} onClose={close} />}
+        warning={t("Its chats are kept.")}
+        onDelete={() => api.delete(pathOf(cron)).then(() => refresh(CRONS))}
+      />
+      <Switch label={name} isOn={cron.enabled} onChange={switching.mutate} />
+    </Row>
+  );
+}
+
+function WhyNotRun({ cron }: { cron: Cron }) {
+  const cause = REFUSALS[cron.last_error_code ?? ""];
+  if (cron.last_error_code === "assistant_deleted")
+    return <p className="text-danger">{t("Its agent was deleted. Give it another, then switch it on.")}</p>;
+  return (
+    <div>
+      <p className="text-danger wrap-anywhere">
+        {t("It could not start when it was last due.")} {cause && t(cause, cron.last_error_params ?? {})}
+      </p>
+      {!cause && <FailureDetails details={cron.last_error} />}
+    </div>
+  );
+}
+
+function LastRunLine({ run }: { run: LastRun }) {
+  return (
+    <div className="flex flex-wrap items-center gap-x-2 gap-y-1">
+      <span className="text-muted">{t("Last run: {time}", { time: formatMoment(run.created_at) })}</span>
+      <StatusBadge status={run.status} />
+      {run.error && <span className="text-danger">{causeOf(run.error)}</span>}
+      <Link to={`/chat/${run.thread_id}`} className="text-accent underline underline-offset-2">
+        {t("Open its chat")}
+      </Link>
+    </div>
+  );
+}
+
 function ScheduleDialog({ cron, onClose }: { cron?: Cron; onClose: () => void }) {
-  const agents = useQuery(agentsQuery).data ?? [];
   const timezone = cron?.timezone ?? OWN_ZONE;
   const hasPrompt = !cron || promptOf(cron) !== undefined;
+  const catalog = useQuery(agentsQuery);
+  // A draft is put back as the form opens, so its choices have to be there by then.
+  if (catalog.isPending) return null;
 
   async function save(values: Values) {
-    const input = hasPrompt ? { messages: [{ role: "user", content: values.raw("prompt") }] } : undefined;
-    const fields = { input, schedule: values.raw("schedule").trim(), timezone };
+    const fields = {
+      input: hasPrompt ? { messages: [{ role: "user", content: values.raw("input") }] } : undefined,
+      assistant_id: values.text("assistant_id") ?? undefined,
+      schedule: values.raw("schedule").trim(),
+      timezone,
+    };
     await (cron
-      ? client.crons.update(cron.cron_id, fields)
-      : client.crons.create(values.text("agent") ?? LEAD_AGENT, { ...fields, onRunCompleted: "keep" }));
+      ? api.patch(pathOf(cron), fields)
+      : api.post("/runs/crons", { ...fields, on_run_completed: "keep" }));
     await refresh(CRONS);
   }
 
@@ -130,23 +178,36 @@ function ScheduleDialog({ cron, onClose }: { cron?: Cron; onClose: () => void })
     >
       {hasPrompt && (
         <Field label={t("What should the agent do?")}>
-          <textarea name="prompt" rows={4} defaultValue={cron && promptOf(cron)} required />
+          <textarea name="input" rows={4} defaultValue={cron && promptOf(cron)} required />
         </Field>
       )}
-      {!cron && agents.length > 0 && (
-        <Field label={t("Agent")}>
-          <select name="agent">
-            <option value="">Sika</option>
-            {agents.map(({ assistant_id, name }) => (
-              <option key={assistant_id} value={assistant_id}>
-                {name}
-              </option>
-            ))}
-          </select>
-        </Field>
-      )}
+      {catalog.data && <AgentField cron={cron} catalog={catalog.data} />}
       <When initial={cron?.schedule ?? "0 9 * * *"} timezone={timezone} />
     </FormDialog>
+  );
+}
+
+/** Left out where there is nothing to choose from. */
+function AgentField({ cron, catalog }: { cron?: Cron; catalog: AgentList }) {
+  const options = new Map([
+    [catalog.built_in_id, "Sika"],
+    ...catalog.agents.map(({ assistant_id, name }) => [assistant_id, name] as const),
+  ]);
+  if (cron && !options.has(cron.assistant_id)) {
+    const isGone = /^assistant_(deleted|not_found)$/.test(cron.last_error_code ?? "");
+    options.set(cron.assistant_id, isGone ? t("Pick an agent") : t("Set through the API"));
+  }
+  if (options.size < 2) return null;
+  return (
+    <Field label={t("Agent")}>
+      <select name="assistant_id" defaultValue={cron?.assistant_id}>
+        {[...options].map(([id, name]) => (
+          <option key={id} value={id}>
+            {name}
+          </option>
+        ))}
+      </select>
+    </Field>
   );
 }
 
@@ -161,6 +222,7 @@ function When({ initial, timezone }: { initial: string; timezone: string }) {
     <div className="grid grid-cols-2 gap-x-3 gap-y-2">
       <Field label={t("Repeat")}>
         <select
+          name="repeat"
           value={repeat}
           onChange={(event) => {
             setTyped(schedule);
@@ -177,11 +239,18 @@ function When({ initial, timezone }: { initial: string; timezone: string }) {
       </Field>
       {repeat ? (
         <Field key="time" label={t("Time")}>
-          <input type="time" value={time} onChange={(event) => setTime(event.target.value)} required />
+          <input
+            name="time"
+            type="time"
+            value={time}
+            onChange={(event) => setTime(event.target.value)}
+            required
+          />
         </Field>
       ) : (
         <Field label={t("Cron expression")}>
           <input
+            name="schedule"
             value={typed}
             onChange={(event) => setTyped(event.target.value)}
             className="font-mono"
@@ -189,10 +258,22 @@ function When({ initial, timezone }: { initial: string; timezone: string }) {
           />
         </Field>
       )}
-      <input type="hidden" name="schedule" value={schedule} />
-      <p className="col-span-2 text-xs text-muted">
-        {inWords(schedule) ?? t("Five fields: minute, hour, day, month and weekday.")} · {timezone}
-      </p>
+      {repeat && <input type="hidden" name="schedule" value={schedule} />}
+      <Preview schedule={schedule.trim()} timezone={timezone} />
     </div>
+  );
+}
+
+/** The server is asked, since the library that words a schedule also words some that cannot be saved. */
+function Preview({ schedule, timezone }: { schedule: string; timezone: string }) {
+  const { data, error } = useQuery({
+    queryKey: ["cron preview", schedule, timezone],
+    queryFn: () => api.post<CronPreview>("/runs/crons/preview", { schedule, timezone }),
+  });
+  const next = data && t("Next: {time}", { time: formatMoment(data.next_run_date) });
+  return (
+    <p className="col-span-2 min-h-8 text-xs text-muted">
+      {next ? [inWords(schedule), timezone, next].filter(Boolean).join(" · ") : error?.message}
+    </p>
   );
 }

@@ -1,3 +1,16 @@
 import type { Refusals } from ".";
 
-export const agents: Refusals = {};
+export const agents: Refusals = {
+  agent_name_taken: "An agent with this name already exists.",
+  assistant_not_found: "This agent is no longer available. Pick another.",
+  assistant_not_yours: "Only the person who made this agent can change it.",
+  unknown_skill: "The skill “{skill}” is not installed.",
+  no_model: "No model is connected yet.",
+  unknown_model: "The model “{model}” is no longer available.",
+  thinking_unsupported: "The model “{model}” has no thinking mode.",
+  effort_unsupported: "The model “{model}” has no setting for reasoning effort.",
+  blank_prompt: "The task cannot be blank.",
+  invalid_schedule: "This names no time to run. Use five fields: minute, hour, day, month and weekday.",
+  unknown_timezone: "The server does not know this time zone.",
+  too_many_crons: "You can have {limit} schedules. Delete one first.",
+};

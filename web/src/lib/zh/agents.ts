@@ -18,6 +18,26 @@ export const agents = {
   "Read files": "读取文件",
   "Write files": "写入文件",
   "Run commands": "运行命令",
+  "Its chats are kept. The schedules that use it will be paused, whoever made them: {count} in all.":
+    "相关对话会保留。使用它的定时任务（包括其他用户的）将被暂停，共 {count} 个。",
+  "{name} (no longer available)": "{name}（已不可用）",
+  "An agent with this name already exists.": "已有同名的智能体。",
+  "This agent is no longer available. Pick another.": "这个智能体已不可用，请另选一个。",
+  "Only the person who made this agent can change it.": "只有创建者可以修改这个智能体。",
+  "The skill “{skill}” is not installed.": "技能“{skill}”未安装。",
+  "The model “{model}” is no longer available.": "模型“{model}”已不可用。",
+  "The model “{model}” has no thinking mode.": "模型“{model}”不支持思考模式。",
+  "The model “{model}” has no setting for reasoning effort.": "模型“{model}”不支持设置推理强度。",
+
+  // A chat whose agent or model is gone
+  "This chat's agent was deleted, or cannot be used here. Pick another, or go on with Sika, which can use every tool.":
+    "此对话的智能体已被删除，或无法在这里使用。请另选一个，或改用可使用全部工具的 Sika 继续。",
+  "The model “{model}” is no longer available. Pick another to go on.":
+    "模型“{model}”已不可用，请另选一个后继续。",
+  "Go on with Sika": "改用 Sika 继续",
+  "Use {name}": "使用 {name}",
+  "Pick an agent": "选择智能体",
+  "Pick a model": "选择模型",
 
   // Scheduled runs
   "Scheduled runs": "定时任务",
@@ -37,7 +57,17 @@ export const agents = {
   "Every Monday": "每周一",
   "On the first of each month": "每月 1 日",
   "Cron expression": "Cron 表达式",
-  "Five fields: minute, hour, day, month and weekday.": "共五个字段：分、时、日、月、星期。",
+  "This names no time to run. Use five fields: minute, hour, day, month and weekday.":
+    "无法据此确定运行时间。请填写五个字段：分、时、日、月、星期。",
+  "The server does not know this time zone.": "服务器无法识别这个时区。",
+  "You can have {limit} schedules. Delete one first.": "最多只能有 {limit} 个定时任务，请先删除一个。",
+  "The task cannot be blank.": "任务内容不能为空。",
+  "Set through the API": "通过 API 设置",
+  "Last run: {time}": "上次运行：{time}",
+  "Open its chat": "查看对话",
+  "It could not start when it was last due.": "上次到点时未能启动。",
+  "Its agent was deleted. Give it another, then switch it on.":
+    "它的智能体已被删除。请另选一个，再重新开启。",
 
   // Runs
   Runs: "运行记录",
@@ -63,6 +93,8 @@ export const agents = {
   "{count} cached": "其中缓存命中 {count}",
   "{count} reasoning": "其中推理 {count}",
   "{count} estimated": "其中 {count} 次为估算",
+  "Other calls in the last {days} days": "最近 {days} 天的其他调用",
+  "Follow-up suggestions, and runs that are no longer kept.": "追问建议，以及已不再保留的运行。",
   "Model calls": "模型调用",
   "Each user may spend {count} tokens a day.": "每位用户每天最多可用 {count} Token。",
   "No tokens were used in this time.": "这段时间没有用量。",

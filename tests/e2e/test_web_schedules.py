@@ -1,0 +1,94 @@
+"""Scheduled runs, in Chromium against the real server."""
+
+from playwright.async_api import expect
+from support.scripted_model import Reply
+from support.server import eventually
+from support.web import IN_CHROMIUM, chromium, tab  # noqa: F401
+
+pytestmark = IN_CHROMIUM
+
+PROMPT = "What should the agent do?"
+
+
+async def schedule(http, text, when, **more):
+    fields = {"input": {"messages": [{"role": "user", "content": text}]}, "on_run_completed": "keep", **more}
+    return (
+        f"/runs/crons/{(await http.post('/runs/crons', json=fields | {'schedule': when})).json()['cron_id']}"
+    )
+
+
+async def test_the_form_previews_only_what_it_can_save_keeps_its_text_and_saves_once(tab, server):
+    agent = (await (await server.http(tab.account.token)).post("/agents", json={"name": "poet"})).json()
+    await tab.page.goto("/settings/schedules")
+    await tab.click("New schedule")
+    await tab.dialog.get_by_label("Repeat").select_option("Custom")
+    await tab.fill({PROMPT: "  ", "Cron expression": "@reboot"})
+    await tab.sees("This names no time to run.")
+    await tab.fill({"Cron expression": "@daily"})
+    await tab.sees("At 12:00 AM, every day")
+    await tab.click("Save")
+    await expect(tab.dialog.get_by_role("alert")).to_have_text(
+        f"Please check “{PROMPT}”. The task cannot be blank."
+    )
+    await tab.assert_accessible()
+
+    await tab.fill({PROMPT: "The news"})
+    await tab.dialog.get_by_label("Agent", exact=True).select_option("poet")
+    await tab.page.keyboard.press("Escape")
+    await expect(tab.dialog.get_by_label(PROMPT)).to_have_value("The news")
+    await tab.page.reload()
+    await tab.click("New schedule")
+    await expect(tab.dialog.get_by_label("Cron expression")).to_have_value("@daily")
+    await tab.button("Save").evaluate("button => { button.click(); button.click(); }")
+    await expect(tab.dialog).to_have_count(0)
+    crons = await (await server.client(tab.account.token)).crons.search()
+    assert [(cron["schedule"], cron["assistant_id"]) for cron in crons] == [("@daily", agent["assistant_id"])]
+
+
+async def test_a_schedule_shows_its_last_run_and_leads_to_it(tab, server, model):
+    http = await server.http(tab.account.token)
+    good, bad = model.script("The digest."), model.script(Reply(status=401))
+    for script in (good, bad):
+        path = await schedule(http, script.text, "* * * * * *")
+        await eventually(lambda script=script: script.requests)
+        await http.patch(path, json={"schedule": "@yearly"})
+    await tab.page.goto("/settings/schedules")
+    done, failed = (
+        tab.page.get_by_role("listitem").filter(has_text="Last run", has=tab.page.get_by_text(s.text))
+        for s in (good, bad)
+    )
+    await expect(failed).to_contain_text("FailedThe model's API key was refused.")
+    await expect(done).to_contain_text("Done")
+    await tab.assert_accessible()
+    await done.get_by_role("link", name="Open its chat").click()
+    await tab.answered("The digest.")
+
+    await tab.page.evaluate("localStorage['sika:language'] = '\"zh\"'")
+    await tab.page.goto("/settings/schedules")
+    await tab.sees("模型的 API 密钥被拒绝。")
+    await tab.sees("00:00")
+
+
+async def test_a_schedule_outlasts_a_broken_and_then_deleted_agent(tab, server, model):
+    server.configure(models=[model.entry(), model.entry("second")])
+    http = await server.http(tab.account.token)
+    await http.post("/agents", json={"name": "poet", "model": "second"})
+    path = await schedule(http, "A verse", "* * * * * *", assistant_id="poet")
+    server.configure()
+    await tab.page.goto("/settings/schedules")
+    await tab.sees("It could not start when it was last due. The model “second” is no longer available.")
+    await tab.page.get_by_role("switch", name="A verse").click()
+    await tab.sees("Paused")
+
+    await tab.page.get_by_role("link", name="Agents").click()
+    await tab.choose("poet", "Delete")
+    await tab.sees("will be paused, whoever made them: 1 in all.")
+    await tab.save({}, "Delete")
+    await tab.page.get_by_role("link", name="Scheduled runs").click()
+    await tab.sees("Its agent was deleted.")
+    await tab.choose("A verse", "Edit")
+    await tab.dialog.get_by_label("Agent", exact=True).select_option("Sika")
+    await tab.save({"Cron expression": "@yearly"})
+    await tab.page.get_by_role("switch", name="A verse").click()
+    await tab.sees("Next: Jan 1")
+    assert (await http.get(path)).json()["last_error"] is None
