@@ -1,7 +1,7 @@
 import { QueryClient, QueryClientProvider } from "@tanstack/react-query";
 import { act, cleanup, renderHook } from "@testing-library/react";
 import { afterEach, beforeEach, expect, test, vi } from "vitest";
-import type { Run } from "~/lib/langgraph";
+import { LEAD_AGENT_ID, type Run } from "~/lib/langgraph";
 import type { Choices } from "./choices";
 
 const MODELS = [
@@ -22,7 +22,7 @@ async function open(lastRun?: Run, { canListAgents = true } = {}) {
     defaultOptions: { queries: { staleTime: Infinity, retryOnMount: false } },
   });
   client.setQueryData(["models"], MODELS);
-  if (canListAgents) client.setQueryData(["agents"], { agents: AGENTS, built_in_id: "sika-id" });
+  if (canListAgents) client.setQueryData(["agents"], AGENTS);
   else
     await client.prefetchQuery({ queryKey: ["agents"], queryFn: () => Promise.reject(new Error("refused")) });
   const { result } = renderHook(() => useChoices(lastRun), {
@@ -52,7 +52,7 @@ test("a thread goes on as its last run was set, whatever was picked elsewhere", 
     thinking_enabled: false,
     is_plan_mode: true,
   };
-  expect((await open(runOf("sika-id", context))).options()).toEqual({
+  expect((await open(runOf(LEAD_AGENT_ID, context))).options()).toEqual({
     assistantId: "lead_agent",
     context,
   });
@@ -60,7 +60,7 @@ test("a thread goes on as its last run was set, whatever was picked elsewhere", 
 
 test.each([
   ["agent", runOf("deleted-id"), { agent: "" }],
-  ["model", runOf("sika-id", { model_name: "retired" }), { model: "fast" }],
+  ["model", runOf(LEAD_AGENT_ID, { model_name: "retired" }), { model: "fast" }],
 ])("a thread whose %s is gone waits for another to be picked", async (_, run, choice) => {
   const chat = await open(run);
   expect(chat.isBlocked()).toBe(true);
@@ -71,7 +71,7 @@ test.each([
 });
 
 test("a retry names the model that is gone, and so cannot run on the default", async () => {
-  const chat = await open(runOf("sika-id", { model_name: "retired" }));
+  const chat = await open(runOf(LEAD_AGENT_ID, { model_name: "retired" }));
   expect(chat.options().context.model_name).toBe("retired");
 });
 

@@ -3,8 +3,8 @@
 import { useQuery } from "@tanstack/react-query";
 import { useState } from "react";
 import { agentsQuery, modelsQuery } from "~/lib/catalog";
-import { LEAD_AGENT, type Run } from "~/lib/langgraph";
-import type { AgentList } from "~/lib/schemas";
+import { LEAD_AGENT, LEAD_AGENT_ID, type Run } from "~/lib/langgraph";
+import type { AgentOut } from "~/lib/schemas";
 import { stored, useStored } from "~/lib/stored";
 
 export interface RunOptions {
@@ -28,16 +28,16 @@ export function optionsOf(run: Run): RunOptions {
   return { assistantId: run.assistant_id, context: run.kwargs.context ?? {} };
 }
 
-function pickedFor(run: Run, catalog: AgentList | undefined): Picked {
+function pickedFor(run: Run, agents: AgentOut[]): Picked {
   const context = run.kwargs.context ?? {};
   const used = {
     model: context.model_name as string | undefined,
     effort: context.reasoning_effort as string | undefined,
     thinks: context.thinking_enabled as boolean | undefined,
   };
-  if (run.assistant_id === catalog?.built_in_id) return used;
+  if (run.assistant_id === LEAD_AGENT_ID) return used;
   // The server merges a custom agent's options into the context, so the app keeps the user's apart, in `picked`.
-  const agent = catalog?.agents.find(({ assistant_id }) => assistant_id === run.assistant_id);
+  const agent = agents.find(({ assistant_id }) => assistant_id === run.assistant_id);
   const picked = (agent && (context.picked as Picked | undefined)) ?? (agent?.model ? {} : used);
   return { ...picked, agent: run.assistant_id };
 }
@@ -50,14 +50,14 @@ function pickedFor(run: Run, catalog: AgentList | undefined): Picked {
 export function useChoices(lastRun: Run | undefined) {
   const models = useQuery(modelsQuery).data;
   const catalog = useQuery(agentsQuery);
-  const agents = catalog.data?.agents ?? [];
+  const agents = catalog.data ?? [];
   const remembered = useStored(usual);
   const [changed, setChanged] = useState<Picked>({});
   const agentOf = (id?: string) => agents.find(({ assistant_id }) => assistant_id === id);
   const modelOf = (name?: string) => models?.find((one) => one.name === name);
 
   function start(): Picked {
-    if (lastRun && !("agent" in changed)) return pickedFor(lastRun, catalog.data);
+    if (lastRun && !("agent" in changed)) return pickedFor(lastRun, agents);
     return changed.agent ? {} : { ...remembered, model: modelOf(remembered.model)?.name };
   }
 

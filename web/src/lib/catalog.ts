@@ -1,6 +1,6 @@
 import { queryOptions } from "@tanstack/react-query";
 import { api } from "./api";
-import type { AgentList, MemoryOut, ModelList, ProjectList, SkillList } from "./schemas";
+import type { ListedAgent, MemoryOut, ModelList, ProjectList, SkillList } from "./schemas";
 
 export const modelsQuery = queryOptions({
   queryKey: ["models"],
@@ -9,7 +9,7 @@ export const modelsQuery = queryOptions({
 
 export const agentsQuery = queryOptions({
   queryKey: ["agents"],
-  queryFn: () => api.get<AgentList>("/agents"),
+  queryFn: async () => (await api.get<{ agents: ListedAgent[] }>("/agents")).agents,
 });
 
 export const skillsQuery = queryOptions({

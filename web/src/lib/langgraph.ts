@@ -4,6 +4,8 @@ import type { RunError } from "./run-errors";
 import type { RunOut } from "./schemas";
 
 export const LEAD_AGENT = "lead_agent";
+/** The id of its own assistant. The server derives it from the name, so it is the same everywhere. */
+export const LEAD_AGENT_ID = "b47a5448-280e-58e7-acb7-06ea85401a59";
 
 export const client = new Client({
   apiUrl: `${location.origin}/api`,

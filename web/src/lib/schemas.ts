@@ -1,7 +1,6 @@
 // Generated from the server's OpenAPI document by `make api-types`. Do not edit.
 
 export type AnyResponse =
-  | AgentList
   | AgentOut
   | AssistantOut
   | BearerToken
@@ -80,47 +79,6 @@ export type RunStatus = "pending" | "running" | "success" | "error" | "interrupt
 export type StopReason = "interrupt" | "rollback" | "shutdown" | "timeout" | "lost_ownership";
 export type ThreadStatus = "idle" | "busy" | "interrupted" | "error";
 
-export interface AgentList {
-  agents: ListedAgent[];
-  /**
-   * The `assistant_id` of the lead agent itself.
-   */
-  built_in_id: string;
-}
-export interface ListedAgent {
-  description?: string | null;
-  /**
-   * The agent's own instructions.
-   */
-  soul?: string | null;
-  model?: string | null;
-  /**
-   * Null for all.
-   */
-  tool_groups?: string[] | null;
-  /**
-   * Null for all.
-   */
-  skills?: string[] | null;
-  model_settings?: Sampling | null;
-  thinking_enabled?: boolean | null;
-  reasoning_effort?: string | null;
-  /**
-   * Only an admin can share an agent.
-   */
-  shared: boolean;
-  name: string;
-  assistant_id: string;
-  editable: boolean;
-  /**
-   * The crons that run it, of all users. For its owner alone.
-   */
-  schedule_count: number | null;
-}
-export interface Sampling {
-  temperature?: number | null;
-  max_tokens?: number | null;
-}
 export interface AgentOut {
   description?: string | null;
   /**
@@ -146,6 +104,10 @@ export interface AgentOut {
   name: string;
   assistant_id: string;
   editable: boolean;
+}
+export interface Sampling {
+  temperature?: number | null;
+  max_tokens?: number | null;
 }
 export interface AssistantOut {
   assistant_id: string;
@@ -381,6 +343,36 @@ export interface Installed {
   success: boolean;
   skill_name: string;
   message: string;
+}
+export interface ListedAgent {
+  description?: string | null;
+  /**
+   * The agent's own instructions.
+   */
+  soul?: string | null;
+  model?: string | null;
+  /**
+   * Null for all.
+   */
+  tool_groups?: string[] | null;
+  /**
+   * Null for all.
+   */
+  skills?: string[] | null;
+  model_settings?: Sampling | null;
+  thinking_enabled?: boolean | null;
+  reasoning_effort?: string | null;
+  /**
+   * Only an admin can share an agent.
+   */
+  shared: boolean;
+  name: string;
+  assistant_id: string;
+  editable: boolean;
+  /**
+   * The crons that run it, of all users. For its owner alone.
+   */
+  schedule_count: number | null;
 }
 export interface ListedRun {
   llm_call_count: number;

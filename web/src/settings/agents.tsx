@@ -33,7 +33,7 @@ export function AgentSettings() {
       action={<AddButton label={t("New agent")} editor={(close) => <AgentDialog onClose={close} />} />}
     >
       <Loaded query={useQuery(agentsQuery)}>
-        {({ agents }) => (
+        {(agents) => (
           <Rows
             empty={
               <Empty icon={Bot} title={t("No agents yet")}>

@@ -9,10 +9,10 @@ import { refresh, useAction } from "~/lib/cache";
 import { agentsQuery } from "~/lib/catalog";
 import { formatMoment } from "~/lib/format";
 import { language, t } from "~/lib/i18n";
-import type { Run } from "~/lib/langgraph";
+import { LEAD_AGENT_ID, type Run } from "~/lib/langgraph";
 import { REFUSALS } from "~/lib/refusals";
 import { causeOf } from "~/lib/run-errors";
-import type { AgentList, CronOut, CronPreview, RunSummary } from "~/lib/schemas";
+import type { AgentOut, CronOut, CronPreview, RunSummary } from "~/lib/schemas";
 import { StatusBadge } from "~/runs/status";
 import { FormDialog } from "~/ui/dialog";
 import { Field, Switch, type Values } from "~/ui/form";
@@ -88,7 +88,7 @@ export function ScheduleSettings() {
 }
 
 function ScheduleRow({ cron }: { cron: Cron }) {
-  const agent = useQuery(agentsQuery).data?.agents.find((one) => one.assistant_id === cron.assistant_id);
+  const agent = useQuery(agentsQuery).data?.find((one) => one.assistant_id === cron.assistant_id);
   const switching = useAction((enabled: boolean) => api.patch(pathOf(cron), { enabled }), CRONS);
   const name = promptOf(cron)?.trim().slice(0, 120) || t("Set through the API");
   const facts = [
@@ -181,17 +181,17 @@ function ScheduleDialog({ cron, onClose }: { cron?: Cron; onClose: () => void })
           <textarea name="input" rows={4} defaultValue={cron && promptOf(cron)} required />
         </Field>
       )}
-      {catalog.data && <AgentField cron={cron} catalog={catalog.data} />}
+      {catalog.data && <AgentField cron={cron} agents={catalog.data} />}
       <When initial={cron?.schedule ?? "0 9 * * *"} timezone={timezone} />
     </FormDialog>
   );
 }
 
 /** Left out where there is nothing to choose from. */
-function AgentField({ cron, catalog }: { cron?: Cron; catalog: AgentList }) {
+function AgentField({ cron, agents }: { cron?: Cron; agents: AgentOut[] }) {
   const options = new Map([
-    [catalog.built_in_id, "Sika"],
-    ...catalog.agents.map(({ assistant_id, name }) => [assistant_id, name] as const),
+    [LEAD_AGENT_ID, "Sika"],
+    ...agents.map(({ assistant_id, name }) => [assistant_id, name] as const),
   ]);
   if (cron && !options.has(cron.assistant_id)) {
     const isGone = /^assistant_(deleted|not_found)$/.test(cron.last_error_code ?? "");

@@ -5,7 +5,7 @@ from contextlib import suppress
 from typing import Annotated
 
 from fastapi import Query
-from pydantic import BaseModel, Field
+from pydantic import Field
 
 from sika.agent.context import Sampling
 from sika.agent.lead import GRAPH_ID
@@ -55,11 +55,6 @@ class ListedAgent(AgentOut):
     )
 
 
-class AgentList(BaseModel):
-    agents: list[ListedAgent]
-    built_in_id: str = Field(description="The `assistant_id` of the lead agent itself.")
-
-
 def _shown(agent: Assistant, caller: Principal) -> AgentOut:
     options = agent.config.get("configurable", {}) | agent.context
     return AgentOut(
@@ -99,16 +94,15 @@ async def _get(sika: Services, caller: Principal, name: str) -> Assistant:
 
 
 @router.get("")
-async def list_agents(caller: Caller, sika: Sika) -> AgentList:
+async def list_agents(caller: Caller, sika: Sika) -> dict[str, list[ListedAgent]]:
     found = await sika.assistants.search(caller, {"graph_id": GRAPH_ID}, Page("name"))
     counts = await sika.assistants.schedule_counts(caller, found)
-    return AgentList(
-        agents=[
+    return {
+        "agents": [
             ListedAgent(**dict(_shown(agent, caller)), schedule_count=counts.get(agent.assistant_id))
             for agent in filter(_is_agent, found)
-        ],
-        built_in_id=(await sika.assistants.runnable(caller, GRAPH_ID)).assistant_id,
-    )
+        ]
+    }
 
 
 @router.get("/check")
