@@ -21,6 +21,7 @@ import { DropZone } from "./drop-zone";
 import { ChatHeader } from "./header";
 import { clarificationsIn } from "./interrupts";
 import { attachmentsOf, type Message, textOf } from "./messages";
+import { ChoiceNotice } from "./pickers";
 import { openingOf, startingMetadata } from "./threads";
 import { TodoList } from "./todo-list";
 import { Transcript } from "./transcript";
@@ -100,6 +101,7 @@ function Chat({ threadId, isNew }: { threadId: string; isNew: boolean }) {
             </Notice>
           )}
           {choices.models?.length === 0 && <NoModel />}
+          <ChoiceNotice choices={choices} />
           {isBlank && metadata.temporary && (
             <Notice>
               {t(
@@ -125,7 +127,7 @@ function Chat({ threadId, isNew }: { threadId: string; isNew: boolean }) {
             }
             choices={choices}
             uploads={uploads}
-            isReady={isLoaded && !switching.isPending && !!choices.model}
+            isReady={isLoaded && !switching.isPending && !!choices.model && !choices.isBlocked}
             isWorking={isWorking}
             isStopping={stopping.isPending}
             onSend={send}

@@ -12,6 +12,7 @@ export type AnyResponse =
   | ConnectionOut
   | Connections
   | CronOut
+  | CronPreview
   | CustomSkillOut
   | DayUsage
   | DocumentText
@@ -23,6 +24,7 @@ export type AnyResponse =
   | FrameOut
   | HTTPValidationError
   | Installed
+  | ListedAgent
   | ListedRun
   | LoggedIn
   | McpConfig
@@ -49,6 +51,7 @@ export type AnyResponse =
   | Result
   | RunOut
   | RunStatus
+  | RunSummary
   | Sampling
   | SearchResults
   | SearchStatus
@@ -210,12 +213,32 @@ export interface CronOut {
   next_run_date: string | null;
   end_time: string | null;
   /**
-   * Why the last tick started no run.
+   * Why the last tick started no run, or why it was paused.
    */
   last_error: string | null;
+  last_error_code: string | null;
+  last_error_params: {
+    [k: string]: unknown;
+  } | null;
+  /**
+   * The run that it started last, while that is kept.
+   */
+  last_run: RunSummary | null;
   now: string;
   created_at: string;
   updated_at: string;
+}
+export interface RunSummary {
+  run_id: string;
+  thread_id: string;
+  status: RunStatus;
+  error: {
+    [k: string]: unknown;
+  } | null;
+  created_at: string;
+}
+export interface CronPreview {
+  next_run_date: string;
 }
 export interface CustomSkillOut {
   name: string;
@@ -246,6 +269,10 @@ export interface DayUsage {
   cache_write_tokens: number;
   reasoning_tokens: number;
   estimated_calls: number;
+  /**
+   * In a user's own usage: the part that none of their listed runs accounts for, such as follow-up suggestions and deleted runs.
+   */
+  unlisted_tokens?: number | null;
 }
 export interface DocumentText {
   markdown: string;
@@ -331,6 +358,36 @@ export interface Installed {
   success: boolean;
   skill_name: string;
   message: string;
+}
+export interface ListedAgent {
+  description?: string | null;
+  /**
+   * The agent's own instructions.
+   */
+  soul?: string | null;
+  model?: string | null;
+  /**
+   * Null for all.
+   */
+  tool_groups?: string[] | null;
+  /**
+   * Null for all.
+   */
+  skills?: string[] | null;
+  model_settings?: Sampling | null;
+  thinking_enabled?: boolean | null;
+  reasoning_effort?: string | null;
+  /**
+   * Only an admin can share an agent.
+   */
+  shared: boolean;
+  name: string;
+  assistant_id: string;
+  editable: boolean;
+  /**
+   * The crons that run it, of all users. For its owner alone.
+   */
+  schedule_count: number | null;
 }
 export interface ListedRun {
   llm_call_count: number;
