@@ -131,7 +131,7 @@ function TextPreview({ path, url, version }: PreviewProps & { url: string }) {
             <div className="mx-auto max-w-3xl px-6 pt-3 pb-8">
               <FolderContext value={folderOf(path)}>
                 <PictureQueryContext value={`version=${version}`}>
-                  <Markdown text={text} />
+                  <Markdown text={text} joinsLines />
                 </PictureQueryContext>
               </FolderContext>
             </div>

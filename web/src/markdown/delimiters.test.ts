@@ -12,6 +12,13 @@ test.each([
   ["Then:\n\\[\na = 1 \\\\\nb = 2\n\\]\nDone.", "Then:\n$$\na = 1 \\\\\nb = 2\n$$\nDone."],
   ["\\[\na = 1 \\\\[4pt]\nb = 2\n\\]", "$$\na = 1 \\\\[4pt]\nb = 2\n$$"],
   ["1. Solve\n   \\[ x = 1 \\]", "1. Solve\n   $$\n   x = 1\n   $$"],
+  ["So \\[ x \\] and \\[a^2=b\\].", "So $$\\displaystyle x$$ and $$\\displaystyle a^2=b$$."],
+  ["- \\[\\frac12\\] \\[1\\]", "- $$\\displaystyle \\frac12$$ \\[1\\]"],
+  ["> So: \\[\n> a = 1\n> \\]", "> So: $$\\displaystyle a = 1$$"],
+  ["1. One\n\n    Let $a$\n    - and $b$", "1. One\n\n    Let $$a$$\n    - and $$b$$"],
+  ["Let\n    $a$", "Let\n    $$a$$"],
+  ["    ```\n\n$a$", "    ```\n\n$$a$$"],
+  ["- ```\n  $a$\n  ```\n\n$a$", "- ```\n  $a$\n  ```\n\n$$a$$"],
 ])("%j is maths", (markdown, expected) => {
   expect(withDollarMaths(markdown)).toBe(expected);
 });
@@ -24,6 +31,14 @@ test.each([
   ["escaped dollars", "From \\$x\\$ on."],
   ["escaped brackets in a line", "See \\[1\\] and \\[2\\]."],
   ["a line of citations", "\\[1\\] Knuth, and \\[2\\]"],
+  [
+    "other escaped brackets",
+    "A \\[sic\\], \\[1-3\\], \\[ \\], \\[x\\], \\[^1\\], \\[C++\\] or \\[file_name\\]",
+  ],
+  ["escaped brackets on their own line", "\\[1\\]\n\\[Music\\]\n\\[ \\]"],
+  ["indented code", "Run:\n\n    echo $a$\n\n\t\\[ x \\]"],
+  ["indented code after a heading", "# Run\n    echo $a$"],
+  ["indented code in a list and in a quote", "- Run:\n\n      echo $a$\n\n>     echo $a$"],
   ["code in a line", "Run `echo $a$` or ``\\(b\\)``."],
   ["a block of code", "```tex\n\\[ x \\]\n$y$\n```"],
   ["a block of code within another", "````md\n```\n$y$\n```\n````"],
@@ -33,3 +48,11 @@ test.each([
 ])("%s: left alone", (_, markdown) => {
   expect(withDollarMaths(markdown)).toBe(markdown);
 });
+
+test.each(["\\[ a ", "\\( ", "$a ", "`", " ", "- ", "> ", "\n", "\n    a", "\n\\[", "\\[ \n"])(
+  "%j, 100,000 times over, is left alone",
+  (piece) => {
+    const markdown = `${piece.repeat(100_000)}x`;
+    expect(withDollarMaths(markdown)).toBe(markdown);
+  },
+);

@@ -7,7 +7,7 @@ import { createContext, memo, type ReactNode, use } from "react";
 import remarkCjk from "remark-cjk-friendly";
 import remarkGfm from "remark-gfm";
 import remarkMath from "remark-math";
-import { type Components, Streamdown } from "streamdown/core";
+import { type Components, Streamdown, type StreamdownProps } from "streamdown/core";
 import { FilesContext } from "~/files/context";
 import { fileUrl, OUTPUTS, pageIn, resolvePath } from "~/files/paths";
 import { t } from "~/lib/i18n";
@@ -17,6 +17,7 @@ import { CodeBlock } from "./code";
 import { withDollarMaths } from "./delimiters";
 import { Diagram } from "./diagram";
 import { Maths } from "./maths";
+import { remarkCellBreaks, remarkCitations, remarkLineBreaks } from "./plugins";
 
 /** The folder that relative paths start from. */
 export const FolderContext = createContext(OUTPUTS);
@@ -100,26 +101,36 @@ const COMPONENTS = {
   },
 } as Components;
 
-const REMARK: Parameters<typeof Streamdown>[0]["remarkPlugins"] = [
+const REMARK: NonNullable<StreamdownProps["remarkPlugins"]> = [
   [remarkGfm, { singleTilde: false }],
   [remarkMath, { singleDollarTextMath: false }],
   remarkCjk,
+  remarkCellBreaks,
+  remarkCitations,
 ];
+const REMARK_WITH_BREAKS = [...REMARK, remarkLineBreaks];
 const NO_PLUGINS: [] = [];
 
 interface MarkdownProps {
   text: string;
   isStreaming?: boolean;
   isSmall?: boolean;
+  /** For a Markdown file, whose lines may be wrapped by hand. A message keeps its single line breaks. */
+  joinsLines?: boolean;
 }
 
-export const Markdown = memo(function Markdown({ text, isStreaming = false, isSmall }: MarkdownProps) {
+export const Markdown = memo(function Markdown({
+  text,
+  isStreaming = false,
+  isSmall,
+  joinsLines,
+}: MarkdownProps) {
   return (
     <Boundary fallback={<p className="whitespace-pre-wrap wrap-anywhere">{text}</p>}>
       <Streamdown
         className={clsx("prose", isSmall && "text-sm leading-6")}
         components={COMPONENTS}
-        remarkPlugins={REMARK}
+        remarkPlugins={joinsLines ? REMARK : REMARK_WITH_BREAKS}
         rehypePlugins={NO_PLUGINS}
         parseIncompleteMarkdown={isStreaming}
       >
