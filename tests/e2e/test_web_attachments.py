@@ -72,7 +72,7 @@ async def test_an_upload_goes_on_while_another_chat_is_open(tab, model):
 
 async def test_a_damaged_file_and_a_folder_say_what_is_wrong(tab, tmp_path):
     await tab.attach("broken.docx", b"not a document")
-    await tab.sees("Its text cannot be read: it is damaged")
+    await tab.sees("Its text cannot be read. It is damaged")
     (folder := tmp_path / "Reports").mkdir()
     devtools = await tab.page.context.new_cdp_session(tab.page)
     dragged = {"items": [], "files": [str(folder)], "dragOperationsMask": 1}

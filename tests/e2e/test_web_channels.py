@@ -26,7 +26,15 @@ async def test_an_admin_sets_up_restarts_and_removes_a_bot(telegram, tab, server
     await tab.page.goto("/settings/channels")
     bot = row(tab, "Telegram")
     await bot.get_by_role("button", name="Set up").click()
+    await tab.fill({"Bot Token": "$TOKEN"})
+    await tab.click("Save")
+    await expect(tab.dialog.get_by_role("alert")).to_have_text(
+        "Please check “Bot Token”. It has a space or another character that no credential has. Copy it again."
+    )
+    assert "$TOKEN" not in await tab.page.evaluate("JSON.stringify([sessionStorage, localStorage])")
     await tab.save({"Bot Token": "7:wrong"})
+    await expect(bot).to_contain_text("Telegram does not accept the credentials.")
+    await tab.click("Technical details")
     await expect(bot).to_contain_text("Telegram does not accept the bot token.")
     await tab.assert_accessible()
 

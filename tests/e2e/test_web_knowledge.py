@@ -53,7 +53,7 @@ async def test_from_a_projects_pdf_to_the_cited_page(tab, server, model):
     )
     await tab.sees("the policy.pdf")
     await tab.attach("cut.docx", b"PK")
-    await tab.sees("It could not be read")
+    await tab.sees("Its text cannot be read. It is damaged")
     await tab.click("Share")
     await tab.save({"Email": (other := await server.new_user()).email}, "Share")
     await tab.sees(other.email)

@@ -9,6 +9,7 @@ import signal
 from dataclasses import dataclass
 
 import pytest
+import yaml
 from support.platforms.feishu import Feishu
 from support.platforms.slack import Slack
 from support.platforms.telegram import Telegram
@@ -60,8 +61,8 @@ class Bots:
             lambda: not self.server.sql("SELECT 1 FROM channel_exchanges WHERE message IS NOT NULL")
         )
 
-    async def link(self, person):
-        account = await self.server.new_user()
+    async def link(self, person, *, admin=False):
+        account = await self.server.new_user(admin=admin)
         http = await self.server.http(account.token)
         code = (await http.post(f"/channels/{person.platform.name}/connect")).json()["code"]
         await person.ask(f"/connect {code}", account.email)
@@ -169,7 +170,7 @@ async def test_a_file_is_sent_when_it_is_presented_and_trouble_with_one_is_told(
     await bots.settled()
     assert person.files == [("报告.txt", b"R")] * 2
 
-    await person.ask("", "big.txt is larger than the 1000 bytes", file=("big.txt", b"x" * 1001))
+    await person.ask("", "big.txt is larger than the 1000 B", file=("big.txt", b"x" * 1001))
     await person.ask("", "cannot be used as a file name", file=("..", b"x"))
     for _ in range(2):
         await person.ask((script := model.script("Seen.")).text, "Seen.", file=("picture.png", b"x"))
@@ -183,6 +184,11 @@ async def test_slacks_token_does_not_follow_a_file_to_another_host(bots):
         await bots.person(bots.slack).ask("", "It is not stored in Slack", file=("linked.txt", b"x"))
     finally:
         bots.slack.file_host = None
+
+
+async def test_telegrams_own_limit_on_a_file_is_named(bots, monkeypatch):
+    monkeypatch.setattr(bots.telegram, "most_fetched_bytes", 1)
+    await bots.person(bots.telegram).ask("", "film.txt is larger than the 20 MB", file=("film.txt", b"xx"))
 
 
 async def test_a_reply_outlasts_rate_limits_outages_and_refused_markup(bots, model):
@@ -263,7 +269,7 @@ async def test_members_of_one_topic_share_no_thread_file_or_approval(bots, model
 async def test_a_stranger_is_told_how_to_get_in_and_a_code_links_once(bots, model):
     async def scenario(platform):
         person, script = platform.person("500"), model.script("Welcome.")
-        await person.ask(script.text, f"add 500 to channels.{platform.name}.allowed_users")
+        await person.ask(script.text, "ask an admin to let you in, as 500")
         assert script.requests == []
         _, http, code = await bots.link(person)
         await platform.person("501").ask(f"/start {code}", "wrong, used or expired")
@@ -399,6 +405,64 @@ async def test_a_failure_a_loop_and_a_deleted_thread_are_explained(bots, model):
     await person.ask(model.script("Afresh.").text, "Afresh.")
 
 
+async def test_only_an_admin_in_a_direct_chat_gets_a_failures_technical_details(bots, model):
+    user, admin = bots.person(), bots.person()
+    await bots.link(admin, admin=True)
+    script = model.script(Reply("No <such> model", status=404))
+    plain = (
+        "That failed. The provider does not know this model. Choose another with /models, or ask an admin."
+    )
+    assert (await user.ask(script.text, "failed")).text == plain
+    member = admin.within(bots.feishu.new_group())
+    assert (await member.ask(script.text, "failed", mention=True)).text == plain
+    assert (await admin.ask(script.text, "failed")).text.startswith(
+        f"{plain}\nTechnical details: Model 'scripted'"
+    )
+
+
+async def test_a_sender_is_answered_in_the_language_that_the_platform_tells(bots):
+    async def scenario(platform, locale, expected):
+        person = bots.person(platform)
+        platform.locales[person.id] = locale
+        await person.ask("/status", expected)
+
+    await asyncio.gather(
+        scenario(bots.slack, "zh-CN", "空闲中"),
+        scenario(bots.slack, "de-DE", "Idle"),
+        scenario(bots.telegram, "zh-hans", "空闲中"),
+        scenario(bots.telegram, "en", "Idle"),
+    )
+
+
+@pytest.fixture
+def chosen_languages(bots):
+    before = bots.server.config_file.read_text()
+    config = yaml.safe_load(before)
+    config["channels"]["feishu"]["language"], config["channels"]["telegram"]["language"] = "zh", "en"
+    bots.server.config_file.write_text(yaml.safe_dump(config))
+    yield
+    bots.server.config_file.write_text(before)
+
+
+async def test_a_channels_language_holds_for_every_kind_of_notice(bots, model, chosen_languages):
+    person, abroad = bots.person(), bots.person(bots.telegram)
+    bots.telegram.locales[abroad.id] = "zh-hans"
+    await abroad.ask("/status", "Idle")
+    await bots.feishu.person("600").ask("你好", "我还不认识你")
+    await person.ask("/help", "显示本帮助")
+    await person.ask("/connect 0", "绑定码有误")
+    await person.ask("", "大.txt 超过了我能接收的 1000 B", file=("大.txt", b"x" * 1001))
+    await person.ask(
+        model.script(Reply(calls=[("remember", {"fact": "爱喝茶"})]), "好").text, "已记住：爱喝茶"
+    )
+    asking = await person.ask(
+        model.script(Reply(calls=[("add", {"a": 1, "b": 2})]), "得三").text, "请回复 同意"
+    )
+    assert "是否允许运行 add" in asking.text
+    await person.ask("同意！", "得三")
+    await person.ask(model.script(Reply("Gone", status=404)).text, "未能完成。服务商没有这个模型。")
+
+
 @pytest.mark.slow
 async def test_bad_credentials_show_in_the_status_and_an_admin_mends_them(bots, model):
     admin = await bots.server.http()
@@ -420,7 +484,9 @@ async def test_bad_credentials_show_in_the_status_and_an_admin_mends_them(bots, 
         assert "-secret" not in (await set_values(name, **{key: "7:wrong-secret"})).text
     for status in (await bots.reach("failed")).values():
         assert "does not accept" in status["error"]
-    assert (await bots.status(await bots.server.new_token()))["slack"]["error"] is None
+        assert status["error_code"] == "credentials_refused"
+    hidden = (await bots.status(await bots.server.new_token()))["slack"]
+    assert (hidden["error"], hidden["error_code"]) == (None, None)
 
     assert (await admin.delete("/channels/telegram/runtime-config")).json()["state"] == "disabled"
     assert "7:wrong" not in bots.server.config_file.read_text().partition("telegram:")[2]

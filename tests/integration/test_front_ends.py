@@ -6,6 +6,8 @@ import pytest
 from support.platforms.feishu import Feishu
 from support.server import PROJECT, eventually
 
+from sika.channels.phrases import CAUSES
+
 pytestmark = pytest.mark.both_backends
 
 ALLOWED = "allowed"
@@ -95,7 +97,9 @@ async def test_every_front_end_gives_the_same_decision(own_server, tmp_path, mod
     barred.write_text("")
     server.configure(limits={"daily_tokens": 1})
     spent = await front_ends.decisions()
-    assert spent == dict.fromkeys(allowed, spent["batch"])
+    # A bot words the refusal for a person, from its code.
+    refused = await http.post("/runs", json={"input": model.script().input})
+    assert spent == dict.fromkeys(allowed, spent["batch"]) | {"channel": CAUSES[refused.json()["code"]].en}
     assert "limits.daily_tokens" in spent["batch"]
 
     # Custom agents are assistants, whichever route makes them.

@@ -89,7 +89,7 @@ async def test_the_default_limits_are_enforced_while_reading(server, chat, http)
 
 
 @pytest.mark.slow
-async def test_a_failed_conversion_is_reported_per_file_to_user_and_model(chat, http, model):
+async def test_a_failed_conversion_is_reported_per_file_to_user_and_model(server, chat, http, model):
     files = [
         ("good.pdf", documents.pdf("Readable.")),
         ("bad.xlsx", b"not a workbook"),
@@ -106,6 +106,13 @@ async def test_a_failed_conversion_is_reported_per_file_to_user_and_model(chat, 
             True,
         )
         assert file["conversion_error"] in text_of(script.requests[0]["messages"][-1])
+    codes = [file["conversion_error_code"] for file in (good, bad, scan)]
+    assert codes == [None, "document_damaged", "document_empty"]
+    # As version 0.1.0 wrote it.
+    (server.user_data(chat.id) / "uploads/.converted/bad.xlsx.failed").write_text("it is odd")
+    listed = (await http.get(f"/threads/{chat.id}/uploads/list")).json()["files"]
+    (noted,) = (file for file in listed if file["filename"] == "bad.xlsx")
+    assert (noted["conversion_error"], noted["conversion_error_code"]) == ("it is odd", "conversion_failed")
 
     (replaced,) = (await chat.upload(("scan.pdf", documents.pdf("Now readable.")))).json()["files"]
     assert (await http.get(replaced["markdown_artifact_url"].removeprefix("/api"))).text.endswith(

@@ -8,13 +8,17 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from support.platforms.telegram import read_html
+from support.server import TESTS
 
-from sika.channels import adapters
-from sika.channels.adapters import slack, telegram
+from sika.channels import adapters, phrases
+from sika.channels.adapters import feishu, slack, telegram
 from sika.channels.markdown import JOINER, literal, paginate
+from sika.channels.platform import Incoming
+from sika.channels.problems import Problem
 from sika.channels.rate_limits import backoff
-from sika.config.channels import SlackSettings
-from sika.errors import SetupError
+from sika.channels.wording import Wording
+from sika.config.channels import FeishuSettings, SlackSettings
+from sika.errors import InvalidInputError, LimitError, SetupError
 
 SLACK, TELEGRAM = slack.Adapter.dialect, telegram.Adapter.dialect
 PIECES = [
@@ -93,3 +97,46 @@ def test_a_missing_credential_or_sdk_is_named(monkeypatch):
     monkeypatch.setitem(sys.modules, "slack_sdk.errors", None)
     with pytest.raises(SetupError, match=r"pip install '\.\[slack\]'"):
         adapters.load("slack", SlackSettings(bot_token="b", app_token="a"))
+
+
+def test_a_citations_prefix_and_a_cells_break_tag_are_not_shown():
+    markdown = "[citation:Rye](https://a.test) citation: <br>\n\n|a|\n|-|\n|b<br>c `<br>`|"
+    (page,) = paginate([markdown], SLACK)
+    assert page.plain == "Rye (https://a.test) citation: <br>\n\na\n--------\nb c <br>"
+
+
+def test_every_phrase_has_chinese_with_the_same_slots_and_commands():
+    def fixed_parts(text):
+        return sorted(re.findall(r"\{\w+\}|/[a-z]+", text))
+
+    named = [each for each in vars(phrases).values() if isinstance(each, phrases.Phrase)]
+    assert phrases.HELP in named
+    for phrase in (*named, *phrases.CAUSES.values()):
+        assert re.search("[一-鿿]", phrase.zh), phrase
+        assert fixed_parts(phrase.zh) == fixed_parts(phrase.en), phrase
+
+
+def test_a_bot_words_every_cause_of_a_failed_run_that_the_web_app_does():
+    source = (TESTS.parent / "web/src/lib/run-errors.ts").read_text()
+    codes = re.findall(r"^  (\w+):", re.search(r"(?s)const CAUSES.*?\n};", source)[0], re.MULTILINE)
+    assert "model_auth" in codes
+    assert set(codes) - set(phrases.CAUSES) == set()
+
+
+def test_a_refusal_is_worded_from_its_code_and_an_unknown_one_is_logged(caplog):
+    wording = Wording("zh", has_details=False)
+    assert "你已有 3 个回答" in wording.refusal(LimitError("limits.x").coded("too_many_runs", limit=3))
+    assert wording.refusal(InvalidInputError("model_name", "edit config.yaml")) == phrases.UNKNOWN_CAUSE.zh
+    assert "model_name: edit config.yaml" in caplog.text
+
+
+@pytest.mark.parametrize(
+    ("settings", "locale"), [({}, "zh-CN"), ({"domain": "https://open.larksuite.com"}, "")]
+)
+async def test_feishu_is_taken_for_chinese_and_lark_is_not(settings, locale):
+    message = Incoming(event_id="1", message_id="1", chat_id="1", is_group=False, sender_id="1", text="")
+    assert await feishu.Adapter(FeishuSettings(**settings)).locale_of(message) == locale
+
+
+def test_a_status_that_was_stored_without_a_code_keeps_its_words():
+    assert Problem.parse("Slack: no") == Problem("bot_failed", "Slack: no")

@@ -48,7 +48,7 @@ class _LimitedParser(MultiPartParser):
             name = getattr(self.items[-1][1], "filename", "")
             raise TooLargeError(
                 f"files: {name!r} is larger than {self._each.most} bytes ({self._each.source})"
-            )
+            ).coded("file_too_large", name=name, limit=self._each.most)
         if self._total_size > self._total.most:
             raise TooLargeError(
                 f"files: together larger than {self._total.most} bytes ({self._total.source})"

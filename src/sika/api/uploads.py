@@ -28,6 +28,7 @@ class FileOut(BaseModel):
     artifact_url: str
     conversion: Conversion | None = Field(description="Null for a file that is not converted to Markdown.")
     conversion_error: str | None
+    conversion_error_code: str | None
     markdown_file: str | None
     markdown_path: str | None
     markdown_virtual_path: str | None
@@ -60,7 +61,8 @@ def _shown(owner: str, upload: Upload, original_name: str | None = None) -> File
         virtual_path=str(path),
         artifact_url=artifact_url(owner, path),
         conversion=upload.conversion,
-        conversion_error=upload.problem,
+        conversion_error=str(upload.problem) if upload.problem else None,
+        conversion_error_code=upload.problem.code if upload.problem else None,
         markdown_file=markdown.parts[-1] if markdown else None,
         markdown_path=str(markdown) if markdown else None,
         markdown_virtual_path=str(markdown) if markdown else None,
@@ -71,6 +73,11 @@ def _shown(owner: str, upload: Upload, original_name: str | None = None) -> File
 def listed(owner: str, uploads: Sequence[Upload]) -> UploadList:
     """`owner` is `threads/ID` or `projects/ID`."""
     return UploadList(files=[_shown(owner, upload) for upload in uploads], count=len(uploads))
+
+
+def limits_of(request: Request) -> dict[str, int]:
+    limits = services_of(request.scope).config.settings.middleware.uploads
+    return limits.model_dump(include={"max_files", "max_file_size", "max_total_size"})
 
 
 async def received(

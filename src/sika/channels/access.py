@@ -18,10 +18,6 @@ from sika.storage.records import BotState, BotStatus, User, now
 
 CODE_SECONDS = 600
 
-_HOW_TO_LINK = (
-    "open Settings, then Channels, in Sika's web app, and send me the /connect command that it shows"
-)
-
 
 @dataclass(frozen=True)
 class ChannelService:
@@ -56,7 +52,7 @@ def redeem(db: Connection, channel: str, message: Incoming, code: str) -> User:
     """Links a sender to the user whose code they sent."""
     owner_id = channels.use_code(db, channel, digest(code.lower()))
     if owner_id is None:
-        raise ForbiddenError(f"That code is wrong, used or expired. For a new one, {_HOW_TO_LINK}.")
+        raise ForbiddenError("The code is wrong, used or expired.").coded("link_code_invalid")
     user = _enabled(users.get(db, owner_id))
     channels.link(db, channel, message.sender_id, message.sender_name, owner_id)
     audit("chat_linked", user=user.email, channel=channel, sender=message.sender_id)
@@ -68,11 +64,14 @@ def user_for(db: Connection, channel: str, settings: BotSettings, sender_id: str
     if linked := channels.linked_user(db, channel, sender_id):
         return _enabled(linked)
     if sender_id not in settings.allowed_users:
-        raise ForbiddenError(
-            f"I do not know you yet. If you have an account, {_HOW_TO_LINK}. "
-            f"Otherwise ask an admin to add {sender_id} to channels.{channel}.allowed_users."
-        )
+        problem = f"{sender_id} is neither linked nor in channels.{channel}.allowed_users."
+        raise ForbiddenError(problem).coded("sender_unknown", sender=sender_id)
     return _enabled(_chat_account(db, f"{sender_id} ({channel})"))
+
+
+def is_admin(db: Connection, channel: str, sender_id: str) -> bool:
+    user = channels.linked_user(db, channel, sender_id)
+    return user is not None and user.is_admin and not user.is_disabled
 
 
 def _chat_account(db: Connection, name: str) -> User:
@@ -86,5 +85,5 @@ def _chat_account(db: Connection, name: str) -> User:
 
 def _enabled(user: User) -> User:
     if user.is_disabled:
-        raise ForbiddenError("Your account is disabled. Ask an admin.")
+        raise ForbiddenError("The account is disabled.").coded("account_disabled")
     return user

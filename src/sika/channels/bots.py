@@ -12,11 +12,13 @@ from weakref import WeakValueDictionary
 
 from tenacity import AsyncRetrying, RetryCallState, retry_if_exception
 
-from sika.channels import adapters
+from sika.channels import adapters, phrases
 from sika.channels.delivery import Answers, Delivery
 from sika.channels.intake import Intake
 from sika.channels.platform import CredentialsError, Incoming, Platform, RejectedError, UnreachableError
+from sika.channels.problems import Problem
 from sika.channels.rate_limits import RateLimiter, backoff, wait_as_asked
+from sika.channels.wording import Wording
 from sika.concurrency import AdvisoryLock, every
 from sika.config.channels import CHANNEL_NAMES, BotSettings, ChannelName
 from sika.errors import SetupError, UnavailableError
@@ -56,11 +58,11 @@ class Bot:
                 began, wait = time.monotonic(), 0.0
                 try:
                     await self._platform.listen(self)
-                    problem = "The connection was closed."
+                    problem = Problem("platform_unreachable", "The connection was closed.")
                 except (UnreachableError, RejectedError) as error:
-                    problem, wait = str(error), getattr(error, "retry_after", 0)
-                logger.warning("The %s channel will connect again. %s", self._name, problem)
-                await self._database.write(channels.report, self._name, BotState.FAILED, problem)
+                    problem, wait = Problem.of(error), getattr(error, "retry_after", 0)
+                logger.warning("The %s channel will connect again. %s", self._name, problem.message)
+                await self._database.write(channels.report, self._name, BotState.FAILED, problem.stored)
                 delays = backoff() if time.monotonic() - began > _STEADY_SECONDS else delays
                 await asyncio.sleep(max(wait, next(delays)))
 
@@ -78,11 +80,15 @@ class Bot:
 
     async def _handle(self, exchange: Exchange) -> None:
         """Accepts a message and sends its reply, both in order. A notice waits for no answer."""
-        address = Incoming.model_validate(exchange.message).address(self._name)
+        message = Incoming.model_validate(exchange.message)
+        address = message.address(self._name)
         try:
             async with self._queue("intake", address):
-                exchange = exchange if exchange.is_accepted else await self._accept(exchange)
-            delivery = Delivery(self._database, self._platform, self._limiter, exchange)
+                wording = await _retrying(
+                    exchange, partial(self._intake.wording_for, self._name, self._platform, message)
+                )
+                exchange = exchange if exchange.is_accepted else await self._accept(exchange, wording)
+            delivery = Delivery(self._database, self._platform, self._limiter, exchange, wording)
             async with self._queue("answers" if exchange.run_id else "notices", address):
                 await _retrying(exchange, partial(delivery.complete, self._answers))
         except (RejectedError, UnavailableError) as error:
@@ -94,14 +100,14 @@ class Bot:
             logger.exception("A reply in %s failed.", address)
         await _retrying(exchange, partial(self._database.write, channels.close_exchange, exchange))
 
-    async def _accept(self, exchange: Exchange) -> Exchange:
+    async def _accept(self, exchange: Exchange, wording: Wording) -> Exchange:
         try:
             return await _retrying(
-                exchange, partial(self._intake.accept, self._name, self._platform, exchange)
+                exchange, partial(self._intake.accept, self._name, self._platform, exchange, wording)
             )
         except Exception:
             logger.exception("A message from %s could not be accepted.", self._name)
-            notice = "Something went wrong on the server, so I did nothing. Please send that again."
+            notice = wording.say(phrases.SERVER_FAULT)
             return await self._database.write(channels.update_exchange, exchange, notice=notice)
 
     def _queue(self, kind: str, address: str) -> asyncio.Lock:
@@ -179,17 +185,17 @@ class BotSupervisor:
                     if not attempt:
                         await self._database.write(channels.report, name, BotState.STARTING)
                     problem = await self._run_until_broken(name, settings)
-                    await self._database.write(channels.report, name, BotState.FAILED, problem)
+                    await self._database.write(channels.report, name, BotState.FAILED, problem.stored)
                 await asyncio.sleep(seconds)
 
-    async def _run_until_broken(self, name: ChannelName, settings: BotSettings) -> str:
-        problem = "The bot broke down. The server's log says why."
+    async def _run_until_broken(self, name: ChannelName, settings: BotSettings) -> Problem:
+        problem = Problem("bot_failed", "The bot broke down. The server's log says why.")
         try:
             platform = await asyncio.to_thread(adapters.load, name, settings)
             await Bot(name, platform, self._intake, self._answers).run()
         except* (SetupError, UnavailableError) as errors:
-            problem = str(errors.exceptions[0])
-            logger.warning("The %s channel is not running. %s", name, problem)
+            problem = Problem.of(errors.exceptions[0])
+            logger.warning("The %s channel is not running. %s", name, problem.message)
         except* Exception:
             logger.exception("The %s channel broke down.", name)
         return problem

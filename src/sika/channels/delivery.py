@@ -12,10 +12,11 @@ from typing import Any
 from langchain_core.messages import AIMessage
 from langgraph.checkpoint.serde.types import INTERRUPT
 
-from sika.channels import questions
-from sika.channels.markdown import Page, literal, paginate
+from sika.channels import phrases, questions
+from sika.channels.markdown import Page, paginate
 from sika.channels.platform import Action, Incoming, Platform, RejectedError, UnreachableError
 from sika.channels.rate_limits import RateLimiter
+from sika.channels.wording import Wording, spell_size
 from sika.errors import InvalidInputError, NotFoundError
 from sika.runtime.streaming.follower import RunFollower
 from sika.runtime.threads.state import ThreadStates
@@ -54,15 +55,15 @@ class Answers:
     states: ThreadStates
     workspaces: Workspaces
 
-    async def of(self, owner_id: str, run_id: str, draft: Draft) -> Answer:
+    async def of(self, owner_id: str, run_id: str, wording: Wording, draft: Draft) -> Answer:
         """Waits for a run's stored answer, and keeps `draft` up to date meanwhile."""
         try:
             run = await self.database.read(runs.get, owner_id, None, run_id)
             if run.status.is_active:
                 await self._follow(run, draft)
-            return await self._answer(await self.follower.ended(run))
+            return await self._answer(await self.follower.ended(run), wording)
         except NotFoundError:
-            return Answer(["This conversation was deleted."])
+            return Answer([wording.say(phrases.DELETED)])
 
     async def _follow(self, run: Run, draft: Draft) -> None:
         async for events in self.follower.events(run):
@@ -72,7 +73,7 @@ class Answers:
                 elif message["type"] == "remove":
                     draft.pop(message["id"], None)
 
-    async def _answer(self, run: Run) -> Answer:
+    async def _answer(self, run: Run, wording: Wording) -> Answer:
         rows = await self.database.read(
             messages.page,
             run.owner_id,
@@ -84,20 +85,20 @@ class Answers:
         )
         added = [row.content for row in rows]
         replies = [message for message in added if message["type"] == "ai"]
-        texts = [*map(_text_of, replies), *_memory_changes(added)]
+        texts = [*map(_text_of, replies), *_memory_changes(added, wording)]
         if run.error:
-            texts.append("That failed. " * bool(run.attempt) + literal(run.error["message"]))
+            texts.append(wording.say(phrases.FAILED) * bool(run.attempt) + wording.failure(run.error))
         elif run.status is RunStatus.INTERRUPTED:
-            texts.append("Stopped.")
+            texts.append(wording.say(phrases.STOPPED))
         elif replies and replies[-1].get("response_metadata", {}).get("finish_reason") == "length":
-            texts.append("That was cut off at the model's limit.")
+            texts.append(wording.say(phrases.CUT_OFF))
         values = await self.states.values_after(run) if run.checkpoint_id else None
         if not isinstance(values, dict):
             return Answer(texts)
         if run.status is RunStatus.SUCCESS and (interrupts := values.get(INTERRUPT)):
             thread = await self.database.read(threads.get, run.owner_id, run.thread_id)
             outlasts_queue = self.states.source_of(thread).takes_input_as_answer
-            texts += questions.worded(interrupts, thread, outlasts_queue=outlasts_queue)
+            texts += questions.worded(interrupts, thread, wording, outlasts_queue=outlasts_queue)
         files = self.workspaces.of(run.owner_id, run.thread_id)
         artifacts = await asyncio.to_thread(_artifacts, run, files, values, added)
         return Answer(texts, [(files, path) for path in artifacts])
@@ -107,15 +108,15 @@ def _text_of(message: Json) -> str:
     return str(AIMessage(message["content"]).text)
 
 
-def _memory_changes(added: list[Json]) -> Iterator[str]:
+def _memory_changes(added: list[Json], wording: Wording) -> Iterator[str]:
     """Words each change to the memory, so that none is made unseen."""
     for message in added:
         if message["type"] == "tool" and message.get("name") == "remember":
             match message.get("artifact"):
                 case {"memory": {"after": {"content": str(content)}}}:
-                    yield f"Remembered: {literal(content)}"
+                    yield wording.say(phrases.REMEMBERED, fact=content)
                 case {"memory": {"before": {"content": str(content)}}}:
-                    yield f"Forgotten: {literal(content)}"
+                    yield wording.say(phrases.FORGOTTEN, fact=content)
 
 
 def _artifacts(run: Run, files: ThreadFiles, values: Json, added: list[Json]) -> list[VirtualPath]:
@@ -142,12 +143,18 @@ class Delivery:
     """Sends one reply. Each part is noted in the database as it goes, so a later attempt sends the rest."""
 
     def __init__(
-        self, database: Database, platform: Platform, limiter: RateLimiter, exchange: Exchange
+        self,
+        database: Database,
+        platform: Platform,
+        limiter: RateLimiter,
+        exchange: Exchange,
+        wording: Wording,
     ) -> None:
         self._database = database
         self._platform = platform
         self._limiter = limiter
         self._exchange = exchange
+        self._wording = wording
         self._to = Incoming.model_validate(exchange.message)
         self._shown: Page | None = None
 
@@ -155,10 +162,12 @@ class Delivery:
         """Sends what is left of the reply. It may be called again after an UnavailableError."""
         exchange = self._exchange
         if exchange.owner_id and exchange.run_id:
-            answer = await self._streamed(partial(answers.of, exchange.owner_id, exchange.run_id))
+            answer = await self._streamed(
+                partial(answers.of, exchange.owner_id, exchange.run_id, self._wording)
+            )
         else:
             answer = Answer([exchange.notice or ""])
-        pages = await self._pages(*answer.texts) or await self._pages("Done.")
+        pages = await self._pages(*answer.texts) or await self._pages(self._wording.say(phrases.DONE))
         parts = [
             *(partial(self._send_page, page) for page in pages),
             *(partial(self._send_file, files, path) for files, path in answer.files),
@@ -196,7 +205,7 @@ class Delivery:
         try:
             await self._put(page, "send")
         except RejectedError as error:
-            await self._apologise("a part of the answer", error)
+            await self._apologise(self._wording.say(phrases.PART_NOT_SENT), error)
 
     async def _send_file(self, files: ThreadFiles, path: VirtualPath) -> None:
         name = path.parts[-1]
@@ -206,11 +215,15 @@ class Delivery:
                 "send", partial(self._platform.send_file, self._to, name, content, part=self._part)
             )
         except (RejectedError, InvalidInputError, NotFoundError) as error:
-            await self._apologise(name, error)
+            phrase = (
+                phrases.FILE_TOO_LARGE_TO_SEND if error.code == "too_large_to_read" else phrases.FILE_NOT_SENT
+            )
+            size = spell_size(self._platform.max_file_bytes)
+            await self._apologise(self._wording.say(phrase, name=name, size=size), error)
 
-    async def _apologise(self, what: str, error: Exception) -> None:
-        logger.warning("Could not send %s to %s: %s", what, self._exchange.channel, error)
-        pages = await self._pages(literal(f"I could not send {what}. {error}"))
+    async def _apologise(self, notice: str, error: Exception) -> None:
+        logger.warning("Could not send a part of a reply to %s: %s", self._exchange.channel, error)
+        pages = await self._pages(self._wording.with_details(notice, str(error)))
         await self._put(pages[0], "send")
 
     async def _put(self, page: Page, action: Action, *, counts: bool = True) -> None:

@@ -1,6 +1,7 @@
 """Accepts a message through the services. It is marked with its run or notice, and so takes effect once."""
 
 import io
+import logging
 from dataclasses import dataclass, replace
 from typing import BinaryIO
 from uuid import uuid4
@@ -11,11 +12,11 @@ from tenacity import AsyncRetrying, retry_if_exception_type, stop_after_attempt
 
 from sika.agent.lead import GRAPH_ID
 from sika.auth.principal import Principal
-from sika.channels import access
+from sika.channels import access, phrases
 from sika.channels.commands import Commands, Turn, command_in, worded_memory
-from sika.channels.markdown import literal
 from sika.channels.platform import Attachment, Incoming, Platform, RejectedError, UnreachableError
 from sika.channels.rate_limits import wait_as_asked
+from sika.channels.wording import Wording, language_in, spell_size
 from sika.config.channels import ChannelName, RunDefaults
 from sika.config.live import LiveConfig
 from sika.errors import NotFoundError, SettingError, SikaError, TooLargeError, UnavailableError
@@ -28,6 +29,8 @@ from sika.storage import channels
 from sika.storage.channels import Conversation, Exchange
 from sika.storage.database import Database
 from sika.storage.records import Json, Run, StopReason, Thread
+
+logger = logging.getLogger(__name__)
 
 _DOWNLOAD_ATTEMPTS = 4
 
@@ -45,41 +48,56 @@ class Intake:
     files: FileService
     memory: MemoryService
 
-    async def accept(self, channel: ChannelName, platform: Platform, exchange: Exchange) -> Exchange:
+    async def wording_for(self, channel: ChannelName, platform: Platform, message: Incoming) -> Wording:
+        """Chooses the reply's language. Only an admin gets technical details, and not where others read."""
+        await self.config.refresh()
+        language = self.config.settings.channels.of(channel).language
+        if language == "auto":
+            language = language_in(await platform.locale_of(message))
+        is_admin = await self.database.read(access.is_admin, channel, message.sender_id)
+        return Wording(language, has_details=is_admin and not message.is_group)
+
+    async def accept(
+        self, channel: ChannelName, platform: Platform, exchange: Exchange, wording: Wording
+    ) -> Exchange:
         """Gives a message its run, or a notice such as a refusal. UnavailableError means: try again."""
         await self.config.refresh()
         try:
-            notice = await self._act(channel, platform, exchange)
+            notice = await self._act(channel, platform, exchange, wording)
         except UnavailableError:
             raise
+        except _AlreadyAcceptedError:
+            notice = None
         except SikaError as error:
-            notice = literal(str(error))
+            notice = wording.refusal(error)
         return await self.database.write(_settle, exchange, notice)
 
-    async def _act(self, channel: ChannelName, platform: Platform, exchange: Exchange) -> str | None:
+    async def _act(
+        self, channel: ChannelName, platform: Platform, exchange: Exchange, wording: Wording
+    ) -> str | None:
         """Does what the message asks. Returns the notice, or None if it started a run."""
         message, settings = Incoming.model_validate(exchange.message), self.config.settings
         name, argument = command_in(message.text)
         # Telegram's links to a bot send their code with /start.
         if name == "connect" or (name == "start" and argument):
-            return await self.database.write(_connect, exchange, message, argument)
+            return await self.database.write(_connect, exchange, message, argument, wording)
         sender, conversation, thread = await self._enter(channel, message)
         if name == "memory":
             return (
-                "Ask me that in a direct chat."
+                wording.say(phrases.ASK_DIRECTLY)
                 if message.is_group
-                else worded_memory(await self.memory.get(sender))
+                else worded_memory(await self.memory.get(sender), wording)
             )
         files = [] if name else await self._store_files(sender, channel, platform, message, conversation)
         if thread and name in ("stop", "new"):
             # After /new no command could reach these runs, and later answers would wait behind theirs.
             stopped = await self.runs.cancel_matching(sender, StopReason.INTERRUPT, thread.thread_id)
             if stopped and name == "stop":
-                return "Stopping."
+                return wording.say(phrases.STOPPING)
         defaults = settings.channels.run_defaults(channel, message.sender_id)
         text = message.text.strip() or ", ".join(file["filename"] for file in files) or "/help"
         asked = await self.database.write(
-            lambda db: Commands(db, settings, channel, conversation, thread).answer(
+            lambda db: Commands(db, settings, channel, conversation, thread, wording).answer(
                 text, defaults.context.get("model_name")
             )
         )
@@ -132,9 +150,10 @@ class Intake:
             return []
         limits = self.config.settings.middleware.uploads
         if not limits.enabled:
-            raise RejectedError("This server does not take files.")
+            raise RejectedError("Uploads are off (uploads.enabled).").coded("uploads_disabled")
         if len(message.attachments) > limits.max_files:
-            raise TooLargeError(f"Send at most {limits.max_files} files at once (uploads.max_files).")
+            problem = f"A message may have at most {limits.max_files} files (uploads.max_files)."
+            raise TooLargeError(problem).coded("too_many_files", limit=limits.max_files)
 
         async def download() -> list[tuple[str, BinaryIO]]:
             received: list[tuple[str, BinaryIO]] = []
@@ -179,10 +198,9 @@ def _spec(
     )
 
 
-def _connect(db: Connection, exchange: Exchange, message: Incoming, code: str) -> str:
+def _connect(db: Connection, exchange: Exchange, message: Incoming, code: str, wording: Wording) -> str:
     user = access.redeem(db, exchange.channel, message, code)
-    whose = "your account" if message.is_group else literal(user.email)
-    notice = f"You are linked to {whose}. From now on our conversations also show in the web app."
+    notice = wording.say(phrases.LINKED_IN_GROUP if message.is_group else phrases.LINKED, email=user.email)
     channels.update_exchange(db, exchange, notice=notice)  # in the transaction that uses the code up
     return notice
 
@@ -196,7 +214,8 @@ def _run_config(defaults: RunDefaults) -> RunConfig:
 
 
 async def _download(platform: Platform, message: Incoming, attachment: Attachment, limit: int) -> bytes:
-    too_large = TooLargeError(f"{attachment.name} is larger than the {limit} bytes that I can take.")
+    too_large = TooLargeError(f"Only {limit} bytes fit (uploads.max_file_size, uploads.max_total_size).")
+    too_large.coded("file_too_large", name=attachment.name, size=spell_size(limit))
     if (attachment.size or 0) > limit:
         raise too_large
     try:
@@ -207,7 +226,8 @@ async def _download(platform: Platform, message: Incoming, attachment: Attachmen
             reraise=True,
         )(platform.download, message, attachment)
     except (UnreachableError, RejectedError) as error:
-        raise RejectedError(f"I could not download {attachment.name}, so I did nothing. {error}") from error
+        logger.warning("Could not download a file of a message: %s", error)
+        raise RejectedError(str(error)).coded("download_failed", name=attachment.name) from error
     if len(content) > limit:
         raise too_large
     return content

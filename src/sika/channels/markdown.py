@@ -27,6 +27,8 @@ _LANGUAGE = re.compile(r"[\w+#.-]{0,30}", re.ASCII)
 # Ordinary spaces would be dropped, or begin a code block.
 _INDENT = "\N{EM SPACE}"
 _MENTION = re.compile(r"(?<![A-Za-z0-9/])@(?=\w)")
+_BREAK_TAG = re.compile(r"<br\s*/?>", re.IGNORECASE)
+_CITATION = re.compile(r"^citation:\s*", re.IGNORECASE)
 _NESTING: tuple[Style, ...] = ("struck", "italic", "bold")
 _MAX_URL_CHARS = 500
 
@@ -149,9 +151,20 @@ def _spans(node: SyntaxTreeNode, outer: _Span) -> Iterator[_Span]:
     if node.type in ("softbreak", "hardbreak"):
         yield _Span("\n")
     elif not node.children:
-        yield replace(outer, text=url or node.content)
+        yield replace(outer, text=url or _text_of(node))
     for child in node.children:
         yield from _spans(child, outer)
+
+
+def _text_of(node: SyntaxTreeNode) -> str:
+    """Leaves out the prefix of DeerFlow's `[citation:Title](url)`, and the `<br>` of a table cell."""
+    if node.type != "text" or not (parent := node.parent):
+        return node.content
+    if parent.type == "link" and parent.children[0] is node:
+        return _CITATION.sub("", node.content)
+    while parent.parent and parent.type not in ("th", "td"):
+        parent = parent.parent
+    return _BREAK_TAG.sub(" ", node.content) if parent.parent else node.content
 
 
 def _table_as_text(table: SyntaxTreeNode) -> str:

@@ -21,15 +21,20 @@ RateLimits = Mapping[str, float]
 class RejectedError(SikaError):
     """The platform will not do this, however often it is asked."""
 
+    code = "platform_refused"
+
 
 class UnreachableError(UnavailableError):
     """The platform cannot be used just now, which may pass."""
 
+    code = "platform_unreachable"
     retry_after: float = 0
 
 
 class CredentialsError(UnreachableError):
     """The platform does not accept the bot's credentials, so nothing that the bot asks for can work."""
+
+    code = "credentials_refused"
 
 
 class SlowDownError(UnreachableError):
@@ -60,6 +65,7 @@ class Incoming(BaseModel):
     is_group: bool
     sender_id: str
     sender_name: _StorableText = ""
+    sender_locale: str = ""  # an IETF language tag, if the platform sends one with the message
     text: _StorableText
     attachments: list[Attachment] = []
     # It does not address the bot, but lies in a topic that its sender began, perhaps with the bot.
@@ -90,6 +96,9 @@ class Platform(Protocol):
 
     async def listen(self, inbox: Inbox) -> None:
         """Passes on the messages that are meant for the bot, until the connection is lost."""
+
+    async def locale_of(self, message: Incoming) -> str:
+        """Returns the IETF tag of the language that the sender most likely reads, or "". It never fails."""
 
     def rate_limits(self, to: Incoming, action: Action) -> RateLimits:
         """Returns the rate limits that this action counts against."""

@@ -7,7 +7,9 @@ from typing import Any
 from langgraph.types import Interrupt
 
 from sika.agent.middleware.clarification import is_clarification
+from sika.channels import phrases
 from sika.channels.markdown import literal
+from sika.channels.wording import Wording
 from sika.storage.records import Json, Thread, ThreadStatus
 
 
@@ -20,14 +22,16 @@ def waiting_in(thread: Thread | None) -> list[Json]:
     return thread.open_interrupts if thread and thread.status is ThreadStatus.INTERRUPTED else []
 
 
-def worded(interrupts: Sequence[Interrupt], thread: Thread, *, outlasts_queue: bool) -> list[str]:
+def worded(
+    interrupts: Sequence[Interrupt], thread: Thread, wording: Wording, *, outlasts_queue: bool
+) -> list[str]:
     """Words a run's questions. With `outlasts_queue`, queued messages are skipped and do not drop them."""
-    texts = [text for found in interrupts for text in _worded(found.value)]
+    texts = [text for found in interrupts for text in _worded(found.value, wording)]
     waiting = {found["id"] for found in (thread.open_interrupts if outlasts_queue else waiting_in(thread))}
     if any(found.id not in waiting for found in interrupts):
-        texts.append("I have gone on with a later message, so this no longer waits for an answer.")
+        texts.append(wording.say(phrases.QUESTION_DROPPED))
     elif any(is_approval(found.value) for found in interrupts):
-        texts.append("Answer **yes** or **no**, or `/reject` with a reason.")
+        texts.append(wording.say(phrases.HOW_TO_DECIDE))
     return texts
 
 
@@ -47,10 +51,10 @@ def answers(interrupts: Sequence[Json], text: str) -> Json:
     return {} if is_own else {found["id"]: text for found in interrupts}
 
 
-def _worded(question: Any) -> list[str]:
+def _worded(question: Any, wording: Wording) -> list[str]:
     if is_approval(question):
         return [
-            f"Allow **{literal(call['name'])}** to run?\n{_as_code(call['args'])}"
+            f"{wording.say(phrases.ALLOW_TOOL, name=call['name'])}\n{_as_code(call['args'])}"
             for call in question["action_requests"]
         ]
     if is_clarification(question):

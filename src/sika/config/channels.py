@@ -8,6 +8,7 @@ from sika.config.section import Name, Origin, Section
 
 ChannelName = Literal["feishu", "slack", "telegram"]
 CHANNEL_NAMES: tuple[ChannelName, ...] = get_args(ChannelName)
+Language = Literal["en", "zh"]
 FEISHU_DOMAINS = ("https://open.feishu.cn", "https://open.larksuite.com")
 
 
@@ -31,6 +32,7 @@ class BotSettings(Section):
     credential_keys: ClassVar[tuple[str, ...]]
 
     enabled: bool = False
+    language: Language | Literal["auto"] = "auto"
     allowed_users: list[Name] = []
     session: SessionSettings = SessionSettings()
 
@@ -41,7 +43,7 @@ class BotSettings(Section):
     @property
     def connection(self) -> dict[str, Any]:
         """The settings that a bot has to restart for. The rest is read for each message."""
-        return self.model_dump(exclude={"allowed_users", "session"})
+        return self.model_dump(exclude={"language", "allowed_users", "session"})
 
 
 class FeishuSettings(BotSettings):

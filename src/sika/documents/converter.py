@@ -8,7 +8,7 @@ from contextlib import AbstractAsyncContextManager
 
 from sika.concurrency import FairSlots
 from sika.config.middleware import UploadSettings
-from sika.errors import SikaError
+from sika.documents.errors import ConversionError as ConversionError
 
 DOCUMENT_EXTENSIONS = (
     ".pdf", ".doc", ".docx", ".ppt", ".pptx", ".xls", ".xlsx", ".xlsm",
@@ -19,10 +19,6 @@ IMAGE_EXTENSIONS = (".png", ".jpg", ".jpeg", ".webp", ".gif", ".bmp", ".tif", ".
 _MAX_CONCURRENT = 3
 # Libraries start an OS thread for each core, and each one's stack and heap count towards the memory limit.
 _FEW_OS_THREADS = {"OPENBLAS_NUM_THREADS": "1", "OPENCV_FOR_THREADS_NUM": "1", "MALLOC_ARENA_MAX": "2"}
-
-
-class ConversionError(SikaError):
-    """A document could not be converted. The message is the reason, as a clause."""
 
 
 class Converter:
@@ -42,7 +38,7 @@ class Converter:
         action = "ocr" if extension in IMAGE_EXTENSIONS else "markdown"
         markdown = await _run_child(action, data, extension, page, limits)
         if not markdown.strip():
-            raise ConversionError("it holds no text")
+            raise ConversionError("it holds no text", "document_empty")
         return markdown
 
     async def to_sheets(self, data: bytes, extension: str, limits: UploadSettings) -> bytes:
@@ -74,9 +70,11 @@ async def _run_child(
         if child.returncode is None:
             child.kill()
     if child.returncode == -signal.SIGALRM:
-        raise ConversionError(f"it took longer than {limits.convert_timeout_seconds:g} seconds")
+        raise ConversionError(
+            f"it took longer than {limits.convert_timeout_seconds:g} seconds", "conversion_timeout"
+        )
     if child.returncode == os.EX_DATAERR:
-        raise ConversionError(stderr.decode(errors="replace").strip().rpartition("\n")[2])
+        raise ConversionError.from_note(stderr.decode(errors="replace").strip().rpartition("\n")[2])
     if child.returncode:
-        raise ConversionError("the converter ran out of memory or crashed")
+        raise ConversionError("the converter ran out of memory or crashed", "document_too_complex")
     return result

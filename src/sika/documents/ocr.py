@@ -7,7 +7,7 @@ from importlib.util import find_spec
 from typing import TYPE_CHECKING, Any
 
 from sika.documents import pages
-from sika.documents.errors import UnreadableError
+from sika.documents.errors import ConversionError
 
 if TYPE_CHECKING:
     from PIL.Image import Image
@@ -43,7 +43,7 @@ def image_to_markdown(data: bytes, until: float) -> str:
     from PIL import Image, ImageSequence
 
     if not is_installed():
-        raise UnreadableError(NOT_INSTALLED)
+        raise ConversionError(NOT_INSTALLED, "ocr_missing")
     image = Image.open(io.BytesIO(data), formats=IMAGE_FORMATS)
     frames = ImageSequence.Iterator(image) if image.format == "TIFF" else [image]
     blocks, has_text = [], False

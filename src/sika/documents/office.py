@@ -13,7 +13,7 @@ import anydoc
 from anydoc import Block, Inline
 
 from sika.documents import annotations, markdown, pages
-from sika.documents.errors import PASSWORD, UnreadableError
+from sika.documents.errors import ConversionError, password_error
 from sika.documents.package import Package
 from sika.documents.worksheets import Merge, Sheet, sheet_blocks
 
@@ -39,9 +39,11 @@ def to_markdown(data: bytes, extension: str) -> str:
             annotate(package := Package(data))
             document = anydoc.to_document(package.to_bytes(), kind)
     except anydoc.EncryptedError as error:
-        raise UnreadableError(PASSWORD) from error
+        raise password_error() from error
     except anydoc.ResourceLimitError as error:
-        raise UnreadableError(f"it is past the reader's limit {error.limit}") from error
+        raise ConversionError(
+            f"it is past the reader's limit {error.limit}", "document_too_complex"
+        ) from error
     notes = (f"[^{note.id}]: {_blocks(note.blocks)}" for note in document.notes)
     text = "\n\n".join([_blocks(document.blocks), *notes]).strip()
     may_have_more = kind in ("doc", "ppt") or (kind == "rtf" and _RTF_EXTRAS.search(data))

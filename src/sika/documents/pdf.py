@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 from liteparse import LiteParse, ParsedPage, ParseError, ParseResult, ScreenshotResult
 
 from sika.documents import markdown, ocr, pages
-from sika.documents.errors import PASSWORD, UnreadableError
+from sika.documents.errors import ConversionError, password_error
 
 if TYPE_CHECKING:
     from PIL.Image import Image
@@ -57,10 +57,10 @@ def to_markdown(data: bytes, only_page: int | None, ocr_until: float) -> str:
         blocks = [text, *_comments_and_fields(page)]
         has_text = has_text or any(blocks)
         texts[number] = "\n\n".join(filter(None, [note, *blocks]))
-    if not has_text and not (unread and ocr.is_installed()):
-        raise UnreadableError(
-            f"it holds no text, only scans; {ocr.NOT_INSTALLED}" if unread else "it holds no text"
-        )
+    if not has_text and not unread:
+        raise ConversionError("it holds no text", "document_empty")
+    if not has_text and not ocr.is_installed():
+        raise ConversionError(f"it holds no text, only scans; {ocr.NOT_INSTALLED}", "ocr_missing")
     summary = [f"[Scanned pages that were not read: {pages.spell(unread)}. {_advice()}]"] if unread else []
     marked = (f"{pages.mark(n, remarks.get(n))}\n\n{texts[n]}".strip() for n in sorted(texts))
     return "\n\n".join([*summary, *marked])
@@ -78,17 +78,17 @@ def count_pages(data: bytes) -> int:
 def _parse(data: bytes, page: int | None, **options: Any) -> ParseResult:
     # LiteParse would hand anything else to LibreOffice, and its own OCR downloads models.
     if b"%PDF-" not in data[:1024]:
-        raise UnreadableError("it is damaged, or not really a .pdf file")
+        raise ConversionError("it is damaged, or not really a .pdf file", "document_damaged")
     target = str(page) if page else None
     parser = LiteParse(ocr_enabled=False, quiet=True, max_pages=sys.maxsize, target_pages=target, **options)
     try:
         document = parser.parse(data)
     except ParseError as error:
         if "password" in str(error).lower():  # It has one class for all of its errors.
-            raise UnreadableError(PASSWORD) from error
+            raise password_error() from error
         raise
     if page and page > document.total_pages:
-        raise UnreadableError(f"it has pages 1 to {document.total_pages}")
+        raise ConversionError(f"it has pages 1 to {document.total_pages}")
     return document
 
 

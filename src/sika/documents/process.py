@@ -16,7 +16,7 @@ import time
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, NoReturn
 
-from sika.documents.errors import UnreadableError
+from sika.documents.errors import ConversionError
 
 if TYPE_CHECKING:
     from sika.documents.worksheets import Sheet
@@ -97,9 +97,9 @@ def _is_out_of_memory(error: Exception) -> bool:
     return is_enomem or isinstance(error, MemoryError | ImportError | SystemError)
 
 
-def _fail(reason: str) -> NoReturn:
+def _fail(error: ConversionError) -> NoReturn:
     """Print the reason and exit at once, since a shutdown that is short of memory may crash or print more."""
-    print(reason, file=sys.stderr, flush=True)
+    print(error.note, file=sys.stderr, flush=True)
     os._exit(os.EX_DATAERR)
 
 
@@ -114,12 +114,14 @@ def main() -> None:
     ocr_until = time.monotonic() + float(seconds) / 2
     try:
         result = _convert(action, sys.stdin.buffer.read(), extension, int(page), ocr_until)
-    except UnreadableError as error:
-        _fail(str(error))
+    except ConversionError as error:
+        _fail(error)
     except Exception as error:
         if _is_out_of_memory(error):
-            _fail("it needed more memory than uploads.convert_memory_bytes allows")
-        _fail(f"it is damaged, or not really a {extension} file ({type(error).__name__})")
+            reason = "it needed more memory than uploads.convert_memory_bytes allows"
+            _fail(ConversionError(reason, "document_too_complex"))
+        reason = f"it is damaged, or not really a {extension} file ({type(error).__name__})"
+        _fail(ConversionError(reason, "document_damaged"))
     sys.stdout.buffer.write(result)
     sys.stdout.flush()
     os._exit(0)  # Freeing a large document's objects one by one is wasted time.

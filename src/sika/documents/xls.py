@@ -7,7 +7,7 @@ from collections.abc import Iterator
 import xlrd
 
 from sika.documents import markdown, number_formats
-from sika.documents.errors import PASSWORD, UnreadableError
+from sika.documents.errors import password_error
 from sika.documents.worksheets import Merge, Sheet
 
 _FIRST_CUSTOM_FORMAT = 164
@@ -23,7 +23,7 @@ def read(data: bytes) -> Iterator[Sheet]:
         )
     except xlrd.XLRDError as error:
         if "encrypted" in str(error):  # It has one class for all of its errors.
-            raise UnreadableError(PASSWORD) from error
+            raise password_error() from error
         raise
     for source in book.sheets():
         sheet = Sheet(

@@ -66,7 +66,8 @@ class Authorizer:
         if not (project := await self._database.read(projects.find, principal.user_id, project_id)):
             raise NotFoundError("Project", project_id)
         if project.role not in _PROJECT_ROLES[action]:
-            raise ForbiddenError(f"Only a project's {' or '.join(_PROJECT_ROLES[action])} may do this.")
+            problem = f"Only a project's {' or '.join(_PROJECT_ROLES[action])} may do this."
+            raise ForbiddenError(problem).coded("project_role")
         return project
 
     async def owner_of(

@@ -76,4 +76,4 @@ def _reading(path: VirtualPath) -> Iterator[None]:
     try:
         yield
     except ConversionError as error:
-        raise InvalidInputError(path.parts[-1], f"it cannot be shown: {error}") from None
+        raise InvalidInputError(path.parts[-1], f"it cannot be shown: {error}").coded(error.code) from None

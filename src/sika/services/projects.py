@@ -72,7 +72,7 @@ class ProjectService:
         await self._authorizer.project(principal, project_id, "administer")
         user = await self._database.read(users.by_email, email.strip().lower())
         if user is None or user.user_id == principal.user_id:
-            raise InvalidInputError("email", "no other account has this email")
+            raise InvalidInputError("email", "no other account has this email").coded("no_such_account")
         await self._database.write(projects.share, project_id, user.user_id, role)
 
     async def unshare(self, principal: Principal, project_id: str, user_id: str) -> None:
@@ -101,7 +101,8 @@ class ProjectService:
         files, received = await self.files_of(principal, project_id, "update"), await receive()
         names, limit = stored_names([name for name, _ in received]), self._config.settings.projects.max_files
         if len({*names, *(upload.name for upload in await self._uploads.of(files))}) > limit:
-            raise TooLargeError(f"A project may have at most {limit} files (projects.max_files).")
+            problem = f"A project may have at most {limit} files (projects.max_files)."
+            raise TooLargeError(problem).coded("project_full", limit=limit)
         try:
             return await self._uploads.save_all(files, names, received, converted=converted)
         finally:

@@ -36,7 +36,7 @@ def add(db: Connection, owner_id: str, fact: Fact, max_facts: int) -> None:
     lock_name(db, f"memory {owner_id}")
     known = of(db, owner_id).facts
     if any(each.content.casefold() == fact.content.casefold() for each in known):
-        raise ConflictError("That is remembered already.")
+        raise ConflictError("That is remembered already.").coded("fact_exists")
     _require_room(len(known) + 1, max_facts)
     db.execute(facts.insert(), columns_of(fact) | {"owner_id": owner_id})
 
@@ -69,4 +69,4 @@ def _require_room(count: int, max_facts: int) -> None:
     if count > max_facts:
         raise ConflictError(
             f"The memory holds at most {max_facts} facts (memory.max_facts). Forget some first."
-        )
+        ).coded("memory_full", limit=max_facts)

@@ -157,7 +157,7 @@ class Documents:
                 try:
                     result = await convert(data)
                 except ConversionError as error:
-                    await asyncio.to_thread(entry.save, str(error).encode(), has_failed=True)
+                    await asyncio.to_thread(entry.save, error.note.encode(), has_failed=True)
                     raise
             await asyncio.to_thread(entry.save, result)
         return result
@@ -177,7 +177,7 @@ class _CacheEntry:
 
     def load(self) -> bytes | None:
         with suppress(FileNotFoundError):
-            raise ConversionError(self._failure.read_bytes().decode())
+            raise ConversionError.from_note(self._failure.read_bytes().decode())
         with suppress(FileNotFoundError):
             return self.path.read_bytes()
         return None

@@ -69,12 +69,13 @@ def unsent(files: ThreadFiles, names: Iterable[str]) -> list[str]:
     found = []
     for name in dict.fromkeys(names):
         if stored_names([name]) != [name] or not _child(_reservations(files), name).exists():
-            raise InvalidInputError("files", f"the attachment {name!r} is no longer there; attach it again")
+            problem = f"the attachment {name!r} is no longer there; attach it again"
+            raise InvalidInputError("files", problem).coded("attachment_gone", name=name)
         if _child(drafts_of(files).host_folder(paths.UPLOADS), name).exists():
             if os.path.lexists(_child(files.host_folder(paths.UPLOADS), name)):
                 raise ConflictError(
                     f"Another file called {name!r} was uploaded meanwhile. Attach yours again."
-                )
+                ).coded("attachment_name_taken", name=name)
             found.append(name)
     return found
 

@@ -119,13 +119,14 @@ class ThreadFiles:
         if not stat.S_ISREG(mode := os.fstat(descriptor).st_mode):
             os.close(descriptor)
             problem = "this is a folder, not a file" if stat.S_ISDIR(mode) else "this is not a regular file"
-            raise InvalidInputError(str(path), problem)
+            raise InvalidInputError(str(path), problem).coded("not_a_file")
         return os.fdopen(descriptor, "rb")
 
     def read(self, path: VirtualPath, limit: int) -> bytes:
         with self.open(path) as file:
             if os.fstat(file.fileno()).st_size > limit:
-                raise InvalidInputError(str(path), f"larger than the {limit} bytes that can be read at once")
+                problem = f"larger than the {limit} bytes that can be read at once"
+                raise InvalidInputError(str(path), problem).coded("too_large_to_read", limit=limit)
             return file.read(limit)
 
     @contextmanager
@@ -225,5 +226,5 @@ def _explain_os_errors(path: VirtualPath) -> Iterator[None]:
             raise DiskFullError(f"{path} was not written") from None
         if error.errno in (errno.ELOOP, errno.ENOTDIR):
             problem = "part of the path is a link, which is not followed, or a file where a folder should be"
-            raise InvalidInputError(str(path), problem) from None
-        raise InvalidInputError(str(path), error.strerror or "cannot be used") from None
+            raise InvalidInputError(str(path), problem).coded("path_invalid") from None
+        raise InvalidInputError(str(path), error.strerror or "cannot be used").coded("path_invalid") from None

@@ -51,7 +51,8 @@ def parse(text: str) -> VirtualPath:
         if "\0" not in path and (path == root or path.startswith(f"{root}/")):
             parts = tuple(path.removeprefix(root).split("/")[1:])
             if len(parts) > MAX_DEPTH:
-                raise InvalidInputError("path", f"a path may be at most {MAX_DEPTH} folders deep")
+                problem = f"a path may be at most {MAX_DEPTH} folders deep"
+                raise InvalidInputError("path", problem).coded("path_invalid")
             return VirtualPath(root, parts)
     raise InvalidInputError("path", f"{text!r} is not in {USER_DATA} or {SKILLS}")
 

@@ -38,7 +38,7 @@ class Upload:
     size: int
     modified: float
     conversion: Conversion | None
-    problem: str | None = None
+    problem: ConversionError | None = None
 
     @property
     def path(self) -> VirtualPath:
@@ -60,12 +60,13 @@ def stored_names(given: Sequence[str]) -> list[str]:
         name = original.replace("\\", "/").rpartition("/")[2]
         reserved = name in ("", ".", "..", CONVERTED.parts[-1]) or name.startswith(DRAFT_PREFIX)
         if reserved or any(character < " " for character in name):
-            raise InvalidInputError("files", f"{original!r} cannot be used as a file name")
+            problem = f"{original!r} cannot be used as a file name"
+            raise InvalidInputError("files", problem).coded("file_name_invalid")
         name = free_name(name, names)
         # With its number, since a stored name has to pass again when the file is deleted.
         if len(name.encode()) > _MAX_NAME_BYTES:
             problem = f"a file name may have at most {_MAX_NAME_BYTES} bytes: {name!r}"
-            raise InvalidInputError("files", problem)
+            raise InvalidInputError("files", problem).coded("file_name_too_long")
         names.append(name)
     return names
 
@@ -148,7 +149,8 @@ class Uploads:
             if markdown_of(entry.name) in results:
                 conversion = "done"
             elif _failure_note_of(entry.name) in results:
-                conversion, problem = "failed", files.read(_failure_note_of(entry.name), 4096).decode()
+                note = files.read(_failure_note_of(entry.name), 4096).decode()
+                conversion, problem = "failed", ConversionError.from_note(note)
             elif converts and entry.path.extension in DOCUMENT_EXTENSIONS:
                 conversion = "pending"
             uploads.append(
@@ -187,7 +189,8 @@ class Uploads:
                 result = await self._converter.to_markdown(data, upload.extension, limits)
                 path = markdown_of(upload.name)
             except (ConversionError, InvalidInputError) as error:
-                path, result = _failure_note_of(upload.name), str(error).encode()
+                path = _failure_note_of(upload.name)
+                result = ConversionError(str(error), error.code).note.encode()
 
         def store_result() -> bool:
             if _version_of(files, upload.name) != version:

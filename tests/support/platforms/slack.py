@@ -84,6 +84,13 @@ class Slack(MockPlatform):
         match method:
             case "auth.test":
                 result = {"user": "sika", "user_id": BOT}
+            case "users.info" if given["user"] not in self.locales:  # as for an app without that scope
+                result = _refusal("missing_scope")
+            case "users.info":
+                asked = given.get("include_locale") in ("1", "true")
+                result = {
+                    "user": {"id": given["user"]} | ({"locale": self.locales[given["user"]]} if asked else {})
+                }
             case "apps.connections.open":
                 result = {"url": self.url.replace("http", "ws") + "/socket"}
             case "chat.postMessage" | "chat.update":

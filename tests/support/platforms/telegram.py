@@ -33,6 +33,7 @@ def read_html(markup):
 
 class Telegram(MockPlatform):
     name = "telegram"
+    most_fetched_bytes = 20_000_000
 
     def __init__(self):
         self._news = asyncio.Event()
@@ -60,6 +61,8 @@ class Telegram(MockPlatform):
         message = self._message(said.id, said.chat) | {
             "from": {"id": int(said.sender), "is_bot": False, "first_name": "Ada"}
         }
+        if said.sender in self.locales:
+            message["from"]["language_code"] = self.locales[said.sender]
         if said.file:
             name, content = said.file
             file = {"file_id": said.id, "file_unique_id": said.id, "file_size": len(content)}
@@ -90,6 +93,8 @@ class Telegram(MockPlatform):
                 result = BOT
             case "getUpdates":
                 result = await self._updates(request, int(given.get("offset", 0)), float(given["timeout"]))
+            case "getFile" if len(self.said[given["file_id"]].file[1]) > self.most_fetched_bytes:
+                result = _refusal(400, "Bad Request: file is too big")
             case "getFile":
                 result = {"file_id": given["file_id"], "file_unique_id": "u", "file_path": given["file_id"]}
             case "sendMessage" | "editMessageText" | "sendDocument":

@@ -1,12 +1,11 @@
-import { ArrowUp, Paperclip, Square, X } from "lucide-react";
-import { type ClipboardEvent, type ReactNode, useEffect, useRef } from "react";
+import { ArrowUp, Paperclip, Square } from "lucide-react";
+import { type ClipboardEvent, useEffect, useRef } from "react";
 import TextArea from "react-textarea-autosize";
-import { FileIcon } from "~/files/file-card";
 import { isSendKey, isTouch } from "~/lib/browser";
-import { formatBytes } from "~/lib/format";
 import { t } from "~/lib/i18n";
 import { useStored } from "~/lib/stored";
 import { IconButton, Spinner } from "~/ui/button";
+import { Attachments } from "./attachments";
 import type { Choices } from "./choices";
 import { BLANK, type Draft, draftOf } from "./draft";
 import { AgentPicker, ModelPicker, PlanToggle } from "./pickers";
@@ -62,32 +61,7 @@ export function Composer(props: ComposerProps) {
 
   return (
     <div className="@container rounded-3xl border border-edge bg-raised shadow-card has-[textarea:focus]:border-accent/70">
-      {draft.files.length + uploads.transfers.length > 0 && (
-        <ul aria-label={t("Attachments")} className="flex max-h-40 flex-wrap gap-2 overflow-y-auto px-3 pt-3">
-          {draft.files.map(({ filename, size }) => (
-            <Chip key={filename} name={filename} onRemove={() => uploads.remove(filename)}>
-              {uploads.problems.get(filename) ? (
-                <span role="alert" className="text-danger">
-                  {t("Its text cannot be read: {cause}.", { cause: uploads.problems.get(filename) ?? "" })}
-                </span>
-              ) : (
-                formatBytes(size)
-              )}
-            </Chip>
-          ))}
-          {uploads.transfers.map(({ id, file, progress, error, cancel }) => (
-            <Chip key={id} name={file.name} onRemove={cancel}>
-              {error ? (
-                <span role="alert" className="text-danger">
-                  {error} {t("Remove it to go on.")}
-                </span>
-              ) : (
-                <progress aria-label={t("Uploading")} value={progress} className="h-2 w-full" />
-              )}
-            </Chip>
-          ))}
-        </ul>
-      )}
+      <Attachments threadId={threadId} uploads={uploads} />
       <TextArea
         ref={input}
         aria-label={t("Message")}
@@ -149,18 +123,5 @@ export function Composer(props: ComposerProps) {
         )}
       </div>
     </div>
-  );
-}
-
-function Chip({ name, onRemove, children }: { name: string; onRemove: () => void; children: ReactNode }) {
-  return (
-    <li className="flex max-w-72 items-center gap-2.5 rounded-xl border py-1.5 pr-1 pl-2">
-      <FileIcon path={name} />
-      <div className="min-w-0">
-        <div className="truncate font-medium">{name}</div>
-        <div className="text-xs text-muted">{children}</div>
-      </div>
-      <IconButton icon={X} label={t("Remove {name}", { name })} onClick={onRemove} />
-    </li>
   );
 }

@@ -1,8 +1,7 @@
 import { useQuery } from "@tanstack/react-query";
+import { checkSize } from "~/files/uploads";
 import { api, csrfToken, refusal, unreachable } from "~/lib/api";
 import { newId } from "~/lib/browser";
-import { formatBytes } from "~/lib/format";
-import { t } from "~/lib/i18n";
 import type { UploadList } from "~/lib/schemas";
 import { inMemory, type Stored, useStored } from "~/lib/stored";
 import { draftOf } from "./draft";
@@ -12,7 +11,7 @@ export interface Transfer {
   id: string;
   file: File;
   progress: number;
-  error?: string;
+  error?: Error;
   cancel: () => void;
 }
 
@@ -45,8 +44,8 @@ function transfersOf(threadId: string) {
   return transfers;
 }
 
-/** Why the agent will not be able to read a draft, by file name. It is known once the conversion ends. */
-function useProblems(threadId: string) {
+/** The drafts that the agent will not be able to read, by name. That is known once a conversion ends. */
+function useUnreadable(threadId: string) {
   const names = useStored(draftOf(threadId)).files.map((file) => file.filename);
   const { data } = useQuery({
     queryKey: ["drafts", threadId, names],
@@ -56,14 +55,15 @@ function useProblems(threadId: string) {
     placeholderData: (previous) => previous,
     refetchInterval: ({ state }) => state.data?.files.some((file) => file.conversion === "pending") && 500,
   });
-  return new Map(data?.files.map((file) => [file.filename, file.conversion_error]));
+  const failed = data?.files.filter((file) => file.conversion === "failed");
+  return new Map(failed?.map((file) => [file.filename, file]));
 }
 
 /** Each file goes up as soon as it is added, and then joins the draft. The agent gets it with the message. */
 export function useUploads(threadId: string) {
   const store = transfersOf(threadId);
   const transfers = useStored(store);
-  const problems = useProblems(threadId);
+  const unreadable = useUnreadable(threadId);
   const draft = draftOf(threadId);
   const path = `/threads/${threadId}/uploads`;
   const setTransfers = (change: (all: Transfer[]) => Transfer[]) => store.set(change(store.get()));
@@ -84,18 +84,14 @@ export function useUploads(threadId: string) {
     };
     setTransfers((all) => [...all, { id, file, progress: 0, cancel }]);
     try {
-      // The server hangs up on a file that is too large, and then a browser cannot read why.
-      const limits = await api.get<{ max_file_size: number; max_total_size: number }>(`${path}/limits`);
-      const limit = Math.min(limits.max_file_size, limits.max_total_size);
-      if (file.size > limit)
-        throw new Error(t("Larger than the limit of {size}.", { size: formatBytes(limit) }));
+      await checkSize(path, file);
       const { filename, size } = await send(`/api${path}?draft=true`, file, abort.signal, (progress) =>
         change({ progress }),
       );
       setFile(filename, { filename, size, draft: true });
       drop();
     } catch (error) {
-      change({ error: (error as Error).message });
+      change({ error: error as Error });
     }
   }
 
@@ -105,7 +101,7 @@ export function useUploads(threadId: string) {
     api.delete(`${path}/${encodeURIComponent(filename)}?draft=true`).catch(() => {});
   }
 
-  return { transfers, problems, add: (files: Iterable<File>) => [...files].forEach(upload), remove };
+  return { transfers, unreadable, add: (files: Iterable<File>) => [...files].forEach(upload), remove };
 }
 
 export type Uploads = ReturnType<typeof useUploads>;

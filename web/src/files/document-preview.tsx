@@ -39,6 +39,7 @@ export function DocumentPreview(props: Props) {
   const [view, setView] = useState<"pages" | "content">(kindOf(props.path) === "sheet" ? "content" : "pages");
   const pages = useView<PageCount>("pages", props, view === "pages");
   const count = pages.error ? 0 : pages.data?.count;
+  const hasNoText = useView<DocumentText>("text", props, false).isError;
   const Content = hasSheets ? Sheets : Text;
   return (
     <>
@@ -52,7 +53,7 @@ export function DocumentPreview(props: Props) {
           />
         )}
         {pages.isLoading && t("Drawing the pages…")}
-        {count === 0 && t("Shown without its layout. Download it to see that.")}
+        {count === 0 && !hasNoText && t("Shown without its layout. Download it to see that.")}
       </div>
       {view === "pages" && count ? <Pages {...props} count={count} /> : <Content {...props} />}
     </>

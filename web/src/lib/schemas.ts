@@ -143,6 +143,19 @@ export interface ChannelOut {
    * For admins.
    */
   error: string | null;
+  /**
+   * For admins.
+   */
+  error_code:
+    | (
+        | "credentials_missing"
+        | "credentials_refused"
+        | "not_installed"
+        | "platform_unreachable"
+        | "platform_refused"
+        | "bot_failed"
+      )
+    | null;
   credential_fields: string[];
   /**
    * Feishu's, for admins.
@@ -292,6 +305,7 @@ export interface FileOut {
    */
   conversion: ("pending" | "done" | "failed") | null;
   conversion_error: string | null;
+  conversion_error_code: string | null;
   markdown_file: string | null;
   markdown_path: string | null;
   markdown_virtual_path: string | null;

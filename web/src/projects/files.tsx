@@ -1,13 +1,14 @@
 import { useMutation, useQuery } from "@tanstack/react-query";
 import { DropZone } from "~/chat/drop-zone";
 import { FileCard } from "~/files/file-card";
-import { api } from "~/lib/api";
+import { checkSize, conversionProblemOf } from "~/files/uploads";
+import { api, detailsOf } from "~/lib/api";
 import { refresh } from "~/lib/cache";
 import { t } from "~/lib/i18n";
-import type { ProjectOut, UploadList } from "~/lib/schemas";
+import type { FileOut, ProjectOut, UploadList } from "~/lib/schemas";
 import { RowMenu } from "~/settings/parts";
 import { FileButton } from "~/ui/file-button";
-import { Failure, Loaded } from "~/ui/notice";
+import { Loaded, Notice } from "~/ui/notice";
 import { Section } from "~/ui/section";
 
 export function ProjectFiles({ project }: { project: ProjectOut }) {
@@ -21,14 +22,16 @@ export function ProjectFiles({ project }: { project: ProjectOut }) {
   // One at a time, so that a file which is refused keeps no other out.
   const adding = useMutation({
     async mutationFn(files: File[]) {
-      const refused: string[] = [];
+      const refused: { name: string; error: Error }[] = [];
       for (const file of files) {
         const form = new FormData();
         form.append("files", file);
-        await api.post(route, form).catch((error) => refused.push(`${file.name}: ${error.message}`));
+        await checkSize(route, file)
+          .then(() => api.post(route, form))
+          .catch((error) => refused.push({ name: file.name, error }));
         await refresh([route]);
       }
-      if (refused.length) throw new Error(refused.join(" "));
+      return refused;
     },
   });
   return (
@@ -41,31 +44,35 @@ export function ProjectFiles({ project }: { project: ProjectOut }) {
         )
       }
     >
-      <Failure error={adding.error} />
+      {adding.data?.map(({ name, error }) => (
+        <Notice key={name} tone="danger">
+          <p className="font-medium">{t("“{name}” was not added.", { name })}</p>
+          {error.message}
+          <p className="text-xs text-muted">{detailsOf(error)}</p>
+        </Notice>
+      ))}
       <Loaded query={list}>
         {({ files }) => (
           <ul className="flex flex-col gap-2">
-            {files.map(({ path, size, filename, conversion, conversion_error }) => (
-              <li key={path}>
+            {files.map((file) => (
+              <li key={file.path}>
                 <div className="grid auto-cols-max grid-flow-col grid-cols-1 items-center gap-1">
-                  <FileCard path={path} size={size} />
+                  <FileCard path={file.path} size={file.size} />
                   {canEdit && (
                     <RowMenu
-                      name={filename}
+                      name={file.filename}
                       warning={t(
                         "The agent can no longer open it. What it has already read stays in the chat.",
                       )}
                       onDelete={() =>
-                        api.delete(`${route}/${encodeURIComponent(filename)}`).then(() => refresh([route]))
+                        api
+                          .delete(`${route}/${encodeURIComponent(file.filename)}`)
+                          .then(() => refresh([route]))
                       }
                     />
                   )}
                 </div>
-                {conversion === "failed" && (
-                  <p className="px-2 pt-1 text-xs text-danger">
-                    {t("It could not be read: {reason}", { reason: conversion_error ?? "" })}
-                  </p>
-                )}
+                {file.conversion === "failed" && <ConversionProblem file={file} />}
               </li>
             ))}
           </ul>
@@ -73,5 +80,14 @@ export function ProjectFiles({ project }: { project: ProjectOut }) {
       </Loaded>
       {canEdit && <DropZone onDrop={adding.mutate} />}
     </Section>
+  );
+}
+
+function ConversionProblem({ file }: { file: FileOut }) {
+  const { problem, details } = conversionProblemOf(file);
+  return (
+    <p className="px-2 pt-1 text-xs text-danger">
+      {problem} <span className="text-muted">{details}</span>
+    </p>
   );
 }

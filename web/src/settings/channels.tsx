@@ -5,11 +5,11 @@ import { useMe } from "~/auth/session";
 import { api, type Refined } from "~/lib/api";
 import { refresh, useAction } from "~/lib/cache";
 import { formatDate } from "~/lib/format";
-import { t } from "~/lib/i18n";
+import { type Phrase, t } from "~/lib/i18n";
 import type { ConnectCode, Providers } from "~/lib/schemas";
 import { Button } from "~/ui/button";
 import { MenuItem } from "~/ui/menu";
-import { Badge, Empty, Loaded } from "~/ui/notice";
+import { Badge, Empty, FailureDetails, Loaded } from "~/ui/notice";
 import { Row, Rows, Section } from "~/ui/section";
 import { CHANNELS, type Channel, CredentialsDialog, PLATFORMS } from "./channel-form";
 import { LINKS, LinkDialog, linksQuery } from "./channel-link";
@@ -20,6 +20,15 @@ const STATES = {
   starting: <Badge tone="warning">{t("Connecting")}</Badge>,
   failed: <Badge tone="danger">{t("Failed")}</Badge>,
   disabled: <Badge>{t("Off")}</Badge>,
+};
+
+const PROBLEMS: Record<NonNullable<Channel["error_code"]>, Phrase> = {
+  credentials_missing: "A credential is missing. Edit the bot to add it.",
+  credentials_refused: "{name} does not accept the credentials. Edit the bot to correct them.",
+  not_installed: "This server was installed without support for {name}.",
+  platform_unreachable: "There is no connection to {name}. The bot keeps trying.",
+  platform_refused: "{name} refuses the connection. Check the bot's settings there.",
+  bot_failed: "The bot broke down, and is being started again.",
 };
 
 export function ChannelSettings() {
@@ -99,7 +108,7 @@ function ChannelRow({ channel, isAdmin }: { channel: Channel; isAdmin: boolean }
       title={name}
       badges={STATES[channel.state]}
       detail={channel.state === "running" && channel.bot_name}
-      more={channel.error && <p className="text-danger wrap-anywhere">{channel.error}</p>}
+      more={channel.error && <Problem channel={channel} />}
     >
       {channel.state === "running" && (
         <Button busy={linking.isPending} onClick={() => linking.mutate()}>
@@ -122,5 +131,16 @@ function ChannelRow({ channel, isAdmin }: { channel: Channel; isAdmin: boolean }
       {isSettingUp && editor(() => setSettingUp(false))}
       {code && <LinkDialog code={code} onClose={() => setCode(undefined)} />}
     </Row>
+  );
+}
+
+function Problem({ channel }: { channel: Channel }) {
+  return (
+    <div className="wrap-anywhere">
+      <p className="text-danger">
+        {t(PROBLEMS[channel.error_code ?? "bot_failed"], { name: PLATFORMS[channel.provider] })}
+      </p>
+      <FailureDetails details={channel.error} />
+    </div>
   );
 }

@@ -3,7 +3,7 @@ import { Brain, Download } from "lucide-react";
 import { useState } from "react";
 import { toast } from "sonner";
 import { Link } from "wouter";
-import { api } from "~/lib/api";
+import { ApiError, api } from "~/lib/api";
 import { saveFile } from "~/lib/browser";
 import { refresh, useAction } from "~/lib/cache";
 import { memoryQuery } from "~/lib/catalog";
@@ -16,9 +16,17 @@ import { FileButton } from "~/ui/file-button";
 import { Field, Form, Switch, type Values } from "~/ui/form";
 import { Empty, Loaded, Notice } from "~/ui/notice";
 import { Rows, Section } from "~/ui/section";
+import { discardFormDraft } from "~/ui/use-form-draft";
 import { AddButton, RowMenu } from "./parts";
 
 const reload = () => refresh(memoryQuery.queryKey);
+
+/** A refusal of an import names a part of the request, where the person knows only a file. */
+function aboutFile(error: ApiError) {
+  if (error.status === 413) return new Error(t("This file is larger than this server allows."));
+  if (error.code === "string_too_long") return new Error(t("A text in this file is too long."));
+  return error.status === 422 ? new Error(t("This file is not an exported memory.")) : error;
+}
 
 export function MemorySettings() {
   return <Loaded query={useQuery(memoryQuery)}>{(memory) => <MemoryPage memory={memory} />}</Loaded>;
@@ -31,9 +39,12 @@ function MemoryPage({ memory }: { memory: MemoryOut }) {
     queryFn: () => api.get<{ enabled: boolean }>("/memory/config"),
   });
   const [importing, askToImport] = useState<File>();
+  // The form outlives a save, and what is typed after that is a draft of the new text.
+  const draftKey = `instructions ${memory.instructions}`;
 
   async function saveInstructions(values: Values) {
     await api.patch("/memory", { instructions: values.raw("instructions").trim() });
+    discardFormDraft(draftKey);
     await reload();
     toast.success(t("Saved"));
   }
@@ -42,7 +53,7 @@ function MemoryPage({ memory }: { memory: MemoryOut }) {
     const content = await new Response(file).json().catch(() => {
       throw new Error(t("This file is not JSON."));
     });
-    await api.post("/memory/import", content);
+    await api.post("/memory/import", content).catch((error) => Promise.reject(aboutFile(error)));
     await reload();
   }
 
@@ -66,7 +77,7 @@ function MemoryPage({ memory }: { memory: MemoryOut }) {
         {server.data?.enabled === false && (
           <Notice tone="warning">{t("An admin has switched memory off for everyone.")}</Notice>
         )}
-        <Form submit={t("Save")} onSubmit={saveInstructions} actions={<span />}>
+        <Form submit={t("Save")} onSubmit={saveInstructions} actions={<span />} draftKey={draftKey}>
           <Field label={t("Personal instructions")} hint={t("How the agent should answer you.")}>
             <textarea
               key={memory.instructions}
@@ -100,7 +111,10 @@ function MemoryPage({ memory }: { memory: MemoryOut }) {
           onClose={() => askToImport(undefined)}
         >
           <p className="text-muted">
-            {t("The facts in {name} will replace all of these.", { name: importing.name })}
+            {t(
+              "The facts in {name} will replace all of these. If it has personal instructions, they replace yours.",
+              { name: importing.name },
+            )}
           </p>
         </FormDialog>
       )}
@@ -139,7 +153,8 @@ function FactRow({ fact }: { fact: FactOut }) {
 
 function FactDialog({ fact, onClose }: { fact?: FactOut; onClose: () => void }) {
   async function save(values: Values) {
-    const body = { content: values.raw("content") };
+    const body = { content: values.text("content") };
+    if (!body.content) throw new ApiError(422, t("This must be filled in."), "missing", "content");
     await (fact ? api.patch(`/memory/facts/${fact.id}`, body) : api.post("/memory/facts", body));
     await reload();
   }

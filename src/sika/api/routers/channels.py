@@ -4,14 +4,16 @@ import re
 from datetime import datetime
 from typing import Annotated, Any, Literal
 
-from pydantic import AfterValidator, BaseModel, Field
+from pydantic import AfterValidator, BaseModel, Field, StringConstraints
+from pydantic_core import PydanticCustomError
 
-from sika.api.config_edits import Text, save_config
+from sika.api.config_edits import save_config
 from sika.api.dependencies import Admin, Caller, Services, Sika
 from sika.api.routing import new_router
 from sika.api.schemas.common import Body
 from sika.auth.principal import Principal
 from sika.channels import access
+from sika.channels.problems import Problem, ProblemCode
 from sika.config.channels import CHANNEL_NAMES, FEISHU_DOMAINS, ChannelName, FeishuSettings
 from sika.errors import ConflictError, InvalidInputError
 from sika.storage.records import BotState, BotStatus
@@ -22,15 +24,22 @@ _MAX_CREDENTIAL = 500
 
 
 def _one_word(text: str) -> str:
-    """It goes into an address or a header."""
+    """Checks a credential. It goes into an address or a header, and in config.yaml `$` begins a variable."""
     if not re.fullmatch(r"[A-Za-z0-9_.:/-]+", text):
-        raise ValueError("it has a space or another character that no credential has; copy it again")
+        raise PydanticCustomError(
+            "credential_malformed",
+            "it has a space or another character that no credential has; copy it again",
+        )
     if len(text) > _MAX_CREDENTIAL:
-        raise ValueError(f"it is longer than {_MAX_CREDENTIAL} characters; copy it again")
+        raise PydanticCustomError(
+            "credential_too_long",
+            "it is longer than {limit} characters; copy it again",
+            {"limit": _MAX_CREDENTIAL},
+        )
     return text
 
 
-Value = Annotated[Text, AfterValidator(_one_word)]
+Value = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1), AfterValidator(_one_word)]
 
 
 class ChannelOut(BaseModel):
@@ -41,6 +50,7 @@ class ChannelOut(BaseModel):
     state: BotState
     bot_name: str | None
     error: str | None = Field(description="For admins.")
+    error_code: ProblemCode | None = Field(description="For admins.")
     credential_fields: list[str]
     domain: str | None = Field(description="Feishu's, for admins.")
 
@@ -89,6 +99,7 @@ async def _shown(sika: Services, caller: Principal) -> dict[ChannelName, Channel
         status = (
             statuses.get(name, BotStatus(name)) if settings.enabled else BotStatus(name, BotState.DISABLED)
         )
+        problem = Problem.parse(status.error) if status.error and caller.account.is_admin else None
         return ChannelOut(
             provider=name,
             enabled=settings.enabled,
@@ -96,7 +107,8 @@ async def _shown(sika: Services, caller: Principal) -> dict[ChannelName, Channel
             running=status.state == BotState.RUNNING,
             state=BotState(status.state),
             bot_name=status.bot_name,
-            error=status.error if caller.account.is_admin else None,
+            error=problem.message if problem else None,
+            error_code=problem.code if problem else None,
             credential_fields=[*settings.credential_keys],
             domain=settings.domain
             if caller.account.is_admin and isinstance(settings, FeishuSettings)
@@ -108,7 +120,7 @@ async def _shown(sika: Services, caller: Principal) -> dict[ChannelName, Channel
 
 def _require_enabled(sika: Services, name: ChannelName) -> None:
     if not sika.config.settings.channels.of(name).enabled:
-        raise ConflictError(f"The {name} channel is not enabled.")
+        raise ConflictError(f"The {name} channel is not enabled.").coded("channel_disabled")
 
 
 async def _save(sika: Services, admin: Principal, name: ChannelName, values: dict[str, Any]) -> ChannelOut:
@@ -201,7 +213,7 @@ async def set_credentials(
             raise InvalidInputError(f"values.{key}", f"expected {' or '.join(settings.credential_keys)}")
     for key, stored in settings.credentials.items():
         if not (stored or key in body.values):
-            raise InvalidInputError(f"values.{key}", "required")
+            raise InvalidInputError(f"values.{key}", "required").coded("missing")
     return await _save(sika, admin, provider, {"enabled": True, **body.values})
 
 

@@ -12,7 +12,7 @@ from sika.api.dependencies import Caller, Sika, ThreadId
 from sika.api.downloads import OpenFileResponse, user_data_path
 from sika.api.multipart import MULTIPART_BODY
 from sika.api.routing import new_router
-from sika.api.uploads import Uploaded, UploadList, listed, received
+from sika.api.uploads import Uploaded, UploadList, limits_of, listed, received
 from sika.workspace.outputs import Outputs
 
 router = new_router("files", "/threads/{thread_id}")
@@ -40,11 +40,9 @@ async def list_uploads(thread_id: ThreadId, caller: Caller, sika: Sika, draft: D
 
 
 @router.get("/uploads/limits")
-async def upload_limits(thread_id: ThreadId, caller: Caller, sika: Sika) -> dict[str, int]:
+async def upload_limits(thread_id: ThreadId, request: Request, caller: Caller, sika: Sika) -> dict[str, int]:
     await sika.threads.find(caller, thread_id)
-    return sika.config.settings.middleware.uploads.model_dump(
-        include={"max_files", "max_file_size", "max_total_size"}
-    )
+    return limits_of(request)
 
 
 @router.delete("/uploads/{filename}")

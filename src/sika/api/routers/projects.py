@@ -13,7 +13,7 @@ from sika.api.downloads import OpenFileResponse, user_data_path
 from sika.api.multipart import MULTIPART_BODY
 from sika.api.routing import new_router
 from sika.api.schemas.common import Body
-from sika.api.uploads import Uploaded, UploadList, listed, received
+from sika.api.uploads import Uploaded, UploadList, limits_of, listed, received
 from sika.storage.records import Member, Role
 
 router = new_router("projects", "/projects")
@@ -112,6 +112,14 @@ async def upload_to_project(
 @router.get("/{project_id}/uploads/list")
 async def list_project_files(project_id: ProjectId, caller: Caller, sika: Sika) -> UploadList:
     return listed(f"projects/{project_id}", await sika.projects.uploads(caller, project_id))
+
+
+@router.get("/{project_id}/uploads/limits")
+async def project_upload_limits(
+    project_id: ProjectId, request: Request, caller: Caller, sika: Sika
+) -> dict[str, int]:
+    await sika.projects.get(caller, project_id)
+    return limits_of(request)
 
 
 @router.delete("/{project_id}/uploads/{filename}")

@@ -28,7 +28,7 @@ from sika.channels.platform import (
     UnreachableError,
     skipping_unreadable,
 )
-from sika.config.channels import FeishuSettings
+from sika.config.channels import FEISHU_DOMAINS, FeishuSettings
 from sika.config.section import MIB
 from sika.storage.records import Json
 
@@ -84,6 +84,10 @@ class Adapter:
                         message := await self._incoming(event["event"], me["open_id"])
                     ):
                         await inbox.receive(message)
+
+    async def locale_of(self, message: Incoming) -> str:
+        """Goes by the service, since a message does not tell: Feishu is China's, and Lark the world's."""
+        return "zh-CN" if self._settings.domain == FEISHU_DOMAINS[0] else ""
 
     def rate_limits(self, to: Incoming, action: Action) -> RateLimits:
         return {to.chat_id: 1 / 5, action: 60 / 1000}

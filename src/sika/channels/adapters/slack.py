@@ -3,6 +3,7 @@
 import asyncio
 import html
 import re
+import time
 from collections.abc import AsyncIterator, Iterator
 from contextlib import asynccontextmanager, contextmanager, suppress
 from functools import partial
@@ -31,10 +32,13 @@ from sika.channels.platform import (
 )
 from sika.config.channels import SlackSettings
 from sika.config.section import MIB
+from sika.errors import InvalidInputError
 from sika.storage.records import Json
 
 _TIMEOUT_SECONDS = 30
 _WATCH_SECONDS = 0.5
+_LOCALE_TIMEOUT_SECONDS = 3
+_LOCALE_KEPT_SECONDS = 600
 _FILE_HOSTS = ("https://files.slack.com", "https://files.slack-gov.com")
 _BAD_TOKEN = ("invalid_auth", "not_authed", "account_inactive", "token_revoked", "token_expired")
 _TRANSIENT_ERRORS = ("internal_error", "fatal_error", "service_unavailable", "request_timeout")
@@ -69,6 +73,8 @@ class Adapter:
         self._web = AsyncWebClient(
             settings.bot_token.get_secret_value(), f"{settings.base_url}/api/", retry_handlers=[]
         )
+        # By member, each with the time at which to ask again.
+        self._locales: dict[str, tuple[str, float]] = {}
 
     @asynccontextmanager
     async def opened(self) -> AsyncIterator[None]:
@@ -99,6 +105,18 @@ class Adapter:
                         await socket.send_socket_mode_response({"envelope_id": request.envelope_id})
         finally:
             await socket.close()  # type: ignore[no-untyped-call]
+
+    async def locale_of(self, message: Incoming) -> str:
+        """Asks for the member's language, which Slack tells only an app with the scope users:read."""
+        locale, stale_at = self._locales.get(message.sender_id, ("", 0))
+        if time.monotonic() >= stale_at:
+            with suppress(UnreachableError):
+                with suppress(RejectedError), _translating_errors():
+                    async with asyncio.timeout(_LOCALE_TIMEOUT_SECONDS):
+                        found = await self._web.users_info(user=message.sender_id, include_locale=True)
+                    locale = found["user"].get("locale") or ""
+                self._locales[message.sender_id] = locale, time.monotonic() + _LOCALE_KEPT_SECONDS
+        return locale
 
     def rate_limits(self, to: Incoming, action: Action) -> RateLimits:
         return {to.chat_id: 1} if action == "send" else {"edits": 60 / 50}
@@ -132,7 +150,9 @@ class Adapter:
         # A file that is only linked in Slack can have any address, and the token must not go there.
         scheme, host, *_ = urlsplit(attachment.reference)
         if f"{scheme}://{host}" not in (*_FILE_HOSTS, self._base_url):
-            raise RejectedError("It is not stored in Slack.")
+            raise InvalidInputError(attachment.name, "it is not stored in Slack").coded(
+                "file_elsewhere", name=attachment.name
+            )
         headers = {"Authorization": f"Bearer {self._web.token}"}
         with _translating_errors():
             async with self._http.get(

@@ -26,6 +26,7 @@ from sika.channels.platform import (
     skipping_unreadable,
 )
 from sika.config.channels import TelegramSettings
+from sika.errors import TooLargeError
 
 _POLL_SECONDS = 30
 _TIMEOUT_SECONDS = 30
@@ -88,6 +89,9 @@ class Adapter:
                 # Asking for later updates is what acknowledges these.
                 updates = await poll(offset=offset, timeout=_POLL_SECONDS)
 
+    async def locale_of(self, message: Incoming) -> str:
+        return message.sender_locale
+
     def rate_limits(self, to: Incoming, action: Action) -> RateLimits:
         return {to.chat_id: 60 / 20 if to.is_group else 1, "all chats": 1 / 30}
 
@@ -131,7 +135,13 @@ class Adapter:
         # Not through `get_file`, which would read the path from our own disk if there were such a file.
         with self._translating_errors():
             file_id = quote(attachment.reference)
-            found = await self._http.post(f"{self._bot.base_url}/getFile?file_id={file_id}")
+            try:
+                found = await self._http.post(f"{self._bot.base_url}/getFile?file_id={file_id}")
+            except error.BadRequest as refusal:
+                if "too big" not in refusal.message:  # Telegram has no code for this.
+                    raise
+                too_large = TooLargeError("Telegram does not let a bot fetch a file this large.")
+                raise too_large.coded("file_too_large", name=attachment.name, size="20 MB") from None
             if not (isinstance(found, dict) and found.get("file_path")):
                 raise RejectedError("Telegram does not offer the file.")
             return await self._http.retrieve(f"{self._bot.base_file_url}/{quote(found['file_path'])}")
@@ -177,6 +187,7 @@ def _incoming(message: Message, me: User) -> Incoming | None:
         is_group=is_group,
         sender_id=str(sender.id),
         sender_name=sender.name,
+        sender_locale=sender.language_code or "",
         text=re.sub(rf"@{me.username}\b", "", text, flags=re.IGNORECASE),
         attachments=_attachments(message),
     )

@@ -15,6 +15,18 @@ export const channels = {
   "@BotFather gives the token when you send it /newbot.": "向 @BotFather 发送 /newbot 即可获得令牌。",
   "The bot stops, and its credentials are removed. Links and chats are kept.":
     "机器人将停止，凭证会被删除。已绑定的账号和对话会保留。",
+  "This bot has been switched off.": "此机器人已被关闭。",
+  "It has a space or another character that no credential has. Copy it again.":
+    "其中含有空格或凭证中不会出现的字符，请重新复制。",
+  "It is longer than any credential. Copy it again.": "内容过长，不像是凭证，请重新复制。",
+  "A credential is missing. Edit the bot to add it.": "缺少凭证，请编辑机器人补全。",
+  "{name} does not accept the credentials. Edit the bot to correct them.":
+    "{name} 不接受这些凭证，请编辑机器人更正。",
+  "This server was installed without support for {name}.": "此服务器未安装 {name} 所需的组件。",
+  "There is no connection to {name}. The bot keeps trying.": "无法连接到 {name}，机器人会继续重试。",
+  "{name} refuses the connection. Check the bot's settings there.":
+    "{name} 拒绝了连接，请检查机器人在该平台上的设置。",
+  "The bot broke down, and is being started again.": "机器人出现故障，正在重新启动。",
   "Link my account": "绑定我的账号",
   "Link your {name} account": "绑定 {name} 账号",
   "Send this to the bot in a direct message.": "请私聊机器人，发送以下内容。",

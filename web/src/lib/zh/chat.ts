@@ -41,7 +41,6 @@ export const chat = {
   "Attach files": "添加文件",
   "Drop files to attach them": "松开即可添加文件",
   Uploading: "上传中",
-  "Its text cannot be read: {cause}.": "无法读取其中的文字：{cause}。",
   "“{name}” is a folder. Attach its files, or a ZIP of it.":
     "“{name}”是文件夹。请添加其中的文件，或将它压缩为 ZIP。",
   "The agent can no longer open it. What it has already read stays in the chat.":
