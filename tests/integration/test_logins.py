@@ -66,6 +66,20 @@ async def test_logging_in_and_out(server, user):
     assert [cookie["max-age"] for cookie in for_this_visit.values()] == ["", ""]
 
 
+@pytest.mark.parametrize("remember", ["true", "false"])
+async def test_a_new_password_keeps_a_login_as_long_as_it_was(server, remember):
+    admin, browser = await server.new_user(admin=True), server.browser()
+    change = {"current_password": PASSWORD, "new_password": "another password"}
+    answers = [
+        await browser.log_in(admin.email, remember_me=remember),
+        await browser.post("/v1/auth/change-password", json=change),
+        await browser.patch(f"/v1/auth/users/{admin.id}", json={"password": PASSWORD}),
+    ]
+    ages = [cookie["max-age"] for answer in answers for cookie in cookies(answer).values()]
+    assert ages == ["604800" if remember == "true" else ""] * 6
+    assert (await browser.me())["id"] == admin.id
+
+
 async def test_a_planted_csrf_cookie_is_of_no_use(server, user):
     login = (await server.browser().log_in(user.email)).cookies["access_token"]
     planted = {"Cookie": f"access_token={login}; csrf_token=mine", "X-CSRF-Token": "mine"}

@@ -24,7 +24,7 @@ def normal_email(email: str, field: str = "email") -> str:
     """Returns the address trimmed and in lower case. Raises InvalidInputError if it is malformed."""
     email = email.strip().lower()
     if not _EMAIL.fullmatch(email) or not email.isprintable():
-        raise InvalidInputError(field, "expected an address such as name@example.com")
+        raise InvalidInputError(field, "expected an address such as name@example.com").coded("email_invalid")
     return email
 
 
@@ -69,7 +69,7 @@ class Accounts:
             if stored and user.oauth_provider:
                 raise ConflictError(
                     f"{user.email} signs on through {user.oauth_provider}, and has no password here."
-                )
+                ).coded("account_has_no_password")
             if stored or user.is_disabled:
                 tokens.end_all_logins(db, user_id)
                 tokens.forgive_attempts(db, user.email)

@@ -59,20 +59,22 @@ class LocalAuth:
         await self._count_attempt(f"register {user.email}", address)
         return await self._accounts.add(user, password, by=address)
 
-    async def log_in(self, email: str, password: str, address: str) -> Login:
+    async def log_in(self, email: str, password: str, address: str, *, remember: bool = True) -> Login:
         checked = await self._check(email.strip().lower()[:_MAX_EMAIL_CHARS], password, address)
         if checked is None:
             raise AuthError("invalid_credentials", "The email or the password is wrong.")
-        return await self._logins.begin(checked[0], address, checked_hash=checked[1])
+        return await self._logins.begin(checked[0], address, remember=remember, checked_hash=checked[1])
 
     async def change_password(
         self, user: User, current: str, new: str, new_email: str | None, address: str
     ) -> User:
         if user.oauth_provider:
-            raise ConflictError(f"You sign on through {user.oauth_provider}, and have no password here.")
+            raise ConflictError(
+                f"You sign on through {user.oauth_provider}, and have no password here."
+            ).coded("account_has_no_password")
         changes = {"email": normal_email(new_email, "new_email")} if new_email else {}
         if await self._check(user.email, current, address) is None:
-            raise InvalidInputError("current_password", "this is not your password")
+            raise InvalidInputError("current_password", "this is not your password").coded("wrong_password")
         return await self._accounts.change(user.user_id, by=user.email, password=new, **changes)
 
     async def _check(self, email: str, password: str, address: str) -> tuple[User, str] | None:

@@ -61,12 +61,18 @@ class Logins:
         self._database = database
         self._signer = signer
 
-    async def begin(self, user: User, address: str, *, checked_hash: str | None = None) -> Login:
-        """Logs the user in, unless the password has changed since its check against `checked_hash`."""
+    async def begin(
+        self, user: User, address: str, *, remember: bool = True, checked_hash: str | None = None
+    ) -> Login:
+        """Logs the user in, unless the password has changed since its check against `checked_hash`.
+
+        The token notes `remember`, since a browser does not tell how long it keeps a cookie.
+        """
         days = self._config.settings.auth.login_days
         record = _new_token(user, TokenKind.LOGIN, "", days)
         assert record.expires_at
-        token = self._signer.sign(_PURPOSE, {"sub": user.user_id, "jti": record.token_id}, record.expires_at)
+        claims = {"sub": user.user_id, "jti": record.token_id, "remember": remember}
+        token = self._signer.sign(_PURPOSE, claims, record.expires_at)
 
         def write(db: Connection) -> None:
             _require_enabled(users.get(db, user.user_id))
@@ -81,6 +87,13 @@ class Logins:
             raise
         audit("login", user=user.email, address=address, provider=user.oauth_provider)
         return Login(token, round(days * 86_400))
+
+    def is_remembered(self, token: str) -> bool:
+        """Whether a login was meant to outlast the browser. It may have been ended since."""
+        try:
+            return bool(self._signer.read(_PURPOSE, token).get("remember"))
+        except AuthError:
+            return False
 
     async def end(self, token: str, address: str) -> None:
         if token.startswith(_PREFIX):

@@ -26,7 +26,9 @@ _PER_PAIR, _PER_ADDRESS, _PER_ACCOUNT = 5, 30, 50
 
 def add(db: Connection, token: Token, digest: str) -> None:
     if token.kind is TokenKind.PERSONAL and len(personal(db, token.owner_id)) >= MAX_PERSONAL:
-        raise LimitError(f"A user can have {MAX_PERSONAL} tokens. Revoke one first.")
+        raise LimitError(f"A user can have {MAX_PERSONAL} tokens. Revoke one first.").coded(
+            "too_many_tokens", limit=MAX_PERSONAL
+        )
     db.execute(
         tokens.delete().where(tokens.c.owner_id == token.owner_id, _IS_LOGIN, tokens.c.expires_at < now())
     )
@@ -77,7 +79,9 @@ def begin_attempt(db: Connection, account: str, address: str) -> None:
             select(made_at).where(alike).order_by(made_at.desc()).offset(limit - 1).limit(1)
         ):
             seconds = math.ceil((oldest + _WINDOW - now()).total_seconds())
-            raise LimitError(f"Too many attempts. Try again in {seconds} seconds.", retry_after=seconds)
+            raise LimitError(
+                f"Too many attempts. Try again in {seconds} seconds.", retry_after=seconds
+            ).coded("too_many_attempts", seconds=seconds)
     db.execute(login_attempts.insert(), {"account": account, "address": address, "created_at": now()})
 
 

@@ -112,7 +112,9 @@ def update(db: Connection, user_id: str, **changes: Any) -> User:
         lock_table(db, users)
         others = db.execute(_ADMINS.where(users.c.user_id != user_id)).first()
         if user.is_admin and not user.is_disabled and not others:
-            raise ConflictError(f"{user.email} is the last admin. Promote someone else first.")
+            raise ConflictError(f"{user.email} is the last admin. Promote someone else first.").coded(
+                "last_admin"
+            )
     try:
         if changes:
             db.execute(users.update().where(users.c.user_id == user_id).values(changes))
@@ -127,7 +129,9 @@ def delete(db: Connection, user_id: str) -> None:
     try:
         db.execute(users.delete().where(users.c.user_id == user_id))
     except IntegrityError:
-        raise ConflictError("Not all of the user's threads are gone yet. Delete them again.") from None
+        raise ConflictError("Not all of the user's threads are gone yet. Delete them again.").coded(
+            "user_has_threads"
+        ) from None
 
 
 def _taken(email: str) -> AuthError:

@@ -7,15 +7,10 @@ import orjson
 from fastapi import Form, Request, Response
 from pydantic import BaseModel, Field
 
-from sika.api.authentication import (
-    AUTH_ROUTES,
-    LOGIN_COOKIE,
-    clear_login_cookies,
-    set_login_cookies,
-    token_of,
-)
+from sika.api.authentication import AUTH_ROUTES, clear_login_cookies, set_login_cookies, token_of
 from sika.api.dependencies import Address, Caller, Sika
 from sika.api.errors import response_to
+from sika.api.login_renewal import renew_login
 from sika.api.responses import JsonResponse
 from sika.api.routing import new_router
 from sika.api.schemas.common import Body, shown
@@ -52,7 +47,7 @@ class PasswordChange(Body):
     current_password: str
     new_password: NewPassword
     new_email: str | None = None
-    remember_me: bool = True
+    remember_me: bool | None = Field(default=None, description="Left out, as for the login that asks.")
 
 
 class LoggedIn(BaseModel):
@@ -98,9 +93,8 @@ async def initialize(
 ) -> UserOut:
     """Makes the first admin, and logs them in."""
     user = await sika.auth.local.set_up(body.token, body.email, body.password, address)
-    set_login_cookies(
-        request, response, await sika.auth.logins.begin(user, address), remember=body.remember_me
-    )
+    login = await sika.auth.logins.begin(user, address, remember=body.remember_me)
+    set_login_cookies(request, response, login, remember=body.remember_me)
     return UserOut.of(user)
 
 
@@ -109,9 +103,8 @@ async def register(
     body: Registration, request: Request, response: Response, address: Address, sika: Sika
 ) -> UserOut:
     user = await sika.auth.local.register(body.email, body.password, address)
-    set_login_cookies(
-        request, response, await sika.auth.logins.begin(user, address), remember=body.remember_me
-    )
+    login = await sika.auth.logins.begin(user, address, remember=body.remember_me)
+    set_login_cookies(request, response, login, remember=body.remember_me)
     return UserOut.of(user)
 
 
@@ -120,7 +113,7 @@ async def log_in(
     form: Annotated[Credentials, Form()], request: Request, response: Response, address: Address, sika: Sika
 ) -> LoggedIn:
     """For browsers: the login comes as a cookie."""
-    login = await sika.auth.local.log_in(form.username, form.password, address)
+    login = await sika.auth.local.log_in(form.username, form.password, address, remember=form.remember_me)
     set_login_cookies(request, response, login, remember=form.remember_me)
     return LoggedIn(expires_in=login.seconds)
 
@@ -167,10 +160,7 @@ async def change_password(
     user = await sika.auth.local.change_password(
         caller.account, body.current_password, body.new_password, body.new_email, address
     )
-    if LOGIN_COOKIE in request.cookies:
-        set_login_cookies(
-            request, response, await sika.auth.logins.begin(user, address), remember=body.remember_me
-        )
+    await renew_login(request, response, user, address, body.remember_me)
     return {"message": "The password is changed."}
 
 

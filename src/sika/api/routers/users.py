@@ -1,9 +1,11 @@
 """Managing users, for admins."""
 
+from fastapi import Request, Response
 from pydantic import Field
 
 from sika.api.authentication import AUTH_ROUTES
-from sika.api.dependencies import Admin, Sika
+from sika.api.dependencies import Address, Admin, Sika
+from sika.api.login_renewal import renew_login
 from sika.api.routing import new_router
 from sika.api.schemas.common import Body, without_nulls
 from sika.api.schemas.users import NewPassword, Role, UserOut
@@ -36,18 +38,34 @@ async def add_user(body: UserIn, admin: Admin, sika: Sika) -> UserOut:
     if (body.password is None) == (body.oauth_provider is None):
         raise InvalidInputError("password", "give either a `password` or an `oauth_provider`")
     if body.oauth_provider not in (None, *sika.config.settings.auth.oidc.providers):
-        raise InvalidInputError("oauth_provider", "there is no such provider under auth.oidc.providers")
+        raise InvalidInputError(
+            "oauth_provider", "there is no such provider under auth.oidc.providers"
+        ).coded("sign_on_provider_unknown")
     user = new_user(body.email, is_admin=body.system_role == "admin", oauth_provider=body.oauth_provider)
     return UserOut.of(await sika.auth.accounts.add(user, body.password, by=admin.email))
 
 
 @router.patch("/{user_id}")
-async def change_user(user_id: str, body: UserPatch, admin: Admin, sika: Sika) -> UserOut:
-    """Disabling ends the user's logins and runs, and suspends their tokens."""
+async def change_user(
+    user_id: str,
+    body: UserPatch,
+    request: Request,
+    response: Response,
+    address: Address,
+    admin: Admin,
+    sika: Sika,
+) -> UserOut:
+    """Disabling ends the user's logins and runs, and suspends their tokens.
+
+    A new password ends their logins too. A browser that sets its own user's gets a new one.
+    """
     changes = without_nulls(
         {"is_admin": body.system_role and body.system_role == "admin", "is_disabled": body.disabled}
     )
-    return UserOut.of(await sika.users.change(admin, user_id, body.password, **changes))
+    user = await sika.users.change(admin, user_id, body.password, **changes)
+    if body.password and user_id == admin.user_id and not user.is_disabled:
+        await renew_login(request, response, user, address)
+    return UserOut.of(user)
 
 
 @router.delete("/{user_id}", status_code=204)
