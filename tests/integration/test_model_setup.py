@@ -45,6 +45,7 @@ async def test_edits_keep_comments_and_variables(server, http, model, endpoint):
     lines = server.config_file.read_text().splitlines()
     assert set(written.splitlines()) - set(lines) == {"    model: first"}
     assert "    model: better" in lines
+    assert lines[lines.index("  # The cheap one.") + 1] == "  - name: first  # do not rename"
 
 
 async def test_a_key_never_comes_out_or_goes_to_a_new_address(server, http, endpoint):
@@ -57,6 +58,40 @@ async def test_a_key_never_comes_out_or_goes_to_a_new_address(server, http, endp
     assert (await http.post(f"{MODELS}/test", json=moved | {"name": "added"})).status_code == 422
     assert (await http.put(f"{MODELS}/added", json=endpoint | {"api_key": None})).json()["has_key"]
     assert "sk-typed-in" in server.config_file.read_text()
+
+
+@pytest.mark.parametrize(
+    ("secret", "api_key", "code"),
+    [
+        ({"openai_api_key": "sk-stored"}, None, "model_key_not_moved"),
+        (
+            {"api_key": "k", "default_headers": {"Authorization": "Bearer it"}},
+            "sk-new",
+            "model_has_other_secret",
+        ),
+        ({"api_key": "unused"}, None, "model_needs_key"),
+    ],
+)
+async def test_clearing_an_address_takes_no_secret_to_the_provider(
+    server, http, model, secret, api_key, code
+):
+    server.configure(models=[{"name": "m", "model": "m", "base_url": model.url, **secret}])
+    before = server.config_file.read_text()
+    cleared = {"provider": "compatible", "model": "m", "clear_base_url": True, "api_key": api_key}
+    assert (await http.put(f"{MODELS}/m", json=cleared)).json()["code"] == code
+    assert server.config_file.read_text() == before
+
+
+async def test_a_shown_name_follows_the_model_unless_someone_chose_it(http, endpoint):
+    async def shown(**change):
+        return (await http.put(f"{MODELS}/added", json=endpoint | change)).json()["display_name"]
+
+    await http.post(MODELS, json=endpoint)
+    assert await shown(model="two") == "two"
+    assert await shown(model="three", display_name="two") == "three"
+    assert await shown(model="added") is None
+    assert await shown(model="two", display_name="Fast") == "Fast"
+    assert await shown(model="three", display_name="Fast") == "Fast"
 
 
 async def test_whether_a_model_calls_tools_is_shown_and_stays_until_it_is_changed(http, endpoint):

@@ -4,6 +4,7 @@ import asyncio
 from typing import Annotated, Any
 
 from pydantic import AfterValidator, StringConstraints
+from pydantic_core import PydanticCustomError
 
 from sika.auth.audit import audit
 from sika.config.editing import Change, edit_config
@@ -13,9 +14,12 @@ from sika.errors import ConflictError
 
 def _literal(text: str) -> str:
     if not text.isprintable():
-        raise ValueError("it has a character that cannot be printed")
+        raise PydanticCustomError("text_not_printable", "it has a character that cannot be printed")
     if text.startswith("$"):
-        raise ValueError("config.yaml would take this for a variable; write it there by hand if it is one")
+        raise PydanticCustomError(
+            "text_like_variable",
+            "config.yaml would take this for a variable; write it there by hand if it is one",
+        )
     return text
 
 
@@ -30,4 +34,6 @@ async def save_config(config: LiveConfig, change: Change, event: str, **details:
     audit(event, **details)
     await config.refresh()
     if config.error:
-        raise ConflictError(f"The change is saved, but the config cannot be applied. {config.error}")
+        raise ConflictError(f"The change is saved, but the config cannot be applied. {config.error}").coded(
+            "config_not_applied", problem=config.error
+        )

@@ -100,7 +100,8 @@ async def _check_models(config: LiveConfig, http_pool: HttpPool) -> list[Finding
         except SikaError as error:
             details = error.details if isinstance(error, ModelCallError) else None
             return [Finding("FAIL", subject, str(error), details or "")]
-        return [Finding("ok", subject, "it answers"), *(Finding("warn", subject, text) for text in warnings)]
+        doubts = [Finding("warn", subject, warning.message) for warning in warnings]
+        return [Finding("ok", subject, "it answers"), *doubts]
 
     groups = await asyncio.gather(*map(call, config.settings.models))
     return [*chain(*groups)] or [Finding("FAIL", "models", HOW_TO_ADD_A_MODEL)]

@@ -63,7 +63,7 @@ def _edited(original: str, change: Change) -> str:
     text = original.removeprefix(_BOM).replace("\r\n", "\n")
     lines = text.removesuffix("\n").split("\n") if text else []
     yaml = _styled_like(text)
-    expected = yaml.load(text) or {}
+    expected: Any = yaml.load(text) or {}
     lists = {key: [*value] for key, value in expected.items() if isinstance(value, list)}
     # From the last list to the first, so that the line numbers hold.
     places = [(key, expected.lc.data[key][0]) for key in reversed(lists) if key in expected.lc.data]

@@ -35,7 +35,9 @@ def remove(name: str, tree: RawSettings) -> None:
     entries = _entries(tree)
     del entries[_index(entries, name)]
     if not entries and any(entry["name"] == name for entry in _from_keys()):
-        raise ConflictError(f"Model '{name}' is offered because its key is in the environment. Unset that.")
+        raise ConflictError(
+            f"Model '{name}' is offered because its key is in the environment. Unset that."
+        ).coded("model_from_environment")
 
 
 def _entries(tree: RawSettings) -> list[RawSettings]:
@@ -55,4 +57,6 @@ def _index(entries: list[RawSettings], name: str) -> int:
     for index, entry in enumerate(entries):
         if str(entry["name"]) == name:
             return index
-    raise ConflictError(f"Model '{name}' is not listed by that name in config.yaml, so it cannot be changed.")
+    raise ConflictError(
+        f"Model '{name}' is not listed by that name in config.yaml, so it cannot be changed."
+    ).coded("model_not_listed")

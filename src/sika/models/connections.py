@@ -1,7 +1,9 @@
 """Connecting a model: the providers that the web app offers, and the checks to make before one is saved."""
 
 import asyncio
-from dataclasses import dataclass
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from typing import Any, Literal
 
 import openai
@@ -28,6 +30,7 @@ _LIST_SECONDS = 10
 _TRIAL_SECONDS = 900  # for a model that never stops writing; a silent one has its own timeout
 # Sika's own instructions and tools, with room for a document and an answer.
 _USEFUL_WINDOW = 16_000
+_CREDENTIAL_NAME = re.compile(r"(key|token|secret|password|authorization|auth|cookie)$", re.IGNORECASE)
 _TOOL = {
     "type": "function",
     "function": {
@@ -55,6 +58,15 @@ class Preset:
         return next(iter(models_from_keys({self.key_variable or "": NO_KEY})), None)
 
 
+@dataclass(frozen=True)
+class TrialWarning:
+    """A doubt about a model that answers. By `code` and `params` an app can word its own message."""
+
+    code: Literal["no_tool_call", "small_window"]
+    message: str
+    params: dict[str, int] = field(default_factory=dict)
+
+
 PRESETS: dict[ProviderId, Preset] = {
     "openai": Preset(key_variable="OPENAI_API_KEY"),
     "anthropic": Preset("langchain_anthropic:ChatAnthropic", key_variable="ANTHROPIC_API_KEY"),
@@ -70,12 +82,30 @@ def preset_of(model: ModelSettings) -> ProviderId:
     return next((id_ for id_, known in PRESETS.items() if (known.use, known.base_url) == place), "compatible")
 
 
+def key_names(model: ModelSettings) -> list[str]:
+    """Returns the arguments that hold the model's key: `api_key`, or a spelling such as `openai_api_key`."""
+    arguments = model.arguments
+    return [name for name in arguments if name.endswith("api_key") and arguments[name] not in (None, NO_KEY)]
+
+
+def other_credentials(model: ModelSettings) -> list[str]:
+    """Returns the arguments that hold any other secret, such as `default_headers` with a token."""
+
+    def has_secret(name: str, value: Any) -> bool:
+        if isinstance(value, Mapping):
+            return any(has_secret(str(inner), item) for inner, item in value.items())
+        return bool(value and _CREDENTIAL_NAME.search(name))
+
+    arguments = model.arguments.items()
+    return [name for name, value in arguments if not name.endswith("api_key") and has_secret(name, value)]
+
+
 async def check(model: ModelSettings, http_pool: HttpPool) -> ModelCatalog:
     """Builds a catalog of this one model, and refuses one that would make the config fail to load."""
     try:
         return await asyncio.to_thread(ModelCatalog, [model], http_pool)
     except SettingError as error:
-        raise InvalidInputError("model", str(error)) from error
+        raise InvalidInputError("model", str(error)).coded("model_unusable", problem=error.problem) from error
 
 
 async def models_at(base_url: str | None, api_key: str) -> list[str]:
@@ -92,7 +122,7 @@ async def models_at(base_url: str | None, api_key: str) -> list[str]:
             return []
 
 
-async def try_out(catalog: ModelCatalog, name: str) -> list[str]:
+async def try_out(catalog: ModelCatalog, name: str) -> list[TrialWarning]:
     """Tries a model as the agent will use it: with a tool call, and then with the call's result.
 
     Raises ModelCallError unless the model answers. Returns warnings about a model that does.
@@ -109,14 +139,14 @@ async def try_out(catalog: ModelCatalog, name: str) -> list[str]:
         raise ModelCallError(settings, error) from error
     warnings = []
     if model.settings.supports_tools and not called:
-        warnings.append(
-            "It answered without calling the tool that it was asked to call, so it may only chat."
-        )
+        message = "It answered without calling the tool that it was asked to call, so it may only chat."
+        warnings.append(TrialWarning("no_tool_call", message))
     if model.provider.cuts_long_prompts and model.window < _USEFUL_WINDOW:
-        warnings.append(
+        message = (
             f"Its window is only {model.window} tokens, so it will forget early and often. "
             "Start Ollama with OLLAMA_CONTEXT_LENGTH=32768 or more."
         )
+        warnings.append(TrialWarning("small_window", message, {"tokens": model.window}))
     return warnings
 
 

@@ -1,6 +1,7 @@
 """The configured models, and for admins connecting them in config.yaml. A key goes in and never comes out."""
 
 import asyncio
+import re
 from functools import partial
 from typing import Annotated
 
@@ -17,7 +18,7 @@ from sika.config.editing import Change
 from sika.config.settings import ModelSettings
 from sika.errors import InvalidInputError, NotFoundError
 from sika.models import connections
-from sika.models.connections import NO_KEY, PRESETS, ProviderId, try_out
+from sika.models.connections import NO_KEY, PRESETS, ProviderId, TrialWarning, try_out
 from sika.models.failures import ModelCallError
 from sika.models.merged_stream import HttpPool
 from sika.models.providers import base_url_of
@@ -61,6 +62,7 @@ class ModelIn(Endpoint):
     display_name: Text | None = None
     supports_tools: bool = Field(default=True, description="Left out of a change, it stays as it is.")
     supports_vision: bool = False
+    clear_base_url: bool = Field(default=False, description="In a change: use the provider's own address.")
 
     def described(self) -> Json:
         """What it says of the model, apart from how to reach it."""
@@ -78,6 +80,7 @@ class TrialResult(BaseModel):
     code: str | None = None
     details: str | None = None
     warnings: list[str] = []
+    coded_warnings: list[TrialWarning] = Field(default=[], description="The same, each with a code.")
 
 
 class ConnectedModel(BaseModel):
@@ -117,7 +120,7 @@ def _shown(model: ModelSettings) -> ConnectedModel:
             ConnectedModel,
             provider=connections.preset_of(model),
             base_url=base_url_of(model),
-            has_key=model.arguments.get("api_key") not in (None, NO_KEY),
+            has_key=bool(connections.key_names(model)),
         )
     )
 
@@ -125,9 +128,11 @@ def _shown(model: ModelSettings) -> ConnectedModel:
 def _connection(body: Endpoint) -> tuple[str | None, str]:
     provider = PRESETS[body.provider]
     if body.provider == "compatible" and not body.base_url:
-        raise InvalidInputError("base_url", "give the address of the endpoint, which often ends in /v1")
+        raise InvalidInputError(
+            "base_url", "give the address of the endpoint, which often ends in /v1"
+        ).coded("missing")
     if provider.key_variable and not body.api_key:
-        raise InvalidInputError("api_key", "this provider needs a key")
+        raise InvalidInputError("api_key", "this provider needs a key").coded("missing")
     return body.base_url or provider.base_url, body.api_key or NO_KEY
 
 
@@ -146,15 +151,48 @@ def _changes(stored: ModelSettings, body: ModelIn) -> Json:
     """Works out what differs, so that the rest stays as it was written, `$VARIABLES` included."""
     was = _shown(stored)
     if body.provider != was.provider:
-        raise InvalidInputError("provider", "it cannot be changed; add another model instead")
-    changes = {key: value for key, value in body.described().items() if value != getattr(was, key)}
-    if body.base_url and body.base_url != (was.base_url or "").removesuffix("/"):
-        if was.has_key and not body.api_key:
-            raise InvalidInputError("api_key", "the stored key is not sent to a new address; enter it again")
-        changes |= {"base_url": body.base_url, "api_base": None, "api_key": NO_KEY}
-    if body.api_key:
-        changes["api_key"] = body.api_key
+        raise InvalidInputError("provider", "it cannot be changed; add another model instead").coded(
+            "model_provider_fixed"
+        )
+    described = body.described() | {"display_name": _display_name(stored, body)}
+    changes = {key: value for key, value in described.items() if value != getattr(was, key)}
+    present = was.base_url and was.base_url.removesuffix("/")
+    address = body.base_url or (PRESETS[body.provider].base_url if body.clear_base_url else present)
+    if address != present:
+        _require_own_key(stored, body, address)
+        changes |= {"base_url": address, "api_base": None, "openai_api_base": None}
+    if address != present or body.api_key:
+        changes |= dict.fromkeys(connections.key_names(stored)) | {"api_key": body.api_key or NO_KEY}
     return changes
+
+
+def _display_name(stored: ModelSettings, body: ModelIn) -> str | None:
+    """Returns the name to show. One that only repeats the provider's name for the model follows that.
+
+    The model's `name` stays, since agents, schedules and programs know it by that.
+    """
+    if body.display_name not in (None, stored.display_name):
+        return body.display_name
+    is_named_after_model = re.fullmatch(rf"{re.escape(stored.model)}(-\d+)?", stored.name)
+    if stored.display_name == stored.model or (
+        not stored.display_name and is_named_after_model and body.model != stored.model
+    ):
+        return None if body.model == stored.name else body.model
+    return body.display_name
+
+
+def _require_own_key(stored: ModelSettings, body: ModelIn, address: str | None) -> None:
+    """Refuses a move to `address` that would take a stored secret along, or that lacks a key."""
+    if others := ", ".join(connections.other_credentials(stored)):
+        problem = f"the secret in {others} is not sent to a new address; change both in config.yaml"
+        raise InvalidInputError("base_url", problem).coded("model_has_other_secret", keys=others)
+    if body.api_key:
+        return
+    if connections.key_names(stored):
+        problem = "the stored key is not sent to a new address; enter it again"
+        raise InvalidInputError("api_key", problem).coded("model_key_not_moved")
+    if address is None and any(known.use == stored.use for known in PRESETS.values()):
+        raise InvalidInputError("api_key", "the provider's own address needs a key").coded("model_needs_key")
 
 
 def _changed(stored: ModelSettings, changes: Json) -> ModelSettings:
@@ -210,7 +248,7 @@ async def try_model(body: Trial, sika: Sika, _: Admin) -> TrialResult:
             warnings = await try_out(await connections.check(model, http_pool), model.name)
     except ModelCallError as error:
         return TrialResult(ok=False, error=str(error), code=error.code, details=error.details)
-    return TrialResult(ok=True, warnings=warnings)
+    return TrialResult(ok=True, warnings=[warning.message for warning in warnings], coded_warnings=warnings)
 
 
 @router.post(_SETUP, status_code=201)
