@@ -12,6 +12,7 @@ from sika.api.routing import new_router
 from sika.api.schemas.common import Body
 from sika.auth.audit import audit
 from sika.auth.principal import Principal
+from sika.errors import TooLargeError
 from sika.extensions.skills import custom
 from sika.extensions.skills.library import CUSTOM, Problem, Skill, Skills
 from sika.extensions.skills.requirements import Requirement
@@ -102,8 +103,12 @@ async def install_skill(body: Install, admin: Admin, sika: Sika) -> Installed:
 async def upload_skill(request: Request, admin: Admin, sika: Sika) -> Installed:
     """Install the one .skill or .zip file in the part named `files`."""
     limit = sika.config.settings.skills.max_archive_bytes
-    async with uploaded_file(request, limit, "skills.max_archive_bytes") as archive:
-        return await _install(archive.file, admin, sika)
+    try:
+        async with uploaded_file(request, limit, "skills.max_archive_bytes") as archive:
+            return await _install(archive.file, admin, sika)
+    except TooLargeError as error:
+        error.coded("skill_archive_too_large")
+        raise
 
 
 @router.post("/reload")

@@ -31,7 +31,9 @@ def install(skills: Skills, file: BinaryIO, limits: SkillSettings) -> str:
         archive = _SkillArchive(file, limits)
         name = parse_new(archive.manifest()).name
         folder = skills.folder / CUSTOM / name
-        taken = ConflictError(f"There is already a skill named '{name}'. Delete it, or rename the new one.")
+        taken = ConflictError(
+            f"There is already a skill named '{name}'. Delete it, or rename the new one."
+        ).coded("skill_name_taken", name=name)
         if _holder_of(skills, name):
             raise taken
         draft = temp_path_beside(folder)
@@ -46,7 +48,7 @@ def install(skills: Skills, file: BinaryIO, limits: SkillSettings) -> str:
             finally:
                 shutil.rmtree(draft, ignore_errors=True)
     except BadSkillError as error:
-        raise InvalidInputError("archive", str(error)) from None
+        raise InvalidInputError("archive", str(error)).coded(error.code, **error.params) from None
     return name
 
 
@@ -60,17 +62,23 @@ def write(skills: Skills, name: str, content: str) -> None:
     """Replace a skill's SKILL.md, or make a skill that has only that."""
     skill = _holder_of(skills, name)
     if skill and skill.category != CUSTOM:
-        raise ConflictError(f"'{name}' is a public skill, which is changed in its folder. Use another name.")
+        raise ConflictError(
+            f"'{name}' is a public skill, which is changed in its folder. Use another name."
+        ).coded("skill_name_taken", name=name)
     try:
         manifest = (parse if skill else parse_new)(content.encode())
     except BadSkillError as error:
-        raise InvalidInputError("content", str(error)) from None
+        raise InvalidInputError("content", str(error)).coded(error.code, **error.params) from None
     if manifest.name != name:
-        raise InvalidInputError("content", f"name: expected '{name}', as in the address")
+        raise InvalidInputError("content", f"name: expected '{name}', as in the address").coded(
+            "skill_renamed", name=name
+        )
     file = skill.file if skill else skills.folder / CUSTOM / name / FILE_NAME
     for other in skills.own.values():
         if other is not skill and file.parent in other.file.parents:
-            raise ConflictError(f"The folder {CUSTOM}/{name} holds the skill '{other.manifest.name}'.")
+            raise ConflictError(f"The folder {CUSTOM}/{name} holds the skill '{other.manifest.name}'.").coded(
+                "skill_name_taken", name=name
+            )
     write_atomically(file, content.encode(), new_mode=0o644)
 
 
@@ -132,7 +140,9 @@ def _explain_zip_errors() -> Iterator[None]:
     try:
         yield
     except (BadZipFile, zlib.error, EOFError, NotImplementedError, ValueError) as error:
-        raise BadSkillError(f"not a zip archive, or a damaged one ({error})") from None
+        raise BadSkillError(f"not a zip archive, or a damaged one ({error})").coded(
+            "skill_archive_damaged"
+        ) from None
 
 
 def _validate_entries(entries: list[ZipInfo]) -> dict[PurePosixPath, ZipInfo]:
@@ -143,14 +153,18 @@ def _validate_entries(entries: list[ZipInfo]) -> dict[PurePosixPath, ZipInfo]:
             name = text.decode(name.encode("cp437", errors="replace"))
         path = PurePosixPath(name.replace("\\", "/"))
         if problem := _entry_problem(entry, path):
-            raise BadSkillError(f"{name[:200]!r} {problem}")
+            raise _bad_entry(name[:200], problem)
         if not name.endswith(("/", "\\")) and _IGNORED_NAMES.isdisjoint(path.parts):
             if path in files:
-                raise BadSkillError(f"{name!r} is in the archive twice")
+                raise _bad_entry(name, "is in the archive twice")
             files[path] = entry
     if both := files.keys() & {folder for path in files for folder in path.parents}:
-        raise BadSkillError(f"{str(min(both))!r} is both a file and a folder")
+        raise _bad_entry(str(min(both)), "is both a file and a folder")
     return files
+
+
+def _bad_entry(name: str, problem: str) -> BadSkillError:
+    return BadSkillError(f"{name!r} {problem}").coded("skill_archive_entry_invalid", name=name)
 
 
 def _entry_problem(entry: ZipInfo, path: PurePosixPath) -> str | None:
@@ -173,7 +187,9 @@ def _skill_files(files: dict[PurePosixPath, ZipInfo]) -> dict[PurePosixPath, Zip
     """Return the files of the folder that holds SKILL.md, however deep it was packed, relative to it."""
     manifests = [path for path in files if is_manifest(path.name)]
     if len(manifests) != 1:
-        raise BadSkillError(f"expected one {FILE_NAME} in the archive, and found {len(manifests)}")
+        raise BadSkillError(f"expected one {FILE_NAME} in the archive, and found {len(manifests)}").coded(
+            "skill_manifest_count", count=len(manifests)
+        )
     root = manifests[0].parent
     return {
         PurePosixPath(FILE_NAME) if path in manifests else path.relative_to(root): entry

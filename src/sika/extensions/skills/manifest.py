@@ -49,13 +49,19 @@ def is_manifest(file_name: str) -> bool:
 def parse(content: bytes, decode: Decoder = text.decode) -> Manifest:
     """Parse a SKILL.md leniently, so that a skill written for another agent loads as it is."""
     if len(content) > MAX_BYTES:
-        raise BadSkillError(f"larger than the limit of {MAX_BYTES} bytes; move details into other files")
+        raise BadSkillError(
+            f"larger than the limit of {MAX_BYTES} bytes; move details into other files"
+        ).coded("skill_too_long")
     if not (parts := _PARTS.match("\n".join(text.lines(decode(content))))):
-        raise BadSkillError("line 1: expected `name:` and `description:` at the top, between two `---` lines")
+        raise BadSkillError(
+            "line 1: expected `name:` and `description:` at the top, between two `---` lines"
+        ).coded("skill_front_matter_missing")
     fields = _parse_front_matter(parts[2], first_line=parts[1].count("\n") + 2)
     name, description = _required(fields, "name"), _required(fields, "description")
     if len(name) > _MAX_NAME or "/" in name:
-        raise BadSkillError(f"name: use at most {_MAX_NAME} characters, and no slash")
+        raise BadSkillError(f"name: use at most {_MAX_NAME} characters, and no slash").coded(
+            "skill_name_invalid"
+        )
     license_name = fields["license"] if isinstance(fields.get("license"), str) else None
     return Manifest(
         name, description, license_name or None, parts[3].strip(), declared(fields.get("requires"))
@@ -66,30 +72,44 @@ def parse_new(content: bytes) -> Manifest:
     """Parse a SKILL.md strictly, for a skill from the API, since its name becomes a folder's."""
     manifest = parse(content)
     if not _PORTABLE_NAME.fullmatch(manifest.name) or manifest.name == "custom":
-        raise BadSkillError("name: use lowercase letters, digits and single hyphens, and not 'custom'")
+        raise BadSkillError("name: use lowercase letters, digits and single hyphens, and not 'custom'").coded(
+            "skill_name_invalid"
+        )
     if len(manifest.description) > MAX_DESCRIPTION:
-        raise BadSkillError(f"description: longer than {MAX_DESCRIPTION} characters")
+        raise BadSkillError(f"description: longer than {MAX_DESCRIPTION} characters").coded(
+            "skill_description_too_long", limit=MAX_DESCRIPTION
+        )
     return manifest
 
 
 def _parse_front_matter(source: str, first_line: int) -> dict[str, Any]:
     if len(source) > _MAX_FRONT_MATTER:
-        raise BadSkillError(f"the part between the `---` lines is longer than {_MAX_FRONT_MATTER} characters")
+        raise BadSkillError(
+            f"the part between the `---` lines is longer than {_MAX_FRONT_MATTER} characters"
+        ).coded("skill_front_matter_too_long", limit=_MAX_FRONT_MATTER)
     # Text that is pasted from a web page has no-break spaces.
     source = _BARE_DESCRIPTION.sub(_quoted, source.replace("\xa0", " "))
     try:
         fields = shallow_yaml(text_only=True).load(source)
     except MarkedYAMLError as error:
         problem = "YAML is indented with spaces, not tabs" if "'\\t'" in error.problem else error.problem
-        raise BadSkillError(f"line {first_line + error.problem_mark.line}: {problem}") from None
+        raise _bad_line(first_line + error.problem_mark.line, problem) from None
     except ReaderError as error:
         line = first_line + source.count("\n", 0, error.position)
-        raise BadSkillError(f"line {line}: remove the control character") from None
+        raise _bad_line(line, "remove the control character") from None
     except Exception as error:
-        raise BadSkillError(f"the part between the `---` lines is not YAML: {error}") from None
+        raise BadSkillError(f"the part between the `---` lines is not YAML: {error}").coded(
+            "skill_front_matter_missing"
+        ) from None
     if not isinstance(fields, dict):
-        raise BadSkillError(f"line {first_line}: expected `name: ...` and `description: ...`")
+        raise BadSkillError(f"line {first_line}: expected `name: ...` and `description: ...`").coded(
+            "skill_front_matter_missing"
+        )
     return fields
+
+
+def _bad_line(line: int, problem: str) -> BadSkillError:
+    return BadSkillError(f"line {line}: {problem}").coded("skill_line_invalid", line=line)
 
 
 def _quoted(found: re.Match[str]) -> str:
@@ -98,5 +118,7 @@ def _quoted(found: re.Match[str]) -> str:
 
 def _required(fields: dict[str, Any], key: str) -> str:
     if not isinstance(value := fields.get(key), str) or not value.strip():
-        raise BadSkillError(f"{key}: give it as text, between the `---` lines")
+        raise BadSkillError(f"{key}: give it as text, between the `---` lines").coded(
+            "skill_key_missing", key=key
+        )
     return " ".join(value.encode(errors="replace").decode().split())
