@@ -76,6 +76,7 @@ async def test_servers_added_through_the_api_work_in_the_next_run_on_every_trans
     assert (await statuses(http))["stdio"] == {
         "status": "disabled",
         "error": None,
+        "code": None,
         "warnings": [],
         "tools": [],
     }
@@ -186,6 +187,28 @@ async def test_a_failed_server_is_tried_again(server, http, tmp_path):
     await eventually(lambda: has("error"))
     (tmp_path / "later").mkdir()
     await eventually(lambda: has("connected"))
+
+
+async def test_a_check_leaves_a_running_program_alone_and_finds_one_that_cannot_come_back(
+    server, http, chat, model, tmp_path
+):
+    async def checked():
+        found = (await http.get("/mcp/status", params={"check": True})).json()["servers"]["s"]
+        return found["status"], found["code"]
+
+    (folder := tmp_path / "own").mkdir()
+    set_servers(server, s=stub(cwd=str(folder)))
+    assert await chat.call(model, "s_count") == "1"
+    folder.rmdir()
+    assert await checked() == ("connected", None)
+    assert await chat.call(model, "s_count") == "2"
+    await chat.call(model, "s_crash")
+    assert (await checked())[0] != "connected"
+
+    async def has_failed():
+        return await checked() == ("error", "mcp_failed")
+
+    await eventually(has_failed)
 
 
 async def test_a_failed_call_is_explained_and_the_next_one_works(server, chat, model, tmp_path):

@@ -75,6 +75,40 @@ async def test_a_refused_change_leaves_the_file_alone(http, file, name, entry, p
     assert json.loads(file.read_text()) == WITH_SECRETS
 
 
+@pytest.mark.parametrize(
+    ("name", "change", "needed"),
+    [
+        ("remote", {"url": "http://127.0.0.1:9/other"}, "headers.Authorization"),
+        ("remote", {"url": "http://127.0.0.1:9/other?key=***"}, "url"),
+        ("remote", {"url": "http://127.0.0.1:9/other", "headers": {}}, "oauth.client_secret"),
+        ("local", {"command": "npx"}, "args[1]"),
+        ("local", {"cwd": "elsewhere"}, "args[1]"),
+        ("local", {"args": ["other.py"]}, "env.KEY"),
+        ("local", {"env": {"API_HOST": "127.0.0.1"}}, "args[1]"),
+        ("local", {"env": {"TARGET": "http://127.0.0.1:9"}}, "args[1]"),
+    ],
+)
+async def test_no_stored_secret_goes_to_a_new_address_or_program(server, http, file, name, change, needed):
+    server.configure(mcp={"allowed_commands": ["python", "npx"]})
+    entry = (await http.get("/mcp/config")).json()["mcp_servers"][name] | change
+    for body in ({"mcp_servers": {name: entry}}, {"mcp_servers": {"new": entry}, "renamed": {name: "new"}}):
+        refused = (await http.put("/mcp/config", json=body)).json()
+        assert (refused["code"], refused["params"]["key"]) == ("mcp_secret_needed", needed)
+    assert json.loads(file.read_text()) == WITH_SECRETS
+
+
+async def test_a_new_name_keeps_every_secret_and_a_new_address_none(http, file):
+    local = (await http.get("/mcp/config")).json()["mcp_servers"]["local"]
+    servers = {"new": local, "remote": {"url": "http://127.0.0.1:9/other", **OFF}}
+    clash = await http.put("/mcp/config", json={"mcp_servers": servers, "renamed": {"local": "remote"}})
+    assert clash.status_code == 422
+    await http.put("/mcp/config", json={"mcp_servers": servers, "renamed": {"local": "new"}})
+    assert json.loads(file.read_text())["mcpServers"] == {
+        "new": WITH_SECRETS["mcpServers"]["local"],
+        "remote": servers["remote"] | {"type": "http"},
+    }
+
+
 async def test_changes_at_the_same_time_all_count(server, http):
     names = [f"s{number}" for number in range(8)]
     set_servers(server, **{name: {"command": "npx", "args": ["$NOT_SET"]} for name in names})

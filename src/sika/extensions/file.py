@@ -105,10 +105,14 @@ class ExtensionsFile:
     def edit(self, change: Callable[[Document], Json]) -> None:
         self.reload()
         if self.error:
-            raise ConflictError(f"Mend the file first, so that nothing in it is lost. {self.error}")
+            raise ConflictError(f"Mend the file first, so that nothing in it is lost. {self.error}").coded(
+                "extensions_file_invalid", problem=self.error
+            )
         content = json.dumps(change(self.document), indent=2, ensure_ascii=False).encode() + b"\n"
         if len(content) > MAX_FILE_BYTES:
-            raise TooLargeError(f"{self.path.name} would be larger than the limit of {MAX_FILE_BYTES} bytes.")
+            raise TooLargeError(
+                f"{self.path.name} would be larger than the limit of {MAX_FILE_BYTES} bytes."
+            ).coded("extensions_file_too_large")
         write_atomically(self.path, content, new_mode=0o600)
 
     def _load(self) -> None:
@@ -146,7 +150,7 @@ def explain_write_errors(path: Path) -> Iterator[None]:
     except OSError as error:
         raise UnavailableError(
             f"Cannot change {path}: {error.strerror}. Sika has to be able to write in its folder."
-        ) from error
+        ).coded("file_not_writable", path=str(path)) from error
 
 
 def _parse_json(source: str) -> Any:

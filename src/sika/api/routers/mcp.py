@@ -22,6 +22,12 @@ class McpConfig(Body):
     )
 
 
+class McpConfigIn(McpConfig):
+    renamed: dict[str, str] = Field(
+        default={}, description="New names by stored name. Each keeps its secrets."
+    )
+
+
 class McpSwitch(Body):
     server_name: str
     enabled: bool
@@ -35,6 +41,7 @@ class ToolOut(BaseModel):
 class ServerStatus(BaseModel):
     status: Status
     error: str | None
+    code: str | None = Field(description="The cause of the `error`.")
     warnings: list[str] = Field(description="Which tools are left out, and why.")
     tools: list[ToolOut]
 
@@ -51,12 +58,14 @@ async def get_mcp_config(_: Admin, extensions: FreshExtensions) -> McpConfig:
 
 @router.put("/config")
 async def replace_mcp_config(
-    body: McpConfig, admin: Admin, extensions: FreshExtensions, sika: Sika
+    body: McpConfigIn, admin: Admin, extensions: FreshExtensions, sika: Sika
 ) -> McpConfig:
     """Servers that are left out are removed. Waits for new ones to connect, up to `mcp.api_wait_seconds`."""
     allowed = sika.config.settings.mcp.allowed_commands
     async with extensions.mcp.wait_for_new_servers():
-        await extensions.edit(partial(replace_servers, given=body.mcp_servers, allowed=allowed))
+        await extensions.edit(
+            partial(replace_servers, given=body.mcp_servers, renamed=body.renamed, allowed=allowed)
+        )
         audit("mcp_servers_replaced", by=admin.email, servers=list(body.mcp_servers))
     return McpConfig(mcp_servers=masked_servers(extensions.file.document))
 
@@ -70,11 +79,15 @@ async def switch_mcp_server(body: McpSwitch, admin: Admin, extensions: FreshExte
 
 
 @router.get("/status")
-async def mcp_status(_: Admin, extensions: FreshExtensions) -> McpStatus:
+async def mcp_status(_: Admin, extensions: FreshExtensions, check: bool = False) -> McpStatus:
+    """With `check`, it first finds out whether the connected servers still answer."""
+    if check:
+        await extensions.mcp.check()
     servers = {
         name: ServerStatus(
-            status=server.status,
+            status="connecting" if server.is_being_checked else server.status,
             error=server.error,
+            code=server.error_code,
             warnings=server.warnings,
             tools=[ToolOut(name=tool.name, description=tool.description) for tool in server.tools.values()],
         )

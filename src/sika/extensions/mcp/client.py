@@ -44,6 +44,7 @@ _MAX_EVENT_BYTES = 32 * MIB
 _STDERR_TAIL_BYTES = 4000
 _NO_HANDSHAKE_CODES = (types.UNSUPPORTED_PROTOCOL_VERSION, types.METHOD_NOT_FOUND)
 _SSE_FALLBACK_CODES = (404, 405)
+_CODES = {401: "mcp_auth", 403: "mcp_auth", 404: "mcp_not_found", 405: "mcp_not_found"}
 _ADVICE = {
     **dict.fromkeys((401, 403), "Check the credentials in its `headers`"),
     **dict.fromkeys((404, 405), "Check its `url` and `type`"),
@@ -84,6 +85,12 @@ class McpConnection:
         if isinstance(error, httpx2.ConnectError):
             return f"it cannot be reached ({error}). Check its `url`, and that it is running."
         return f"{str(error).rstrip('.') or type(error).__name__}."
+
+    def failure_code(self, error: BaseException) -> str:
+        """Return the cause that `explain_failure` describes, as a code."""
+        if status := self._transport.error_status:
+            return _CODES.get(status, "mcp_failed")
+        return "mcp_unreachable" if isinstance(_root_cause(error), httpx2.ConnectError) else "mcp_failed"
 
     @property
     def stderr_tail(self) -> str:

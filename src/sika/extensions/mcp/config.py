@@ -42,6 +42,10 @@ _SECRET_PART = re.compile(
        | ( {_SECRET_WORD} "? [=:] \s* ) ( \S.* )""",
     re.IGNORECASE | re.VERBOSE,
 )
+_FLAG = re.compile(r"--?[A-Za-z][\w-]*")
+_ADDRESS_NAME = re.compile(
+    r"HOST|UR[LI]|ENDPOINT|ADDR|SERVER|DOMAIN|PROXY|REGISTRY|INDEX|(^|_)(BASE|PORT|SITE)($|_)", re.IGNORECASE
+)
 
 _Text = Annotated[str, BeforeValidator(lambda value: json.dumps(value) if isinstance(value, bool) else value)]
 
@@ -95,11 +99,16 @@ def parse_server_config(raw: Any, key: KeyPath) -> ServerConfig:
         server_config = ServerConfig.model_validate(_normalize(raw))
     except ValidationError as error:
         first = error.errors()[0]
-        raise SettingError((*key, *first["loc"]), first["msg"]) from None
+        mistake = SettingError((*key, *first["loc"]), first["msg"])
+        raise mistake.coded("mcp_value_invalid", key=spell_key(first["loc"])) from None
     if server_config.type == "stdio" and not server_config.command:
-        raise SettingError(key, "give a `command`, or a `url` with the type `http` or `sse`")
+        raise SettingError(key, "give a `command`, or a `url` with the type `http` or `sse`").coded(
+            "mcp_entry_incomplete"
+        )
     if server_config.type != "stdio" and not server_config.url:
-        raise SettingError((*key, "url"), f"a server of the type `{server_config.type}` needs one")
+        raise SettingError((*key, "url"), f"a server of the type `{server_config.type}` needs one").coded(
+            "mcp_entry_incomplete"
+        )
     if server_config.url and "$" not in server_config.url:
         _check_url(server_config.url, key)
     return server_config
@@ -115,15 +124,25 @@ def masked_servers(document: Document) -> Json:
     return {name: _mask(_with_defaults(raw)) for name, raw in document.servers.items()}
 
 
-def replace_servers(document: Document, given: dict[str, Json], allowed: Sequence[str]) -> Json:
-    """Return the file's JSON with exactly the `given` servers. `allowed` lists the permitted commands."""
+def replace_servers(
+    document: Document, given: dict[str, Json], renamed: Mapping[str, str], allowed: Sequence[str]
+) -> Json:
+    """Return the file's JSON with exactly the `given` servers.
+
+    `renamed` maps stored names to new ones, and `allowed` lists the permitted commands.
+    """
+    servers = {renamed.get(name, name): raw for name, raw in document.servers.items()}
+    if len(servers) < len(document.servers):
+        raise InvalidInputError("renamed", "two servers would have the same name")
     try:
+        for name in given.keys() - document.servers.keys():
+            _check_name(name)
         return document.with_servers(
-            {name: _merge_entry(name, raw, document.servers, allowed) for name, raw in given.items()}
+            {name: _merge_entry(name, raw, servers, allowed) for name, raw in given.items()}
         )
     except SettingError as error:
-        key = spell_key(error.key)
-        raise InvalidInputError(key, error.problem) from None
+        refusal = InvalidInputError(spell_key(error.key), error.problem)
+        raise refusal.coded(error.code, **error.params) from None
 
 
 def set_server_enabled(document: Document, name: str, *, enabled: bool) -> Json:
@@ -186,7 +205,7 @@ def _check_url(url: str, key: KeyPath) -> None:
         AnyHttpUrl(url)
     except ValidationError:
         problem = "expected an address that starts with http:// or https://"
-        raise SettingError((*key, "url"), problem) from None
+        raise SettingError((*key, "url"), problem).coded("url_parsing") from None
 
 
 def _expand_variables(value: Any, key: KeyPath, environment: Mapping[str, str]) -> Any:
@@ -224,18 +243,44 @@ def _with_defaults(raw: Any) -> Json:
 
 
 def _merge_entry(name: str, given: Json, servers: Json, allowed: Sequence[str]) -> Any:
-    """Check an entry from the API, and restore its masked secrets and unknown keys from the stored one."""
+    """Check an entry from the API, and restore its masked secrets and unknown keys from the stored one.
+
+    A secret was given for one recipient, so none is restored for another.
+    """
     key, stored = ("mcp_servers", name), _with_defaults(servers.get(name))
     merged = _unmask(_normalize(given), stored, _mask(stored), key)
-    merged |= {k: value for k, value in stored.items() if not _is_known_key(k) and k not in given}
+    unknown = {k: value for k, value in stored.items() if not _is_known_key(k) and k not in given}
+    if _recipient(_with_defaults(merged)) != _recipient(stored):
+        merged = _unmask(_normalize(given), None, None, key)
+        unknown = {k: value for k, value in unknown.items() if not _find_secrets({k: value})}
+    merged |= unknown
     if name in servers and _with_defaults(merged) == stored:
         return servers[name]
-    if not name.strip() or len(name) > _MAX_NAME or not name.isprintable():
-        raise SettingError(key, f"a name has 1 to {_MAX_NAME} printable characters")
     server_config = parse_server_config(merged, key)
     if server_config.type == "stdio" and any(_with_defaults(merged)[k] != stored[k] for k in _LAUNCH_KEYS):
         _check_launch(server_config, _as_object(stored["env"]), key, allowed)
     return merged
+
+
+def _recipient(entry: Json) -> tuple[Any, ...]:
+    """Return what decides who gets an entry's secrets: its URL, or its program and where that is pointed.
+
+    With a command such as `npx`, the arguments name the program. Only a flag with no value is harmless.
+    """
+    arguments = _mask(entry["args"] if isinstance(entry["args"], list) else [entry["args"]])
+    addresses = {
+        name: value
+        for name, value in _as_object(entry["env"]).items()
+        if "://" in str(value) or (_ADDRESS_NAME.search(name) and not _SECRET_NAME.search(name))
+    }
+    values = [argument for argument in arguments if not _FLAG.fullmatch(str(argument))]
+    return entry["url"], entry["command"], entry["cwd"], values, addresses
+
+
+def _check_name(name: str) -> None:
+    if not name.strip() or len(name) > _MAX_NAME or not name.isprintable():
+        mistake = SettingError(("mcp_servers", name), f"a name has 1 to {_MAX_NAME} printable characters")
+        raise mistake.coded("mcp_name_invalid", limit=_MAX_NAME)
 
 
 def _check_launch(
@@ -246,10 +291,12 @@ def _check_launch(
             (*key, "command"),
             f"{server_config.command!r} is not in mcp.allowed_commands ({', '.join(allowed) or 'none'}). "
             "Add it there in config.yaml, or edit extensions_config.json",
-        )
+        ).coded("mcp_command_not_allowed" if allowed else "mcp_commands_off", allowed=", ".join(allowed))
     for variable, value in server_config.env.items():
         if _LOADER_VARIABLES.fullmatch(variable) and value != stored_env.get(variable):
-            raise SettingError((*key, "env", variable), "this can be set only in extensions_config.json")
+            raise SettingError(
+                (*key, "env", variable), "this can be set only in extensions_config.json"
+            ).coded("mcp_variable_not_allowed", name=variable)
 
 
 def _mask(value: Any) -> Any:
@@ -279,7 +326,9 @@ def _unmask(given: Any, stored: Any, shown: Any, key: KeyPath) -> Any:
             restored.append(match[1] if match else _unmask(item, None, None, (*key, index)))
         return restored
     if isinstance(given, str) and _MASK in given:
-        raise SettingError(key, f"no stored secret fits this {_MASK}; give the value in full")
+        raise SettingError(key, f"no stored secret fits this {_MASK}; give the value in full").coded(
+            "mcp_secret_needed", key=spell_key(key[2:])
+        )
     return given
 
 

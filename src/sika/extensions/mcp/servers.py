@@ -32,6 +32,7 @@ logger = logging.getLogger(__name__)
 _MAX_NAME = 64
 _MAX_STDERR_CHARS = 600
 _CLOSE_TIMEOUT_SECONDS = 10
+_CHECK_WAIT_SECONDS = 2
 
 Status = Literal["connected", "connecting", "error", "disabled"]
 _Owner = tuple[str, str]  # a user and a thread
@@ -82,6 +83,11 @@ class McpServers:
         self.sync({})
         self.sync(resolved)
 
+    async def check(self) -> None:
+        """Find out whether the connected servers still answer. A slow one is left `is_being_checked`."""
+        if checks := [check for server in self.servers.values() if (check := server.check())]:
+            await asyncio.wait(checks, timeout=_CHECK_WAIT_SECONDS)
+
     async def wait_connected(self, servers: Iterable[McpServer]) -> None:
         """Wait briefly for new servers, counting from their start, so a silent one delays no later run."""
         for server in servers:
@@ -122,6 +128,7 @@ class McpServer:
         self.resolved = resolved
         self.prefix = f"{name}_" if resolved.server_config and resolved.server_config.tool_name_prefix else ""
         self.error = resolved.problem
+        self.error_code = "mcp_entry_invalid" if self.error else None
         self.tools: dict[str, RemoteTool] = {}
         self.warnings: list[str] = []  # about the tools that are left out
         self.delays_runs = True  # whether runs wait while it first connects
@@ -143,6 +150,24 @@ class McpServer:
         if not self.resolved.server_config:
             return "disabled"
         return "connected" if self._is_listed else "connecting"
+
+    @property
+    def is_being_checked(self) -> bool:
+        return self._is_listed and self._listing is not None and not self._listing.done()
+
+    def check(self) -> asyncio.Task[None] | None:
+        """Connect afresh in the background, since nothing tells of a remote server that has gone away.
+
+        A program that is still running is not started a second time.
+        """
+        if not (self._is_listed and self.resolved.server_config):
+            return None
+        is_open = any(not session.is_retired for session in self._sessions.values())
+        if is_open and self.resolved.server_config.type == "stdio":
+            return None
+        if not self.is_being_checked:
+            self._listing = self._track(asyncio.create_task(self._list_again(), context=Context()))
+        return self._listing
 
     def start(self) -> None:
         """List the tools in the background, unless that is done, under way, or failed a moment ago."""
@@ -185,8 +210,21 @@ class McpServer:
         # The import takes seconds and tens of megabytes, which only those who use MCP should pay.
         await asyncio.to_thread(importlib.import_module, "sika.extensions.mcp.client")
         started_at.set_result(time.monotonic())
+        if stale := self._sessions.get(None):
+            stale.retire()
         self._sessions[None] = session = self._open_session()
         await self._update_tools(session)
+
+    async def _list_again(self) -> None:
+        """List the tools in a new session. It stays only if there is no other, to keep within the limit."""
+        session = self._open_session()
+        if all(other.is_retired for other in self._sessions.values()):
+            self._sessions[None] = session
+        try:
+            await self._update_tools(session)
+        finally:
+            if session not in self._sessions.values():
+                session.retire()
 
     async def _update_tools(self, session: _Session) -> None:
         """List the session's tools. On failure the known ones stay, since other sessions may still work."""
@@ -196,13 +234,13 @@ class McpServer:
             for warning in warnings if warnings != self.warnings else ():
                 logger.warning("MCP server '%s': %s", self.name, warning)
             self.warnings = warnings
-            self._is_listed, self.error = True, None
+            self._is_listed, self.error, self.error_code = True, None, None
         except SikaError as error:
             if session.task.cancelled():
                 return
             if str(error) != self.error:
                 logger.warning("The MCP server '%s' failed: %s", self.name, error)
-            self._is_listed, self.error = False, str(error)
+            self._is_listed, self.error, self.error_code = False, str(error), error.code
             self._retry_at = time.monotonic() + self._config.settings.mcp.retry_seconds
 
     def _session_for(self, owner: _Owner) -> _Session:
@@ -251,6 +289,7 @@ class _Session:
         self._settled = asyncio.Event()
         self._changed = asyncio.Event()
         self._problem: str | None = "the connection was closed."
+        self._problem_code = "mcp_failed"
         self.calls = 0
         self.last_used = time.monotonic()
         self.is_retired = False
@@ -261,7 +300,7 @@ class _Session:
         """Wait for the connection, and return its tools or raise the reason why it failed."""
         await self._settled.wait()
         if self._problem:
-            raise SikaError(self._problem)
+            raise SikaError(self._problem).coded(self._problem_code)
         return self._connection.tools
 
     async def call(self, name: str, arguments: Json) -> _ToolResult:
@@ -319,6 +358,9 @@ class _Session:
                 silence = f"it did not answer within {seconds:g} seconds (session_init_timeout)."
                 cause = silence if deadline.expired() else self._connection.explain_failure(error)
                 self._problem = self._error_text(cause)
+                self._problem_code = (
+                    "mcp_timeout" if deadline.expired() else self._connection.failure_code(error)
+                )
 
     async def _wait_until_retired(self) -> None:
         while self.calls or not self.is_retired:
