@@ -16,10 +16,16 @@ export function EmailField({ autoComplete = "username" }: { autoComplete?: strin
   );
 }
 
-export function NewPasswordField({ label = t("Password") }: { label?: string }) {
+export function NewPasswordField({
+  label = t("Password"),
+  name = "password",
+}: {
+  label?: string;
+  name?: string;
+}) {
   return (
     <Field label={label} hint={t("At least 8 characters.")}>
-      <input name="password" type="password" autoComplete="new-password" minLength={8} required />
+      <input name={name} type="password" autoComplete="new-password" minLength={8} required />
     </Field>
   );
 }

@@ -8,7 +8,7 @@ import { Checkbox, Field, Form, type Values } from "~/ui/form";
 import { Notice } from "~/ui/notice";
 import { AuthCard } from "./card";
 import { EmailField, NewPasswordField } from "./fields";
-import { loggedIn, nextPath, setupStatusQuery, signOnQuery } from "./session";
+import { loggedIn, nextPath, setupStatusQuery, signOnQuery, wasLoggedIn } from "./session";
 
 function signOnFault(code: string) {
   if (code === "sso_not_allowed") return t("That account may not use this server. Ask an admin to add you.");
@@ -38,6 +38,7 @@ export function LoginPage() {
   return (
     <AuthCard title={isNew ? t("Create an account") : t("Log in to Sika")}>
       {fault && <Notice tone="danger">{signOnFault(fault)}</Notice>}
+      {!fault && wasLoggedIn() && <Notice>{t("Your login has ended. Log in again to go on.")}</Notice>}
       {providers.length > 0 && (
         <div className="flex flex-col gap-2">
           {providers.map(({ id, display_name }) => (
@@ -54,7 +55,7 @@ export function LoginPage() {
           </p>
         </div>
       )}
-      <Form submit={isNew ? t("Create account") : t("Log in")} onSubmit={enter}>
+      <Form submit={isNew ? t("Create account") : t("Log in")} onSubmit={enter} draftKey="login">
         <EmailField />
         {isNew ? (
           <NewPasswordField />

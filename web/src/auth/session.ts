@@ -38,6 +38,9 @@ function keepApart(user: UserOut) {
   return user;
 }
 
+/** Whether someone was logged in in this tab, and did not log out themselves. */
+export const wasLoggedIn = () => !!lastUser.get();
+
 function startOver(url: string) {
   sessionStorage.clear();
   location.assign(url);

@@ -1,6 +1,6 @@
 import { useQuery } from "@tanstack/react-query";
 import { Link, Redirect, useSearchParams } from "wouter";
-import { AUTH, api } from "~/lib/api";
+import { ApiError, AUTH, api } from "~/lib/api";
 import { modelsQuery } from "~/lib/catalog";
 import { t } from "~/lib/i18n";
 import { ModelForm } from "~/settings/model-form";
@@ -16,12 +16,27 @@ export function SetupPage() {
   return needsAdmin ? <CreateAdmin /> : <Redirect to="/" replace />;
 }
 
+/** Whoever sets the server up has no admin to ask, and can change its config. */
+function tellOperator(error: Error) {
+  if (!(error instanceof ApiError && error.code === "origin_not_allowed")) throw error;
+  throw new Error(
+    t(
+      "Sika does not know {origin} as its address. Open its public one, or set server.public_url in config.yaml.",
+      {
+        origin: location.origin,
+      },
+    ),
+  );
+}
+
 function CreateAdmin() {
   const token = useSearchParams()[0].get("token");
 
   async function create(values: Values) {
     const account = { email: values.raw("email"), password: values.raw("password") };
-    await api.post(`${AUTH}/initialize`, { ...account, token: token ?? values.text("token") });
+    await api
+      .post(`${AUTH}/initialize`, { ...account, token: token ?? values.text("token") })
+      .catch(tellOperator);
     await loggedIn();
   }
 
@@ -31,13 +46,13 @@ function CreateAdmin() {
       about={t("Create the admin's account. You can add other people later.")}
       step={t("Step {step} of 2", { step: 1 })}
     >
-      <Form submit={t("Create account")} onSubmit={create}>
+      <Form submit={t("Create account")} onSubmit={create} draftKey="setup">
         {!token && (
           <Field
             label={t("Setup token")}
             hint={t("The server printed a link when it started. Open that, or paste its token here.")}
           >
-            <input name="token" autoComplete="off" required />
+            <input name="token" data-secret autoComplete="off" required />
           </Field>
         )}
         <EmailField />
@@ -57,7 +72,7 @@ function ConnectModel() {
       about={t("The key stays on this server, and is never shown again.")}
       step={t("Step {step} of 2", { step: 2 })}
     >
-      <ModelForm submit={t("Start chatting")} />
+      <ModelForm submit={t("Start chatting")} draftKey="first model" />
       <Link to="/" className="self-center text-muted hover:text-ink">
         {t("Skip for now")}
       </Link>

@@ -66,6 +66,7 @@ export type AnyResponse =
   | TokenOut
   | ToolOut
   | TrialResult
+  | TrialWarning
   | UnreadableFile
   | UploadList
   | Uploaded
@@ -386,6 +387,10 @@ export interface McpStatus {
 export interface ServerStatus {
   status: "connected" | "connecting" | "error" | "disabled";
   error: string | null;
+  /**
+   * The cause of the `error`.
+   */
+  code: string | null;
   /**
    * Which tools are left out, and why.
    */
@@ -715,6 +720,20 @@ export interface TrialResult {
   code?: string | null;
   details?: string | null;
   warnings: string[];
+  /**
+   * The same, each with a code.
+   */
+  coded_warnings: TrialWarning[];
+}
+/**
+ * A doubt about a model that answers. By `code` and `params` an app can word its own message.
+ */
+export interface TrialWarning {
+  code: "no_tool_call" | "small_window";
+  message: string;
+  params?: {
+    [k: string]: number;
+  };
 }
 export interface UploadList {
   files: FileOut[];

@@ -19,8 +19,8 @@ export function GeneralSettings() {
 
   async function changePassword(values: Values) {
     await api.post(`${AUTH}/change-password`, {
-      current_password: values.raw("current"),
-      new_password: values.raw("password"),
+      current_password: values.raw("current_password"),
+      new_password: values.raw("new_password"),
     });
     toast.success(t("The password is changed."));
   }
@@ -59,9 +59,9 @@ export function GeneralSettings() {
           onClose={() => setChanging(false)}
         >
           <Field label={t("Current password")}>
-            <input name="current" type="password" autoComplete="current-password" required />
+            <input name="current_password" type="password" autoComplete="current-password" required />
           </Field>
-          <NewPasswordField label={t("New password")} />
+          <NewPasswordField name="new_password" label={t("New password")} />
         </FormDialog>
       )}
     </>

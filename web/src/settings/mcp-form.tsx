@@ -1,12 +1,13 @@
-import { useState } from "react";
+import { type ReactNode, useState } from "react";
 import { api, type Refined } from "~/lib/api";
 import { refresh } from "~/lib/cache";
 import { t } from "~/lib/i18n";
 import type { McpConfig } from "~/lib/schemas";
 import { FormDialog } from "~/ui/dialog";
-import { Field, Segments, type Values } from "~/ui/form";
+import { Field, invalid, Segments, type Values } from "~/ui/form";
 
 interface Entry {
+  type?: string;
   url?: string;
   headers?: Record<string, string>;
   command?: string;
@@ -26,21 +27,24 @@ export async function readServers() {
 }
 
 /** The API replaces all the servers at once, so they are read again just before. */
-export async function changeServers(change: (servers: Servers) => Servers) {
-  await api.put("/mcp/config", { mcp_servers: change(await readServers()) });
+export async function changeServers(change: (servers: Servers) => Servers, renamed?: Record<string, string>) {
+  await api.put("/mcp/config", { mcp_servers: change(await readServers()), renamed });
   await refresh(MCP);
 }
 
 const linesOf = (text: string) => text.split("\n").flatMap((line) => line.trim() || []);
 
-function pairsIn(text: string, separator: string) {
-  const pairs = linesOf(text).map((line, index) => {
+function pairsIn(values: Values, name: string, separator: string) {
+  const lines = values.raw(name).split("\n");
+  const pairs = lines.flatMap((line, index) => {
+    if (!line.trim()) return [];
     const at = line.indexOf(separator);
-    if (at < 1)
-      throw new Error(
+    if (at < 0 || !line.slice(0, at).trim())
+      throw invalid(
+        name,
         t("Line {line} needs a name, “{separator}” and a value.", { line: index + 1, separator }),
       );
-    return [line.slice(0, at).trim(), line.slice(at + 1).trim()];
+    return [[line.slice(0, at).trim(), line.slice(at + 1).trim()]];
   });
   return Object.fromEntries(pairs);
 }
@@ -50,13 +54,41 @@ const asLines = (pairs: Record<string, string> | undefined, separator: string) =
     .map((pair) => pair.join(separator))
     .join("\n");
 
-function pastedServers(json: string): Servers {
+const isObject = (value: unknown) => value instanceof Object && !Array.isArray(value);
+
+function parsed(json: string) {
   try {
-    const pasted = JSON.parse(json);
-    return pasted.mcpServers ?? pasted.servers ?? pasted;
+    return JSON.parse(json);
   } catch (error) {
-    throw new Error(`${t("{name} is not valid JSON.", { name: t("The text") })} ${(error as Error).message}`);
+    throw invalid("json", t("{name} is not valid JSON.", { name: t("The text") }), (error as Error).message);
   }
+}
+
+function pastedServers(json: string): Servers {
+  const pasted = parsed(json);
+  const servers = pasted?.mcpServers ?? pasted?.mcp_servers ?? pasted?.servers ?? pasted;
+  const entries = isObject(servers) ? Object.values(servers) : [];
+  if (!entries.length || !entries.every(isObject))
+    throw invalid(
+      "json",
+      t("Give each server under its name, as in {example}.", { example: '{"name": {"url": "…"}}' }),
+    );
+  return servers;
+}
+
+/** Puts the `given` servers in the place of the one called `name`, or else at the end. */
+function replaced(servers: Servers, name: string | undefined, given: Servers): Servers {
+  const kept = Object.entries(servers).flatMap((pair) => (pair[0] === name ? Object.entries(given) : [pair]));
+  return { ...Object.fromEntries(kept), ...given };
+}
+
+/** Fields that are not sent while another way is chosen, but keep what was typed. */
+function Way({ isChosen, children }: { isChosen: boolean; children: ReactNode }) {
+  return (
+    <fieldset hidden={!isChosen} disabled={!isChosen} className="flex min-w-0 flex-col gap-4">
+      {children}
+    </fieldset>
+  );
 }
 
 export function McpDialog({ name, entry, onClose }: { name?: string; entry?: Entry; onClose: () => void }) {
@@ -65,13 +97,16 @@ export function McpDialog({ name, entry, onClose }: { name?: string; entry?: Ent
   const ways = { url: "URL", command: t("Command") };
 
   function entryIn(values: Values): Entry {
+    const url = values.raw("url").trim();
+    // The server works out the type of a new address.
+    const type = url === entry?.url ? entry.type : undefined;
     return way === "url"
-      ? { ...entry, url: values.raw("url").trim(), headers: pairsIn(values.raw("headers"), ":") }
+      ? { ...entry, type, url, headers: pairsIn(values, "headers", ":") }
       : {
           ...entry,
           command: values.raw("command").trim(),
           args: linesOf(values.raw("args")),
-          env: pairsIn(values.raw("env"), "="),
+          env: pairsIn(values, "env", "="),
         };
   }
 
@@ -80,73 +115,82 @@ export function McpDialog({ name, entry, onClose }: { name?: string; entry?: Ent
       way === "json"
         ? pastedServers(values.raw("json"))
         : { [name ?? values.raw("name").trim()]: entryIn(values) };
+    const [first = "", ...others] = Object.keys(given);
+    const renamed = name && !others.length ? { [name]: first } : undefined;
     await changeServers((servers) => {
       const taken = Object.keys(given).find((other) => other !== name && Object.hasOwn(servers, other));
-      if (taken) throw new Error(t("The name {name} is taken.", { name: taken }));
-      return { ...servers, ...given };
-    });
+      if (taken)
+        throw invalid(way === "json" ? "json" : "name", t("The name {name} is taken.", { name: taken }));
+      return replaced(servers, name, given);
+    }, renamed);
   }
 
-  const secrets = name && t("A value shown as *** is kept as it is.");
+  const secrets = name && t("A value shown as *** is kept, unless you change the address or the program.");
   const text = { autoComplete: "off", autoCapitalize: "none", spellCheck: false };
   const code = { ...text, className: "font-mono" };
   return (
     <FormDialog title={name ?? t("Add a server")} submit={t("Save")} onSubmit={save} onClose={onClose}>
       <Segments<string>
+        name="way"
         label={t("Kind")}
         options={{ ...(entry ? { [own]: ways[own] } : ways), json: "JSON" }}
         value={way}
         onChange={setWay}
       />
-      {way !== "json" && !name && (
-        <Field label={t("Name")}>
-          <input name="name" required {...text} />
+      {!name && (
+        <Way isChosen={way !== "json"}>
+          <Field label={t("Name")}>
+            <input name="name" required {...text} />
+          </Field>
+        </Way>
+      )}
+      <Way isChosen={way === "url"}>
+        <Field label={t("Address")}>
+          <input
+            name="url"
+            data-secret
+            defaultValue={entry?.url}
+            placeholder="https://example.com/mcp"
+            required
+            {...text}
+          />
         </Field>
-      )}
-      {way === "url" && (
-        <>
-          <Field label={t("Address")}>
-            <input
-              name="url"
-              defaultValue={entry?.url}
-              placeholder="https://example.com/mcp"
-              required
-              {...text}
-            />
-          </Field>
-          <Field label={t("Headers, one a line")} hint={secrets}>
-            <textarea
-              name="headers"
-              data-secret
-              rows={3}
-              defaultValue={asLines(entry?.headers, ": ")}
-              placeholder="Authorization: Bearer …"
-              {...code}
-            />
-          </Field>
-        </>
-      )}
-      {way === "command" && (
-        <>
-          <Field label={t("Program")} hint={t("It runs on the server, outside the sandbox.")}>
-            <input name="command" defaultValue={entry?.command} placeholder="npx" required {...code} />
-          </Field>
-          <Field label={t("Arguments, one a line")}>
-            <textarea name="args" rows={3} defaultValue={[entry?.args ?? []].flat().join("\n")} {...code} />
-          </Field>
-          <Field label={t("Environment variables, one a line")} hint={secrets}>
-            <textarea
-              name="env"
-              data-secret
-              rows={2}
-              defaultValue={asLines(entry?.env, "=")}
-              placeholder="API_KEY=…"
-              {...code}
-            />
-          </Field>
-        </>
-      )}
-      {way === "json" && (
+        <Field label={t("Headers, one a line")} hint={secrets}>
+          <textarea
+            name="headers"
+            data-secret
+            rows={3}
+            defaultValue={asLines(entry?.headers, ": ")}
+            placeholder="Authorization: Bearer …"
+            {...code}
+          />
+        </Field>
+      </Way>
+      <Way isChosen={way === "command"}>
+        <Field label={t("Program")} hint={t("It runs on the server, outside the sandbox.")}>
+          <input name="command" defaultValue={entry?.command} placeholder="npx" required {...code} />
+        </Field>
+        <Field label={t("Arguments, one a line")}>
+          <textarea
+            name="args"
+            data-secret
+            rows={3}
+            defaultValue={[entry?.args ?? []].flat().join("\n")}
+            {...code}
+          />
+        </Field>
+        <Field label={t("Environment variables, one a line")} hint={secrets}>
+          <textarea
+            name="env"
+            data-secret
+            rows={2}
+            defaultValue={asLines(entry?.env, "=")}
+            placeholder="API_KEY=…"
+            {...code}
+          />
+        </Field>
+      </Way>
+      <Way isChosen={way === "json"}>
         <Field
           label={t("Configuration")}
           hint={secrets || t("A block from a server's own instructions works as it is.")}
@@ -161,7 +205,7 @@ export function McpDialog({ name, entry, onClose }: { name?: string; entry?: Ent
             {...code}
           />
         </Field>
-      )}
+      </Way>
     </FormDialog>
   );
 }

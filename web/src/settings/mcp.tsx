@@ -1,13 +1,13 @@
 import { useQuery } from "@tanstack/react-query";
 import { Plug, RefreshCw } from "lucide-react";
 import { api } from "~/lib/api";
-import { useAction } from "~/lib/cache";
-import { t } from "~/lib/i18n";
+import { queries, useAction } from "~/lib/cache";
+import { type Phrase, t } from "~/lib/i18n";
 import type { McpStatus, ServerStatus } from "~/lib/schemas";
 import { Button } from "~/ui/button";
 import { Disclosure } from "~/ui/disclosure";
 import { Switch } from "~/ui/form";
-import { Badge, Empty, Loaded, Notice } from "~/ui/notice";
+import { Badge, Empty, FailureDetails, Loaded, Notice } from "~/ui/notice";
 import { Row, Rows, Section } from "~/ui/section";
 import { changeServers, MCP, McpDialog, readServers } from "./mcp-form";
 import { AddButton, RowMenu } from "./parts";
@@ -19,15 +19,30 @@ const STATUSES = {
   disabled: <Badge>{t("Off")}</Badge>,
 };
 
+const CAUSES: Record<string, Phrase> = {
+  mcp_unreachable: "It cannot be reached. Check its address, and that it is running.",
+  mcp_auth: "It refused the credentials. Check its headers.",
+  mcp_not_found: "There is no MCP server at this address.",
+  mcp_timeout: "It did not answer in time.",
+  mcp_entry_invalid: "Its configuration has a mistake.",
+};
+
+const isConnecting = (status?: McpStatus) =>
+  Object.values(status?.servers ?? {}).some((server) => server.status === "connecting");
+
 export function McpSettings() {
   const query = useQuery({
     queryKey: MCP,
     async queryFn() {
-      const [entries, status] = await Promise.all([readServers(), api.get<McpStatus>("/mcp/status")]);
+      // While it waits for one server, the page does not have the others checked again and again.
+      const check = !isConnecting(queries.getQueryData(MCP));
+      const [entries, status] = await Promise.all([
+        readServers(),
+        api.get<McpStatus>(`/mcp/status?check=${check}`),
+      ]);
       return { entries, ...status };
     },
-    refetchInterval: ({ state }) =>
-      Object.values(state.data?.servers ?? {}).some(({ status }) => status === "connecting") && 1500,
+    refetchInterval: ({ state }) => (isConnecting(state.data) ? 1500 : 15_000),
   });
   const reconnecting = useAction(() => api.post("/mcp/cache/reset"), MCP);
   const switching = useAction(
@@ -55,7 +70,16 @@ export function McpSettings() {
       <Loaded query={query}>
         {({ entries, servers, error }) => (
           <>
-            {error && <Notice tone="danger">{error}</Notice>}
+            {error && (
+              <Notice tone="danger">
+                <p>
+                  {t("{file} has a mistake, so its last good version is in use.", {
+                    file: "extensions_config.json",
+                  })}
+                </p>
+                <FailureDetails details={error} />
+              </Notice>
+            )}
             <Rows
               empty={
                 <Empty icon={Plug} title={t("No servers yet")}>
@@ -102,14 +126,23 @@ export function McpSettings() {
 }
 
 function Details({ server }: { server?: ServerStatus }) {
-  if (server?.error) return <p className="text-danger wrap-anywhere">{server.error}</p>;
+  if (server?.error)
+    return (
+      <div className="wrap-anywhere">
+        <p className="text-danger">
+          {t(CAUSES[server.code ?? ""] ?? "It did not start, or ended the connection.")}
+        </p>
+        <FailureDetails details={server.error} />
+      </div>
+    );
   return (
     <>
-      {server?.warnings.map((warning) => (
-        <p key={warning} className="mb-2 text-warning wrap-anywhere">
-          {warning}
-        </p>
-      ))}
+      {!!server?.warnings.length && (
+        <div className="wrap-anywhere">
+          <p className="text-warning">{t("Some of its tools are left out, for some or all models.")}</p>
+          <FailureDetails details={server.warnings.join("\n")} />
+        </div>
+      )}
       {server && <Tools server={server} />}
     </>
   );

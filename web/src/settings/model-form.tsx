@@ -3,11 +3,12 @@ import { type FocusEvent, useId, useState } from "react";
 import { api } from "~/lib/api";
 import { refresh } from "~/lib/cache";
 import { modelsQuery } from "~/lib/catalog";
-import { t } from "~/lib/i18n";
-import type { ConnectedModel, Connections, ProviderOut, TrialResult } from "~/lib/schemas";
+import { type Phrase, t } from "~/lib/i18n";
+import { causeOf, technicalDetailsOf } from "~/lib/run-errors";
+import type { ConnectedModel, Connections, ProviderOut, TrialResult, TrialWarning } from "~/lib/schemas";
 import { Button } from "~/ui/button";
-import { Checkbox, Field, Form, type Values, valuesOf } from "~/ui/form";
-import { Failure, FailureDetails, Loaded, Notice } from "~/ui/notice";
+import { Checkbox, controlAtFault, Field, Form, FormFailure, type Values, valuesOf } from "~/ui/form";
+import { FailureDetails, Loaded, Notice } from "~/ui/notice";
 
 export const PROVIDER_NAMES = {
   openai: "OpenAI",
@@ -30,67 +31,46 @@ export const pathOf = (model: ConnectedModel) => `${MODELS}/${encodeURIComponent
 interface ModelFormProps {
   stored?: ConnectedModel;
   submit: string;
+  draftKey: string;
   onSaved?: () => void;
 }
 
 export function ModelForm(props: ModelFormProps) {
-  const [id, setId] = useState(props.stored?.provider ?? "openai");
   return (
     <Loaded query={useQuery(connectionsQuery)}>
-      {({ providers }) => (
-        <div className="flex flex-col gap-4">
-          <Field label={t("Provider")}>
-            <select
-              value={id}
-              disabled={!!props.stored}
-              onChange={(event) => setId(event.target.value as typeof id)}
-            >
-              {providers.map((provider) => (
-                <option key={provider.id} value={provider.id}>
-                  {PROVIDER_NAMES[provider.id]}
-                </option>
-              ))}
-            </select>
-          </Field>
-          {/* Made anew for each provider, so that a key is never sent to another by mistake. */}
-          {providers.map(
-            (provider) => provider.id === id && <ProviderForm key={id} provider={provider} {...props} />,
-          )}
-        </div>
-      )}
+      {({ providers }) => <ConnectionForm providers={providers} {...props} />}
     </Loaded>
   );
 }
 
-function ProviderForm({ provider, stored, submit, onSaved }: ModelFormProps & { provider: ProviderOut }) {
-  const listId = useId();
-  const endpointIn = (values: Values) => ({
-    provider: provider.id,
-    base_url: values.text("base_url"),
-    api_key: values.text("api_key"),
-  });
+function endpointIn(values: Values, provider: string) {
+  return { provider, base_url: values.text("base_url"), api_key: values.text("api_key") };
+}
+
+function ConnectionForm({
+  providers,
+  stored,
+  submit,
+  draftKey,
+  onSaved,
+}: ModelFormProps & { providers: ProviderOut[] }) {
+  const [id, setId] = useState<string>(stored?.provider ?? "openai");
   const modelIn = (values: Values) => ({
-    ...endpointIn(values),
+    ...endpointIn(values, id),
+    clear_base_url: values.has("base_url") && !values.text("base_url"),
     model: values.text("model"),
     display_name: values.text("display_name"),
     supports_tools: values.has("supports_tools"),
     supports_vision: values.has("supports_vision"),
   });
-
-  const listing = useMutation({
-    mutationFn: (values: Values) => api.post<{ models: string[] }>(`${MODELS}/available`, endpointIn(values)),
-  });
   const testing = useMutation({
-    mutationFn: (values: Values) =>
-      api.post<TrialResult>(`${MODELS}/test`, { ...modelIn(values), name: stored?.name }),
+    mutationFn: (form: HTMLFormElement) =>
+      api.post<TrialResult>(`${MODELS}/test`, { ...modelIn(valuesOf(form)), name: stored?.name }),
+    onError: (error, form) => controlAtFault(form, error)?.focus(),
   });
-
-  function suggestModels({ target: { form } }: FocusEvent<HTMLInputElement>) {
-    const values = form && valuesOf(form);
-    if (values?.text(provider.needs_key ? "api_key" : "base_url")) listing.mutate(values);
-  }
 
   async function save(values: Values) {
+    if (testing.error) testing.reset();
     await (stored ? api.put(pathOf(stored), modelIn(values)) : api.post(MODELS, modelIn(values)));
     await refresh(modelsQuery.queryKey);
     onSaved?.();
@@ -99,21 +79,77 @@ function ProviderForm({ provider, stored, submit, onSaved }: ModelFormProps & { 
   const test = (
     <Button
       busy={testing.isPending}
-      onClick={({ currentTarget: { form } }) => form?.reportValidity() && testing.mutate(valuesOf(form))}
+      onClick={({ currentTarget: { form } }) => form?.reportValidity() && testing.mutate(form)}
     >
       {t("Test")}
     </Button>
   );
   return (
-    <Form submit={submit} onSubmit={save} onChange={testing.reset} actions={test}>
+    <Form submit={submit} onSubmit={save} onChange={testing.reset} draftKey={draftKey} actions={test}>
+      <Field label={t("Provider")}>
+        <select
+          name="provider"
+          value={id}
+          disabled={!!stored}
+          onChange={(event) => setId(event.target.value)}
+        >
+          {providers.map((provider) => (
+            <option key={provider.id} value={provider.id}>
+              {PROVIDER_NAMES[provider.id]}
+            </option>
+          ))}
+        </select>
+      </Field>
+      {/* Made anew for each provider, so that a key is never sent to another by mistake. */}
+      {providers.map(
+        (provider) =>
+          provider.id === id && (
+            <ProviderFields key={id} provider={provider} stored={stored} isBrief={!onSaved} />
+          ),
+      )}
+      <FormFailure form={testing.variables} error={testing.error} />
+      {testing.data && <TrialNotice {...testing.data} />}
+    </Form>
+  );
+}
+
+interface ProviderFieldsProps {
+  provider: ProviderOut;
+  stored?: ConnectedModel;
+  /** Leaves out the display name. */
+  isBrief: boolean;
+}
+
+function ProviderFields({ provider, stored, isBrief }: ProviderFieldsProps) {
+  const listId = useId();
+  const canLackAddress = stored?.provider === "compatible";
+  const listing = useMutation({
+    mutationFn: (values: Values) =>
+      api.post<{ models: string[] }>(`${MODELS}/available`, endpointIn(values, provider.id)),
+  });
+
+  function suggestModels({ target: { form } }: FocusEvent<HTMLInputElement>) {
+    const values = form && valuesOf(form);
+    if (values?.text(provider.needs_key ? "api_key" : "base_url")) listing.mutate(values);
+  }
+
+  return (
+    <>
       {!provider.needs_key && (
-        <Field label={t("Base URL")} hint={t("As the Sika server reaches it. It often ends in /v1.")}>
+        <Field
+          label={t("Base URL")}
+          hint={
+            canLackAddress
+              ? t("As the Sika server reaches it. Empty, it means the provider's own, such as OpenAI's.")
+              : t("As the Sika server reaches it. It often ends in /v1.")
+          }
+        >
           <input
             name="base_url"
             type="url"
             defaultValue={stored?.base_url ?? provider.base_url ?? ""}
             placeholder="https://example.com/v1"
-            required={!stored}
+            required={!canLackAddress}
           />
         </Field>
       )}
@@ -122,7 +158,9 @@ function ProviderForm({ provider, stored, submit, onSaved }: ModelFormProps & { 
           label={t("API key")}
           hint={
             stored?.has_key
-              ? t("Leave it empty to keep the stored key.")
+              ? provider.needs_key
+                ? t("Leave it empty to keep the stored key.")
+                : t("Leave it empty to keep the stored key, unless you change the address.")
               : !provider.needs_key && t("Leave it empty if none is needed.")
           }
         >
@@ -151,7 +189,7 @@ function ProviderForm({ provider, stored, submit, onSaved }: ModelFormProps & { 
           <option key={name} value={name} />
         ))}
       </datalist>
-      {onSaved && (
+      {!isBrief && (
         <Field label={t("Display name (optional)")}>
           <input name="display_name" defaultValue={stored?.display_name ?? ""} autoComplete="off" />
         </Field>
@@ -168,20 +206,25 @@ function ProviderForm({ provider, stored, submit, onSaved }: ModelFormProps & { 
           defaultChecked={stored?.supports_vision ?? provider.needs_key}
         />
       </div>
-      <Failure error={testing.error} />
-      {testing.data && <TrialNotice {...testing.data} />}
-    </Form>
+    </>
   );
 }
 
-function TrialNotice({ error, details, warnings }: TrialResult) {
+const WARNINGS: Record<TrialWarning["code"], Phrase> = {
+  no_tool_call: "It did not call the tool that it was asked to call, so it may only chat.",
+  small_window:
+    "Its window is only {tokens} tokens, so it will forget early and often. Start Ollama with OLLAMA_CONTEXT_LENGTH=32768 or more.",
+};
+
+function TrialNotice({ error, code, details, coded_warnings: warnings }: TrialResult) {
+  const failure = error && { message: error, code: code ?? undefined, details };
   return (
-    <Notice tone={error ? "danger" : warnings.length ? "warning" : "good"}>
-      <p>{error ?? t("The model answered.")}</p>
-      {warnings.map((warning) => (
-        <p key={warning}>{warning}</p>
+    <Notice tone={failure ? "danger" : warnings.length ? "warning" : "good"}>
+      <p>{failure ? causeOf(failure) : t("The model answered.")}</p>
+      {warnings.map(({ code, params }) => (
+        <p key={code}>{t(WARNINGS[code], params)}</p>
       ))}
-      <FailureDetails details={details} />
+      {failure && <FailureDetails details={technicalDetailsOf(failure)} />}
     </Notice>
   );
 }

@@ -5,17 +5,19 @@ import { refresh, useAction } from "~/lib/cache";
 import { modelsQuery } from "~/lib/catalog";
 import { t } from "~/lib/i18n";
 import type { ConfigStatus, ConnectedModel } from "~/lib/schemas";
-import { Dialog } from "~/ui/dialog";
+import { Dialog, useDialogDraft } from "~/ui/dialog";
 import { MenuItem } from "~/ui/menu";
-import { Badge, Empty, Loaded, Notice } from "~/ui/notice";
+import { Badge, Empty, FailureDetails, Loaded, Notice } from "~/ui/notice";
 import { Row, Rows, Section } from "~/ui/section";
 import { connectionsQuery, ModelForm, PROVIDER_NAMES, pathOf } from "./model-form";
 import { AddButton, RowMenu } from "./parts";
 
-function editor(stored?: ConnectedModel) {
-  return (close: () => void) => (
-    <Dialog title={stored?.name ?? t("Connect a model")} onClose={close}>
-      <ModelForm stored={stored} submit={t("Save")} onSaved={close} />
+function ModelDialog({ stored, onClose }: { stored?: ConnectedModel; onClose: () => void }) {
+  const title = stored ? (stored.display_name ?? stored.name) : t("Connect a model");
+  const { draftKey, discard } = useDialogDraft(title, onClose);
+  return (
+    <Dialog title={title} onClose={discard}>
+      <ModelForm stored={stored} submit={t("Save")} draftKey={draftKey} onSaved={onClose} />
     </Dialog>
   );
 }
@@ -33,9 +35,14 @@ export function ModelSettings() {
     <Section
       title={t("Models")}
       about={t("Everyone on this server can use them. They are saved in config.yaml.")}
-      action={<AddButton label={t("Add a model")} editor={editor()} />}
+      action={<AddButton label={t("Add a model")} editor={(close) => <ModelDialog onClose={close} />} />}
     >
-      {fault && <Notice tone="danger">{fault}</Notice>}
+      {fault && (
+        <Notice tone="danger">
+          <p>{t("{file} has a mistake, so its last good version is in use.", { file: "config.yaml" })}</p>
+          <FailureDetails details={fault} />
+        </Notice>
+      )}
       <Loaded query={useQuery(connectionsQuery)}>
         {({ models }) => (
           <Rows empty={<Empty icon={Cpu} title={t("No model is connected yet.")} />}>
@@ -50,7 +57,7 @@ export function ModelSettings() {
               >
                 <RowMenu
                   name={model.display_name ?? model.name}
-                  editor={editor(model)}
+                  editor={(close) => <ModelDialog stored={model} onClose={close} />}
                   warning={t(
                     "Its key is removed with it. Agents and scheduled runs that name it will need another model.",
                   )}

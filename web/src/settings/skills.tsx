@@ -5,11 +5,12 @@ import { api } from "~/lib/api";
 import { refresh, useAction } from "~/lib/cache";
 import { skillsQuery } from "~/lib/catalog";
 import { t } from "~/lib/i18n";
+import { BAD_SKILL_NAME } from "~/lib/refusals/settings";
 import type { CustomSkillOut, Requirement, SkillOut } from "~/lib/schemas";
-import { CancelButton, Dialog } from "~/ui/dialog";
+import { CancelButton, Dialog, useDialogDraft } from "~/ui/dialog";
 import { FileButton } from "~/ui/file-button";
-import { Field, Form, Switch, type Values } from "~/ui/form";
-import { Badge, Empty, Failure, Loaded, Notice } from "~/ui/notice";
+import { Field, Form, invalid, Switch, type Values } from "~/ui/form";
+import { Badge, Empty, Failure, FailureDetails, Loaded, Notice } from "~/ui/notice";
 import { Row, Rows, Section } from "~/ui/section";
 import { AddButton, RowMenu } from "./parts";
 
@@ -56,10 +57,15 @@ export function SkillSettings() {
         {({ skills, problems }) => (
           <>
             {isAdmin &&
-              problems.map(({ path, error }) => (
+              problems.map(({ path, error, has_fallback }) => (
                 <Notice key={path} tone="warning">
                   <p className="font-medium">{path}</p>
-                  {error}
+                  <p>
+                    {has_fallback
+                      ? t("The sandbox lacks what this skill needs, so the built-in one is used.")
+                      : t("This skill could not be loaded.")}
+                  </p>
+                  <FailureDetails details={error} />
                 </Notice>
               ))}
             <Rows empty={<Empty icon={Blocks} title={t("No skills yet")} />}>
@@ -109,6 +115,8 @@ export function SkillSettings() {
 }
 
 function SkillDialog({ name, onClose }: { name?: string; onClose: () => void }) {
+  const title = name ?? t("New skill");
+  const { draftKey, discard } = useDialogDraft(title, onClose);
   const taken = useQuery(skillsQuery).data?.skills.map((skill) => skill.name);
   const source = useQuery({
     queryKey: ["skill", name],
@@ -119,18 +127,26 @@ function SkillDialog({ name, onClose }: { name?: string; onClose: () => void }) 
   async function save(values: Values) {
     const content = values.raw("content");
     const target = name ?? content.match(/^name:[ \t]*["']?([^"'\s]+)/m)?.[1];
-    if (!target) throw new Error(t("The text needs a line such as “name: my-skill” at its top."));
-    if (!name && taken?.includes(target)) throw new Error(t("The name {name} is taken.", { name: target }));
+    if (!target) throw invalid("content", t("The text needs a line such as “name: my-skill” at its top."));
+    // The name becomes part of a URL, where these would lead to another route.
+    if (!name && /[/.]/.test(target)) throw invalid("content", t(BAD_SKILL_NAME));
+    if (!name && taken?.includes(target))
+      throw invalid("content", t("The name {name} is taken.", { name: target }));
     await api.put(customPath(target), { content });
     await refresh(skillsQuery.queryKey);
     onClose();
   }
 
   return (
-    <Dialog title={name ?? t("New skill")} onClose={onClose}>
+    <Dialog title={title} onClose={discard}>
       <Loaded query={source}>
         {(content) => (
-          <Form submit={t("Save")} onSubmit={save} actions={<CancelButton onClick={onClose} />}>
+          <Form
+            submit={t("Save")}
+            onSubmit={save}
+            draftKey={draftKey}
+            actions={<CancelButton onClick={discard} />}
+          >
             <Field label="SKILL.md">
               <textarea
                 name="content"

@@ -9,7 +9,7 @@ import { LEAD_AGENT } from "~/lib/langgraph";
 import type { NewToken, TokenOut } from "~/lib/schemas";
 import { CodeBlock } from "~/markdown/code";
 import { Button } from "~/ui/button";
-import { CancelButton, Dialog } from "~/ui/dialog";
+import { CancelButton, Dialog, useDialogDraft } from "~/ui/dialog";
 import { Field, Form, type Values } from "~/ui/form";
 import { Badge, Empty, Loaded } from "~/ui/notice";
 import { Row, Rows, Section } from "~/ui/section";
@@ -63,6 +63,7 @@ export function TokenSettings() {
 
 function TokenDialog({ onClose }: { onClose: () => void }) {
   const [secret, setSecret] = useState<string>();
+  const { draftKey, discard } = useDialogDraft(t("New token"), onClose);
 
   async function create(values: Values) {
     const asked = { name: values.text("name"), expires_in_days: Number(values.raw("days")) || null };
@@ -71,7 +72,7 @@ function TokenDialog({ onClose }: { onClose: () => void }) {
   }
 
   return (
-    <Dialog title={t("New token")} onClose={onClose}>
+    <Dialog title={t("New token")} onClose={discard}>
       {secret ? (
         <div className="flex flex-col gap-4">
           <p className="text-muted">{t("Copy it now. It is shown only this once.")}</p>
@@ -81,7 +82,12 @@ function TokenDialog({ onClose }: { onClose: () => void }) {
           </Button>
         </div>
       ) : (
-        <Form submit={t("Create")} onSubmit={create} actions={<CancelButton onClick={onClose} />}>
+        <Form
+          submit={t("Create")}
+          onSubmit={create}
+          draftKey={draftKey}
+          actions={<CancelButton onClick={discard} />}
+        >
           <Field label={t("Name")}>
             <input name="name" maxLength={100} autoComplete="off" required />
           </Field>

@@ -1,5 +1,6 @@
 import { useQuery } from "@tanstack/react-query";
 import { useState } from "react";
+import { toast } from "sonner";
 import { EmailField, NewPasswordField } from "~/auth/fields";
 import { meQuery, signOnQuery, useMe } from "~/auth/session";
 import { AUTH, api } from "~/lib/api";
@@ -47,9 +48,15 @@ export function UserSettings() {
                 <RowMenu
                   name={user.email}
                   editor={(close) => <UserDialog user={user} onClose={close} />}
-                  warning={t(
-                    "All their chats and files will be gone for good. Disabling the account keeps them.",
-                  )}
+                  warning={
+                    user.id === me.id
+                      ? t(
+                          "This is your own account. You will be logged out, and your chats and files will be gone for good.",
+                        )
+                      : t(
+                          "All their chats and files will be gone for good. Disabling the account keeps them.",
+                        )
+                  }
                   onDelete={() => api.delete(`${PATH}/${user.id}`).then(changed)}
                 />
               </Row>
@@ -76,7 +83,11 @@ function NewUserDialog({ onClose }: { onClose: () => void }) {
       <EmailField autoComplete="off" />
       {providers.length > 0 && (
         <Field label={t("Logs in with")}>
-          <select value={provider} onChange={(event) => setProvider(event.target.value)}>
+          <select
+            name="oauth_provider"
+            value={provider}
+            onChange={(event) => setProvider(event.target.value)}
+          >
             <option value="">{t("Password")}</option>
             {providers.map(({ id, display_name }) => (
               <option key={id} value={id}>
@@ -93,6 +104,8 @@ function NewUserDialog({ onClose }: { onClose: () => void }) {
 }
 
 function UserDialog({ user, onClose }: { user: UserOut; onClose: () => void }) {
+  const isMe = user.id === useMe().id;
+
   async function save(values: Values) {
     const changes = {
       system_role: roleIn(values),
@@ -100,6 +113,9 @@ function UserDialog({ user, onClose }: { user: UserOut; onClose: () => void }) {
       password: values.raw("password") || null,
     };
     await api.patch(`${PATH}/${user.id}`, changes);
+    if (changes.password) toast.success(t("The password is changed."));
+    if (isMe && changes.disabled) toast(t("Your account is disabled now."));
+    else if (isMe && changes.system_role === "user") toast(t("You are no longer an admin."));
     await changed();
   }
 

@@ -7,6 +7,8 @@ import { Button, IconButton } from "./button";
 import { Form, type FormProps } from "./form";
 import { discardFormDraft } from "./use-form-draft";
 
+const ROW_REMOVAL_MS = 2000;
+
 // A dialog is open for as long as it is mounted.
 interface DialogProps {
   title: string;
@@ -14,17 +16,42 @@ interface DialogProps {
   children: ReactNode;
 }
 
-/** Radix gives the focus back only to a trigger of its own. A menu item is gone by then, so its menu's is used. */
+/** The control that opens a dialog now. A menu item will be gone when that closes, so its menu's button counts. */
+function currentOpener() {
+  const menu = document.activeElement?.closest("[role=menu]");
+  return menu ? document.getElementById(menu.getAttribute("aria-labelledby") ?? "") : document.activeElement;
+}
+
+/** Where the focus can go if the opener is deleted: the next row, the previous one, or what holds them. */
+function placesNear(opener: Element | null) {
+  const row = opener?.closest("li, tr");
+  return [
+    ...[row?.nextElementSibling, row?.previousElementSibling].map((other) =>
+      other?.querySelector("a[href], button"),
+    ),
+    opener?.closest("[role=dialog]"),
+  ];
+}
+
+/** Unless the focus is somewhere already, gives it to the first of the places that takes it. */
+function rescueFocus(places: (Element | null | undefined)[]) {
+  for (const place of [...places, document.querySelector("main")]) {
+    if (document.activeElement === document.body && place instanceof HTMLElement) place.focus();
+  }
+}
+
+/** Gives the focus back when a dialog closes. Radix does so only for a trigger of its own. */
 function useFocusReturn() {
-  const [opener] = useState(() => {
-    const menu = document.activeElement?.closest("[role=menu]");
-    return menu
-      ? document.getElementById(menu.getAttribute("aria-labelledby") ?? "")
-      : document.activeElement;
-  });
+  const [opener] = useState(currentOpener);
+  const [places] = useState(() => placesNear(opener));
   return (event: Event) => {
     event.preventDefault();
     if (opener instanceof HTMLElement) opener.focus();
+    // A deleted row may outlast its dialog for a moment.
+    const watcher = new MutationObserver(() => rescueFocus(places));
+    watcher.observe(document.body, { childList: true, subtree: true });
+    setTimeout(() => watcher.disconnect(), ROW_REMOVAL_MS);
+    rescueFocus(places);
   };
 }
 
@@ -93,13 +120,19 @@ export function CancelButton({ onClick }: { onClick: () => void }) {
   );
 }
 
-/** Closes once the form has been accepted. After a reload, it opens with what had been typed. */
-export function FormDialog({ title, onClose, onSubmit, ...form }: DialogProps & FormProps) {
+/** Gives a dialog the `draftKey` for its form, and `discard`, which drops that draft and closes the dialog. */
+export function useDialogDraft(title: string, onClose: () => void) {
   const [draftKey] = useState(`${location.pathname} ${title}`);
   function discard() {
     discardFormDraft(draftKey);
     onClose();
   }
+  return { draftKey, discard };
+}
+
+/** Closes once the form has been accepted. After a reload, it opens with what had been typed. */
+export function FormDialog({ title, onClose, onSubmit, ...form }: DialogProps & FormProps) {
+  const { draftKey, discard } = useDialogDraft(title, onClose);
   return (
     <Dialog title={title} onClose={discard}>
       <Form

@@ -39,10 +39,21 @@ export interface FormProps {
   children: ReactNode;
 }
 
-/** The control that a refusal is about. It has the name of the request's field, or of that field's last part. */
-function controlAtFault(form: HTMLFormElement | null, error: Error | null) {
-  const name = error instanceof ApiError && error.field?.split(".").at(-1);
-  return name ? form?.querySelector<HTMLInputElement>(`[name="${CSS.escape(name)}"]`) : undefined;
+/** A refusal that the app makes itself, about the control called `name`. */
+export const invalid = (name: string, message: string, details?: string) =>
+  new ApiError(422, message, "", name, details);
+
+/** The control that a refusal is about. For the field `a.b[0].c` it is called `c`, or else `b`, or else `a`. */
+export function controlAtFault(form: HTMLFormElement | null | undefined, error: Error | null) {
+  const names = (error instanceof ApiError && error.field?.split(/[.[]/).reverse()) || [];
+  return names
+    .map((name) => form?.querySelector<HTMLInputElement>(`[name="${CSS.escape(name)}"]:enabled`))
+    .find(Boolean);
+}
+
+/** Says why a request was refused, and which of the form's controls that is about. */
+export function FormFailure({ form, error }: { form?: HTMLFormElement | null; error: Error | null }) {
+  return <Failure error={error} label={controlAtFault(form, error)?.labels?.[0]?.textContent} />;
 }
 
 /** Sends once however often it is asked to meanwhile. Shows why that failed, and keeps what was typed. */
@@ -63,7 +74,11 @@ export function Form({ submit, onSubmit, onChange, actions, isDestructive, draft
     <form
       ref={form}
       className="flex flex-col gap-4"
-      onChange={onChange}
+      onChange={({ target }) => {
+        // Another choice may put away the fields that a refusal is about.
+        if (sending.error && target.matches("[type=radio]")) sending.reset();
+        onChange?.();
+      }}
       onSubmit={(event) => {
         event.preventDefault();
         if (!isSending.current) sending.mutate(valuesOf(event.currentTarget));
@@ -71,10 +86,7 @@ export function Form({ submit, onSubmit, onChange, actions, isDestructive, draft
       }}
     >
       {children}
-      <Failure
-        error={sending.error}
-        label={controlAtFault(form.current, sending.error)?.labels?.[0]?.textContent}
-      />
+      <FormFailure form={form.current} error={sending.error} />
       <div className="mt-1 flex justify-end gap-2">
         {actions}
         <Button
@@ -148,14 +160,16 @@ export function Switch({
 }
 
 interface SegmentsProps<T> {
+  /** In a form, by which its draft knows the choice. */
+  name?: string;
   label: string;
   options: Record<T & string, string>;
   value: T;
   onChange: (value: T) => void;
 }
 
-export function Segments<T extends string>({ label, options, value, onChange }: SegmentsProps<T>) {
-  const name = useId();
+export function Segments<T extends string>({ name, label, options, value, onChange }: SegmentsProps<T>) {
+  const id = useId();
   return (
     <fieldset aria-label={label} className="flex w-fit shrink-0 rounded-lg bg-soft p-0.5">
       {Object.entries<string>(options).map(([option, text]) => (
@@ -165,7 +179,8 @@ export function Segments<T extends string>({ label, options, value, onChange }: 
         >
           <input
             type="radio"
-            name={name}
+            name={name ?? id}
+            value={option}
             checked={option === value}
             onChange={() => onChange(option as T)}
             className="absolute inset-0 size-full cursor-pointer opacity-0"

@@ -40,7 +40,13 @@ export function useFormDraft(ref: RefObject<HTMLFormElement | null>, key: string
     if (!form || !key) return;
     const [draft, blank] = [draftOf(key), read(form)];
     const earlier = draft.get();
-    const save = () => draft.set({ blank, filled: read(form) });
+    const save = () => form.isConnected && draft.set({ blank, filled: read(form) });
+
+    function onInput() {
+      save();
+      // Again once React has answered, since one choice may reset other fields.
+      setTimeout(save);
+    }
 
     async function restore(form: HTMLFormElement, filled: Filled) {
       for (const id of Object.keys(filled)) {
@@ -49,11 +55,12 @@ export function useFormDraft(ref: RefObject<HTMLFormElement | null>, key: string
         // One choice may bring in other fields.
         await new Promise((resolve) => setTimeout(resolve));
       }
+      save();
     }
 
     // If it began with other values, it was about something else, or that has been changed since.
     if (JSON.stringify(earlier?.blank) === JSON.stringify(blank) && earlier) restore(form, earlier.filled);
-    form.addEventListener("input", save);
-    return () => form.removeEventListener("input", save);
+    form.addEventListener("input", onInput);
+    return () => form.removeEventListener("input", onInput);
   }, [ref, key]);
 }

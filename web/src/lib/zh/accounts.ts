@@ -29,6 +29,8 @@ export const accounts = {
   "Setup token": "初始化令牌",
   "The server printed a link when it started. Open that, or paste its token here.":
     "服务器启动时输出了一个链接。请打开它，或将其中的令牌粘贴到这里。",
+  "Sika does not know {origin} as its address. Open its public one, or set server.public_url in config.yaml.":
+    "{origin} 不是 Sika 已知的地址。请打开它的公开地址，或在 config.yaml 中设置 server.public_url。",
   "Connect a model": "连接模型",
   "The key stays on this server, and is never shown again.": "密钥只保存在此服务器上，且不会再次显示。",
   "Start chatting": "开始对话",
@@ -58,6 +60,28 @@ export const accounts = {
   Disabled: "已停用",
   "All their chats and files will be gone for good. Disabling the account keeps them.":
     "该用户的全部对话和文件将被永久删除。如需保留，请改为停用账号。",
+  "This is your own account. You will be logged out, and your chats and files will be gone for good.":
+    "这是你自己的账号。你将退出登录，全部对话和文件将被永久删除。",
+  "Your account is disabled now.": "你的账号已停用。",
+  "You are no longer an admin.": "你已不再是管理员。",
   "Logs in with": "登录方式",
   "Leave it empty to keep the present one.": "留空则保持不变。",
+
+  // Refusals
+  "Your login has ended. Log in again to go on.": "登录已失效，请重新登录后继续。",
+  "Sika cannot be used at this address. Ask an admin for the right one.":
+    "无法通过此地址使用 Sika，请向管理员询问正确的地址。",
+  "New accounts cannot be made here. Ask an admin for one.": "此服务器未开放注册，请联系管理员开通账号。",
+  "This server has no admin yet. Open the setup link that it printed.":
+    "此服务器还没有管理员。请打开它启动时输出的初始化链接。",
+  "This server has an admin already. Reload the page and log in.": "此服务器已有管理员。请刷新页面后登录。",
+  "Too many attempts. Try again in {seconds} seconds.": "尝试次数过多，请在 {seconds} 秒后重试。",
+  "Use an address such as name@example.com.": "请填写类似 name@example.com 的邮箱地址。",
+  "This is not your password.": "密码不正确。",
+  "This account uses single sign-on, and has no password here.": "此账号通过单点登录，在这里没有密码。",
+  "This way of logging in is no longer offered.": "此登录方式已不再提供。",
+  "This is the last admin. Make someone else an admin first.":
+    "这是最后一位管理员。请先将其他用户设为管理员。",
+  "Some of their chats are still there. Delete the user again.": "该用户还有对话未删除完，请再删除一次。",
+  "You can have {limit} tokens. Delete one first.": "最多可有 {limit} 个令牌，请先删除一个。",
 };
