@@ -70,6 +70,7 @@ export type AnyResponse =
   | TokenOut
   | ToolOut
   | TrialResult
+  | TrialWarning
   | UnreadableFile
   | UploadList
   | Uploaded
@@ -473,6 +474,10 @@ export interface ServerStatus {
   status: "connected" | "connecting" | "error" | "disabled";
   error: string | null;
   /**
+   * The cause of the `error`.
+   */
+  code: string | null;
+  /**
    * Which tools are left out, and why.
    */
   warnings: string[];
@@ -807,6 +812,20 @@ export interface TrialResult {
   code?: string | null;
   details?: string | null;
   warnings: string[];
+  /**
+   * The same, each with a code.
+   */
+  coded_warnings: TrialWarning[];
+}
+/**
+ * A doubt about a model that answers. By `code` and `params` an app can word its own message.
+ */
+export interface TrialWarning {
+  code: "no_tool_call" | "small_window";
+  message: string;
+  params?: {
+    [k: string]: number;
+  };
 }
 export interface UploadList {
   files: FileOut[];
