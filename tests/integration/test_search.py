@@ -1,16 +1,19 @@
 """Search over messages and files, by words and by meaning."""
 
+import io
 import json
 import random
+import shutil
 import signal
 
 import pytest
-from support import documents
+from support import documents, embeddings
 from support.knowledge import User
 from support.scripted_model import Reply
 from support.server import PROJECT, eventually, run_cli
 
 from sika.config.settings import SearchSettings
+from sika.documents import ocr
 
 pytestmark = pytest.mark.both_backends
 
@@ -28,6 +31,8 @@ async def test_case_accents_and_scripts_do_not_matter_and_any_text_is_a_query(us
         "预算": "请把明年的预算表发给我",
         "猫": "我家的猫很胖",
         "invoice": "Two invoices are late.",
+        "Krankenversicherung": "Die Kranken\xadversicherung zahlt.",
+        "مرحبا": "مرحبـــا",
         "ｅｕｒ": "I report in EUR.",
         "needle": "hay " * 900 + "needle " + "hay " * 900,
     }
@@ -95,6 +100,68 @@ async def test_files_are_found_by_page_as_they_are_now_and_an_unreadable_one_is_
     assert await user.snippets("losses") == ["Losses grew."]
 
 
+MAIL = b"""Subject: =?utf-8?q?Gr=C3=BC=C3=9Fe?=
+Content-Type: text/html; charset=utf-8
+Content-Transfer-Encoding: base64
+
+PHA+TWllbGUgJmFtcDsgU29objwvcD4=
+"""
+
+
+@pytest.mark.sqlite_only
+async def test_text_is_found_and_shown_as_it_reads_not_as_it_is_encoded(user):
+    chat = await user.chat("See [the plan](/mnt/project/the%20plan.pdf#page=2).")
+    await chat.upload(
+        ("a.html", b"<p>&Uuml;berweisung &#x4e0a;&#x6d77;<p><b>C</b>ontract"),
+        ("b.json", json.dumps(["Zürich\nBern", "C:\\new"]).encode()),
+        ("c.md", b"Preface\n<!-- page 2 -->\nChapter"),
+        ("d.eml", MAIL),
+        ("e.eml", b"Content-Type: text/plain; charset=unheard-of\n\nRegards"),
+    )
+    await user.indexed()
+    for snippet, queries in {
+        "See the plan.": ["plan"],
+        "Überweisung 上海 Contract": ["uberweisung", "上海", "contract"],
+        '["Zürich Bern", "C:\\new"]': ["zurich", "bern", "new"],
+        "Preface": ["preface"],
+        "Grüße Miele & Sohn": ["grüße", "miele"],
+        "Content-Type: text/plain; charset=unheard-of Regards": ["regards"],
+    }.items():
+        for query in queries:
+            assert await user.snippets(query) == [snippet]
+
+
+@pytest.mark.slow
+async def test_files_are_still_found_in_a_home_that_was_copied(own_server):
+    user = await User.new(server := own_server().start())
+    await user.project(("a.txt", b"Hotels in a project."))
+    await (await user.chat()).upload(("b.txt", b"Hotels in a chat."))
+    await user.indexed()
+    server.stop()
+    shutil.copytree((server.home / "users").rename(server.home / "before"), server.home / "users")
+    server.start()
+
+    async def finds_both():
+        return len(await user.search("hotel")) == 2
+
+    await eventually(finds_both)
+
+
+@pytest.mark.slow
+@pytest.mark.sqlite_only
+@pytest.mark.skipif(not ocr.is_installed(), reason="Only a scan takes long enough to convert.")
+async def test_messages_do_not_wait_for_a_long_conversion(user):
+    page, chat = documents.scan("An invoice").convert("RGB"), await user.chat()
+    page.save(scan := io.BytesIO(), "PDF", save_all=True, append_images=[page] * 40)
+    await chat.upload(("a.txt", b"Begun."), ("b.pdf", scan.getvalue()))
+    await eventually_finds(user, "begun", ["Begun."])
+    await user.chat("Meanwhile.")
+    await eventually_finds(user, "meanwhile", ["Meanwhile."])
+    assert await user.search("b.pdf") == []
+    await user.call("DELETE", f"/threads/{chat.id}/uploads/b.pdf")
+    await user.indexed()
+
+
 async def test_meaning_follows_the_model_and_words_work_without_one(server, user, model):
     for text in ("My puppy is ill.", "The automobile is sold."):
         await user.chat(text)
@@ -107,6 +174,15 @@ async def test_meaning_follows_the_model_and_words_work_without_one(server, user
         await eventually_finds(user, "狗 car", [found] if found else [])
     assert await user.snippets("puppy") == ["My puppy is ill."]
     assert not (await user.indexed())["by_meaning"]
+
+
+async def test_vectors_are_made_anew_when_an_endpoint_swaps_its_model(server, user, model, monkeypatch):
+    server.configure(search={"base_url": model.url, "model": "animals"})
+    await user.chat("My puppy is ill.")
+    await eventually_finds(user, "dog", ["My puppy is ill."])
+    monkeypatch.setitem(embeddings.TOPICS, "animals", [("horse",), *embeddings.TOPICS["animals"]])
+    assert await user.snippets("puppy") == ["My puppy is ill."]
+    await eventually_finds(user, "dog", ["My puppy is ill."])
 
 
 async def eventually_finds(user, query, snippets):
@@ -156,7 +232,7 @@ async def test_the_agent_searches_other_chats_but_not_from_a_shared_or_temporary
     await user.chat("The gate is a secret.", temporary=True)
     await user.indexed()
     found = await (await user.chat()).call(model, "search_knowledge", query="gate")
-    assert ("4417" in found, "secret" in found) == (True, False)
+    assert found == "From a chat:\nThe gate code is 4417."
     for kind in ("shared", "temporary"):
         assert "not available" in await (await user.chat(**{kind: True})).call(
             model, "search_knowledge", query="gate"

@@ -39,11 +39,19 @@ class Embedder:
         self._child: asyncio.subprocess.Process | None = None
         self._child_model = ""
         self._last_used = 0.0
+        self._answered: tuple[SearchSettings, int] | None = None
         self._failure: tuple[SearchSettings, str, float] | None = None
 
     @property
     def model(self) -> str:
         return self._config.settings.search.model
+
+    @property
+    def dimensions(self) -> int | None:
+        """The length of the model's vectors, once it has given one. An endpoint may swap its model."""
+        if self._answered and self._answered[0] == self._config.settings.search:
+            return self._answered[1]
+        return None
 
     @property
     def problem(self) -> str | None:
@@ -63,11 +71,12 @@ class Embedder:
         texts = [text.encode(errors="replace").decode() for text in texts]
         try:
             if settings.base_url:
-                return await _from_endpoint(settings, texts)
-            # A caller that stops waiting must not leave its answer for the next one.
-            asking = asyncio.ensure_future(self._from_child(settings.model, texts))
-            asking.add_done_callback(lambda task: task.cancelled() or task.exception())
-            return await asyncio.shield(asking)
+                found = await _from_endpoint(settings, texts)
+            else:
+                # A caller that stops waiting must not leave its answer for the next one.
+                asking = asyncio.ensure_future(self._from_child(settings.model, texts))
+                asking.add_done_callback(lambda task: task.cancelled() or task.exception())
+                found = await asyncio.shield(asking)
         except (aiohttp.ClientError, OSError, ValueError, KeyError, TypeError) as error:
             problem = (
                 f"The embedding model {settings.model} cannot be used: {str(error) or type(error).__name__}"
@@ -75,6 +84,9 @@ class Embedder:
             logger.warning("%s. Search goes by words alone.", problem.rstrip("."))
             self._failure = settings, problem, time.monotonic() + _RETRY_SECONDS
             raise EmbeddingError(problem) from None
+        if found:
+            self._answered = settings, len(found[0])
+        return found
 
     async def aembed_query(self, text: str) -> list[float]:
         return (await self.aembed_documents([text]))[0]

@@ -5,7 +5,6 @@ then indexed together.
 """
 
 import asyncio
-import re
 import time
 from collections.abc import Sequence
 from contextlib import suppress
@@ -14,12 +13,12 @@ from itertools import islice
 
 from sqlalchemy import Connection
 
+from sika.concurrency import cancel_all
 from sika.config.live import LiveConfig
 from sika.config.section import MIB
-from sika.documents import text
 from sika.documents.converter import ConversionError
 from sika.errors import InvalidInputError, NotFoundError
-from sika.knowledge import passages
+from sika.knowledge import passages, readable
 from sika.knowledge.embedder import Embedder, EmbeddingError
 from sika.storage import indexing, jobs
 from sika.storage.database import Database
@@ -39,7 +38,7 @@ _MAX_OUTPUTS = 200
 _MAX_TEXT_BYTES = 64 * MIB
 _LOCAL_BATCH, _ENDPOINT_BATCH = 4, 64
 _EMBED_JOB_SECONDS = 30
-_MARKUP = re.compile(r"<(script|style)\b.*?(?:</\1\s*>|\Z)|<[^<>]*>", re.DOTALL | re.IGNORECASE)
+_CATCH_UP_SECONDS = 2
 
 
 @dataclass
@@ -49,14 +48,19 @@ class Indexer:
     _workspaces: Workspaces
     _documents: Documents
     _embedder: Embedder
-    _checked_model: str | None = None
+    _checked_model: tuple[str, int | None] | None = None
+    _has_checked_files: bool = False
 
     async def add_jobs(self) -> None:
         """Record a job for each scope that has work, unless it has one."""
         can_embed = self._embedder.is_usable
-        if can_embed and self._checked_model != (model := self._embedder.model):
-            await self._database.write(indexing.drop_vectors_of_other_models, model)
+        if can_embed and self._checked_model != (model := (self._embedder.model, self._embedder.dimensions)):
+            await self._database.write(indexing.drop_vectors_of_other_models, *model)
             self._checked_model = model
+        if not self._has_checked_files:
+            if await self._database.read(self._were_files_copied):
+                await self._database.write(indexing.mark_all_with_files)
+            self._has_checked_files = True
 
         def wanted(db: Connection) -> list[Job]:
             work = [(INDEX_JOB, *pair) for pair in indexing.scopes_to_index(db)]
@@ -80,7 +84,7 @@ class Indexer:
         while changed := await self._database.read(indexing.changed_threads, scope, _THREADS_AT_ONCE):
             threads = [thread for thread, _ in changed]
             is_whole = await self._index_messages(threads)
-            await self._index_files_of([thread for thread in threads if not thread.is_temporary])
+            await self._index_files_and_later_messages(scope, threads)
             if is_whole:
                 seen = {thread.thread_id: changes for thread, changes in changed}
                 await self._database.write(indexing.mark_indexed, "threads", seen)
@@ -107,6 +111,28 @@ class Indexer:
             if model == self._embedder.model:
                 packed = dict(zip(waiting, await asyncio.to_thread(_packed, found), strict=True))
                 await self._database.write(indexing.add_vectors, scope, model, packed)
+
+    def _were_files_copied(self, db: Connection) -> bool:
+        """Restoring or moving a home gives every file a new version, so one file tells for all."""
+        if not (oldest := indexing.oldest_file(db)):
+            return False
+        file, owner_id = oldest
+        if file.project_id:
+            files = self._workspaces.of_project(owner_id, file.project_id)
+        else:
+            files = self._workspaces.of(owner_id, file.thread_id or "")
+        return not any((str(each.path), each.version) == (file.path, file.version) for each in _listed(files))
+
+    async def _index_files_and_later_messages(self, owner_id: str, threads: Sequence[Thread]) -> None:
+        """Index the threads' files. A scan can take minutes, so what is said meanwhile does not wait."""
+        files = asyncio.create_task(self._index_files_of([each for each in threads if not each.is_temporary]))
+        try:
+            while not (await asyncio.wait([files], timeout=_CATCH_UP_SECONDS))[0]:
+                changed = await self._database.read(indexing.changed_threads, owner_id, _THREADS_AT_ONCE)
+                await self._index_messages([thread for thread, _ in changed])
+            files.result()
+        finally:
+            await cancel_all([files])
 
     async def _index_messages(self, threads: Sequence[Thread]) -> bool:
         """Index the threads' titles and a batch of their new messages. Return whether that was all."""
@@ -197,8 +223,7 @@ def _listed(files: ThreadFiles) -> list[FileInfo]:
 
 
 def _plain_text(files: ThreadFiles, file: FileInfo) -> str:
-    """Return a text file's text, and nothing for any other, which is then found by its name alone."""
-    is_page = file.path.extension in (".html", ".htm", ".svg")
+    is_page = file.path.extension in readable.PAGE_EXTENSIONS
     with files.open(file.path) as opened:
-        content = text.decode(opened.read(_MAX_TEXT_BYTES if is_page else 3 * passages.MAX_CHARS))
-    return "" if "\0" in content else _MARKUP.sub(" ", content) if is_page else content
+        data = opened.read(_MAX_TEXT_BYTES if is_page else 3 * passages.MAX_CHARS)
+    return readable.text_of(data, file.path.extension)

@@ -36,7 +36,9 @@ def of_text(
 def of_file(scope: str, name: str, content: str, thread_id: str | None) -> list[Passage]:
     """Cut a file page by page. Its name is a passage too, so that it finds the file."""
     lines = text.lines(content[:MAX_CHARS])
-    parts = {n: lines[at.start + 1 : at.stop] for n, at in pages.line_ranges(lines).items()} or {0: lines}
+    ranges = pages.line_ranges(lines)
+    unnumbered = lines[: min((at.start for at in ranges.values()), default=None)]
+    parts = {0: unnumbered} | {number: lines[at.start + 1 : at.stop] for number, at in ranges.items()}
     found = of_text(scope, name, thread_id)
     for number, part in parts.items():
         found += of_text(scope, "\n".join(part), thread_id, page=number or None)

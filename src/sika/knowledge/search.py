@@ -3,6 +3,7 @@
 import asyncio
 import math
 import os
+import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
@@ -38,6 +39,7 @@ _EMBEDDING_SECONDS = 3
 _NEIGHBOURS, _NEIGHBOUR_SHARE, _WITH_NEIGHBOURS = 2, 0.3, 20
 _K1, _B = 1.2, 0.5  # of BM25
 _SNIPPET_CHARS = 240
+_MARKDOWN_LINK = re.compile(r"!?\[([^\[\]]+)\]\([^\s()]+\)")
 
 Kind = Literal["message", "title", "upload", "output", "project_file"]
 
@@ -49,6 +51,8 @@ class Query:
     with_threads: bool
     projects: Sequence[Project]
     limit: int
+    # A person opens the file, so its best passage is enough. A model reads only what it is given.
+    every_passage_of_files: bool = False
 
     @property
     def scopes(self) -> list[str]:
@@ -96,7 +100,7 @@ class Searcher:
         if near := set(search.around(db, best[:_WITH_NEIGHBOURS], _NEIGHBOURS)).difference(candidates):
             found += search.load(db, near, query.access, model)
         results: list[Result] = []
-        for each in _ranked(found, scores):
+        for each in _ranked(found, scores, query.every_passage_of_files):
             if len(results) < query.limit and self._is_current(each, query):
                 results.append(_result(each, query, wanted, weights))
         return results
@@ -174,11 +178,12 @@ def _scaled(values: Sequence[float], floor: float) -> list[float]:
     return [max(0, value - floor) / (top - floor) for value in values]
 
 
-def _ranked(found: Iterable[Found], scores: dict[Found, float]) -> list[Found]:
+def _ranked(found: Iterable[Found], scores: dict[Found, float], every_passage_of_files: bool) -> list[Found]:
     """Order the best passage of each message, title or page. A message gains from those around it."""
     best: dict[object, Found] = {}
     for each in sorted(found, key=lambda each: scores.get(each, 0)):
-        best[each.thread_id, each.seq, each.project_id, each.path, each.page] = each
+        place = each.thread_id, each.seq, each.project_id, each.path, each.page
+        best[each.passage_id if each.path and every_passage_of_files else place] = each
     of_message = {(each.thread_id, each.seq): scores.get(each, 0) for each in best.values() if each.seq}
 
     def total(each: Found) -> float:
@@ -208,7 +213,8 @@ def _result(found: Found, query: Query, wanted: Sequence[str], weights: dict[str
 
 
 def _snippet(content: str, rarity: dict[str, float]) -> str:
-    """Cut out the part around the rarest term that was searched for."""
+    """Cut out the part around the rarest term that was searched for. A link shows only its text."""
+    content = _MARKDOWN_LINK.sub(r"\1", content)
     hits = [(-rarity[term], at) for term, at in terms.located(content) if term in rarity]
     start = max(0, min(min(hits)[1] - _SNIPPET_CHARS // 6, len(content) - _SNIPPET_CHARS)) if hits else 0
     end = start + _SNIPPET_CHARS

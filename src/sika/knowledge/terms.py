@@ -13,9 +13,10 @@ from Stemmer import Stemmer
 
 # Scripts that put no spaces between words.
 _UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}\p{Hangul}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}ー"
-_PIECE = regex.compile(rf"([{_UNSPACED}]+)|[\p{{L}}\p{{N}}\p{{M}}--[{_UNSPACED}]]+", regex.V1)
+_PIECE = regex.compile(rf"([{_UNSPACED}]+)|[\p{{L}}\p{{N}}\p{{M}}\xad--[{_UNSPACED}]]+", regex.V1)
 # Accents, and the optional vowels of Arabic and Hebrew. In other scripts a mark is part of the letter.
-_ACCENTS = regex.compile(r"[\u0300-\u036f\u0591-\u05c7\u064b-\u065f]")
+# A soft hyphen and Arabic's tatweel only shape a word.
+_ACCENTS = regex.compile(r"[\u0300-\u036f\u0591-\u05c7\u064b-\u065f\xad\u0640]")
 _STROKED = str.maketrans("øłđı", "oldi")
 
 

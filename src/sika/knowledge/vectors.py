@@ -14,6 +14,8 @@ from sika.storage import search
 _ROWS_AT_ONCE = 10_000
 _MAX_CACHED_VECTORS = 2_000_000
 
+_Key = tuple[str, str, int]  # a scope, a model and its dimensions
+
 
 def packed(vector: Sequence[float]) -> bytes:
     values = np.asarray(vector)
@@ -21,8 +23,9 @@ def packed(vector: Sequence[float]) -> bytes:
 
 
 def similarities(query: bytes, others: Sequence[bytes | None]) -> list[float]:
-    """Return the cosine between a vector and each of the others, or 0 where there is none."""
-    rows = _matrix([query, *(other or bytes(len(query)) for other in others)]).astype(np.float32)
+    """Return the cosine between a vector and each of the others, or 0 where there is none of its length."""
+    alike = (other if other and len(other) == len(query) else bytes(len(query)) for other in others)
+    rows = _matrix([query, *alike]).astype(np.float32)
     rows /= np.linalg.norm(rows, axis=1, keepdims=True).clip(min=1)
     return [*map(float, rows[1:] @ rows[0])]
 
@@ -51,25 +54,26 @@ class NearestVectors:
     """
 
     def __init__(self) -> None:
-        self._cache: OrderedDict[tuple[str, str], _Loaded] = OrderedDict()
+        self._cache: OrderedDict[_Key, _Loaded] = OrderedDict()
         self._lock = threading.Lock()
 
     def find(self, db: Connection, scope: str, model: str, query: bytes, count: int) -> list[int]:
-        nearest = self._nearest(db, scope, model, query, count)
+        key = scope, model, len(query)
+        nearest = self._nearest(db, key, query, count)
         if search.existing(db, nearest) < 0.8 * len(nearest):  # Deleted passages are crowding others out.
             with self._lock:
-                self._cache.pop((scope, model), None)
-            nearest = self._nearest(db, scope, model, query, count)
+                self._cache.pop(key, None)
+            nearest = self._nearest(db, key, query, count)
         return nearest
 
-    def _nearest(self, db: Connection, scope: str, model: str, query: bytes, count: int) -> list[int]:
+    def _nearest(self, db: Connection, key: _Key, query: bytes, count: int) -> list[int]:
         wanted = _signs([query])
-        loaded = self._up_to_date(db, (scope, model), empty=_Loaded(0, np.empty(0, np.int64), wanted[:, :0]))
+        loaded = self._up_to_date(db, key, empty=_Loaded(0, np.empty(0, np.int64), wanted[:, :0]))
         distances = np.bitwise_count(loaded.signs ^ wanted).sum(axis=0, dtype=np.uint16)
         chosen = np.argpartition(distances, count)[:count] if len(distances) > count else slice(None)
         return [*map(int, loaded.passage_ids[chosen])]
 
-    def _up_to_date(self, db: Connection, key: tuple[str, str], empty: _Loaded) -> _Loaded:
+    def _up_to_date(self, db: Connection, key: _Key, empty: _Loaded) -> _Loaded:
         loaded = self._cache.get(key, empty)
         while rows := search.vectors_after(db, *key, loaded.last_id, _ROWS_AT_ONCE):
             numbers, passage_ids, vectors = zip(*rows, strict=True)

@@ -117,6 +117,23 @@ def files_of(db: Connection, thread_ids: Collection[str], project_id: str | None
     return all_as(IndexedFile, db.execute(select_as(IndexedFile, indexed_files).where(where)))
 
 
+def oldest_file(db: Connection) -> tuple[IndexedFile, str] | None:
+    """Gives the readable file that was indexed first, and the user in whose folder it lies."""
+    owner = func.coalesce(projects.c.owner_id, indexed_files.c.scope)
+    query = select_as(IndexedFile, indexed_files).add_columns(owner).outerjoin(projects)
+    query = query.where(indexed_files.c.problem.is_(None)).order_by(indexed_files.c.file_id)
+    row = db.execute(query.limit(1)).first()
+    return (IndexedFile(*row[:-1]), row[-1]) if row else None
+
+
+def mark_all_with_files(db: Connection) -> None:
+    """Marks every thread and project that has a file in the index as changed."""
+    for table in (threads, projects):
+        (key,) = table.primary_key
+        has_files = key.in_(select(indexed_files.c[key.name]))
+        db.execute(table.update().where(has_files).values(unindexed=table.c.unindexed + 1))
+
+
 def forget_file(db: Connection, file: IndexedFile) -> None:
     same = (indexed_files.c[name] == getattr(file, name) for name in ("thread_id", "project_id", "path"))
     db.execute(indexed_files.delete().where(*same))
@@ -159,8 +176,11 @@ def add_vectors(db: Connection, scope: str, model: str, packed: dict[int, bytes]
         db.execute(vectors.insert(), rows)
 
 
-def drop_vectors_of_other_models(db: Connection, model: str) -> None:
-    if db.execute(vectors.delete().where(vectors.c.model != model)).rowcount:
+def drop_vectors_of_other_models(db: Connection, model: str, dimensions: int | None) -> None:
+    is_other = vectors.c.model != model
+    if dimensions:
+        is_other |= func.length(vectors.c.vector) != dimensions
+    if db.execute(vectors.delete().where(is_other)).rowcount:
         has_vector = exists().where(vectors.c.passage_id == passages.c.passage_id)
         db.execute(passages.update().where(passages.c.is_embedded, ~has_vector).values(is_embedded=False))
 

@@ -3,7 +3,7 @@
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
-from sqlalchemy import Connection, and_, case, or_, select, text
+from sqlalchemy import Connection, and_, case, func, or_, select, text
 
 from sika.storage.access import AccessFilter
 from sika.storage.records import Visibility
@@ -58,10 +58,11 @@ def size(db: Connection, scopes: Collection[str], most: int) -> int:
 
 
 def vectors_after(
-    db: Connection, scope: str, model: str, vector_id: int, limit: int
+    db: Connection, scope: str, model: str, dimensions: int, vector_id: int, limit: int
 ) -> list[tuple[int, int, bytes]]:
     query = select(vectors.c.vector_id, vectors.c.passage_id, vectors.c.vector).order_by(vectors.c.vector_id)
     query = query.where(vectors.c.scope == scope, vectors.c.vector_id > vector_id, vectors.c.model == model)
+    query = query.where(func.length(vectors.c.vector) == dimensions)
     return [(number, passage_id, vector) for number, passage_id, vector in db.execute(query.limit(limit))]
 
 
