@@ -39,6 +39,22 @@ async def test_a_chat_reads_searches_and_cites_its_projects_files(bubblewrap, se
     assert not list(server.home.glob(f"users/*/projects/{project_id}"))
 
 
+@pytest.mark.sqlite_only
+async def test_the_agent_gets_several_passages_of_a_file_however_often_chats_had_the_words(server, model):
+    user = await User.new(server)
+    rules = [f"The hotel limit is {limit}. {'Other words. ' * 80}" for limit in ("140 here", "190 abroad")]
+    project_id = await user.project(("rules.txt", "\n".join(rules).encode()))
+    await user.chat(*["What is the hotel limit?"] * 10, project_id=project_id)
+    await user.indexed()
+    found = await (await user.chat(project_id=project_id)).call(
+        model, "search_knowledge", query="hotel limit"
+    )
+    assert ("140 here" in found, "190 abroad" in found, found.count("From a chat:")) == (True, True, 6)
+    shared = await user.chat(project_id=project_id, shared=True)
+    found = await shared.call(model, "search_knowledge", query="hotel limit")
+    assert ("140 here" in found, "From a chat:" in found) == (True, False)
+
+
 async def test_sharing_gives_files_and_instructions_but_no_chats(bubblewrap, server, model, http):
     owner, other = await User.new(server), await User.new(server)
     route = f"/projects/{(project_id := await owner.project(POLICY))}"

@@ -1,6 +1,6 @@
 """Gives a run its project, and a search over what the user has said and stored."""
 
-from collections.abc import AsyncIterator, Collection
+from collections.abc import AsyncIterator, Collection, Sequence
 from contextlib import asynccontextmanager
 from posixpath import basename
 from urllib.parse import quote
@@ -24,10 +24,11 @@ from sika.knowledge.search import Query, Result, Searcher
 from sika.storage import memory, projects, threads
 from sika.storage.access import AccessFilter
 from sika.storage.database import Database
-from sika.storage.records import GUEST_PREFIX
+from sika.storage.records import GUEST_PREFIX, Project
 from sika.workspace.paths import PROJECT
 
 _RESULTS = 8
+_RESULTS_FROM_CHATS = 3  # in a project, whose files have the other places
 _PROJECT = f"""\
 The project's files are in {PROJECT}, read-only. Look there before you answer: search_knowledge finds \
 passages, and read_file reads on. Cite what you use as a link, such as \
@@ -91,22 +92,34 @@ class SearchKnowledge(Offering):
 
     async def search_knowledge(self, query: str) -> str:
         """Search the user's earlier chats and project files."""
-        actor_id, known = run_context().actor_id, knowledge()
-        readable = [known.project] if known.project else []
-        if known.is_private and not known.project:
-            readable = await self._database.read(projects.readable, actor_id)
-        asked = Query(query, AccessFilter(actor_id), known.is_private, readable, _RESULTS)
-        results = await self._searcher.search(asked)
+        known = knowledge()
+        if known.project:
+            # Ranked together, earlier questions and answers would crowd out the files that they are about.
+            files = await self._search(query, [known.project], with_threads=False)
+            chats = await self._search(query, [], with_threads=known.is_private)
+            from_chats = chats[: max(_RESULTS_FROM_CHATS, _RESULTS - len(files))]
+            results = files[: _RESULTS - len(from_chats)] + from_chats
+        else:  # The tool is offered, so the thread is private.
+            readable = await self._database.read(projects.readable, run_context().actor_id)
+            results = await self._search(query, readable, with_threads=True)
         return (
             "\n\n".join(f"{_source(result)}\n{result.passage}" for result in results) or "Nothing was found."
+        )
+
+    async def _search(self, text: str, within: Sequence[Project], *, with_threads: bool) -> list[Result]:
+        access = AccessFilter(run_context().actor_id)
+        return await self._searcher.search(
+            Query(text, access, with_threads, within, _RESULTS, every_passage_of_files=True)
         )
 
 
 def _source(result: Result) -> str:
     """Names where a passage comes from. A file that this thread can open is given as a link to cite."""
     page, project = f", p. {result.page}" if result.page else "", knowledge().project
+    place = "project" if result.project_id else "chat"
+    place = f"the {place} {result.title!r}" if result.title else f"a {place}"
     if not result.path:
-        return f"From the chat {result.title!r}:"
+        return f"From {place}:"
     if result.thread_id == run_context().thread_id or (project and result.project_id == project.project_id):
         anchor = f"#page={result.page}" if result.page else ""
         # Only what would end a link is escaped, so that the path still reads as the file's.
@@ -114,5 +127,4 @@ def _source(result: Result) -> str:
             quote(character) if character in " ()#%<>" else character for character in result.path
         )
         return f"From [{basename(result.path)}{page}]({target}{anchor}):"
-    place = "project" if result.project_id else "chat"
-    return f"From {basename(result.path)}{page}, in the {place} {result.title!r}:"
+    return f"From {basename(result.path)}{page}, in {place}:"
