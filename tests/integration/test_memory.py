@@ -55,6 +55,34 @@ async def test_the_latest_facts_fill_the_budget_and_the_rest_can_be_listed(user,
     assert "memory.max_facts" in await chat.call(model, "remember", fact="One more")
 
 
+@pytest.mark.sqlite_only
+async def test_a_chat_hears_that_a_fact_is_forgotten_after_newer_ones_took_its_place(user, server, model):
+    server.configure(memory={"max_injection_tokens": 30})
+    chat = await user.chat()
+    for name in ("oldest", "middle", "newest"):
+        known = await user.call(
+            "POST", "/memory/facts", {"content": f"The {name} fact, in some thirty letters."}
+        )
+        await request_of(chat, model)
+    await user.call("DELETE", f"/memory/facts/{(oldest := known['facts'][-1]['id'])}")
+    told = (await request_of(chat, model))["messages"][-1]["content"]
+    assert re.findall(r"\[(\w+)\] no longer holds", told) == [oldest]
+
+
+@pytest.mark.sqlite_only
+async def test_a_chat_hears_that_its_own_change_was_undone(user, model):
+    chat = await user.chat()
+    (fact_id,) = re.findall(r"\[(\w+)\]", await chat.call(model, "remember", fact="Reports in EUR"))
+    await chat.call(model, "remember", fact="Reports in GHS", replaces=fact_id)
+    await user.call("PATCH", f"/memory/facts/{fact_id}", {"content": "Reports in EUR"})
+    assert "Reports in EUR" in (await request_of(chat, model))["messages"][-1]["content"]
+
+    (fact_id,) = re.findall(r"\[(\w+)\]", await chat.call(model, "remember", fact="Planted"))
+    await user.call("DELETE", f"/memory/facts/{fact_id}")
+    assert f"[{fact_id}] no longer holds" in (await request_of(chat, model))["messages"][-1]["content"]
+    assert "<memory>" not in (await request_of(chat, model))["messages"][-1]["content"]
+
+
 @pytest.mark.parametrize("where", ["temporary", "shared", "switched off", "off for all", "stateless"])
 async def test_memory_is_neither_read_nor_written(user, server, model, where):
     await user.call("POST", "/memory/facts", {"content": "Reports in EUR"})
@@ -92,6 +120,9 @@ async def test_deerflows_export_is_imported_and_ours_goes_round(user, server):
             {"id": "fact_2", "content": "住在北京", "createdAt": "", "source": {"type": "manual"}},
         ],
     }
+    server.configure(memory={"max_facts": 1})
+    assert (await user.http.post("/memory/import", json=theirs)).status_code == 409
+    server.configure(memory={"max_facts": 2})  # As in DeerFlow, a summary does not count.
     await user.call("POST", "/memory/import", theirs)
     assert sorted(await facts(user)) == ["Likes rye", "Runs a bakery", "住在北京"]
     assert (await user.http.post("/memory/import", json={"facts": [{"content": " "}]})).status_code == 422

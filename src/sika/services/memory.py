@@ -38,9 +38,11 @@ class MemoryService:
     async def delete(self, principal: Principal, fact_id: str) -> Memory:
         return await self._write(principal, memory.delete, fact_id)
 
-    async def replace(self, principal: Principal, facts: Sequence[Fact], **preferences: Any) -> Memory:
+    async def replace(
+        self, principal: Principal, facts: Sequence[Fact], *, over_limit: int = 0, **preferences: Any
+    ) -> Memory:
         def replace(db: Connection, owner_id: str) -> None:
-            memory.replace_all(db, owner_id, facts, self._config.settings.memory.max_facts)
+            memory.replace_all(db, owner_id, facts, self._config.settings.memory.max_facts + over_limit)
             memory.set_preferences(db, owner_id, **preferences)
 
         return await self._write(principal, replace)

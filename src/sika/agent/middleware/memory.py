@@ -1,11 +1,12 @@
 """Tells the model what is remembered about the user, and lets it change that."""
 
 import zlib
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import dropwhile, takewhile
 from typing import Any
 
 from langchain.tools import ToolRuntime
-from langchain_core.messages import AnyMessage, HumanMessage, ToolMessage
+from langchain_core.messages import AIMessage, AnyMessage, HumanMessage, ToolMessage
 from sqlalchemy import Connection
 
 from sika.agent.context import RunContext, knowledge, run_context
@@ -17,9 +18,10 @@ from sika.errors import InvalidInputError
 from sika.models import tokens
 from sika.storage import memory, runs
 from sika.storage.database import Database
-from sika.storage.records import MAX_FACT_CHARS, Fact
+from sika.storage.records import MAX_FACT_CHARS, Fact, Json
 
-_INSTRUCTIONS = "instructions"
+_INSTRUCTIONS, _MORE = "instructions", "more"
+_UNSURE = 0  # in place of a checksum, so that the fact is told again
 
 
 class Remember(Offering):
@@ -69,11 +71,17 @@ or with no `fact` to forget."""
         if not isinstance(newest, HumanMessage):
             return None
         lines, told = self._lines(), state.get("remembered", {})
+        # The model knows of its own changes, so it has to hear if the user has undone one.
+        told = told | dict.fromkeys(_changed_in_last_turn(state["messages"]), _UNSURE)
         marks = {key: zlib.crc32(line.encode()) for key, line in lines.items()}
         news = [line for key, line in lines.items() if told.get(key) != marks[key]]
         known = knowledge().memory
         kept = {fact.fact_id for fact in known.facts} if known else set()
-        news += [f"- [{key}] no longer holds." for key in told if key not in lines and key not in kept]
+        for key in told:
+            if key in kept:
+                marks.setdefault(key, _UNSURE)  # It is over the budget, but may yet be forgotten.
+            elif key not in lines and key != _MORE:
+                news.append(f"- [{key}] no longer holds.")
         return Notice(_block(news), {"remembered": marks}) if news else None
 
     async def recap(self, state: ThreadState, summarized: Sequence[AnyMessage]) -> str | None:
@@ -95,8 +103,17 @@ or with no `fact` to forget."""
             else:
                 left_out = True
         return lines | (
-            {"more": "There are [more]: `remember` with no arguments lists all."} if left_out else {}
+            {_MORE: "There are more: `remember` with no arguments lists all."} if left_out else {}
         )
+
+
+def _changed_in_last_turn(messages: Sequence[AnyMessage]) -> Iterator[str]:
+    """Yields the ids of the facts that the model saved or corrected before the user's latest message."""
+    earlier = dropwhile(lambda message: not isinstance(message, AIMessage | ToolMessage), reversed(messages))
+    for message in takewhile(lambda message: not isinstance(message, HumanMessage), earlier):
+        match message:
+            case ToolMessage(artifact={"memory": {"after": {"id": str(fact_id)}}}):
+                yield fact_id
 
 
 def _line(fact: Fact) -> str:
@@ -107,5 +124,10 @@ def _block(lines: Sequence[str]) -> str:
     return "\n".join(["<memory>", "What you remember about the user:", *lines, "</memory>"])
 
 
-def _shown(fact: Fact | None) -> dict[str, str] | None:
-    return {"id": fact.fact_id, "content": fact.content} if fact else None
+def _shown(fact: Fact | None) -> Json | None:
+    """All that it takes to put a fact back."""
+    if fact is None:
+        return None
+    return {"id": fact.fact_id} | {
+        name: getattr(fact, name) for name in ("content", "source", "category", "confidence")
+    }

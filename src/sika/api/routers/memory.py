@@ -3,6 +3,7 @@
 from contextlib import suppress
 from dataclasses import replace
 from datetime import UTC, datetime
+from itertools import chain
 from typing import Annotated
 
 from pydantic import BaseModel, ConfigDict, Field, StringConstraints
@@ -35,12 +36,14 @@ class NewFact(Body):
     content: _Content
     category: _Label = "context"
     confidence: _Confidence = 1
+    source: _Label = Field(default="manual", description="Where it came from, for a fact that is put back.")
 
 
 class FactChanges(Body):
     content: _Content | None = None
     category: _Label | None = None
     confidence: _Confidence | None = None
+    source: _Label | None = None
 
 
 class MemoryPreferences(Body):
@@ -155,12 +158,14 @@ async def import_memory(body: MemoryFile, caller: Caller, sika: Sika) -> MemoryO
         *map(_imported, body.facts),
     ]
     preferences = body.model_dump(include={"instructions"}, exclude_none=True)
-    return _shown(await sika.memory.replace(caller, facts, **preferences))
+    # In DeerFlow, summaries do not count towards the limit, so a full memory has them on top.
+    extra = len({fact.category for fact in facts}.intersection(chain(*_SUMMARIES.values())))
+    return _shown(await sika.memory.replace(caller, facts, over_limit=extra, **preferences))
 
 
 @router.post("/facts")
 async def add_fact(body: NewFact, caller: Caller, sika: Sika) -> MemoryOut:
-    return _shown(await sika.memory.add(caller, Fact(source="manual", **body.model_dump())))
+    return _shown(await sika.memory.add(caller, Fact(**body.model_dump())))
 
 
 @router.patch("/facts/{fact_id}")
