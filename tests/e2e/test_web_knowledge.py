@@ -3,8 +3,9 @@
 from playwright.async_api import expect
 from support import documents
 from support.chat import Chat
+from support.knowledge import User
 from support.scripted_model import Reply
-from support.web import IN_CHROMIUM, chromium, tab  # noqa: F401
+from support.web import IN_CHROMIUM, NARROW, chromium, tab  # noqa: F401
 
 pytestmark = IN_CHROMIUM
 
@@ -42,6 +43,44 @@ async def test_a_fact_from_one_chat_is_used_in_the_next_until_it_is_undone(tab, 
     await tab.page.goto("/")
     sent = await asked(tab, model)
     assert ("EUR" in sent, "Answer in Twi." in sent) == (False, True)
+
+
+async def user_of(tab, server):
+    return User(tab.account, await server.http(tab.account.token), await server.client(tab.account.token))
+
+
+async def test_changes_are_undone_one_after_another_back_to_the_fact_as_it_was(tab, server, model):
+    user, was = await user_of(tab, server), {"content": "Likes rye", "category": "taste", "source": "import"}
+    fact_id = (await user.call("POST", "/memory/facts", was))["facts"][0]["id"]
+    chat = await user.chat()
+    await chat.call(model, "remember", fact="Likes oats", replaces=fact_id)
+    await chat.call(model, "remember", replaces=fact_id)
+
+    await tab.page.route("**/api/memory", lambda route: route.fulfill(status=403, json={"detail": "No."}))
+    await tab.page.goto(f"/chat/{chat.id}")
+    await expect(tab.page.get_by_role("button", name="Undo")).to_have_count(2)
+    await tab.page.unroute("**/api/memory")
+    await tab.page.reload()
+    for name in ("Forgotten", "Memory corrected"):
+        await (card := tab.page.get_by_role("region", name=name)).get_by_role("button", name="Undo").click()
+        await expect(card).to_contain_text("No longer so")
+    (fact,) = (await user.call("GET", "/memory"))["facts"]
+    assert was.items() <= fact.items()
+
+
+async def test_on_a_phone_a_member_goes_from_a_chat_to_its_project_and_leaves_it(tab, server, model):
+    owner, user = await User.new(server), await user_of(tab, server)
+    await owner.share(project_id := await owner.project(name="Travel and expenses for the whole team"), user)
+    await (chat := await user.chat(project_id=project_id)).say(model.script())
+    await tab.page.set_viewport_size(NARROW)
+    await tab.page.goto(f"/chat/{chat.id}")
+    header = tab.page.locator("header")
+    await expect(link := header.get_by_role("link", name="Travel")).to_be_visible()
+    await expect(header).to_contain_text("tokens")
+    await expect(header.get_by_role("button").last).to_be_in_viewport(ratio=1)
+    await link.click()
+    await tab.click("Leave")
+    await tab.sees("No projects yet")
 
 
 async def test_from_a_projects_pdf_to_the_cited_page(tab, server, model):

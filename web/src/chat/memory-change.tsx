@@ -8,17 +8,20 @@ import { Button } from "~/ui/button";
 import type { MemoryChange } from "./messages";
 
 function undo({ before, after }: MemoryChange) {
-  if (!after) return api.post("/memory/facts", { content: before?.content });
+  const { id: _, ...fact } = before ?? {};
+  if (!after) return api.post("/memory/facts", fact);
   const route = `/memory/facts/${encodeURIComponent(after.id)}`;
-  return before ? api.patch(route, { content: before.content }) : api.delete(route);
+  return before ? api.patch(route, fact) : api.delete(route);
 }
 
 /** A change that the agent made to the memory. It can be undone for as long as it holds. */
 export function MemoryChangeCard({ before, after }: MemoryChange) {
   const memory = useQuery({ ...memoryQuery, refetchOnMount: "always" });
   const undoing = useAction(undo, memoryQuery.queryKey);
-  const has = (content?: string) => memory.data?.facts.some((fact) => fact.content === content);
-  const holds = after ? has(after.content) : !has(before?.content);
+  // By its text, since a fact that is put back or imported gets a new id.
+  const current = memory.data?.facts.find(({ content }) => content === (after ?? before)?.content);
+  const holds = after ? !!current : !current;
+  const change = { before, after: after && (current ?? after) };
   const label = after ? (before ? t("Memory corrected") : t("Remembered")) : t("Forgotten");
   return (
     <section aria-label={label} className="flex items-center gap-3 rounded-xl border py-2 pr-2 pl-3">
@@ -29,8 +32,8 @@ export function MemoryChangeCard({ before, after }: MemoryChange) {
         {after?.content}
       </p>
       {memory.isFetchedAfterMount &&
-        (holds ? (
-          <Button look="quiet" busy={undoing.isPending} onClick={() => undoing.mutate({ before, after })}>
+        (holds || memory.isError ? (
+          <Button look="quiet" busy={undoing.isPending} onClick={() => undoing.mutate(change)}>
             {t("Undo")}
           </Button>
         ) : (

@@ -1,4 +1,5 @@
 import { useQuery } from "@tanstack/react-query";
+import { useLocation } from "wouter";
 import { useMe } from "~/auth/session";
 import { api } from "~/lib/api";
 import { refresh, useAction } from "~/lib/cache";
@@ -18,10 +19,13 @@ export function Members({ project }: { project: ProjectOut }) {
   const route = `/projects/${project.project_id}/members`;
   const [me, isOwner] = [useMe().email, project.role === "owner"];
   const list = useQuery({ queryKey: [route], queryFn: () => api.get<MemberList>(route) });
+  const [, navigate] = useLocation();
   const removing = useAction(
-    (userId: string) => api.delete(`${route}/${userId}`),
-    [route],
-    projectsQuery.queryKey,
+    async (userId: string) => {
+      await api.delete(`${route}/${userId}`);
+      if (!isOwner) navigate("/projects", { replace: true });
+    },
+    isOwner ? [route] : projectsQuery.queryKey,
   );
 
   async function share(values: Values) {

@@ -20,10 +20,10 @@ export function ProjectLink({ projectId }: { projectId?: string | null }) {
   return (
     <Link
       to={`/projects/${projectId}`}
-      className="flex h-8 max-w-48 items-center gap-1.5 rounded-lg px-2 text-xs text-muted hover:bg-hover hover:text-ink"
+      className="flex h-8 max-w-48 shrink-0 items-center gap-1.5 rounded-lg px-2 text-xs text-muted hover:bg-hover hover:text-ink"
     >
       <FolderKanban />
-      <span className="truncate">{project.name}</span>
+      <span className="truncate max-sm:sr-only">{project.name}</span>
     </Link>
   );
 }
