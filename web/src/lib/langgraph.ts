@@ -7,11 +7,14 @@ export const LEAD_AGENT = "lead_agent";
 /** The id of its own assistant. The server derives it from the name, so it is the same everywhere. */
 export const LEAD_AGENT_ID = "b47a5448-280e-58e7-acb7-06ea85401a59";
 
+/** Firefox's cache has a second window wait for an address until the first one's stream from it has ended. */
+const uncached = (url: string, init?: RequestInit) => request(url, { ...init, cache: "no-store" });
+
 export const client = new Client({
   apiUrl: `${location.origin}/api`,
   apiKey: null,
   // Retrying is left to the query cache, which knows when the browser is offline.
-  callerOptions: { fetch: request, maxRetries: 0 },
+  callerOptions: { fetch: uncached, maxRetries: 0 },
 });
 
 export type Run = Refined<
