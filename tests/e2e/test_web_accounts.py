@@ -49,7 +49,7 @@ async def test_refusals_from_setup_to_the_throttle_are_worded_in_chinese(chromiu
     me = "admin@example.com"
     async with Tab.open(chromium, server, locale="zh-CN") as tab:
         await tab.page.goto(f"/setup?token={server.setup_token}")
-        said = "请检查“邮箱”。 请填写类似 name@example.com 的邮箱地址。"
+        said = "请检查“邮箱”。请填写类似 name@example.com 的邮箱地址。"
         await refused(tab, {"邮箱": "admin", "密码": PASSWORD}, "创建账号", said)
         await tab.fill({"邮箱": me})
         await tab.click("创建账号")

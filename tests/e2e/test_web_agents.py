@@ -82,5 +82,5 @@ async def test_the_form_outlasts_a_reload_and_a_taken_name_is_refused_in_chinese
     await tab.click("新建智能体")
     await expect(tab.dialog.get_by_label("模型")).to_have_value("scripted")
     await tab.click("保存")
-    await expect(tab.dialog.get_by_role("alert")).to_have_text("请检查“名称”。 已有同名的智能体。")
+    await expect(tab.dialog.get_by_role("alert")).to_have_text("请检查“名称”。已有同名的智能体。")
     await expect(tab.dialog.get_by_label("名称")).to_be_focused()

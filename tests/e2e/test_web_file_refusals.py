@@ -69,7 +69,7 @@ async def test_a_projects_refusals_are_worded(phone, server):
     await phone.click("共享")
     await phone.fill({"邮箱": "nobody@example.com"})
     await phone.click("共享")
-    await expect(phone.dialog.get_by_role("alert")).to_have_text("请检查“邮箱”。 没有其他账号使用此邮箱。")
+    await expect(phone.dialog.get_by_role("alert")).to_have_text("请检查“邮箱”。没有其他账号使用此邮箱。")
 
 
 async def test_an_editor_who_lost_the_role_is_told_and_keeps_what_was_typed(phone, server):
@@ -105,7 +105,7 @@ async def test_the_memorys_refusals_are_worded_and_typed_instructions_outlive_a_
     for fact, problem in (
         ("爱喝茶", "这条内容已经记住了。"),
         ("爱喝酒", "记忆最多保存 1 条。"),
-        (" ", "请检查“内容”。 此项必须填写。"),
+        (" ", "请检查“内容”。此项必须填写。"),
     ):
         await phone.fill({"内容": fact})
         await phone.click("保存")

@@ -110,7 +110,7 @@ async def test_from_a_projects_pdf_to_the_cited_page(tab, server, model):
         "Quote the policy." in script.system(),
         link in script.requests[1]["messages"][-1]["content"],
     ) == (True, True)
-    for opener in (tab.answer.get_by_role("button", name="p. 9"), result):
+    for opener in (tab.answer.get_by_role("button", name="p. 9"), result, result):
         await opener.click()
         await (page := tab.panel.get_by_alt_text("Page 9")).evaluate("image => image.decode()")
         await expect(page).to_be_in_viewport(ratio=0.6)

@@ -38,9 +38,9 @@ async def test_a_trial_and_a_refusal_are_worded_in_chinese(chromium, server, mod
         for fields, said in [
             (
                 {"接口地址": f"ftp://127.0.0.1:{free_port()}", "模型": "chatty"},
-                "请检查“接口地址”。 请填写以 http://",
+                "请检查“接口地址”。请填写以 http://",
             ),
-            ({"接口地址": model.url, "API 密钥": "$KEY"}, "请检查“API 密钥”。 不能以 $ 开头"),
+            ({"接口地址": model.url, "API 密钥": "$KEY"}, "请检查“API 密钥”。不能以 $ 开头"),
             ({"API 密钥": "sk-typed-in"}, "它没有按要求调用工具"),
             ({"模型": "locked"}, "密钥被拒绝"),
         ]:

@@ -63,6 +63,18 @@ async def test_a_message_that_never_arrived_is_in_the_box_after_a_reload(tab):
     await expect(tab.box).to_have_value("Keep me.")
 
 
+async def test_a_chat_is_not_temporary_because_a_failed_send_was(tab, model):
+    await tab.click("Temporary chat")
+    await tab.page.route(RUNS, refuse, times=1)
+    await tab.send(model.script("Kept.").text)
+    await tab.sees("You have 2 answers under way")
+    await tab.click("Temporary chat")
+    await tab.click("Send")
+    await tab.shows("Kept.")
+    thread = await (await tab.page.request.get(f"/api/threads/{tab.thread_id}?include=ttl")).json()
+    assert (thread["metadata"]["temporary"], thread["ttl"]) == (False, None)
+
+
 async def test_a_double_click_acts_once(tab, model):
     script = model.script(in_turn(Reply(status=401), reply := Reply(["Slow", "ly."], pause_after=1)))
     await tab.box.fill(model.script(first := Reply(["Not ", "stopped."], pause_after=1)).text)

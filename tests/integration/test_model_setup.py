@@ -143,10 +143,13 @@ async def test_a_broken_file_is_left_alone(server, http, endpoint):
 async def test_every_provider_can_be_saved_with_no_file_yet(own_server):
     server = own_server(None).start()
     async with await server.http() as http:
+        servers = {"kept": {"command": "true", "enabled": False}}
+        assert (await http.put("/mcp/config", json={"mcp_servers": servers})).is_success
         providers = ["anthropic", "deepseek", "ollama", "openai"]
         bodies = [{"provider": name, "model": f"{name}/one", "api_key": "sk-x"} for name in providers]
         answers = await asyncio.gather(*(http.post(MODELS, json=body) for body in bodies))
         assert [answer.text for answer in answers if answer.is_error] == []
         assert sorted(model["provider"] for model in (await http.get(MODELS)).json()["models"]) == providers
         assert (await http.delete(f"{MODELS}/openai%2Fone")).status_code == 204
+        assert (await http.get("/mcp/config")).json()["mcp_servers"].keys() == {"kept"}
     assert (server.home / "config.yaml").stat().st_mode & 0o777 == 0o600

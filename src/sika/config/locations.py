@@ -34,6 +34,15 @@ class Locations:
         """Returns the folder from which relative paths in the config start."""
         return (self.config_file() or self.cwd / "config.yaml").parent
 
+    def beside_config(self, name: str | Path) -> Path:
+        """Finds a file or folder that can be in use before there is a config file.
+
+        The web app makes the first config file in home, which must not hide what is in the working folder.
+        """
+        path, earlier = self.config_folder() / name, self.cwd / name
+        is_in_home = not self.chosen_config and self.config_folder() == self.home
+        return earlier if is_in_home and not path.exists() and earlier.exists() else path
+
     def watched_files(self) -> set[Path]:
         """Returns every config.yaml and .env that would be read if it existed."""
         configs = self._candidates()

@@ -64,7 +64,7 @@ class Extensions:
         if (settings := self._config.settings) is not self._settings:
             if (candidates := self._candidates(settings)) != self.file.candidates:
                 self.file = ExtensionsFile(candidates)
-            self.skills.set_folder(self._config.locations.config_folder() / settings.skills.path)
+            self.skills.set_folder(self._config.locations.beside_config(settings.skills.path))
             self._settings, self._document = settings, None
         self.file.reload()
         if (document := self.file.document) is not self._document:
@@ -77,7 +77,7 @@ class Extensions:
 
     def _candidates(self, settings: Settings) -> list[Path]:
         names = [settings.extensions_file] if settings.extensions_file else FILE_NAMES
-        return [self._config.locations.config_folder() / name for name in names]
+        return [self._config.locations.beside_config(name) for name in names]
 
     def _warn_of_unused_keys(self, document: Document) -> None:
         unused = document.unused_keys + [

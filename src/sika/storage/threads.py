@@ -148,7 +148,9 @@ def matching(
 
 
 def expiring(ttl: Json | None) -> Json:
-    """The columns of a thread that is to expire `ttl["ttl"]` minutes from now."""
+    """The columns of a thread that is to expire `ttl["ttl"]` minutes from now, or never."""
+    if ttl and ttl["ttl"] is None:
+        return {"ttl": None, "expires_at": None}
     return {"ttl": ttl, "expires_at": now() + timedelta(minutes=ttl["ttl"])} if ttl else {}
 
 

@@ -70,5 +70,5 @@ export async function logOut() {
 /** Where to go after logging in: only ever a page of this app. */
 export function nextPath(search: URLSearchParams) {
   const next = search.get("next") ?? "";
-  return /^\/(chat|runs|settings)(\/[\w-]+)?$/.test(next) ? next : "/";
+  return /^\/(chat|projects|runs|settings)(\/[\w-]+)?$/.test(next) ? next : "/";
 }

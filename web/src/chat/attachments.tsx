@@ -4,7 +4,7 @@ import { FileIcon } from "~/files/file-card";
 import { conversionProblemOf } from "~/files/uploads";
 import { detailsOf } from "~/lib/api";
 import { formatBytes } from "~/lib/format";
-import { t } from "~/lib/i18n";
+import { sentences, t } from "~/lib/i18n";
 import { useStored } from "~/lib/stored";
 import { IconButton } from "~/ui/button";
 import { draftOf } from "./draft";
@@ -36,7 +36,7 @@ export function Attachments({ threadId, uploads }: { threadId: string; uploads: 
   const sent = uploads.transfers.map(({ id, file, progress, error, cancel }) => ({
     id,
     name: file.name,
-    problem: error && `${error.message} ${t("Remove it to go on.")}`,
+    problem: error && sentences(error.message, t("Remove it to go on.")),
     details: error && detailsOf(error),
     status: <progress aria-label={t("Uploading")} value={progress} className="h-2 w-full" />,
     onRemove: cancel,

@@ -30,6 +30,7 @@ async function open(lastRun?: Run, { canListAgents = true } = {}) {
   });
   return {
     options: () => result.current.options,
+    answerOptions: () => result.current.answerOptions,
     model: () => result.current.model?.name,
     isBlocked: () => result.current.isBlocked,
     pick: (changes: Parameters<Choices["pick"]>[0]) => act(() => result.current.pick(changes)),
@@ -124,11 +125,15 @@ test("a new chat has the model and effort picked last, but not the agent or plan
   });
 });
 
-test("a run is repeated with its own agent and context", async () => {
-  const { optionsOf } = await import("./choices");
-  expect(optionsOf(runOf("analyst-id", { model_name: "deep" }))).toEqual({
-    assistantId: "analyst-id",
-    context: { model_name: "deep" },
-  });
-  expect(optionsOf(runOf("lead_agent")).context).toEqual({});
-});
+test.each([
+  ["analyst-id", "deep", { assistantId: "analyst-id", context: { model_name: "deep" } }],
+  ["deleted-id", "deep", { assistantId: "lead_agent", context: { model_name: "fast" } }],
+  [LEAD_AGENT_ID, "removed", { assistantId: "lead_agent", context: { model_name: "fast" } }],
+])(
+  "an answer to %s with the model %s goes to them only if both are there",
+  async (id, model_name, expected) => {
+    const chat = await open(runOf(id, { model_name }));
+    chat.pick({ agent: "", model: "fast" });
+    expect(chat.answerOptions()).toMatchObject(expected);
+  },
+);

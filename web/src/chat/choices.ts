@@ -24,7 +24,7 @@ interface Picked {
 
 const usual = stored<Picked>("localStorage", "choices", {});
 
-export function optionsOf(run: Run): RunOptions {
+function optionsOf(run: Run): RunOptions {
   return { assistantId: run.assistant_id, context: run.kwargs.context ?? {} };
 }
 
@@ -92,6 +92,10 @@ export function useChoices(lastRun: Run | undefined) {
       picked: agent && { model: picked.model, effort: picked.effort, thinks: picked.thinks },
     },
   };
+  const before = lastRun && pickedFor(lastRun, agents);
+  const usedModel = lastRun?.kwargs.context?.model_name as string | undefined;
+  const hasLostSome =
+    (before?.agent && catalog.data && !agentOf(before.agent)) || (usedModel && models && !modelOf(usedModel));
   return {
     models,
     agents,
@@ -102,6 +106,8 @@ export function useChoices(lastRun: Run | undefined) {
     plans: !!plans,
     pick,
     options,
+    /** An answer goes to the agent and the model that asked, unless one of them is gone. */
+    answerOptions: lastRun && !hasLostSome ? optionsOf(lastRun) : options,
     isAgentGone,
     missingModel,
     /** Nothing may be sent. If the agents cannot be listed, the thread keeps its own, and the server judges. */

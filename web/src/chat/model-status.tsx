@@ -1,5 +1,5 @@
 import { createContext, use } from "react";
-import { t } from "~/lib/i18n";
+import { sentences, t } from "~/lib/i18n";
 import { causeOf } from "~/lib/run-errors";
 
 /** Why the model is quiet, as the run and its `custom` events tell it. */
@@ -19,7 +19,7 @@ function textOf(status: ModelStatus) {
         attempt: status.attempt,
         count: status.max_attempts,
       });
-      return `${causeOf(status)} ${again}`;
+      return sentences(causeOf(status), again);
     }
     case "compacting":
       return t("Summarizing the earlier part of this chat");

@@ -14,7 +14,7 @@ import { Header } from "~/shell/header";
 import { buttonStyle } from "~/ui/button";
 import logo from "~/ui/logo.svg";
 import { Empty, Failure, Loading, Notice } from "~/ui/notice";
-import { optionsOf, useChoices } from "./choices";
+import { useChoices } from "./choices";
 import { Composer } from "./composer";
 import { nextThreadId } from "./draft";
 import { DropZone } from "./drop-zone";
@@ -65,8 +65,8 @@ function Chat({ threadId, isNew }: { threadId: string; isNew: boolean }) {
 
   function send(message: Message) {
     const text = textOf(message);
-    if (branchRun && question && !attachmentsOf(message).length) {
-      return start({ options: optionsOf(branchRun), id: message.id, answers: { [question.id]: text } });
+    if (question && !attachmentsOf(message).length) {
+      return start({ options: choices.answerOptions, id: message.id, answers: { [question.id]: text } });
     }
     if (isNew) openingOf(threadId).set(text.trim().slice(0, 60));
     return start({ options: choices.options, message, metadata: isNew ? metadata : undefined });
@@ -88,11 +88,7 @@ function Chat({ threadId, isNew }: { threadId: string; isNew: boolean }) {
         {isBlank && <Greeting agent={choices.agent?.name} about={choices.agent?.description} />}
         {!isLoaded && <div className="grow">{!query.error && <Loading />}</div>}
         {isLoaded && !isBlank && (
-          <Transcript
-            conversation={conversation}
-            options={choices.options}
-            target={Number(search.get("message"))}
-          />
+          <Transcript conversation={conversation} choices={choices} target={Number(search.get("message"))} />
         )}
         <div className="mx-auto flex w-full max-w-3xl flex-col gap-2 px-3 pb-3 sm:px-4 sm:pb-4">
           {conversation.isReconnecting && (

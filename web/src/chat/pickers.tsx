@@ -1,5 +1,4 @@
 import { Bot, ChevronDown, ListChecks } from "lucide-react";
-import { isTouch } from "~/lib/browser";
 import { t } from "~/lib/i18n";
 import { Button, Hint } from "~/ui/button";
 import { Menu, MenuChoice, MenuSeparator } from "~/ui/menu";
@@ -13,15 +12,8 @@ const PILL =
 export function ChoiceNotice({ choices }: { choices: Choices }) {
   const { isAgentGone, missingModel, models, pick } = choices;
   const first = models?.[0];
-
-  /** The button goes away with the notice, so the focus moves on to the message box. */
-  function goOn(changes: Parameters<Choices["pick"]>[0]) {
-    pick(changes);
-    if (!isTouch()) document.querySelector<HTMLElement>(`textarea[aria-label="${t("Message")}"]`)?.focus();
-  }
-
   if (isAgentGone) {
-    const action = <Button onClick={() => goOn({ agent: "" })}>{t("Go on with Sika")}</Button>;
+    const action = <Button onClick={() => pick({ agent: "" })}>{t("Go on with Sika")}</Button>;
     return (
       <Notice tone="warning" action={action}>
         {t(
@@ -32,7 +24,7 @@ export function ChoiceNotice({ choices }: { choices: Choices }) {
   }
   if (missingModel && first) {
     const action = (
-      <Button onClick={() => goOn({ model: first.name })} className="max-w-64">
+      <Button onClick={() => pick({ model: first.name })} className="max-w-64">
         <span className="truncate">{t("Use {name}", { name: first.display_name ?? first.name })}</span>
       </Button>
     );

@@ -34,7 +34,7 @@ export function searchThreads(filter: {
 
 export function patchThread(
   id: string,
-  changes: { title?: string; metadata?: Thread["metadata"]; ttl?: { ttl: number } },
+  changes: { title?: string; metadata?: Thread["metadata"]; ttl?: { ttl: number | null } },
 ) {
   return request(`/api/threads/${id}`, {
     method: "PATCH",
@@ -47,10 +47,18 @@ export function startingMetadata(search: URLSearchParams): Thread["metadata"] {
   return { project_id: search.get("project") ?? undefined, temporary: search.has("temporary") || undefined };
 }
 
-/** Gives a new thread what must hold from its first run on. An upload may have made it already. */
-export async function prepareThread(id: string, metadata: Thread["metadata"]) {
+const lastPrepared = stored("sessionStorage", "prepared-thread", "");
+
+/**
+ * Gives a new thread what must hold from its first run on, if anything must. An upload may have made it already,
+ * and so may a send that failed, with choices that have changed since.
+ */
+export async function prepareThread(id: string, { project_id, temporary }: Thread["metadata"]) {
+  if (!project_id && !temporary && lastPrepared.get() !== id) return undefined;
+  lastPrepared.set(id);
   await api.post("/threads", { thread_id: id, if_exists: "do_nothing" });
-  await patchThread(id, { metadata, ttl: metadata.temporary ? { ttl: 24 * 60 } : undefined });
+  const metadata = { project_id: project_id ?? null, temporary: !!temporary };
+  await patchThread(id, { metadata, ttl: { ttl: temporary ? 24 * 60 : null } });
   return (await searchThreads({ ids: [id] }))[0];
 }
 

@@ -6,7 +6,7 @@ import { t } from "~/lib/i18n";
 import { Boundary } from "~/ui/boundary";
 import { Button } from "~/ui/button";
 import { Failure } from "~/ui/notice";
-import { optionsOf, type RunOptions } from "./choices";
+import type { Choices } from "./choices";
 import { InterruptCard } from "./interrupts";
 import { attachmentsOf, newQuestion } from "./messages";
 import { ModelStatusContext } from "./model-status";
@@ -20,12 +20,12 @@ import type { Conversation } from "./use-conversation";
 
 interface TranscriptProps {
   conversation: Conversation;
-  options: RunOptions;
+  choices: Choices;
   /** The place of a message to go to, as from a search result, or 0. */
   target: number;
 }
 
-export function Transcript({ conversation, options, target }: TranscriptProps) {
+export function Transcript({ conversation, choices: { options, answerOptions }, target }: TranscriptProps) {
   const { snapshot, turns, interrupts, answers, delegated, isWorking, isSending, start, switching, paging } =
     conversation;
   const { run, branchRun } = snapshot;
@@ -141,21 +141,20 @@ export function Transcript({ conversation, options, target }: TranscriptProps) {
               ))}
             </ModelStatusContext>
           </ProgressContext>
-          {branchRun &&
-            cards.map((interrupt) => (
-              <InterruptCard
-                key={interrupt.id}
-                interrupt={interrupt}
-                isLocked={isWorking || switching.isPending}
-                onAnswer={(answer) =>
-                  start({
-                    options: optionsOf(branchRun),
-                    answers: { [interrupt.id ?? ""]: answer },
-                    isFromCard: true,
-                  })
-                }
-              />
-            ))}
+          {cards.map((interrupt) => (
+            <InterruptCard
+              key={interrupt.id}
+              interrupt={interrupt}
+              isLocked={isWorking || switching.isPending}
+              onAnswer={(answer) =>
+                start({
+                  options: answerOptions,
+                  answers: { [interrupt.id ?? ""]: answer },
+                  isFromCard: true,
+                })
+              }
+            />
+          ))}
           {error && <RunFailure error={error} onRetry={retry} />}
           {conversation.unanswered.map((one) => (
             <UnansweredMessage key={one.message.id} {...one} takingBack={conversation.takingBack} />

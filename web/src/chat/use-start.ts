@@ -58,9 +58,7 @@ export function useStart(threadId: string) {
     mutationKey,
     scope: { id: threadId },
     async mutationFn(start: Start & { id: string }) {
-      const { metadata } = start;
-      const prepared =
-        metadata?.project_id || metadata?.temporary ? await prepareThread(threadId, metadata) : undefined;
+      const prepared = start.metadata && (await prepareThread(threadId, start.metadata));
       const created = await createRun(threadId, start);
       await queries.cancelQueries({ queryKey: snapshotKey(threadId) });
       const { run, thread, unstarted } = snapshotOf(threadId);

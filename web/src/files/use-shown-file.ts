@@ -6,10 +6,21 @@ export function useShownFile() {
   const [shown, setShown] = useState<{ path: string | null; page?: number }>();
   const open = useCallback((path: string | null, page?: number) => setShown({ path, page }), []);
   // A search result names its file in the address.
-  const [search] = useSearchParams();
+  const [search, setSearch] = useSearchParams();
   const [file, page] = [search.get("file"), Number(search.get("page")) || undefined];
   useEffect(() => {
     if (file) open(file, page);
   }, [file, page, open]);
-  return { shown, open, close: () => setShown(undefined) };
+
+  function close() {
+    setShown(undefined);
+    // Or the same result, clicked again, would change nothing.
+    if (file)
+      setSearch(
+        [...search].filter(([name]) => name !== "file" && name !== "page"),
+        { replace: true },
+      );
+  }
+
+  return { shown, open, close };
 }

@@ -25,3 +25,8 @@ export function t(phrase: Phrase, slots: Record<string, string | number> = {}): 
   const text: string = language === "zh" ? zh[phrase] : phrase;
   return text.replace(/\{(\w+)\}/g, (slot, name) => String(slots[name] ?? slot));
 }
+
+/** Puts sentences one after another. Chinese has no space between them. */
+export function sentences(...parts: (string | false | undefined)[]) {
+  return parts.filter(Boolean).join(language === "zh" ? "" : " ");
+}

@@ -8,7 +8,7 @@ import { api, type Refined } from "~/lib/api";
 import { refresh, useAction } from "~/lib/cache";
 import { agentsQuery } from "~/lib/catalog";
 import { formatMoment } from "~/lib/format";
-import { language, t } from "~/lib/i18n";
+import { language, sentences, t } from "~/lib/i18n";
 import { LEAD_AGENT_ID, type Run } from "~/lib/langgraph";
 import { REFUSALS } from "~/lib/refusals";
 import { causeOf } from "~/lib/run-errors";
@@ -129,7 +129,10 @@ function WhyNotRun({ cron }: { cron: Cron }) {
   return (
     <div>
       <p className="text-danger wrap-anywhere">
-        {t("It could not start when it was last due.")} {cause && t(cause, cron.last_error_params ?? {})}
+        {sentences(
+          t("It could not start when it was last due."),
+          cause && t(cause, cron.last_error_params ?? {}),
+        )}
       </p>
       {!cause && <FailureDetails details={cron.last_error} />}
     </div>

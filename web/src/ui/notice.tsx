@@ -2,8 +2,8 @@ import type { UseQueryResult } from "@tanstack/react-query";
 import clsx from "clsx";
 import { CircleAlert, CircleCheck, Info, type LucideIcon, TriangleAlert } from "lucide-react";
 import type { ReactNode } from "react";
-import { detailsOf } from "~/lib/api";
-import { t } from "~/lib/i18n";
+import { ApiError, detailsOf } from "~/lib/api";
+import { sentences, t } from "~/lib/i18n";
 import { Button, Spinner } from "./button";
 import { Disclosure } from "./disclosure";
 
@@ -69,12 +69,17 @@ interface FailureProps {
   retry?: () => void;
 }
 
+/** Whether the request itself is at fault, so that trying it again cannot help. */
+const isFinal = (error: Error) => error instanceof ApiError && [413, 415, 422].includes(error.status);
+
 export function Failure({ error, label, retry }: FailureProps) {
   return (
     error && (
-      <Notice tone="danger" action={retry && <Button onClick={() => retry()}>{t("Try again")}</Button>}>
-        {label && `${t("Please check “{label}”.", { label })} `}
-        {error.message}
+      <Notice
+        tone="danger"
+        action={retry && !isFinal(error) && <Button onClick={() => retry()}>{t("Try again")}</Button>}
+      >
+        {sentences(label && t("Please check “{label}”.", { label }), error.message)}
         {detailsOf(error) && <p className="mt-1 text-xs text-muted">{detailsOf(error)}</p>}
       </Notice>
     )

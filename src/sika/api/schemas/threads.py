@@ -34,6 +34,11 @@ class Ttl(Body):
     strategy: Literal["delete", "keep_latest"] = "delete"
 
 
+class TtlChange(Body):
+    ttl: Minutes | None = Field(description="Null keeps the thread for good.")
+    strategy: Literal["delete", "keep_latest"] = "delete"
+
+
 class StepUpdate(Body):
     values: Any = None
     command: RunCommand | None = None
@@ -60,7 +65,7 @@ class ThreadCreate(Body):
 class ThreadPatch(Body):
     metadata: Json = Field(default={}, description="Merged into the thread's metadata, key by key.")
     title: str | None = Field(default=None, min_length=1, max_length=MAX_TITLE_CHARS)
-    ttl: Ttl | None = None
+    ttl: TtlChange | None = None
 
 
 class ThreadFilter(Body):
