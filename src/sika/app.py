@@ -61,6 +61,7 @@ from sika.runtime.threads.state import ThreadStates
 from sika.services.assistants import AssistantService
 from sika.services.authorization import Authorizer
 from sika.services.files import FileService
+from sika.services.groups import GroupService
 from sika.services.memory import MemoryService
 from sika.services.previews import PreviewService
 from sika.services.projects import ProjectService
@@ -94,7 +95,7 @@ _INDEX_ATTEMPTS = 6
 _ROUTERS = (
     "runs", "threads", "protocol", "crons", "states", "messages", "branches", "changes", "store", "files",
     "previews", "feedback", "usage", "assistants", "agents", "models", "skills", "mcp", "channels", "logins",
-    "sign_on", "users", "search", "memory", "projects", "server",
+    "sign_on", "users", "groups", "search", "memory", "projects", "server",
 )  # fmt: skip
 
 
@@ -264,6 +265,7 @@ async def _open_services(
         store=StoreService(authorizer, stores),
         suggestions=SuggestionService(config, database, thread_service, lead_agent),
         users=UserService(authorizer, database, auth.accounts, run_service, maintenance, project_service),
+        groups=GroupService(authorizer, database),
         channels=ChannelService(database),
         extensions=deps.extensions,
         follower=follower,

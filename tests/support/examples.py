@@ -46,6 +46,7 @@ BY_NAME = {
     **{name: f"{{{name}}}" for name in ("thread_id", "run_id", "checkpoint_id", "assistant_id", "cron_id")},
     **{name: f"{{{name}}}" for name in ("feedback_id", "agent_name", "token_id", "user_id", "connection_id")},
     "project_id": "{project_id}",
+    "group_id": "{group_id}",
     "fact_id": "{fact_id}",
     "filename": "{filename}",
     "path": "{path}",
@@ -106,6 +107,8 @@ BY_OPERATION = {
     "POST /api/memory/import": {
         "body": {"facts": [{"content": "A fact.", "createdAt": "2026-01-01T00:00:00Z"}]}
     },
+    "POST /api/groups": {"body": {"name": "{new}", "allowed": {"tools": ["add"]}, "sign_on_values": ["a"]}},
+    "PATCH /api/groups/{group_id}": {"body": {"name": "{new}", "member_ids": ["{user_id}"]}},
     "POST /api/projects": {"body": {"name": "New"}},
     f"POST {PROJECT}/members": {"body": {"email": "{email}", "role": "editor"}},
     f"POST {PROJECT}/uploads": {"body": {"files": [["a.txt", "Notes."]]}},
@@ -232,6 +235,10 @@ class Things:
     @cached_property
     def checkpoint_id(self):
         return self._call("GET", f"{self._thread}/state")["checkpoint_id"]
+
+    @cached_property
+    def group_id(self):
+        return self._call("POST", "/api/groups", {"name": self.new})["group_id"]
 
     @cached_property
     def message_id(self):

@@ -9,6 +9,7 @@ from langgraph.config import get_config
 from langgraph.runtime import get_runtime
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
+from sika.auth.permissions import Permissions
 from sika.compat.langgraph import CHECKPOINTER_KEY
 from sika.errors import InvalidInputError, spell_key
 from sika.models.catalog import ModelCatalog, ModelChoice
@@ -92,6 +93,14 @@ KNOWLEDGE = ContextVar[Knowledge]("sika_knowledge")
 
 def knowledge() -> Knowledge:
     return KNOWLEDGE.get(Knowledge())
+
+
+PERMISSIONS = ContextVar[Permissions]("sika_permissions")
+
+
+def permissions() -> Permissions:
+    """What the run's actor may use. It is read anew for each call of the model or of a tool."""
+    return PERMISSIONS.get(Permissions())
 
 
 def run_context() -> RunContext:

@@ -19,6 +19,7 @@ from sika.runtime.streaming.follower import RunFollower
 from sika.services.assistants import AssistantService
 from sika.services.authorization import Authorizer
 from sika.services.files import FileService
+from sika.services.groups import GroupService
 from sika.services.memory import MemoryService
 from sika.services.previews import PreviewService
 from sika.services.projects import ProjectService
@@ -55,6 +56,7 @@ class Services:
     store: StoreService
     suggestions: SuggestionService
     users: UserService
+    groups: GroupService
     channels: ChannelService
     extensions: Extensions
     follower: RunFollower

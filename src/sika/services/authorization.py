@@ -5,6 +5,7 @@ from typing import Literal
 
 from langgraph_sdk import Auth
 
+from sika.auth.permissions import Permissions
 from sika.auth.principal import Principal
 from sika.config.live import LiveConfig
 from sika.errors import ForbiddenError, NotFoundError
@@ -15,7 +16,7 @@ from sika.storage.database import Database
 from sika.storage.records import Json, Project
 
 # The first four are the SDK's names, and but for `store` those of tables.
-Resource = Literal["threads", "assistants", "crons", "store", "server", "memory", "projects"]
+Resource = Literal["threads", "assistants", "crons", "store", "server", "memory", "projects", "groups"]
 Action = Literal[
     "create", "read", "update", "delete", "search", "create_run", "put", "get", "list_namespaces",
     "administer", "share_agent", "read_metrics",
@@ -53,12 +54,16 @@ class Authorizer:
             readers = self._config.settings.metrics.readers if action == "read_metrics" else []
             if not (principal.account.is_admin or principal.email in map(str.lower, readers)):
                 raise ForbiddenError(_SERVER_REFUSALS[action])
-        elif resource in ("memory", "projects"):
+        elif resource in ("memory", "projects", "groups"):
             if principal.claims is not None:  # An `Auth` handler has no say in these, so its guests get none.
-                raise ForbiddenError("Memory and projects need an account.")
+                raise ForbiddenError("Memory, projects and groups need an account.")
         elif self._hosted_auth:
             rules = await ask_handler(self._hosted_auth, principal, resource, action, value or {})
         return AccessFilter(principal.user_id, rules)
+
+    async def permissions(self, principal: Principal) -> Permissions:
+        """Reads what the principal may use, for a list that is to hold only that."""
+        return await self._database.read(Permissions.load, principal.account)
 
     async def project(self, principal: Principal, project_id: str, action: Action) -> Project:
         """Finds a project, if the principal's role in it allows the action."""

@@ -100,6 +100,15 @@ class User:
 
 
 @dataclass(frozen=True, slots=True)
+class Group:
+    group_id: str
+    name: str
+    allowed: dict[str, list[str]]  # names or patterns, by kind; the group has no say on a kind that it lacks
+    sign_on_values: list[str]  # Whoever signs on with one of these in their claim is a member.
+    created_at: datetime = field(default_factory=now)
+
+
+@dataclass(frozen=True, slots=True)
 class Page:
     """Which rows of a search to give. By default, all."""
 

@@ -22,6 +22,9 @@ export type AnyResponse =
   | FileOut
   | ForkOut
   | FrameOut
+  | GroupMember
+  | GroupName
+  | GroupOut
   | HTTPValidationError
   | Installed
   | ListedAgent
@@ -362,6 +365,24 @@ export interface FrameOut {
    * Works for two hours, with no other credential.
    */
   url: string;
+}
+export interface GroupMember {
+  user_id: string;
+  email: string;
+  from_sign_on: boolean;
+}
+export interface GroupName {
+  group_id: string;
+  name: string;
+}
+export interface GroupOut {
+  group_id: string;
+  name: string;
+  allowed: {
+    [k: string]: string[];
+  };
+  sign_on_values: string[];
+  members: GroupMember[];
 }
 export interface HTTPValidationError {
   /**

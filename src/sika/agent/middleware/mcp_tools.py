@@ -5,7 +5,7 @@ from collections.abc import Collection
 
 from langchain.tools.tool_node import ToolCallRequest
 
-from sika.agent.context import run_context
+from sika.agent.context import permissions, run_context
 from sika.agent.middleware.base import (
     ContextSource,
     Middleware,
@@ -121,5 +121,6 @@ class McpTools(ContextSource):
         return [
             server
             for name, server in self._mcp.servers.items()
-            if groups is None or "mcp" in groups or f"mcp:{name}" in groups
+            if (groups is None or "mcp" in groups or f"mcp:{name}" in groups)
+            and permissions().allows("mcp_servers", name)
         ]

@@ -4,8 +4,12 @@ import type { Phrase } from "../i18n";
 import { accounts } from "./accounts";
 import { agents } from "./agents";
 import { chat } from "./chat";
+import { connections } from "./connections";
 import { files } from "./files";
+import { groups } from "./groups";
 import { settings } from "./settings";
+import { shares } from "./shares";
+import { spending } from "./spending";
 
 export type Refusals = Record<string, Phrase>;
 
@@ -24,8 +28,12 @@ export const REFUSALS: Refusals = {
   ...accounts,
   ...agents,
   ...chat,
+  ...connections,
   ...files,
+  ...groups,
   ...settings,
+  ...shares,
+  ...spending,
 };
 
 /** For any other code, by the status. These do not name the cause, so the server's words go with them. */

@@ -1,0 +1,8 @@
+"""To be written."""
+
+revision = "13"
+down_revision = "12"
+
+
+def upgrade() -> None:
+    pass

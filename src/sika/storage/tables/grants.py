@@ -1,0 +1,1 @@
+"""The tables of whom agents and skills are shared with."""

@@ -1,0 +1,3 @@
+import type { Refusals } from ".";
+
+export const connections: Refusals = {};
