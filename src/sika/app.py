@@ -60,8 +60,10 @@ from sika.runtime.threads.maintenance import ThreadMaintenance
 from sika.runtime.threads.state import ThreadStates
 from sika.services.assistants import AssistantService
 from sika.services.authorization import Authorizer
+from sika.services.exports import ExportService
 from sika.services.files import FileService
 from sika.services.groups import GroupService
+from sika.services.handover import Handover
 from sika.services.memory import MemoryService
 from sika.services.previews import PreviewService
 from sika.services.projects import ProjectService
@@ -95,7 +97,7 @@ _INDEX_ATTEMPTS = 6
 _ROUTERS = (
     "runs", "threads", "protocol", "crons", "states", "messages", "branches", "changes", "store", "files",
     "previews", "feedback", "usage", "assistants", "agents", "models", "skills", "mcp", "channels", "logins",
-    "sign_on", "users", "groups", "search", "memory", "projects", "server",
+    "sign_on", "users", "exports", "groups", "search", "memory", "projects", "server",
 )  # fmt: skip
 
 
@@ -246,6 +248,7 @@ async def _open_services(
         deps.workspaces,
     )
     project_service = ProjectService(config, authorizer, database, deps.workspaces, deps.uploads)
+    handover = Handover(config, database, dispatcher)
     assert deps.searcher
     services = Services(
         config=config,
@@ -264,8 +267,11 @@ async def _open_services(
         projects=project_service,
         store=StoreService(authorizer, stores),
         suggestions=SuggestionService(config, database, thread_service, lead_agent),
-        users=UserService(authorizer, database, auth.accounts, run_service, maintenance, project_service),
-        groups=GroupService(authorizer, database),
+        users=UserService(
+            authorizer, database, auth.accounts, run_service, maintenance, project_service, handover
+        ),
+        exports=ExportService(config, authorizer, database, deps.workspaces),
+        groups=GroupService(authorizer, database, lead_agent),
         channels=ChannelService(database),
         extensions=deps.extensions,
         follower=follower,

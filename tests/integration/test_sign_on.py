@@ -158,3 +158,34 @@ async def test_what_a_sign_on_does_to_an_account_is_logged(visit, server, http):
     await http.patch(f"/v1/auth/users/{(await visit.browser.me())['id']}", json={"disabled": True})
     await visit.sign_on()
     assert "account_disabled" in server.log.rpartition(f'login_failed {{"user": "{visit.email}"')[2]
+
+
+async def test_groups_follow_a_claim_and_an_admins_choice_stays(visit, server, http):
+    async def groups_after(**claims):
+        visit.claim(**claims)
+        assert await visit.sign_on() == "/auth/callback?next=%2F"
+        return [name for name, path in paths.items() if visit.email in (await http.get(path)).text]
+
+    paths = {}
+    for name in ("a", "b"):
+        body = {"name": visit.subject + name, "sign_on_values": [f"Team-{name}"]}
+        paths[name] = f"/groups/{(await http.post('/groups', json=body)).json()['group_id']}"
+    visit.configure(groups_claim="realm_access.roles")
+    assert await groups_after(realm_access={"roles": ["team-a", "other"]}) == ["a"]
+    await http.patch(paths["b"], json={"member_ids": [(await visit.browser.me())["id"]]})
+    assert await groups_after() == ["b"]
+
+    visit.configure(groups_claim="groups")
+    assert await groups_after(groups="Team-a") == ["a", "b"]
+    visit.claim(_claim_names={"groups": "src1"})
+    assert await visit.sign_on() == "/login?error=sso_not_allowed"
+
+
+@pytest.mark.parametrize(
+    ("claims", "is_let_in"), [({"xms_edov": True}, True), ({"xms_edov": False}, False), ({}, False)]
+)
+async def test_entra_id_vouches_for_an_address_by_its_own_claim(visit, provider, claims, is_let_in):
+    provider.put(f"/users/{visit.subject}", json={"email": visit.email, "tid": "tenant"} | claims)
+    assert (await visit.sign_on()).startswith(
+        "/auth/callback" if is_let_in else "/login?error=sso_not_allowed"
+    )

@@ -167,6 +167,7 @@ BY_OPERATION = {
     f"POST {AUTH}/initialize": {"body": {"email": "{new_email}", "password": PASSWORD}},
     f"POST {AUTH}/register": {"body": {"email": "{new_email}", "password": PASSWORD}},
     f"POST {AUTH}/users": {"body": {"email": "{new_email}", "password": PASSWORD}},
+    f"POST {AUTH}/users/{{user_id}}/transfer": {"body": {"to_user_id": "{heir_id}"}},
     f"POST {AUTH}/login/local": {"body": LOGIN},
     f"POST {AUTH}/token": {"body": LOGIN},
     f"POST {AUTH}/tokens": {"body": {"name": "new"}},
@@ -235,6 +236,10 @@ class Things:
     @cached_property
     def checkpoint_id(self):
         return self._call("GET", f"{self._thread}/state")["checkpoint_id"]
+
+    @cached_property
+    def heir_id(self):
+        return self._call("POST", f"{AUTH}/users", {"email": self.new_email, "password": PASSWORD})["id"]
 
     @cached_property
     def group_id(self):

@@ -11,7 +11,7 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from sika.auth.permissions import Permissions
 from sika.compat.langgraph import CHECKPOINTER_KEY
-from sika.errors import InvalidInputError, spell_key
+from sika.errors import ForbiddenError, InvalidInputError, RunError, spell_key
 from sika.models.catalog import ModelCatalog, ModelChoice
 from sika.runtime.graphs import RUN_KEY
 from sika.storage.checkpoints import Checkpointer
@@ -48,7 +48,11 @@ class RunOptions(BaseModel):
     max_total_subagents: int | None = Field(default=None, ge=1)
 
     def choose(self, models: ModelCatalog) -> ModelChoice:
-        return models.choose(vars(self))
+        try:
+            name = permissions().model(self.model_name, models.names)
+        except ForbiddenError as error:
+            raise RunError(str(error), error.code) from None
+        return models.choose(vars(self) | {"model_name": name})
 
 
 @dataclass(frozen=True)

@@ -1,11 +1,13 @@
 """The lead agent: its middleware and tools for each version of the config, and its hooks into the runtime."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
+from typing import Any, cast
 
 from langchain_core.runnables import RunnableConfig
+from langgraph.prebuilt import ToolNode
 from langgraph.types import Command, Interrupt
 
 from sika.agent import auxiliary, state
@@ -14,6 +16,7 @@ from sika.agent.context import RunOptions, parse_options
 from sika.agent.dependencies import AgentDependencies
 from sika.agent.loop import AgentLoop
 from sika.agent.messages import with_ids
+from sika.agent.middleware.allowed_tools import ALWAYS_ALLOWED, AllowedTools
 from sika.agent.middleware.approval import Approval, addressed_decisions
 from sika.agent.middleware.base import ContextSource, Middleware
 from sika.agent.middleware.clarification import Clarification, as_answer
@@ -68,6 +71,7 @@ class LeadAgent(GraphSource):
     description = "Sika's built-in agent."
     title_key = "title"
     takes_input_as_answer = True
+    model_key = "model_name"
 
     def __init__(self, config: LiveConfig, deps: AgentDependencies) -> None:
         self._deps = deps
@@ -95,6 +99,11 @@ class LeadAgent(GraphSource):
 
     def context_schema(self, graph: Graph) -> Json:
         return RunOptions.model_json_schema()
+
+    def tool_names(self) -> list[str]:
+        """Names the tools that a group's list decides on."""
+        node = cast(ToolNode, self.graph().nodes["tools"].bound)
+        return [name for name in node.tools_by_name if name not in ALWAYS_ALLOWED]
 
     def job_kinds(self) -> dict[str, JobKind]:
         """The durable jobs that the agent records. Each is done with the config that is then in force."""
@@ -144,11 +153,12 @@ def assemble(settings: Settings, models: ModelCatalog, deps: AgentDependencies) 
     if chosen.summarization.enabled:
         counter = TokenCounter(settings.memory.token_counting)
         compactor_for = partial(Compactor, chosen.summarization, models, counter)
+    loader = LoadKnowledge(deps.database, settings) if deps.database else None
     outer = [
         CallThrough(deps.extensions.mcp),
         *([ToolOutputBudget(chosen.tool_output, deps.workspaces)] if chosen.tool_output.enabled else []),
         ToolErrors(deps),
-        *([LoadKnowledge(deps.database, settings.memory)] if deps.database else []),
+        *([loader, AllowedTools()] if loader else []),
         Approval(chosen.approval, has_python=offers_python(settings, sandbox)),
         FreshExtensions(deps.extensions),
         mcp_tools,
@@ -162,7 +172,8 @@ def assemble(settings: Settings, models: ModelCatalog, deps: AgentDependencies) 
         """Compiles one agent. An operator's middleware follows the builder, and so sees the whole request."""
         sources = [link for link in (*outer, *inner) if isinstance(link, ContextSource)]
         builder = RequestBuilder(sources, models, definitions, compactor_for)
-        return AgentLoop(models, tools, definitions, [*outer, builder, *inner]).compile(name)
+        around_model = loader.loaded if loader else nullcontext
+        return AgentLoop(models, tools, definitions, [*outer, builder, *inner], around_model).compile(name)
 
     if chosen.delegation.enabled:
         subagent = compiled("subagent", [link for link in outer if not isinstance(link, _FACING_THE_USER)])

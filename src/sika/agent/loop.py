@@ -4,7 +4,8 @@ It has the shape of LangChain's `create_agent`, and takes the same middleware. T
 middleware in a tracing layer that makes two trips to an OS thread, which costs more than the middleware do.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from contextlib import AbstractAsyncContextManager, nullcontext
 from functools import cache, partial
 from typing import Any, get_type_hints
 
@@ -34,8 +35,10 @@ class AgentLoop:
         tools: Sequence[BaseTool],
         definitions: ToolDefinitions,
         middleware: Sequence[Middleware],
+        around_model: Callable[[], AbstractAsyncContextManager[None]] = nullcontext,
     ) -> None:
         self._models = models
+        self._around_model = around_model
         brought = [tool for link in middleware for tool in getattr(link, "tools", ())]
         # Models lean towards the tools that are listed first, so those for asking and delegating go last.
         self._tools = list({tool.name: tool for tool in (*tools, *brought, *tools)}.values())
@@ -54,6 +57,10 @@ class AgentLoop:
         return graph.compile(name=name)
 
     async def _model_node(self, state: Any, runtime: Runtime[Any]) -> Update:
+        async with self._around_model():
+            return await self._call_model(state, runtime)
+
+    async def _call_model(self, state: Any, runtime: Runtime[Any]) -> Update:
         options = run_context().options
         model = await self._models.prepared(options.choose(self._models), model_call.report_wait)
         sampling = options.model_settings and options.model_settings.model_dump(exclude_none=True)

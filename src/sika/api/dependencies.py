@@ -18,6 +18,7 @@ from sika.runtime.runs.limits import OpenStreams
 from sika.runtime.streaming.follower import RunFollower
 from sika.services.assistants import AssistantService
 from sika.services.authorization import Authorizer
+from sika.services.exports import ExportService
 from sika.services.files import FileService
 from sika.services.groups import GroupService
 from sika.services.memory import MemoryService
@@ -56,6 +57,7 @@ class Services:
     store: StoreService
     suggestions: SuggestionService
     users: UserService
+    exports: ExportService
     groups: GroupService
     channels: ChannelService
     extensions: Extensions

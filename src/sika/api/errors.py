@@ -8,7 +8,7 @@ from pydantic_core import ErrorDetails
 from starlette.responses import Response
 
 from sika import errors
-from sika.api.responses import JsonResponse
+from sika.runtime import wire
 
 _STATUS: dict[type[Exception], int] = {
     errors.ForbiddenError: 403,
@@ -40,9 +40,7 @@ def refusal(
     params: Mapping[str, object] | None = None,
     headers: dict[str, str] | None = None,
 ) -> Response:
-    return JsonResponse(
-        {"detail": detail[:_MAX_DETAIL], "code": code, "params": params or {}}, status, headers
-    )
+    return _json({"detail": detail[:_MAX_DETAIL], "code": code, "params": params or {}}, status, headers)
 
 
 def response_to(error: Exception) -> Response:
@@ -52,7 +50,7 @@ def response_to(error: Exception) -> Response:
         # The SDKs show only a string, so the message is there twice.
         body = {"detail": {"code": error.code, "message": str(error)}, "message": str(error)}
         challenge = {"WWW-Authenticate": "Bearer"} if status == 401 else None
-        return JsonResponse(body | {"code": error.code, "params": error.params}, status, challenge)
+        return _json(body | {"code": error.code, "params": error.params}, status, challenge)
     if isinstance(error, errors.AuthHandlerError):
         return refusal(error.status, str(error), error.code, headers=error.headers)
     status = next(status for kind, status in _STATUS.items() if isinstance(error, kind))
@@ -97,3 +95,7 @@ def _field_of(item: ErrorDetails) -> str:
 
 def _problem_of(item: ErrorDetails) -> str:
     return "unknown field" if item["type"] == "extra_forbidden" else item["msg"].removeprefix("Value error, ")
+
+
+def _json(body: object, status_code: int, headers: Mapping[str, str] | None = None) -> Response:
+    return Response(wire.encode(body), status_code, headers, "application/json")

@@ -3,15 +3,18 @@
 import asyncio
 import time
 from collections.abc import AsyncIterator, Awaitable, Callable, Collection, Mapping
+from contextlib import suppress
 from functools import partial
 from typing import Any
 
+from starlette.requests import HTTPConnection
 from starlette.responses import JSONResponse, Response
 from starlette.types import Receive, Scope, Send
 
+from sika.api.authentication import token_of
 from sika.api.dependencies import Services
 from sika.auth.principal import Principal
-from sika.errors import UnavailableError
+from sika.errors import AuthError, UnavailableError
 from sika.runtime import wire
 from sika.runtime.runs.request import StreamMode
 from sika.runtime.streaming.log import Event
@@ -21,6 +24,8 @@ _Callback = Callable[[], Awaitable[None]] | None
 
 EVENT_STREAM = "text/event-stream"
 
+# An open response sends nothing more once its token has been revoked, or its user disabled, for this long.
+_RECHECK_SECONDS = 5
 _UNBUFFERED = {
     "Cache-Control": "no-cache, no-transform",
     "Connection": "keep-alive",
@@ -53,9 +58,13 @@ class LongResponse(Response):
         self._heartbeat = b": heartbeat\n" if media_type == EVENT_STREAM else b"\n"
         self._interval = sika.config.settings.server.heartbeat_seconds
         self._on_disconnect = on_disconnect
-        self._last_sent = time.monotonic()
+        self._last_sent = self._last_checked = time.monotonic()
+        self._auth = sika.auth
+        self._token: str | None = None
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if not self._auth.is_off and scope["user"].claims is None:
+            self._token = token_of(HTTPConnection(scope))
         await send({"type": "http.response.start", "status": self.status_code, "headers": self.raw_headers})
         sending = asyncio.create_task(self._send_content(send))
         listening = asyncio.create_task(_until_disconnect(receive))
@@ -72,7 +81,7 @@ class LongResponse(Response):
                 await send({"type": "http.response.body", "body": b""})
             elif self._on_disconnect:
                 await self._on_disconnect()
-        except UnavailableError:
+        except (UnavailableError, AuthError):
             pass  # With the body unfinished, the server breaks the connection and the client reconnects.
         finally:
             sending.cancel()
@@ -84,6 +93,10 @@ class LongResponse(Response):
 
     async def _send(self, send: Send, data: bytes) -> None:
         self._last_sent = time.monotonic()
+        if self._token and self._last_sent - self._last_checked > min(self._interval, _RECHECK_SECONDS):
+            self._last_checked = self._last_sent
+            with suppress(UnavailableError):  # A stream does not need the database.
+                await self._auth.logins.user_of(self._token)
         await send({"type": "http.response.body", "body": data, "more_body": True})
 
 

@@ -57,12 +57,20 @@ class OidcClient:
         claims = await self._app.parse_id_token(token, flow["nonce"] if self.settings.nonce_enabled else None)
         if claims is None:
             raise ValueError("the provider sent no ID token")
-        if not {"email", "email_verified"} <= claims.keys() and metadata.get("userinfo_endpoint"):
+        found = dict(claims)
+        if "xms_edov" in found:  # Entra ID's word for it: the owner of the address's domain is verified.
+            found.setdefault("email_verified", found["xms_edov"] in (True, "true", "1"))
+        lacks_email = not {"email", "email_verified"} <= found.keys()
+        claim = self.settings.groups_claim
+        groups_keys = {claim, claim.partition(".")[0]} if claim else set()
+        lacks_groups = claim and groups_keys.isdisjoint(found)
+        if (lacks_email or lacks_groups) and metadata.get("userinfo_endpoint"):
             more = await self._app.userinfo(token={**token, "userinfo": claims})
+            found = {name: more[name] for name in groups_keys if name in more} | found
             # The two come from one source, or a check on one address could vouch for another.
-            if more.get("email"):
-                return {**claims, "email": more["email"], "email_verified": more.get("email_verified")}
-        return dict(claims)
+            if lacks_email and more.get("email"):
+                found |= {"email": more["email"], "email_verified": more.get("email_verified")}
+        return found
 
     async def _discover(self) -> Json:
         metadata = await self._app.load_server_metadata()

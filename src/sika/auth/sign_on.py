@@ -4,7 +4,7 @@ import asyncio
 import hmac
 from collections.abc import Awaitable, Callable
 from datetime import timedelta
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from sqlalchemy import Connection
 
@@ -14,7 +14,7 @@ from sika.auth.signing import Signer
 from sika.config.live import LiveConfig
 from sika.config.settings import ProviderSettings
 from sika.errors import AuthError, InvalidInputError, NotFoundError
-from sika.storage import users
+from sika.storage import groups, users
 from sika.storage.database import Database
 from sika.storage.records import Json, User, now
 
@@ -58,11 +58,14 @@ class SignOn:
             raise AuthError("sso_failed", "The state is not the one that this browser was given.")
         claims = await self._call_provider(provider, lambda client: client.claims(flow, code))
         identity, email = f"{claims['iss']} {claims['sub']}", _allowed_email(claims, settings)
+        values = _claimed_groups(claims, settings.groups_claim) if settings.groups_claim else None
         before, user = await self._database.write(_find_or_add_user, provider, settings, identity, email)
         if before is None:
             audit("user_added", user=user.email, admin=user.is_admin, by=provider)
         elif user.is_admin != before.is_admin:
             audit("user_changed", user=user.email, is_admin=user.is_admin, by=provider)
+        if values is not None and await self._database.write(groups.follow_claim, user.user_id, values):
+            audit("groups_changed", user=user.email, claimed=values, by=provider)
         return user, flow["next"]
 
     def _settings(self, provider: str) -> ProviderSettings:
@@ -94,10 +97,24 @@ def _allowed_email(claims: Json, settings: ProviderSettings) -> str:
     except InvalidInputError:
         raise AuthError("sso_not_allowed", "The provider gave no email address.") from None
     if settings.require_verified_email and claims.get("email_verified") not in (True, "true"):
-        raise AuthError("sso_not_allowed", f"The provider has not verified {email}.")
+        hint = " In Entra ID, add the optional claim `xms_edov`." if "tid" in claims else ""
+        raise AuthError("sso_not_allowed", f"The provider has not verified {email}.{hint}")
     if settings.allowed_email_domains and email.partition("@")[2] not in settings.allowed_email_domains:
         raise AuthError("sso_not_allowed", f"{email} is not in allowed_email_domains.")
     return email
+
+
+def _claimed_groups(claims: Json, name: str) -> list[str]:
+    """Reads a claim by its name or else by a path, such as Keycloak's `realm_access.roles`."""
+    if name in claims.get("_claim_names", ()):
+        # Entra ID sends this in place of over 200 groups. With none, the user would escape their limits.
+        raise AuthError(
+            "sso_not_allowed", f"The provider left out `{name}`. Have it send only the app's groups."
+        )
+    found: Any = claims
+    for key in [name] if name in claims else name.split("."):
+        found = found.get(key) if isinstance(found, dict) else None
+    return [str(value) for value in (found if isinstance(found, list) else [found]) if value is not None]
 
 
 def _find_or_add_user(

@@ -44,6 +44,10 @@ class PersonalTokens:
         await self._database.write(tokens.revoke, user.user_id, token_id)
         audit("token_revoked", user=user.email, token_id=token_id)
 
+    async def revoke_all(self, user: User, *, by: str) -> None:
+        count = await self._database.write(tokens.revoke_all_personal, user.user_id)
+        audit("tokens_revoked", user=user.email, count=count, by=by)
+
 
 @dataclass(frozen=True)
 class Login:

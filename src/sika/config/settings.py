@@ -19,6 +19,7 @@ from pydantic import (
     model_validator,
 )
 
+from sika.config.authorization import AuthorizationSettings
 from sika.config.channels import ChannelSettings
 from sika.config.middleware import (
     MiddlewareSettings,
@@ -143,6 +144,7 @@ class ProviderSettings(Section):
     )
     allowed_email_domains: list[_Lowered] = []
     admin_emails: list[_Lowered] = []
+    groups_claim: Name | None = None
     auto_create_users: bool = True
     require_verified_email: bool = True
     pkce_enabled: bool = True
@@ -300,6 +302,7 @@ class Settings(Section):
     max_recursion_limit: Count = 1000
     server: ServerSettings = ServerSettings()
     auth: AuthSettings = AuthSettings()
+    authorization: AuthorizationSettings = AuthorizationSettings()
     limits: LimitSettings = LimitSettings()
     runs: RunSettings = RunSettings()
     database: DatabaseSettings = DatabaseSettings()

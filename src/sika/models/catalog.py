@@ -62,6 +62,10 @@ class ModelCatalog:
     def settings_of(self, choice: ModelChoice) -> ModelSettings:
         return self._settings[choice.name]
 
+    @property
+    def names(self) -> list[str]:
+        return list(self._settings)
+
     def choose(self, options: Mapping[str, Any]) -> ModelChoice:
         """Reads and checks a run's `model_name`, `thinking_enabled` and `reasoning_effort`."""
         if self._default is None:

@@ -58,6 +58,8 @@ class GraphSource(ABC):
     title_key: str | None = None
     # Whether `as_resume` decides what new input means on a paused thread. If not, front ends do.
     takes_input_as_answer = False
+    # The option that names one of the configured models, which not every user may use.
+    model_key: str | None = None
 
     @abstractmethod
     def graph(self) -> Graph | GraphFactory: ...

@@ -63,7 +63,14 @@ class Authorizer:
 
     async def permissions(self, principal: Principal) -> Permissions:
         """Reads what the principal may use, for a list that is to hold only that."""
-        return await self._database.read(Permissions.load, principal.account)
+        return await self._database.read(
+            Permissions.load, principal.account, self._config.settings.authorization
+        )
+
+    async def model(self, principal: Principal, asked: str | None) -> str | None:
+        """Gives the model that was asked for, or else the principal's default, if they may use it."""
+        configured = [model.name for model in self._config.settings.models]
+        return (await self.permissions(principal)).model(asked, configured)
 
     async def project(self, principal: Principal, project_id: str, action: Action) -> Project:
         """Finds a project, if the principal's role in it allows the action."""

@@ -14,8 +14,9 @@ from sika.storage import threads
 from sika.storage.database import Database
 from sika.storage.records import Json
 from sika.workspace import drafts, images
+from sika.workspace.archives import archive
 from sika.workspace.files import ThreadFiles
-from sika.workspace.outputs import Outputs, archive, list_outputs
+from sika.workspace.outputs import Outputs, list_outputs
 from sika.workspace.paths import VirtualPath
 from sika.workspace.uploads import CONVERTED, Upload, Uploads, stored_names
 from sika.workspace.workspaces import Workspaces

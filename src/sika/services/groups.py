@@ -6,6 +6,7 @@ from uuid import uuid4
 
 from sqlalchemy import Connection
 
+from sika.agent.lead import LeadAgent
 from sika.auth.audit import audit
 from sika.auth.principal import Principal
 from sika.errors import InvalidInputError
@@ -25,6 +26,11 @@ class GroupWithMembers:
 class GroupService:
     _authorizer: Authorizer
     _database: Database
+    _agent: LeadAgent
+
+    async def tool_names(self, admin: Principal) -> list[str]:
+        await self._authorizer.authorize(admin, "server", "administer")
+        return self._agent.tool_names()
 
     async def every(self, principal: Principal) -> list[Group]:
         await self._authorizer.authorize(principal, "groups", "search")

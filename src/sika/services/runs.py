@@ -112,6 +112,9 @@ class RunService:
         access = await self._authorizer.authorize(principal, "threads", "create_run", value)
         owner_id = await self._authorizer.owner_of(access, "threads", spec.thread_id, may_be_new=True)
         request = RunRequest.model_validate(value["kwargs"])
+        if key := self._graphs[assistant.graph_id].model_key:
+            whole = request.on_top_of(assistant)
+            await self._authorizer.model(principal, (whole.config.configurable | whole.context).get(key))
         if request.checkpoint_id:
             thread = await self._database.read(threads.get, owner_id, spec.thread_id)
             await self._states.locate(principal, thread, {"checkpoint_id": request.checkpoint_id})

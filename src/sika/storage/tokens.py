@@ -53,6 +53,10 @@ def revoke(db: Connection, owner_id: str, token_id: str) -> None:
         raise NotFoundError("Token", token_id)
 
 
+def revoke_all_personal(db: Connection, owner_id: str) -> int:
+    return db.execute(tokens.delete().where(tokens.c.owner_id == owner_id, ~_IS_LOGIN)).rowcount
+
+
 def end_login(db: Connection, digest: str) -> str | None:
     """Deletes a login, and returns whose it was."""
     ended = tokens.delete().where(tokens.c.digest == digest, _IS_LOGIN).returning(tokens.c.owner_id)

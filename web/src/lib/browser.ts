@@ -18,13 +18,15 @@ export async function copyText(text: string) {
   document.execCommand("copy");
 }
 
+/** With no name, the file has the one that the server gives it. */
+export function download(href: string, name = "") {
+  Object.assign(document.createElement("a"), { href, download: name }).click();
+}
+
 export function saveFile(name: string, content: Blob) {
-  const link = Object.assign(document.createElement("a"), {
-    href: URL.createObjectURL(content),
-    download: name,
-  });
-  link.click();
-  URL.revokeObjectURL(link.href);
+  const href = URL.createObjectURL(content);
+  download(href, name);
+  URL.revokeObjectURL(href);
 }
 
 export function useMedia(query: string) {

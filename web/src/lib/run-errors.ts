@@ -21,6 +21,7 @@ const CAUSES: Record<string, Phrase> = {
   model_interrupted: "The model's answer was cut off.",
   model_refused_request: "The model refused the request.",
   model_bad_response: "The model sent something that is not an answer.",
+  model_not_allowed: "You may no longer use this model.",
   model_failed: "The model did not answer.",
   context_overflow: "This chat is too long for the model.",
   run_timeout: "The answer took longer than this server allows.",

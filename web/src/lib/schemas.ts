@@ -72,6 +72,7 @@ export type AnyResponse =
   | ThreadUsage
   | TokenOut
   | ToolOut
+  | Transferred
   | TrialResult
   | TrialWarning
   | UnreadableFile
@@ -826,6 +827,13 @@ export interface TokenOut {
   name: string;
   created_at: string;
   expires_at: string | null;
+}
+export interface Transferred {
+  threads: number;
+  projects: number;
+  schedules: number;
+  agents: number;
+  skills: number;
 }
 export interface TrialResult {
   ok: boolean;

@@ -7,9 +7,9 @@ import { AUTH, api } from "~/lib/api";
 import { LANGUAGES, language, setLanguage, t } from "~/lib/i18n";
 import { useStored } from "~/lib/stored";
 import { THEMES, theme } from "~/lib/theme";
-import { Button } from "~/ui/button";
+import { Button, buttonStyle } from "~/ui/button";
 import { FormDialog } from "~/ui/dialog";
-import { Field, Segments, type Values } from "~/ui/form";
+import { Checkbox, Field, Segments, type Values } from "~/ui/form";
 import { Row, Rows, Section } from "~/ui/section";
 
 export function GeneralSettings() {
@@ -21,6 +21,7 @@ export function GeneralSettings() {
     await api.post(`${AUTH}/change-password`, {
       current_password: values.raw("current_password"),
       new_password: values.raw("new_password"),
+      revoke_tokens: values.has("revoke_tokens"),
     });
     toast.success(t("The password is changed."));
   }
@@ -51,6 +52,15 @@ export function GeneralSettings() {
           </Rows>
         </Section>
       )}
+      <Section
+        title={t("Your work")}
+        about={t("Your chats, files, projects, agents, skills, schedules and memory, as one zip file.")}
+        action={
+          <a href={`/api${AUTH}/me/export`} download className={buttonStyle()}>
+            {t("Export")}
+          </a>
+        }
+      />
       {isChanging && (
         <FormDialog
           title={t("Change password")}
@@ -62,6 +72,7 @@ export function GeneralSettings() {
             <input name="current_password" type="password" autoComplete="current-password" required />
           </Field>
           <NewPasswordField name="new_password" label={t("New password")} />
+          <Checkbox name="revoke_tokens" label={t("Also revoke my API tokens")} />
         </FormDialog>
       )}
     </>

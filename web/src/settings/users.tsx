@@ -1,18 +1,23 @@
 import { useQuery } from "@tanstack/react-query";
+import { ArrowRightLeft, Download, Pencil, Trash2 } from "lucide-react";
 import { useState } from "react";
 import { toast } from "sonner";
 import { EmailField, NewPasswordField } from "~/auth/fields";
 import { meQuery, signOnQuery, useMe } from "~/auth/session";
 import { AUTH, api } from "~/lib/api";
+import { download } from "~/lib/browser";
 import { refresh } from "~/lib/cache";
 import { formatDate } from "~/lib/format";
 import { t } from "~/lib/i18n";
 import type { UserOut } from "~/lib/schemas";
 import { FormDialog } from "~/ui/dialog";
 import { Checkbox, Field, type Values } from "~/ui/form";
+import { MenuItem, MoreMenu } from "~/ui/menu";
 import { Badge, Loaded } from "~/ui/notice";
 import { Row, Rows, Section } from "~/ui/section";
-import { AddButton, RowMenu } from "./parts";
+import { GroupSettings } from "./groups";
+import { DeleteUserDialog, heirsOf, TransferDialog } from "./leavers";
+import { AddButton } from "./parts";
 
 const PATH = `${AUTH}/users`;
 
@@ -20,51 +25,69 @@ const changed = () => refresh([PATH], meQuery.queryKey);
 const roleIn = (values: Values) => (values.has("admin") ? "admin" : "user");
 
 export function UserSettings() {
-  const me = useMe();
+  const query = useQuery({ queryKey: [PATH], queryFn: () => api.get<{ users: UserOut[] }>(PATH) });
   return (
-    <Section
-      title={t("Users")}
-      about={t("Each has their own chats and files, which not even an admin can open here.")}
-      action={<AddButton label={t("Add a user")} editor={(close) => <NewUserDialog onClose={close} />} />}
-    >
-      <Loaded query={useQuery({ queryKey: [PATH], queryFn: () => api.get<{ users: UserOut[] }>(PATH) })}>
-        {({ users }) => (
-          <Rows>
-            {users.map((user) => (
-              <Row
-                key={user.id}
-                title={user.email}
-                detail={[t("Joined {date}", { date: formatDate(user.created_at) }), user.oauth_provider]
-                  .filter(Boolean)
-                  .join(" · ")}
-                badges={
-                  <>
-                    {user.id === me.id && <Badge>{t("You")}</Badge>}
-                    {user.system_role === "admin" && <Badge tone="good">{t("Admin")}</Badge>}
-                    {user.disabled && <Badge tone="warning">{t("Disabled")}</Badge>}
-                  </>
-                }
-              >
-                <RowMenu
-                  name={user.email}
-                  editor={(close) => <UserDialog user={user} onClose={close} />}
-                  warning={
-                    user.id === me.id
-                      ? t(
-                          "This is your own account. You will be logged out, and your chats and files will be gone for good.",
-                        )
-                      : t(
-                          "All their chats and files will be gone for good. Disabling the account keeps them.",
-                        )
-                  }
-                  onDelete={() => api.delete(`${PATH}/${user.id}`).then(changed)}
-                />
-              </Row>
-            ))}
-          </Rows>
+    <>
+      <Section
+        title={t("Users")}
+        about={t(
+          "Each has their own chats and files. An admin can export or hand on those, and that is logged.",
         )}
-      </Loaded>
-    </Section>
+        action={<AddButton label={t("Add a user")} editor={(close) => <NewUserDialog onClose={close} />} />}
+      >
+        <Loaded query={query}>
+          {({ users }) => (
+            <Rows>
+              {users.map((user) => (
+                <UserRow key={user.id} user={user} users={users} />
+              ))}
+            </Rows>
+          )}
+        </Loaded>
+      </Section>
+      {query.data && <GroupSettings users={query.data.users} />}
+    </>
+  );
+}
+
+function UserRow({ user, users }: { user: UserOut; users: UserOut[] }) {
+  const me = useMe();
+  const [dialog, setDialog] = useState<"edit" | "transfer" | "delete">();
+  const props = { user, users, onClose: () => setDialog(undefined) };
+  return (
+    <Row
+      title={user.email}
+      detail={[t("Joined {date}", { date: formatDate(user.created_at) }), user.oauth_provider]
+        .filter(Boolean)
+        .join(" · ")}
+      badges={
+        <>
+          {user.id === me.id && <Badge>{t("You")}</Badge>}
+          {user.system_role === "admin" && <Badge tone="good">{t("Admin")}</Badge>}
+          {user.disabled && <Badge tone="warning">{t("Disabled")}</Badge>}
+        </>
+      }
+    >
+      <MoreMenu about={user.email}>
+        <MenuItem icon={Pencil} onSelect={() => setDialog("edit")}>
+          {t("Edit")}
+        </MenuItem>
+        <MenuItem icon={Download} onSelect={() => download(`/api${PATH}/${user.id}/export`)}>
+          {t("Export their work")}
+        </MenuItem>
+        {heirsOf(user, users).length > 0 && (
+          <MenuItem icon={ArrowRightLeft} onSelect={() => setDialog("transfer")}>
+            {t("Hand on their work")}
+          </MenuItem>
+        )}
+        <MenuItem icon={Trash2} isDestructive onSelect={() => setDialog("delete")}>
+          {t("Delete")}
+        </MenuItem>
+      </MoreMenu>
+      {dialog === "edit" && <UserDialog {...props} />}
+      {dialog === "transfer" && <TransferDialog {...props} />}
+      {dialog === "delete" && <DeleteUserDialog {...props} />}
+    </Row>
   );
 }
 
@@ -111,6 +134,7 @@ function UserDialog({ user, onClose }: { user: UserOut; onClose: () => void }) {
       system_role: roleIn(values),
       disabled: values.has("disabled"),
       password: values.raw("password") || null,
+      revoke_tokens: values.has("revoke_tokens"),
     };
     await api.patch(`${PATH}/${user.id}`, changes);
     if (changes.password) toast.success(t("The password is changed."));
@@ -130,6 +154,7 @@ function UserDialog({ user, onClose }: { user: UserOut; onClose: () => void }) {
           <input name="password" type="password" autoComplete="new-password" minLength={8} />
         </Field>
       )}
+      <Checkbox name="revoke_tokens" label={t("Revoke their API tokens")} />
     </FormDialog>
   );
 }

@@ -4,7 +4,7 @@ interface SectionProps {
   title: string;
   about?: string;
   action?: ReactNode;
-  children: ReactNode;
+  children?: ReactNode;
 }
 
 export function Section({ title, about, action, children }: SectionProps) {

@@ -8,18 +8,17 @@ from urllib.parse import quote
 from langchain.tools.tool_node import ToolCallRequest
 from sqlalchemy import Connection
 
-from sika.agent.context import KNOWLEDGE, Knowledge, knowledge, run_context
+from sika.agent.context import KNOWLEDGE, PERMISSIONS, Knowledge, knowledge, run_context
 from sika.agent.middleware.base import (
     ContextSource,
-    ModelHandler,
-    ModelResult,
     Offering,
-    Request,
     ToolHandler,
     ToolResult,
 )
 from sika.agent.tools.definitions import as_tool
-from sika.config.settings import MemorySettings
+from sika.auth.permissions import Permissions
+from sika.auth.principal import Principal
+from sika.config.settings import Settings
 from sika.knowledge.search import Query, Result, Searcher
 from sika.storage import memory, projects, threads
 from sika.storage.access import AccessFilter
@@ -36,11 +35,12 @@ passages, and read_file reads on. Cite what you use as a link, such as \
 
 
 class LoadKnowledge(ContextSource):
-    """Reads the thread's project and the actor's memory before each call, so a change holds at once."""
+    """Reads the project and the actor's memory and permissions for each call, so a change holds at once."""
 
-    def __init__(self, database: Database, settings: MemorySettings) -> None:
+    def __init__(self, database: Database, settings: Settings) -> None:
         self._database = database
-        self._settings = settings
+        self._settings = settings.memory
+        self._roles = settings.authorization
 
     def instructions(self, tools: Collection[str]) -> str | None:
         if not (project := knowledge().project):
@@ -48,22 +48,26 @@ class LoadKnowledge(ContextSource):
         parts = [f"# Project: {project.name}", _PROJECT if "read_file" in tools else "", project.instructions]
         return "\n".join(filter(None, parts))
 
-    async def awrap_model_call(self, request: Request, handler: ModelHandler) -> ModelResult:
-        async with self._loaded():
-            return await handler(request)
-
     async def awrap_tool_call(self, request: ToolCallRequest, handler: ToolHandler) -> ToolResult:
-        async with self._loaded():
+        async with self.loaded():
             return await handler(request)
 
     @asynccontextmanager
-    async def _loaded(self) -> AsyncIterator[None]:
+    async def loaded(self) -> AsyncIterator[None]:
+        """The loop enters this for a call of the model, since the permissions decide which model that is."""
         run = run_context()
-        token = KNOWLEDGE.set(await self._database.read(self._read, run.thread_id, run.actor_id))
+
+        def read(db: Connection) -> tuple[Knowledge, Permissions]:
+            actor = Principal.load(db, run.actor_id).account
+            return self._read(db, run.thread_id, run.actor_id), Permissions.load(db, actor, self._roles)
+
+        known, allowed = await self._database.read(read)
+        of_knowledge, of_permissions = KNOWLEDGE.set(known), PERMISSIONS.set(allowed)
         try:
             yield
         finally:
-            KNOWLEDGE.reset(token)
+            KNOWLEDGE.reset(of_knowledge)
+            PERMISSIONS.reset(of_permissions)
 
     def _read(self, db: Connection, thread_id: str, actor_id: str) -> Knowledge:
         if not (thread := threads.by_id(db, thread_id)):

@@ -77,6 +77,12 @@ async def add_group(body: GroupIn, admin: Admin, sika: Sika) -> GroupOut:
     return await _save(sika, admin, None, body)
 
 
+@router.get("/tools")
+async def list_tools(admin: Admin, sika: Sika) -> list[str]:
+    """The tools that a group's `tools` can name."""
+    return await sika.groups.tool_names(admin)
+
+
 @router.get("/{group_id}")
 async def get_group(group_id: str, admin: Admin, sika: Sika) -> GroupOut:
     """The id `default` gives the lists that hold where none of a user's groups has a say."""

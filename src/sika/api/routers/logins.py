@@ -47,6 +47,7 @@ class PasswordChange(Body):
     current_password: str
     new_password: NewPassword
     new_email: str | None = None
+    revoke_tokens: bool = Field(default=False, description="Also revoke all personal tokens.")
     remember_me: bool | None = Field(default=None, description="Left out, as for the login that asks.")
 
 
@@ -160,6 +161,8 @@ async def change_password(
     user = await sika.auth.local.change_password(
         caller.account, body.current_password, body.new_password, body.new_email, address
     )
+    if body.revoke_tokens:
+        await sika.auth.tokens.revoke_all(user, by=user.email)
     await renew_login(request, response, user, address, body.remember_me)
     return {"message": "The password is changed."}
 

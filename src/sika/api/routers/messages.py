@@ -96,7 +96,8 @@ async def suggest(
 ) -> dict[str, list[str]]:
     """Follow-up questions. There are none if they are switched off, or if the model fails."""
     turns = None if body.messages is None else [(turn.role, turn.content) for turn in body.messages]
-    return {"suggestions": await sika.suggestions.suggest(caller, thread_id, turns, body.n, body.model_name)}
+    model = await sika.authorizer.model(caller, body.model_name)
+    return {"suggestions": await sika.suggestions.suggest(caller, thread_id, turns, body.n, model)}
 
 
 @router.get("/suggestions/config")

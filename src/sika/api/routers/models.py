@@ -8,7 +8,7 @@ from typing import Annotated
 from pydantic import AfterValidator, AnyHttpUrl, BaseModel, Field
 
 from sika.api.config_edits import Text, save_config
-from sika.api.dependencies import Admin, Services, Sika
+from sika.api.dependencies import Admin, Caller, Services, Sika
 from sika.api.routing import new_router
 from sika.api.schemas.common import Body, shown, without_nulls
 from sika.auth.principal import Principal
@@ -204,14 +204,19 @@ async def _save(sika: Services, admin: Principal, name: str, change: Change) -> 
 
 
 @router.get("/models")
-async def list_models(sika: Sika) -> ModelList:
-    """The configured models. The first is the default."""
-    models = [ModelOut(**shown(model, ModelOut)) for model in sika.config.settings.models]
-    return ModelList(models=models, notice=None if models else HOW_TO_ADD_A_MODEL)
+async def list_models(caller: Caller, sika: Sika) -> ModelList:
+    """The configured models that the caller may use. The first is their default."""
+    configured, allowed = sika.config.settings.models, await sika.authorizer.permissions(caller)
+    models = [
+        ModelOut(**shown(model, ModelOut)) for model in configured if allowed.allows("models", model.name)
+    ]
+    return ModelList(models=models, notice=None if configured else HOW_TO_ADD_A_MODEL)
 
 
 @router.get("/models/{name:path}")
-async def get_model(name: str, sika: Sika) -> ModelOut:
+async def get_model(name: str, caller: Caller, sika: Sika) -> ModelOut:
+    if not (await sika.authorizer.permissions(caller)).allows("models", name):
+        raise NotFoundError("Model", name)
     return ModelOut(**shown(_model_named(sika, name), ModelOut))
 
 

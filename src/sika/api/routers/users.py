@@ -1,7 +1,7 @@
 """Managing users, for admins."""
 
 from fastapi import Request, Response
-from pydantic import Field
+from pydantic import BaseModel, Field
 
 from sika.api.authentication import AUTH_ROUTES
 from sika.api.dependencies import Address, Admin, Sika
@@ -26,6 +26,19 @@ class UserPatch(Body):
     system_role: Role | None = None
     disabled: bool | None = None
     password: NewPassword | None = None
+    revoke_tokens: bool = Field(default=False, description="Revoke all of their personal tokens.")
+
+
+class Transfer(Body):
+    to_user_id: str
+
+
+class Transferred(BaseModel):
+    threads: int
+    projects: int
+    schedules: int
+    agents: int
+    skills: int
 
 
 @router.get("")
@@ -63,12 +76,20 @@ async def change_user(
         {"is_admin": body.system_role and body.system_role == "admin", "is_disabled": body.disabled}
     )
     user = await sika.users.change(admin, user_id, body.password, **changes)
+    if body.revoke_tokens:
+        await sika.auth.tokens.revoke_all(user, by=admin.email)
     if body.password and user_id == admin.user_id and not user.is_disabled:
         await renew_login(request, response, user, address)
     return UserOut.of(user)
 
 
+@router.post("/{user_id}/transfer")
+async def transfer_work(user_id: str, body: Transfer, admin: Admin, sika: Sika) -> Transferred:
+    """Gives the user's threads, projects, schedules, agents and skills to another. Their runs are stopped."""
+    return Transferred(**await sika.users.transfer(admin, user_id, body.to_user_id))
+
+
 @router.delete("/{user_id}", status_code=204)
-async def delete_user(user_id: str, admin: Admin, sika: Sika) -> None:
-    """Removes the user with all that they own."""
-    await sika.users.delete(admin, user_id)
+async def delete_user(user_id: str, admin: Admin, sika: Sika, to_user_id: str | None = None) -> None:
+    """Removes the user with all that they own. What they shared goes to another, by default the caller."""
+    await sika.users.delete(admin, user_id, to_user_id)

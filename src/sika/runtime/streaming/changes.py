@@ -12,7 +12,7 @@ from sika.runtime.streaming.log import Event, StreamBridge
 # A page reads again at each event, so a burst of changes gets one.
 _PAUSE_SECONDS = 0.5
 _SHUTDOWN_CHECK_SECONDS = 0.5
-# A stream then ends, so that its reader's login is checked again.
+# A stream then ends, so that a guest is authenticated again.
 _LIFETIME_SECONDS = 300
 
 

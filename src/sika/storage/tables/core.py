@@ -1,6 +1,5 @@
 """The tables of accounts, assistants, threads, runs, channels, schedules and the store."""
 
-
 from sqlalchemy import (
     JSON,
     BigInteger,

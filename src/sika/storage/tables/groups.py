@@ -1,6 +1,5 @@
 """The tables of groups."""
 
-
 from sqlalchemy import (
     JSON,
     Boolean,

@@ -1,6 +1,5 @@
 """The tables of memory, projects and the search index."""
 
-
 from sqlalchemy import (
     DDL,
     Boolean,

@@ -1,6 +1,5 @@
 """The tables of what users spend, and may spend."""
 
-
 from sqlalchemy import (
     BigInteger,
     Column,

@@ -52,8 +52,6 @@ export const accounts = {
 
   // Users
   Users: "用户",
-  "Each has their own chats and files, which not even an admin can open here.":
-    "每位用户的对话和文件相互独立，管理员也无法在这里查看。",
   "Add a user": "添加用户",
   "Joined {date}": "加入于 {date}",
   Admin: "管理员",

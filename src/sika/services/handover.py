@@ -1,0 +1,74 @@
+"""Gives one user's work to another. Each piece goes by itself, so after a failure a repeat does the rest."""
+
+import asyncio
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import Literal
+
+from sika.config.live import LiveConfig
+from sika.runtime.runs.dispatch import Dispatcher
+from sika.storage import ownership
+from sika.storage.database import Database
+
+
+@dataclass(frozen=True)
+class Handover:
+    """It authorizes nothing: `UserService` has done that."""
+
+    _config: LiveConfig
+    _database: Database
+    _dispatcher: Dispatcher
+
+    async def give(self, owner_id: str, heir_id: str, *, only_shared: bool) -> dict[str, int]:
+        """Returns how many there were of each kind. The owner's runs must have been asked to stop."""
+        work = await self._database.read(ownership.work_of, owner_id)
+        threads, projects = work.threads, work.projects
+        if only_shared:
+            shared = await self._database.read(ownership.shared_project_ids, owner_id)
+            projects = [project for project in projects if project.project_id in shared]
+            threads = []
+        for thread in threads:
+            async with self._dispatcher.hold(thread.thread_id):
+                give = partial(self._database.write, ownership.give_thread, thread, heir_id)
+                await self._with_files("threads", thread.thread_id, owner_id, heir_id, give)
+        for project in projects:
+            give = partial(self._database.write, ownership.give_project, project, heir_id)
+            await self._with_files("projects", project.project_id, owner_id, heir_id, give)
+        if not only_shared:
+            await self._database.write(ownership.give_crons, owner_id, heir_id)
+        schedules = 0 if only_shared else len(work.crons)
+        return {
+            "threads": len(threads),
+            "projects": len(projects),
+            "schedules": schedules,
+            "agents": 0,
+            "skills": 0,
+        }
+
+    async def _with_files(
+        self,
+        kind: Literal["threads", "projects"],
+        id_: str,
+        owner_id: str,
+        heir_id: str,
+        give: Callable[[], Awaitable[bool]],
+    ) -> None:
+        """Moves the folder first: after a crash the row is then still the owner's, and a repeat finds it."""
+        old, new = (
+            self._config.locations.home / "users" / user_id / kind / id_ for user_id in (owner_id, heir_id)
+        )
+        await asyncio.to_thread(_move, old, new)
+        is_given = False
+        try:
+            is_given = await give()
+        finally:
+            if not is_given:
+                await asyncio.to_thread(_move, new, old)
+
+
+def _move(source: Path, target: Path) -> None:
+    if source.exists():
+        target.parent.mkdir(parents=True, exist_ok=True)
+        source.rename(target)
