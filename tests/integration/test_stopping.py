@@ -241,14 +241,14 @@ async def test_a_stop_that_the_model_client_swallows_is_repeated(host, sdk):
 
 async def test_a_message_that_answers_a_question_is_kept_once_when_its_step_is_stopped(chat, model):
     calls = [("nap", {"seconds": 60}), ("ask_clarification", {"question": "Which?"})]
-    asking = await chat.start(model.script(Reply(calls=calls)))
+    asking = await chat.start(model.script(Reply(calls=calls), Reply(pause_after=0)))
 
     async def is_asked():
         return (await chat.state())["interrupts"]
 
     await eventually(is_asked)
     await chat.cancel(asking)
-    answering = await chat.start(answer := model.script())
+    answering = await chat.start(answer := model.script(Reply(pause_after=0)))
 
     async def is_answered():
         return answer.text in await chat.contents()

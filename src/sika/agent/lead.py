@@ -27,7 +27,7 @@ from sika.agent.middleware.pictures import KeepPictures
 from sika.agent.middleware.profile import Profile
 from sika.agent.middleware.repair import HistoryRepair, ReplyRepair
 from sika.agent.middleware.retry import ModelRetry
-from sika.agent.middleware.sandbox import RunningCode
+from sika.agent.middleware.sandbox import PythonInOrder, RunningCode
 from sika.agent.middleware.skills import SkillPrompt
 from sika.agent.middleware.title import TITLE_JOB, Title
 from sika.agent.middleware.todo_list import TodoList
@@ -146,6 +146,7 @@ def assemble(settings: Settings, models: ModelCatalog, deps: AgentDependencies) 
         compactor_for = partial(Compactor, chosen.summarization, models, counter)
     outer = [
         CallThrough(deps.extensions.mcp),
+        PythonInOrder(),
         *([ToolOutputBudget(chosen.tool_output, deps.workspaces)] if chosen.tool_output.enabled else []),
         ToolErrors(deps),
         *([LoadKnowledge(deps.database, settings.memory)] if deps.database else []),

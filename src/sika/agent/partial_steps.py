@@ -50,7 +50,7 @@ class PartialSteps(AttemptHooks):
             # As a run would store it, which gives it a checkpoint that a later run can fork from.
             await checkpoints.update(graph_input, INPUT, at=checkpoints.fork_from)
         snapshot = await checkpoints.snapshot()
-        if snapshot.next == (START,):
+        if START in snapshot.next:
             await checkpoints.update(graph_input, START)
         elif messages_in(snapshot.values):
             unsaved, answers = self._unsaved(snapshot), self._answers(snapshot, "stopped")

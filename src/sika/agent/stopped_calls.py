@@ -9,7 +9,7 @@ from langchain_core.messages import ToolCall, ToolMessage
 from langgraph.types import PregelTask
 
 from sika.agent.messages import CANCELLED, open_calls, tool_error
-from sika.agent.middleware.approval import edits_in, with_edit
+from sika.agent.middleware.approval import edits_in, is_approval, with_edit
 from sika.agent.middleware.delegation import messages_of_subagent, steps_in
 from sika.runtime.runs.checkpoints import RunCheckpoints
 from sika.runtime.threads.transcript import messages_in
@@ -18,12 +18,12 @@ from sika.storage.database import Database
 
 
 async def close_started_calls(checkpoints: RunCheckpoints, database: Database) -> bool:
-    """Returns whether there were any. A call that still waits for approval stays as it is."""
+    """Returns whether there were any. A call that waits for approval, or for its own question, stays open."""
     if not (started := await database.read(tool_calls.started_tasks, checkpoints.run.run_id)):
         return False
     snapshot = await checkpoints.snapshot()
     unfinished = [task for task in snapshot.tasks if not task.result]
-    if not (stopped := [task for task in unfinished if task.id in started]):
+    if not (stopped := [task for task in unfinished if task.id in started and not _asks_by_itself(task)]):
         return False
     # Read by its id, a checkpoint lacks the results of its own step, so its calls match its tasks.
     before = await checkpoints.snapshot(at=snapshot.config["configurable"]["checkpoint_id"])
@@ -37,6 +37,11 @@ async def close_started_calls(checkpoints: RunCheckpoints, database: Database) -
         await checkpoints.close_step()
         await checkpoints.update({}, "tools")  # So the model is next, if the user goes on.
     return True
+
+
+def _asks_by_itself(task: PregelTask) -> bool:
+    """A tool that calls `interrupt` is run again for each answer, so it is written to be repeated."""
+    return any(not is_approval(asked.value) for asked in task.interrupts)
 
 
 async def _result_for(checkpoints: RunCheckpoints, task: PregelTask, call: ToolCall) -> ToolMessage:

@@ -145,6 +145,10 @@ def _parsed(answer: Any) -> _Answer:
         raise InvalidInputError(spell_key(("command", "resume", *first["loc"])), problem) from None
 
 
+def is_approval(question: object) -> bool:
+    return isinstance(question, dict) and {"action_requests", "tool_call_id"} <= question.keys()
+
+
 def edits_in(resume: Any, interrupts: Iterable[Interrupt]) -> dict[str, Json]:
     """Finds the arguments that an answer changed, by the id of their call."""
     edits = {}

@@ -2,7 +2,6 @@
 
 import asyncio
 from collections.abc import Collection
-from contextlib import nullcontext
 from weakref import WeakValueDictionary
 
 from langchain.tools.tool_node import ToolCallRequest
@@ -10,7 +9,7 @@ from langchain_core.messages import ToolMessage
 from langgraph.types import Command
 
 from sika.agent.context import run_context
-from sika.agent.middleware.base import ContextSource, ToolHandler, ToolResult
+from sika.agent.middleware.base import ContextSource, Middleware, ToolHandler, ToolResult
 from sika.concurrency import FairSlots
 from sika.sandbox.sandbox import Sandbox
 
@@ -20,6 +19,23 @@ You cannot run commands or code: this server has no working sandbox. If a task n
 that their administrator has to set one up, and that `sika doctor` says how."""
 
 
+class PythonInOrder(Middleware):
+    """A step's calls start together, but its pieces of Python build on each other.
+
+    It has to come before any middleware that waits, since calls may overtake each other there.
+    """
+
+    def __init__(self) -> None:
+        self._turns: WeakValueDictionary[tuple[str, str], asyncio.Lock] = WeakValueDictionary()
+
+    async def awrap_tool_call(self, request: ToolCallRequest, handler: ToolHandler) -> ToolResult:
+        if request.tool_call["name"] != "python":
+            return await handler(request)
+        run = run_context()
+        async with self._turns.setdefault((run.thread_id, run.namespace), asyncio.Lock()):
+            return await handler(request)
+
+
 class RunningCode(ContextSource):
     def __init__(self, sandbox: Sandbox, slots: FairSlots, tools: Collection[str]) -> None:
         """`tools` are the names of those that use the sandbox."""
@@ -27,19 +43,16 @@ class RunningCode(ContextSource):
         self._slots = slots
         self._tools = frozenset(tools)
         self._instructions = _WITHHELD if sandbox.problem else _instructions(sandbox)
-        self._interpreters: WeakValueDictionary[tuple[str, str], asyncio.Lock] = WeakValueDictionary()
 
     def instructions(self, tools: Collection[str]) -> str | None:
         is_relevant = not self._tools.isdisjoint(tools) or (tools and self._sandbox.problem)
         return self._instructions if is_relevant else None
 
     async def awrap_tool_call(self, request: ToolCallRequest, handler: ToolHandler) -> ToolResult:
-        if (name := request.tool_call["name"]) not in self._tools or request.tool is None:
+        if request.tool_call["name"] not in self._tools or request.tool is None:
             return await handler(request)
         run = run_context()
-        # A step's calls start together, but its pieces of Python build on each other.
-        in_order = self._interpreters.setdefault((run.thread_id, run.namespace), asyncio.Lock())
-        async with in_order if name == "python" else nullcontext(), self._slots.slot(run.actor_id):
+        async with self._slots.slot(run.actor_id):
             result = await handler(request)
         if request.state.get("sandbox") or not isinstance(result, ToolMessage):
             return result
