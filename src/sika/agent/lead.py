@@ -30,7 +30,7 @@ from sika.agent.middleware.pictures import KeepPictures
 from sika.agent.middleware.profile import Profile
 from sika.agent.middleware.repair import HistoryRepair, ReplyRepair
 from sika.agent.middleware.retry import ModelRetry
-from sika.agent.middleware.sandbox import RunningCode
+from sika.agent.middleware.sandbox import PythonInOrder, RunningCode
 from sika.agent.middleware.skills import SkillPrompt
 from sika.agent.middleware.title import TITLE_JOB, Title
 from sika.agent.middleware.todo_list import TodoList
@@ -156,6 +156,7 @@ def assemble(settings: Settings, models: ModelCatalog, deps: AgentDependencies) 
     loader = LoadKnowledge(deps.database, settings) if deps.database else None
     outer = [
         CallThrough(deps.extensions.mcp),
+        PythonInOrder(),
         *([ToolOutputBudget(chosen.tool_output, deps.workspaces)] if chosen.tool_output.enabled else []),
         ToolErrors(deps),
         *([loader, AllowedTools()] if loader else []),
