@@ -4,7 +4,6 @@ import asyncio
 
 import httpx
 import pytest
-from langgraph_sdk.errors import PermissionDeniedError
 from support.chat import AGENT, Chat, contents, sse
 from support.scripted_model import Reply
 from support.server import eventually
@@ -54,7 +53,7 @@ async def test_a_member_gets_only_the_listed_models(server, http, model, second_
     assert (await own.get("/models/scripted")).status_code == 404
 
     await http.patch(group, json={"allowed": {"models": []}})
-    with pytest.raises(PermissionDeniedError, match="may not use the model"):
+    with pytest.raises(httpx.HTTPStatusError, match="may not use the model"):
         await chat.say(script)
     await http.delete(group)
     assert await models_of(chat) == ["scripted", "small"]
