@@ -5,7 +5,7 @@ import shutil
 import pytest
 from support.chat import Chat
 from support.deerflow import CONTAINER, LOCAL, THEIRS
-from support.server import free_port
+from support.server import free_port, run_cli
 
 
 @pytest.mark.sqlite_only
@@ -46,3 +46,7 @@ async def test_a_server_runs_on_their_file_and_variables(own_server, model, tmp_
     await chat.say(script := model.script(), context={"model_name": "rack"})
     assert "bash" not in script.tools()
     assert "asks for a container" in (await (await server.http()).get("/config/status")).text
+
+    assert "asks for features that Sika lacks" in server.log
+    listed = run_cli(tmp_path, "user", "list", "--config", str(config), HOUSE_URL=model.url, HOUSE_KEY="key")
+    assert (listed.returncode, listed.stderr) == (0, "")

@@ -77,5 +77,5 @@ skills:
 title:
   max_words: 4
   model_name: null
-authorization:
+skill_scan:
   enabled: false

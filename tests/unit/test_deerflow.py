@@ -70,19 +70,30 @@ def test_keys_move_to_where_we_have_the_feature(load):
     assert "subagents.max_total_per_run" in both.unknown_keys
 
 
-def test_all_that_we_lack_is_in_one_warning(load, caplog):
-    config = load(THEIRS.replace("enabled: false", "enabled: true") + "guardrails: {enabled: true}\nrun: 1\n")
+async def test_all_that_we_lack_is_in_one_warning_with_the_gravest_first(load, caplog, tmp_path):
+    text = THEIRS.replace("enabled: false", "enabled: true") + (
+        "run: 1\nguardrails: {enabled: true}\ninput_polish: {enabled: false}\nacp_agents: {coder: {}}\n"
+        "channels: {wecom: {enabled: false}, discord: {enabled: true}}\n"
+    )
+    config = load(text)
     assert [key.partition(" ")[0] for key in config.unknown_keys] == [
-        *("models.subscription", "models.rack.pool_timeout", "tools.image_search"),
-        *("tools.web_search.region", "tools.web_fetch.token", "tools.grep.max_results"),
-        *("subagents.max_turns", "authorization", "guardrails", "run"),
-        "sandbox.ls_output_max_chars",
+        *("models.subscription", "tools.image_search", "skill_scan", "guardrails", "acp_agents"),
+        *("channels.discord", "models.rack.pool_timeout", "tools.web_search.region", "tools.web_fetch.token"),
+        *("tools.grep.max_results", "subagents.max_turns", "run", "input_polish"),
+        *("channels.wecom", "sandbox.ls_output_max_chars"),
     ]
     (warning,) = caplog.messages
-    assert all(key in warning for key in config.unknown_keys)
-    for safeguard in ("guardrails", "authorization"):
-        assert f"`{safeguard}` is switched on but NOT ENFORCED" in warning
+    guardrails, scan, lost, others = warning.split("\n  ")
+    assert guardrails.startswith("`guardrails` is switched on but NOT ENFORCED")
+    assert scan.startswith("`skill_scan` is switched on but NOT ENFORCED")
+    assert lost.endswith(f"asks for features that Sika lacks: {', '.join(config.unknown_keys[:6])}")
+    assert others.endswith(f"has keys that Sika does not use: {', '.join(config.unknown_keys[6:])}")
     assert "rendering-key" not in warning
+
+    (tmp_path / "config.yaml").write_text(text.replace("max_words: 4", "max_words: 5"))
+    await config.refresh()
+    assert config.settings.middleware.title.max_words == 5
+    assert [record.message for record in caplog.records if record.levelname == "WARNING"] == [warning]
     assert load(THEIRS).notices == []
 
 

@@ -89,7 +89,7 @@ def _read_password(from_stdin: bool) -> str:
 
 def _with_database(home: Path | None, config: Path | None, action: Callable[[Database], Awaitable[T]]) -> T:
     locations = Locations.find(home, config)
-    settings = LiveConfig(locations).settings
+    settings = LiveConfig(locations, quiet=True).settings
     locations.create_home()
     # The person who would read it is the one who did it.
     logging.getLogger("sika.security").disabled = True

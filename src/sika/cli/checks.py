@@ -66,7 +66,7 @@ def _unused_keys_warning(subject: str, keys: list[str]) -> list[Finding]:
 
 def _check_config(config: LiveConfig, deps: AgentDependencies) -> list[Finding]:
     notices = [Finding("warn", "config", notice) for notice in config.notices]
-    warnings = [*_unused_keys_warning("config", config.unknown_keys), *notices]
+    warnings = [*notices, *_unused_keys_warning("config", config.unknown_keys)]
     try:
         LeadAgent(config, deps)
     except SikaError as error:

@@ -58,7 +58,7 @@ def migrate(home: Home = None, config: Config = None) -> None:
     from sika.storage.transfer import transfer
 
     locations = Locations.find(home, config)
-    settings = LiveConfig(locations).settings.database
+    settings = LiveConfig(locations, quiet=True).settings.database
     if settings.backend != "postgres":
         raise SetupError("Name the target first: set `database: {backend: postgres, postgres_url: ...}`.")
     with Progress() as progress:
@@ -71,7 +71,7 @@ def migrate(home: Home = None, config: Config = None) -> None:
 
 def _prepare(home: Path | None, config: Path | None) -> Locations:
     locations = Locations.find(home, config)
-    require_sqlite(LiveConfig(locations).settings)
+    require_sqlite(LiveConfig(locations, quiet=True).settings)
     # As with Ctrl-C, so that the scratch files are removed.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     return locations

@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 
 from sika.config.channels import CHANNEL_NAMES
 from sika.config.section import RawSettings
-from sika.config.settings import WebFetchSettings, WebSearchSettings
+from sika.config.settings import Settings, WebFetchSettings, WebSearchSettings
 from sika.errors import SettingError, spell_key
 
 T = TypeVar("T")
@@ -131,6 +131,12 @@ _UNSUPPORTED_ARGUMENTS = (
     "pool_timeout",
     "request_admission",
 )
+# Unused keys that stand for something that users could do. The others tune what Sika does in its own way.
+_FEATURES = (
+    "models.* (*:*)", "tools.* (*:*)", "guardrails", "skill_scan", "acp_agents", "plugins", "skill_evolution",
+    "input_polish", "mcp_tasks", "subagents.custom_agents", "subagents.agents", "sandbox.mounts",
+    "sandbox.image",
+)  # fmt: skip
 _TOOL_ARGUMENTS = {"web_search": WebSearchSettings.model_fields, "web_fetch": WebFetchSettings.model_fields}
 
 
@@ -210,6 +216,20 @@ def translate(tree: RawSettings, environment: Environment) -> Draft:
         _report_closed_channels(draft)
     _withhold_denied_tools(draft)
     return draft
+
+
+def lost_features(unused: list[str], settings: Settings) -> list[str]:
+    """Picks the unused keys that ask for a feature, such as a model, a tool or a chat platform."""
+    written = Draft(settings.model_dump()) if unused else Draft({})
+
+    def is_lost(key: str) -> bool:
+        value = written.get(key)
+        if key.startswith("channels."):
+            return isinstance(value, dict) and _is_on(value.get("enabled"))
+        is_off = value in ({}, []) or (isinstance(value, dict) and not _is_on(value.get("enabled", True)))
+        return not is_off and any(fnmatchcase(key, pattern) for pattern in _FEATURES)
+
+    return [key for key in unused if is_lost(key)]
 
 
 def _key_of(dotted: str) -> Key:

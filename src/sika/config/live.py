@@ -12,6 +12,7 @@ from pathlib import Path
 from dotenv import dotenv_values
 
 from sika.concurrency import BatchingExecutor
+from sika.config.deerflow import lost_features
 from sika.config.defaults import models_from_keys
 from sika.config.document import ConfigDocument
 from sika.config.imports import as_setting_error, unloading_on_failure
@@ -40,7 +41,12 @@ class _Files:
 class LiveConfig:
     """Holds the last good settings. Loading blocks, so on the event loop call `refresh`."""
 
-    def __init__(self, locations: Locations, first_models: Sequence[ModelSettings] = ()) -> None:
+    def __init__(
+        self, locations: Locations, first_models: Sequence[ModelSettings] = (), *, quiet: bool = False
+    ) -> None:
+        """With `quiet` it does not warn of what goes unused, which the server and `sika doctor` do."""
+        self._quiet = quiet
+        self._warning = ""
         self.locations = locations
         self._first_models = first_models
         self._preparers: list[_Preparer] = []
@@ -117,11 +123,22 @@ class LiveConfig:
         self._files: _Files = files
         self._document = document
         self.path, self.error = files.path, None
-        self.unknown_keys, self.notices = document.unused, document.notices
+        lost = lost_features(document.unused, settings)
+        others = [key for key in document.unused if key not in lost]
+        self.unknown_keys, self.notices = [*lost, *others], document.notices
         logging.getLogger("sika").setLevel(settings.log_level.upper())
-        listed = f"{files.path} has keys that Sika does not use: {', '.join(self.unknown_keys)}"
-        if lines := [*([listed] if self.unknown_keys else []), *self.notices]:
-            logger.warning("%s", "\n  ".join(lines))
+        self._warn(lost, others)
+
+    def _warn(self, lost: list[str], others: list[str]) -> None:
+        """Logs where Sika does less than the file asks, the gravest first. A reload logs only a change."""
+        lines = [
+            *self.notices,
+            *([f"{self.path} asks for features that Sika lacks: {', '.join(lost)}"] if lost else []),
+            *([f"{self.path} has keys that Sika does not use: {', '.join(others)}"] if others else []),
+        ]
+        before, self._warning = self._warning, "\n  ".join(lines)
+        if self._warning not in ("", before) and not self._quiet:
+            logger.warning("%s", self._warning)
 
     def _export(self, dotenvs: Sequence[tuple[Path, bytes]]) -> None:
         """Puts .env into the environment, where provider libraries look too. Real variables win."""
