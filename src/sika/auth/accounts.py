@@ -8,11 +8,14 @@ from uuid import uuid4
 from pwdlib import PasswordHash
 from sqlalchemy import Connection
 
+from sika.auth import deerflow_passwords
 from sika.auth.audit import audit
 from sika.errors import ConflictError, InvalidInputError, NotFoundError
 from sika.storage import tokens, users
 from sika.storage.database import Database
 from sika.storage.records import Json, User
+from sika.storage.sql import lock_table
+from sika.storage.tables import users as users_table
 
 MIN_LENGTH, MAX_LENGTH = 8, 1024
 # Each takes 64 MiB and a core, and strangers can ask for them.
@@ -79,13 +82,33 @@ class Accounts:
         audit("user_changed", user=user.email, new_password=bool(stored), by=by, **changes)
         return user
 
+    async def upgrade_hash(self, user_id: str, password: str, checked: str) -> str:
+        """Replaces an imported hash that `password` has matched by one of our own. Returns the one in force.
+
+        If the password has been changed meanwhile, nothing is written, and `checked` is returned.
+        """
+        if not deerflow_passwords.is_hash(checked):
+            return checked
+        new = await self.passwords.hash_any(password)
+
+        def write(db: Connection) -> str | None:
+            lock_table(db, users_table)
+            if users.password_hash_of(db, user_id) == checked:
+                users.update(db, user_id, password_hash=new)
+            return users.password_hash_of(db, user_id)
+
+        current = await self._database.write(write)
+        # Another login may have upgraded it first.
+        is_same = current == new or await self.passwords.matches(password, current)
+        return current if current and is_same else checked
+
     async def delete(self, user: User, *, by: str) -> None:
         await self._database.write(users.delete, user.user_id)
         audit("user_deleted", user=user.email, by=by)
 
 
 class PasswordHasher:
-    """Hashes and checks passwords with Argon2, off the event loop."""
+    """Hashes and checks passwords with Argon2, off the event loop. It also checks imported hashes."""
 
     def __init__(self) -> None:
         self._argon2 = PasswordHash.recommended()
@@ -95,6 +118,9 @@ class PasswordHasher:
         """Returns the hash to store. Raises InvalidInputError for a password that is too short or long."""
         if not MIN_LENGTH <= len(password) <= MAX_LENGTH:
             raise InvalidInputError("password", f"use {MIN_LENGTH} to {MAX_LENGTH} characters")
+        return await self.hash_any(password)
+
+    async def hash_any(self, password: str) -> str:
         async with self._slots:
             return await asyncio.to_thread(self._argon2.hash, _normalized(password))
 
@@ -104,6 +130,8 @@ class PasswordHasher:
                 # The same work, so that the time taken does not tell which accounts exist.
                 await asyncio.to_thread(self._argon2.hash, _normalized(password))
                 return False
+            if deerflow_passwords.is_hash(stored):
+                return await asyncio.to_thread(deerflow_passwords.matches, password, stored)
             return await asyncio.to_thread(self._argon2.verify, _normalized(password), stored)
 
 

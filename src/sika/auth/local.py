@@ -91,7 +91,7 @@ class LocalAuth:
         stored = await self._database.read(users.password_hash_of, user.user_id) if user else None
         if await self._accounts.passwords.matches(password, stored) and user and stored:
             await self._database.write(tokens.forgive_attempts, account, address)
-            return user, stored
+            return user, await self._accounts.upgrade_hash(user.user_id, password, stored)
         audit("login_failed", user=user and user.email, address=address)
         return None
 

@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from sika.cli import accounts, data, doctor, serve
+from sika.cli import accounts, data, doctor, importing, serve
 from sika.errors import SikaError, means_disk_full
 
 app = typer.Typer(
@@ -19,6 +19,7 @@ app.command()(data.migrate)
 app.command()(doctor.doctor)
 app.command()(data.backup)
 app.command()(data.restore)
+app.add_typer(importing.app, name="import")
 app.add_typer(accounts.user, name="user")
 app.add_typer(accounts.token, name="token")
 

@@ -1,0 +1,1 @@
+"""`sika import deerflow`: copies a DeerFlow home into a Sika home. It has a process to itself, and blocks."""
