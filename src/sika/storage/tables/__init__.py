@@ -1,6 +1,6 @@
 """The schema. A change here needs a migration, and a test checks that the two agree."""
 
-from sika.storage.tables import credentials, grants, groups, shares  # noqa: F401
+from sika.storage.tables import credentials, grants, groups, imports, shares  # noqa: F401
 from sika.storage.tables.base import schema
 from sika.storage.tables.core import (
     IS_ACTIVE,
