@@ -143,6 +143,8 @@ async def test_deerflows_roles_hold_on_top(server, http, model, second_model):
     assert "may not use add" in contents(done)[-2]
     assert len((await http.get("/models")).json()["models"]) == 2
 
+    roles["admin"]["routes"] = {"deny": ["threads:delete"]}
     del roles["user"]
     server.configure(**second_model, authorization={"enabled": True, "provider": provider})
     assert await models_of(chat) == []
+    assert "NOT ENFORCED for the policies for `routes`" in server.log

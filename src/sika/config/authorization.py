@@ -49,17 +49,17 @@ class AuthorizationSettings(Section):
         unlisted = dict.fromkeys(ENFORCED_KINDS, Policy(allow=not self.fail_closed))
         return self.provider.config.roles.get(role, unlisted)
 
-    def not_enforced(self) -> list[str]:
-        """Names what is switched on here and has no effect."""
-        if not self.enabled:
-            return []
-        if not self.provider.use.endswith(_BY_ROLE):
-            return [f"a provider other than {_BY_ROLE}"]
-        roles = self.provider.config.roles.values()
+    def notices(self) -> list[str]:
+        """Warns of what is switched on here and has no effect."""
         limited = {
             kind
-            for role in roles
+            for role in self.provider.config.roles.values()
             for kind, policy in role.items()
             if policy.deny or policy.allow not in ("*", True)
         }
-        return [f"the policies for `{kind}`" for kind in sorted(limited - {*ENFORCED_KINDS})]
+        lost = [f"the policies for `{kind}`" for kind in sorted(limited - {*ENFORCED_KINDS})]
+        if not self.provider.use.endswith(_BY_ROLE):
+            lost = [f"any provider but {_BY_ROLE}"]
+        return [
+            f"`authorization` is switched on but NOT ENFORCED for {each}." for each in lost if self.enabled
+        ]

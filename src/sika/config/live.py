@@ -125,7 +125,10 @@ class LiveConfig:
         self.path, self.error = files.path, None
         lost = lost_features(document.unused, settings)
         others = [key for key in document.unused if key not in lost]
-        self.unknown_keys, self.notices = [*lost, *others], document.notices
+        self.unknown_keys, self.notices = (
+            [*lost, *others],
+            [*settings.authorization.notices(), *document.notices],
+        )
         logging.getLogger("sika").setLevel(settings.log_level.upper())
         self._warn(lost, others)
 
