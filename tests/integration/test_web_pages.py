@@ -23,6 +23,7 @@ async def test_pages_and_their_assets_are_public(server):
     async with httpx.AsyncClient(base_url=server.url) as http:
         page = await http.get("/chat/any")
         assert "default-src 'none'; script-src 'self';" in page.headers["content-security-policy"]
+        assert (await http.get("/share/any")).headers["x-robots-tag"] == "noindex"
         script = await http.get(re.search(r'src="(/assets/[^"]+)"', page.text)[1])
         assert (script.status_code, script.headers["content-encoding"]) == (200, "gzip")
         for name in ("missing.js", "%2e%2e", "%00", "x" * 300):

@@ -3,12 +3,13 @@ import { lazy, Suspense } from "react";
 import { Redirect, Route, Switch, useLocation, useSearchParams } from "wouter";
 import { AuthCard } from "./auth/card";
 import { LoginPage } from "./auth/login";
-import { meQuery, nextPath, setupStatusQuery } from "./auth/session";
+import { loginPath, meQuery, nextPath, setupStatusQuery } from "./auth/session";
 import { SetupPage } from "./auth/setup";
 import { t } from "./lib/i18n";
 import { Failure } from "./ui/notice";
 
 const Shell = lazy(() => import("./shell/shell"));
+const SharePage = lazy(() => import("./shares/page"));
 
 export function App() {
   const [path] = useLocation();
@@ -30,7 +31,20 @@ export function App() {
   if (!me.data) {
     if (status.data.needs_setup) return <Redirect to="/setup" replace />;
     if (path === "/login") return <LoginPage />;
-    return <Redirect to={path === "/" ? "/login" : `/login?next=${encodeURIComponent(path)}`} replace />;
+    return (
+      <Switch>
+        <Route path="/share/:id">
+          <main className="flex h-dvh overflow-hidden">
+            <Suspense>
+              <SharePage />
+            </Suspense>
+          </main>
+        </Route>
+        <Route>
+          <Redirect to={loginPath(path)} replace />
+        </Route>
+      </Switch>
+    );
   }
   return (
     <Switch>

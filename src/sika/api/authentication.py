@@ -12,6 +12,7 @@ from starlette.requests import HTTPConnection, Request
 from starlette.responses import Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
+from sika.api import share_links
 from sika.api.dependencies import services_of
 from sika.api.errors import response_to
 from sika.api.framed_pages import is_for_frame
@@ -19,7 +20,7 @@ from sika.api.routing import whole_body
 from sika.api.web_app import is_for_web_app
 from sika.auth.principal import Principal
 from sika.auth.tokens import Login
-from sika.errors import AuthError, SikaError
+from sika.errors import AuthError, AuthHandlerError, SikaError
 from sika.hosting.auth import GuestAuthenticator
 
 AUTH_ROUTES = "/v1/auth"
@@ -52,7 +53,7 @@ _VALIDATION_ERROR = {
 
 
 class AuthMiddleware:
-    """Lets a request through only if it is a known user's, or its path is on the public list."""
+    """Lets a request through only if it is a known user's, is on the public list, or reads a public link."""
 
     def __init__(self, app: ASGIApp) -> None:
         self._app = app
@@ -77,15 +78,26 @@ async def _identify(request: HTTPConnection, receive: Receive) -> Receive:
         scope["user"] = Principal(await sika.auth.accounts.sole_user())
     elif not (PUBLIC.fullmatch(scope["path"]) or is_for_web_app(scope)):
         try:
-            if not (token := token_of(request)):
-                raise AuthError("not_authenticated", _HOW)
-            scope["user"] = Principal(await sika.auth.logins.user_of(token))
-        except AuthError as error:
-            takes_guests = scope["type"] == "http" and not scope["path"].startswith(_ACCOUNTS_ONLY)
-            if error.code == "account_disabled" or not (sika.guests and takes_guests):
+            scope["user"], receive = await _authenticate(request, receive)
+        except (AuthError, AuthHandlerError):
+            share_id = share_links.id_being_read(scope)
+            if not (share_id and await sika.shares.is_public(share_id)):
                 raise
-            scope["user"], receive = await _admit_guest(sika.guests, request, receive)
+            scope["user"] = None
     return receive
+
+
+async def _authenticate(request: HTTPConnection, receive: Receive) -> tuple[Principal, Receive]:
+    sika, scope = services_of(request.scope), request.scope
+    try:
+        if not (token := token_of(request)):
+            raise AuthError("not_authenticated", _HOW)
+        return Principal(await sika.auth.logins.user_of(token)), receive
+    except AuthError as error:
+        takes_guests = scope["type"] == "http" and not scope["path"].startswith(_ACCOUNTS_ONLY)
+        if error.code == "account_disabled" or not (sika.guests and takes_guests):
+            raise
+        return await _admit_guest(sika.guests, request, receive)
 
 
 async def _admit_guest(

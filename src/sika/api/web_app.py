@@ -17,7 +17,7 @@ BUILT = Path(__file__).parents[1] / "static"
 
 _PAGES = (
     "/", "/login", "/setup", "/auth/callback", "/chat/{rest}", "/runs", "/settings", "/settings/{rest}",
-    "/projects", "/projects/{rest}",
+    "/projects", "/projects/{rest}", "/share/{rest}",
 )  # fmt: skip
 _ASSET = "/assets/{name}"
 _METHODS = ["GET", "HEAD"]
@@ -33,6 +33,7 @@ _PAGE_HEADERS = {
     "Content-Security-Policy": _POLICY,
     "X-DNS-Prefetch-Control": "off",
     "Cache-Control": "no-cache",
+    "X-Robots-Tag": "noindex",  # A public link is for those who were given it.
 }
 # The name of an asset has the hash of its content.
 _ASSET_HEADERS = {"Cache-Control": "public, max-age=31536000, immutable", "Vary": "Accept-Encoding"}

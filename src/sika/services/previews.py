@@ -1,22 +1,28 @@
-"""A thread's or a project's files in the forms that a browser can show."""
+"""A thread's, a project's or a link's files in the forms that a browser can show."""
 
 import asyncio
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import timedelta
-from typing import BinaryIO
+from typing import BinaryIO, Literal
 
+from sika.auth.principal import Principal
 from sika.auth.signing import Signer
 from sika.documents.converter import ConversionError
 from sika.errors import AuthError, InvalidInputError, NotFoundError
-from sika.storage.records import now
+from sika.services.projects import ProjectService
+from sika.services.shares import ShareService
+from sika.storage.database import Database
+from sika.storage.records import Json, now
 from sika.workspace.documents import Documents, is_document, is_image
 from sika.workspace.files import ThreadFiles
 from sika.workspace.paths import VirtualPath
 from sika.workspace.workspaces import Workspaces
 
-_PURPOSE = "sika:preview"
+Holder = Literal["thread", "project", "share"]
+
+_PURPOSE = "sika:frame"
 _TOKEN_LIFETIME = timedelta(hours=2)
 
 
@@ -27,6 +33,9 @@ class PreviewService:
     _documents: Documents
     _workspaces: Workspaces
     _signer: Signer
+    _database: Database
+    _projects: ProjectService
+    _shares: ShareService
 
     async def text(self, files: ThreadFiles, path: VirtualPath) -> str:
         with _reading(path):
@@ -45,15 +54,26 @@ class PreviewService:
         with _reading(path):
             return await self._documents.page_image(files, path, number)
 
-    def grant(self, files: ThreadFiles, path: VirtualPath, origin: str) -> tuple[str, VirtualPath]:
+    def grant(
+        self,
+        reader: Principal | None,
+        holder: Holder,
+        holder_id: str,
+        files: ThreadFiles,
+        path: VirtualPath,
+        origin: str,
+    ) -> tuple[str, VirtualPath]:
         """Makes a token with which a page loads its files, and gives the page's path under that token.
 
         Its frame has no cookies. The token opens the one of the three folders that holds the page, and the
         images in the others.
         """
         _, path = files.resolve(path)
-        claims = {"owner": files.owner_id, "id": files.thread_id, "is_project": bool(files.project)}
-        claims |= {"folder": path.parts[0], "origin": origin}
+        claims: Json = {"holder": holder, "id": holder_id, "folder": path.parts[0], "origin": origin}
+        if holder == "thread":
+            claims["owner"] = files.owner_id
+        elif reader and reader.claims is None:  # A guest reads a public link as anyone does.
+            claims["reader"] = reader.user_id
         return self._signer.sign(_PURPOSE, claims, now() + _TOKEN_LIFETIME), path
 
     async def open_granted(self, token: str, path: VirtualPath) -> tuple[BinaryIO, str]:
@@ -64,9 +84,17 @@ class PreviewService:
             raise NotFoundError("Preview", str(path)) from None
         if path.parts[0] != claims["folder"] and not (is_image(path) or path.extension == ".svg"):
             raise NotFoundError("File", str(path))
-        ids = claims["owner"], claims["id"]
-        files = self._workspaces.of_project(*ids) if claims["is_project"] else self._workspaces.of(*ids)
+        files = await self._granted_files(claims)
         return await asyncio.to_thread(files.open, path), claims["origin"]
+
+    async def _granted_files(self, claims: Json) -> ThreadFiles:
+        """Asks again for what was shared, so that a token ends with the right that it was given for."""
+        if claims["holder"] == "thread":
+            return self._workspaces.of(claims["owner"], claims["id"])
+        reader = await self._database.read(Principal.load, claims["reader"]) if "reader" in claims else None
+        if reader and claims["holder"] == "project":
+            return await self._projects.files_of(reader, claims["id"])
+        return await self._shares.files_of(reader, claims["id"])
 
 
 @contextmanager

@@ -39,6 +39,9 @@ export function LoginPage() {
     <AuthCard title={isNew ? t("Create an account") : t("Log in to Sika")}>
       {fault && <Notice tone="danger">{signOnFault(fault)}</Notice>}
       {!fault && wasLoggedIn() && <Notice>{t("Your login has ended. Log in again to go on.")}</Notice>}
+      {!fault && !wasLoggedIn() && nextPath(search).startsWith("/share/") && (
+        <Notice>{t("Log in to open this link. It is not public, or it has been revoked.")}</Notice>
+      )}
       {providers.length > 0 && (
         <div className="flex flex-col gap-2">
           {providers.map(({ id, display_name }) => (

@@ -56,6 +56,9 @@ export function useMe() {
   };
 }
 
+/** False with `--no-auth`, where one person has the server to themselves. */
+export const useHasLogins = () => !!useQuery(setupStatusQuery).data?.auth_enabled;
+
 export async function loggedIn() {
   // The user first: with no admin to make and nobody logged in, the setup page would leave.
   await refresh(meQuery.queryKey);
@@ -67,8 +70,12 @@ export async function logOut() {
   startOver("/login");
 }
 
+/** The login page, from which the user comes back to `path`. */
+export const loginPath = (path: string) =>
+  path === "/" ? "/login" : `/login?next=${encodeURIComponent(path)}`;
+
 /** Where to go after logging in: only ever a page of this app. */
 export function nextPath(search: URLSearchParams) {
   const next = search.get("next") ?? "";
-  return /^\/(chat|projects|runs|settings)(\/[\w-]+)?$/.test(next) ? next : "/";
+  return /^\/(chat|projects|runs|settings|share)(\/[\w-]+)?$/.test(next) ? next : "/";
 }

@@ -1,10 +1,12 @@
-import { Download, FolderInput, Pencil, Trash2 } from "lucide-react";
+import { Download, FolderInput, Pencil, Share2, Trash2 } from "lucide-react";
 import { useState } from "react";
 import { useLocation } from "wouter";
+import { useHasLogins } from "~/auth/session";
 import { queries, refresh, useAction } from "~/lib/cache";
 import { t } from "~/lib/i18n";
 import { client } from "~/lib/langgraph";
 import { MoveDialog } from "~/projects/parts";
+import { ShareDialog } from "~/shares/dialog";
 import { DeleteDialog, FormDialog } from "~/ui/dialog";
 import { Field, type Values } from "~/ui/form";
 import { MenuItem, MoreMenu } from "~/ui/menu";
@@ -14,7 +16,8 @@ import { patchThread, THREADS, type Thread, titleOf } from "./threads";
 
 export function ThreadMenu({ thread, className }: { thread: Thread; className?: string }) {
   const [path, navigate] = useLocation();
-  const [dialog, setDialog] = useState<"rename" | "move" | "delete">();
+  const [dialog, setDialog] = useState<"share" | "rename" | "move" | "delete">();
+  const canShare = useHasLogins();
   const exporting = useAction(exportThread);
   const id = thread.thread_id;
   const close = () => setDialog(undefined);
@@ -34,6 +37,11 @@ export function ThreadMenu({ thread, className }: { thread: Thread; className?: 
   return (
     <>
       <MoreMenu about={titleOf(thread)} className={className}>
+        {canShare && (
+          <MenuItem icon={Share2} onSelect={() => setDialog("share")}>
+            {t("Share")}
+          </MenuItem>
+        )}
         <MenuItem icon={Pencil} onSelect={() => setDialog("rename")}>
           {t("Rename")}
         </MenuItem>
@@ -47,6 +55,7 @@ export function ThreadMenu({ thread, className }: { thread: Thread; className?: 
           {t("Delete")}
         </MenuItem>
       </MoreMenu>
+      {dialog === "share" && <ShareDialog threadId={id} onClose={close} />}
       {dialog === "rename" && (
         <FormDialog title={t("Rename")} submit={t("Save")} onSubmit={rename} onClose={close}>
           <Field label={t("Title")}>

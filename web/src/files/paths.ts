@@ -7,6 +7,8 @@ export const PROJECT = "/mnt/project";
 export interface Owners {
   threadId: string;
   projectId?: string;
+  /** On a link's page, where every file is the link's own copy. */
+  shareId?: string;
 }
 
 const PAGE = /#page=(\d+)$/;
@@ -49,8 +51,9 @@ export function resolvePath(link: string, folder: string) {
 }
 
 /** The API's route for one view of a file, such as `archives` or `previews/text`. */
-export function routeOf({ threadId, projectId }: Owners, view: string, path: string) {
-  const owner = path.startsWith(`${PROJECT}/`) ? `projects/${projectId}` : `threads/${threadId}`;
+export function routeOf({ threadId, projectId, shareId }: Owners, view: string, path: string) {
+  const inChat = path.startsWith(`${PROJECT}/`) ? `projects/${projectId}` : `threads/${threadId}`;
+  const owner = shareId ? `shares/${shareId}` : inChat;
   return `/${owner}/${view}${joined("", path).split("/").map(encodeURIComponent).join("/")}`;
 }
 

@@ -11,6 +11,7 @@ import { useChanges } from "./use-changes";
 const ProjectsPage = lazy(() => import("~/projects/page"));
 const RunsPage = lazy(() => import("~/runs/page"));
 const SettingsPage = lazy(() => import("~/settings/page"));
+const SharePage = lazy(() => import("~/shares/page"));
 
 export default function Shell() {
   const [, navigate] = useLocation();
@@ -58,6 +59,7 @@ export default function Shell() {
                 <Route path="/projects/:id?" component={ProjectsPage} />
                 <Route path="/runs" component={RunsPage} />
                 <Route path="/settings/:page?" component={SettingsPage} />
+                <Route path="/share/:id" component={SharePage} />
                 <Route component={ChatPage} />
               </Switch>
             </Suspense>

@@ -4,7 +4,8 @@ import { stored, useStored } from "~/lib/stored";
 
 const column = stored("localStorage", "sidebar", true);
 
-export const SidebarContext = createContext({ isOpen: false, isDrawer: false, setOpen(_: boolean) {} });
+/** Outside the shell there is no sidebar, so by default nothing offers to open one. */
+export const SidebarContext = createContext({ isOpen: true, isDrawer: false, setOpen(_: boolean) {} });
 
 /** On a wide screen the sidebar is a column that stays as it was left. On a narrow one it is a drawer. */
 export function useSidebarState() {

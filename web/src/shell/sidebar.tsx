@@ -1,4 +1,3 @@
-import { useQuery } from "@tanstack/react-query";
 import clsx from "clsx";
 import {
   ChartColumn,
@@ -13,7 +12,7 @@ import {
 } from "lucide-react";
 import { use, useState } from "react";
 import { Link, useLocation } from "wouter";
-import { logOut, setupStatusQuery, useMe } from "~/auth/session";
+import { logOut, useHasLogins, useMe } from "~/auth/session";
 import { useAction } from "~/lib/cache";
 import { t } from "~/lib/i18n";
 import { useStored } from "~/lib/stored";
@@ -96,7 +95,7 @@ function PageLink({ to, icon: Icon, label, onClick }: PageLinkProps) {
 
 function AccountMenu() {
   const { email } = useMe();
-  const hasLogins = useQuery(setupStatusQuery).data?.auth_enabled;
+  const hasLogins = useHasLogins();
   const leaving = useAction(logOut);
   const trigger = (
     <button type="button" className={ROW}>

@@ -1,4 +1,4 @@
-"""Previews of a thread's or a project's files. Each `path` is like `mnt/user-data/outputs/report.docx`."""
+"""Previews of a thread's, a project's or a link's files. A `path` is like `mnt/user-data/outputs/a.docx`."""
 
 from collections.abc import Awaitable, Callable
 from typing import Annotated
@@ -8,10 +8,11 @@ from pydantic import BaseModel, Field
 
 from sika.api import framed_pages
 from sika.api.authentication import public_origin
-from sika.api.dependencies import Caller, ProjectId, Sika, ThreadId
+from sika.api.dependencies import Caller, ProjectId, Reader, ShareId, Sika, ThreadId
 from sika.api.downloads import user_data_path
 from sika.api.routing import new_router
 from sika.config.section import MIB
+from sika.services.previews import Holder
 from sika.workspace.files import ThreadFiles
 
 router = new_router("previews")
@@ -53,8 +54,12 @@ async def _of_project(project_id: ProjectId, caller: Caller, sika: Sika) -> Thre
     return await sika.projects.files_of(caller, project_id)
 
 
-def _add_routes(owner: str, find_files: Callable[..., Awaitable[ThreadFiles]]) -> None:
-    found = Depends(find_files)
+async def _of_share(share_id: ShareId, reader: Reader, sika: Sika) -> ThreadFiles:
+    return await sika.shares.files_of(reader, share_id)
+
+
+def _add_routes(holder: Holder, find_files: Callable[..., Awaitable[ThreadFiles]]) -> None:
+    owner, found = f"/{holder}s/{{{holder}_id}}", Depends(find_files)
 
     @router.get(f"{owner}/previews/text/{{path:path}}")
     async def get_text(path: str, sika: Sika, files: ThreadFiles = found) -> DocumentText:
@@ -80,11 +85,16 @@ def _add_routes(owner: str, find_files: Callable[..., Awaitable[ThreadFiles]]) -
         return Response(await sika.previews.page(files, user_data_path(path), number), media_type="image/png")
 
     @router.post(f"{owner}/previews/frame/{{path:path}}")
-    async def make_frame(path: str, request: Request, sika: Sika, files: ThreadFiles = found) -> FrameOut:
+    async def make_frame(
+        path: str, request: Request, reader: Reader, sika: Sika, files: ThreadFiles = found
+    ) -> FrameOut:
         """Gives the address at which a sandboxed frame can show an HTML page, with its scripts, or a PDF."""
         origin = framed_pages.checked(request.headers.get("origin") or public_origin(request))
-        return FrameOut(url=framed_pages.url_of(*sika.previews.grant(files, user_data_path(path), origin)))
+        holder_id, wanted = request.path_params[f"{holder}_id"], user_data_path(path)
+        token, page = sika.previews.grant(reader, holder, holder_id, files, wanted, origin)
+        return FrameOut(url=framed_pages.url_of(token, page))
 
 
-_add_routes("/threads/{thread_id}", _of_thread)
-_add_routes("/projects/{project_id}", _of_project)
+_add_routes("thread", _of_thread)
+_add_routes("project", _of_project)
+_add_routes("share", _of_share)

@@ -46,7 +46,7 @@ class ThreadMaintenance:
     _last_pruned: Thread | None = None
 
     async def copy(self, thread: Thread, owner_id: str, metadata: Json) -> Thread:
-        """Copies an idle thread for `owner_id`, with its checkpoints and files but not its runs."""
+        """Copies an idle thread for `owner_id`, with its checkpoints and files but not its runs or links."""
         async with self._states.idle(thread) as source:
             # Temporary until it is whole, so that a sweep takes away what a crash leaves.
             copy = await self._database.write(
