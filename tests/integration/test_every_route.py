@@ -47,7 +47,7 @@ FILLER |= {"query": "private", "email": "nobody@example.com", "message_id": "any
 @pytest.fixture
 async def routes(server):
     """Each method and path, with the names of the fields in its JSON body."""
-    document = httpx.get(f"{server.url}/openapi.json").json()
+    document = httpx.get(f"{server.url}/openapi.json", timeout=60).json()
 
     def fields(operation):
         schema = (
@@ -119,7 +119,7 @@ async def test_a_stranger_reaches_only_the_public_routes(server, routes):
 
 
 async def test_the_document_says_which_routes_are_public_and_what_a_422_holds(server, http):
-    document = httpx.get(f"{server.url}/openapi.json").json()
+    document = httpx.get(f"{server.url}/openapi.json", timeout=60).json()
     paths = document["paths"].items()
     assert {path for path, each in paths if any(o.get("security") == [] for o in each.values())} == PUBLIC
     refused = await http.post("/threads", json={"thread_id": 1})
@@ -150,8 +150,9 @@ def requests_naming(routes, theirs, own):
     """Yields each request that can name another's things: all at once, or one beside the caller's own.
 
     With its method and path come the names of those of their things that it has, its URL and its body.
+    Deletions are last, since one may be allowed.
     """
-    for method, path, fields in routes:
+    for method, path, fields in sorted(routes, key=lambda route: route[0] == "DELETE"):
         parameters = set(re.findall(r"\{(\w+)\}", path)) - SHARED
         assert parameters <= theirs.keys(), f"Add what {path} names to things_of, or to SHARED."
         owned, body = parameters - FILES, {name: value for name, value in FILLER.items() if name in fields}

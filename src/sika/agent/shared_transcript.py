@@ -15,8 +15,7 @@ from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, ToolCa
 
 from sika.agent.tools.lookup import meant
 from sika.errors import InvalidInputError
-from sika.storage.records import Json
-from sika.storage.shares import SharedMessage
+from sika.storage.records import Json, SharedMessage
 from sika.workspace import paths
 
 _ANSWERED = "The user answered: "

@@ -24,8 +24,7 @@ from sika.storage import messages as index
 from sika.storage import shares, threads, users
 from sika.storage.access import AccessFilter
 from sika.storage.database import Database
-from sika.storage.records import Json, Thread, now
-from sika.storage.shares import Share, SharedMessage
+from sika.storage.records import Json, Share, SharedMessage, Thread, now
 from sika.workspace import images
 from sika.workspace import shares as copies
 from sika.workspace.files import ThreadFiles

@@ -1,42 +1,17 @@
 """Queries on links to chats. None finds a link whose thread has been deleted."""
 
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict
 from datetime import datetime
-from typing import Literal
 
 from sqlalchemy import Connection, select
 
 from sika.errors import NotFoundError
 from sika.storage.access import AccessFilter
-from sika.storage.records import Visibility
+from sika.storage.records import Share, SharedMessage, Visibility
 from sika.storage.sql import all_as, first_as
 from sika.storage.tables import branches, messages, runs, threads
 from sika.storage.tables.shares import shares
-
-
-@dataclass(frozen=True, slots=True)
-class Share:
-    share_id: str
-    thread_id: str
-    owner_id: str  # of the thread, as it is now
-    title: str | None
-    is_public: bool
-    files: list[str]  # the paths of all that was copied for it
-    created_at: datetime
-
-
-@dataclass(frozen=True, slots=True)
-class SharedMessage:
-    """All that a link holds of a message."""
-
-    id: str
-    role: Literal["user", "assistant"]
-    text: str
-    attachments: list[str] = field(default_factory=list)  # the names of a user's files
-    steps: list[str] = field(default_factory=list)  # the names of the tools that were used after the text
-    files: list[str] = field(default_factory=list)  # the paths that were presented after those
-
 
 _SHARES = (
     select(

@@ -20,7 +20,7 @@ from urllib.parse import unquote
 from sika.config.section import MIB
 from sika.documents import text
 from sika.errors import DiskFullError, InvalidInputError, NotFoundError, TooLargeError, means_disk_full
-from sika.storage.shares import SharedMessage
+from sika.storage.records import SharedMessage
 from sika.workspace import images, paths
 from sika.workspace.files import ThreadFiles
 from sika.workspace.paths import VirtualPath

@@ -14,7 +14,7 @@ from sika.api.responses import JsonResponse
 from sika.api.routing import new_router
 from sika.api.schemas.common import Body, shown
 from sika.api.schemas.threads import ThreadOut
-from sika.storage.shares import Share, SharedMessage
+from sika.storage.records import Share, SharedMessage
 
 router = new_router("shares")
 
