@@ -68,6 +68,7 @@ from sika.services.projects import ProjectService
 from sika.services.runs import RunService
 from sika.services.schedules import ScheduleService
 from sika.services.search import SearchService
+from sika.services.shares import ShareService
 from sika.services.store import StoreService
 from sika.services.suggestions import SuggestionService
 from sika.services.threads import ThreadService
@@ -95,7 +96,7 @@ _INDEX_ATTEMPTS = 6
 _ROUTERS = (
     "runs", "threads", "protocol", "crons", "states", "messages", "branches", "changes", "store", "files",
     "previews", "feedback", "usage", "assistants", "agents", "models", "skills", "mcp", "channels", "logins",
-    "sign_on", "users", "groups", "search", "memory", "projects", "server",
+    "sign_on", "users", "groups", "search", "memory", "projects", "shares", "server",
 )  # fmt: skip
 
 
@@ -246,6 +247,9 @@ async def _open_services(
         deps.workspaces,
     )
     project_service = ProjectService(config, authorizer, database, deps.workspaces, deps.uploads)
+    share_service = ShareService(
+        config, authorizer, database, thread_service, thread_states, maintenance, deps.workspaces
+    )
     assert deps.searcher
     services = Services(
         config=config,
@@ -258,10 +262,13 @@ async def _open_services(
         runs=run_service,
         schedules=ScheduleService(authorizer, database, run_service),
         files=FileService(database, thread_service, deps.workspaces, deps.uploads),
-        previews=PreviewService(deps.documents, deps.workspaces, auth.signer),
+        previews=PreviewService(
+            deps.documents, deps.workspaces, auth.signer, database, project_service, share_service
+        ),
         search=SearchService(authorizer, database, deps.searcher, deps.embedder),
         memory=MemoryService(config, authorizer, database),
         projects=project_service,
+        shares=share_service,
         store=StoreService(authorizer, stores),
         suggestions=SuggestionService(config, database, thread_service, lead_agent),
         users=UserService(authorizer, database, auth.accounts, run_service, maintenance, project_service),

@@ -17,6 +17,7 @@ from support.server import PASSWORD
 AUTH = "/api/v1/auth"
 THREAD = "/api/threads/{thread_id}"
 PROJECT = "/api/projects/{project_id}"
+SHARE = "/api/shares/{share_id}"
 RUN = THREAD + "/runs/{run_id}"
 
 CALL = {"id": "call_1", "name": "add", "args": {"a": 1, "b": 2}, "type": "tool_call"}
@@ -48,6 +49,7 @@ BY_NAME = {
     "project_id": "{project_id}",
     "group_id": "{group_id}",
     "fact_id": "{fact_id}",
+    "share_id": "{share_id}",
     "filename": "{filename}",
     "path": "{path}",
     "provider": "telegram",
@@ -123,6 +125,13 @@ BY_OPERATION = {
             *(("GET", f"previews/{v}") for v in ("text", "sheets", "pages", "page")),
         ]
     },
+    **{
+        f"GET {SHARE}/{view}/{{path}}": {
+            "path": {"path": f"mnt/user-data/outputs/a.{'xlsx' if 'sheets' in view else 'pdf'}"}
+        }
+        for view in ("artifacts", *(f"previews/{v}" for v in ("text", "sheets", "pages", "page")))
+    },
+    "PUT /api/config/sharing": {"body": {"allow_public_links": False}},
     f"POST {THREAD}/suggestions": {"body": {"messages": [{"role": "user", "content": "Hi."}]}},
     f"POST {RUN}/cancel": {"path": {"run_id": "{waiting_run_id}"}},
     f"DELETE {RUN}/feedback": {"path": {"run_id": "{rated_run_id}"}},
@@ -291,6 +300,19 @@ class Things:
     @property
     def project_filename(self):
         return self.project_pdf.rpartition("/")[2]
+
+    @cached_property
+    def share_id(self):
+        thread_id = self._new_thread(self._model.script())
+        self._upload("a.txt", b"", thread := f"/api/threads/{thread_id}")  # That makes its folders.
+        outputs = self._server.user_data(thread_id) / "outputs"
+        (outputs / "a.pdf").write_bytes(documents.pdf("Notes."))
+        (outputs / "a.xlsx").write_bytes(documents.xlsx([["Notes."]]))
+        paths = ["../outputs/a.pdf", "../outputs/a.xlsx"]
+        call = CALL | {"name": "present_files", "args": {"filepaths": paths}}
+        said = [{"type": "ai", "content": "", "tool_calls": [call]}, VALUES["messages"][2]]
+        self._call("POST", f"{thread}/state", {"values": {"messages": said}})
+        return self._call("POST", f"{thread}/shares")["share_id"]
 
     @cached_property
     def cron_id(self):

@@ -26,6 +26,7 @@ from sika.services.projects import ProjectService
 from sika.services.runs import RunService
 from sika.services.schedules import ScheduleService
 from sika.services.search import SearchService
+from sika.services.shares import ShareService
 from sika.services.store import StoreService
 from sika.services.suggestions import SuggestionService
 from sika.services.threads import ThreadService
@@ -53,6 +54,7 @@ class Services:
     search: SearchService
     memory: MemoryService
     projects: ProjectService
+    shares: ShareService
     store: StoreService
     suggestions: SuggestionService
     users: UserService
@@ -100,11 +102,14 @@ async def _address(connection: HTTPConnection) -> str:
 
 Sika = Annotated[Services, Depends(_services)]
 Caller = Annotated[Principal, Depends(_caller)]
+# For a route that a public link opens. It is None for whoever has not logged in.
+Reader = Annotated[Principal | None, Depends(_caller)]
 Admin = Annotated[Principal, Depends(_admin)]
 Address = Annotated[str, Depends(_address)]
 FreshExtensions = Annotated[Extensions, Depends(_fresh_extensions)]
 ThreadId = Annotated[str, Path(pattern=THREAD_ID_PATTERN)]
 ProjectId = Annotated[str, Path(pattern=THREAD_ID_PATTERN)]
+ShareId = Annotated[str, Path(pattern=THREAD_ID_PATTERN)]
 LastEventId = Annotated[str | None, Header()]
 # For a route whose response stays open. It is refused before it has started anything.
 LONG_LIVED = [Depends(_count_stream)]

@@ -13,7 +13,7 @@ from starlette.middleware.cors import CORSMiddleware
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 from uvicorn.middleware.proxy_headers import ProxyHeadersMiddleware
 
-from sika.api import framed_pages
+from sika.api import framed_pages, share_links
 from sika.api.errors import refusal
 from sika.config.live import LiveConfig
 from sika.telemetry import logs
@@ -42,7 +42,7 @@ def request_spans(telemetry: Telemetry) -> TelemetryConfig:
 
 
 def _is_untraced(scope: Scope) -> bool:
-    return _is_probe(scope) or framed_pages.is_for_frame(scope)
+    return _is_probe(scope) or framed_pages.is_for_frame(scope) or share_links.has_id(scope["path"])
 
 
 def _is_probe(scope: Scope) -> bool:
@@ -86,7 +86,7 @@ class RequestIdMiddleware:
                 path = (
                     framed_pages.PREFIX
                     if framed_pages.is_for_frame(scope)
-                    else scope["path"][:_MAX_LOGGED_PATH]
+                    else share_links.for_log(scope["path"])[:_MAX_LOGGED_PATH]
                 )
                 seconds = round(time.monotonic() - began, 3)
                 logs.log_event("request", method=scope["method"], path=path, status=status, seconds=seconds)

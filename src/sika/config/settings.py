@@ -232,6 +232,12 @@ class ProjectSettings(Section):
     max_files: Count = 2000
 
 
+class SharingSettings(Section):
+    allow_public_links: bool = False
+    max_links: Count = 20
+    max_bytes: Count = 500 * MIB
+
+
 class MemorySettings(Section):
     enabled: bool = True
     injection_enabled: bool = True
@@ -291,6 +297,7 @@ class Settings(Section):
     memory: MemorySettings = MemorySettings()
     search: SearchSettings = SearchSettings()
     projects: ProjectSettings = ProjectSettings()
+    sharing: SharingSettings = SharingSettings()
     skills: SkillSettings = SkillSettings()
     mcp: McpSettings = McpSettings()
     channels: ChannelSettings = ChannelSettings()

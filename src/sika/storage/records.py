@@ -285,6 +285,29 @@ class MessageRow:
 
 
 @dataclass(frozen=True, slots=True)
+class Share:
+    share_id: str
+    thread_id: str
+    owner_id: str  # of the thread, as it is now
+    title: str | None
+    is_public: bool
+    files: list[str]  # the paths of all that was copied for it
+    created_at: datetime
+
+
+@dataclass(frozen=True, slots=True)
+class SharedMessage:
+    """All that a link holds of a message."""
+
+    id: str
+    role: Literal["user", "assistant"]
+    text: str
+    attachments: list[str] = field(default_factory=list)  # the names of a user's files
+    steps: list[str] = field(default_factory=list)  # the names of the tools that were used after the text
+    files: list[str] = field(default_factory=list)  # the paths that were presented after those
+
+
+@dataclass(frozen=True, slots=True)
 class Branch:
     """One way in which a transcript went on after a message, as it stood when the thread last left it."""
 

@@ -12,6 +12,8 @@ from sika.errors import InvalidInputError
 from sika.workspace import paths
 from sika.workspace.files import SkillTree, ThreadFiles
 
+# In a thread's folder, the files of its links.
+SHARES = "shares"
 _ID = re.compile(r"[A-Za-z0-9_-]{1,64}")
 _PACKAGE_FOLDER = Path(__file__).parents[1]
 
@@ -35,10 +37,13 @@ class Workspaces:
         return replace(files, project=files)
 
     def copy(self, source: tuple[str, str], target: tuple[str, str]) -> None:
-        """Copy one thread's files to another, links as links. Each is an owner and a thread. Blocks."""
-        if (folder := self._folder(*source)).exists():
-            self._folder(*target).parent.mkdir(parents=True, exist_ok=True)
-            subprocess.run(["cp", "-RPp", folder, self._folder(*target)], check=True, capture_output=True)
+        """Copy one thread's files to another, links as links, but not its shares. Blocks.
+
+        Each is an owner and a thread.
+        """
+        if parts := [part for part in self._folder(*source).glob("*") if part.name != SHARES]:
+            self._folder(*target).mkdir(parents=True, exist_ok=True)
+            subprocess.run(["cp", "-RPp", *parts, self._folder(*target)], check=True, capture_output=True)
 
     def remove(self, owner_id: str, thread_id: str, kind: str = "threads") -> None:
         """Delete a thread's files, even folders left locked or nested too deep for `shutil`. Blocks."""

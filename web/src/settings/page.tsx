@@ -6,14 +6,16 @@ import {
   CalendarClock,
   Cpu,
   KeyRound,
+  Link2,
   MessagesSquare,
   Plug,
   SlidersHorizontal,
   Users,
 } from "lucide-react";
 import { Link, Redirect, useParams } from "wouter";
-import { useMe } from "~/auth/session";
+import { useHasLogins, useMe } from "~/auth/session";
 import { t } from "~/lib/i18n";
+import { ShareSettings } from "~/shares/settings";
 import { Header } from "~/shell/header";
 import { AgentSettings } from "./agents";
 import { ChannelSettings } from "./channels";
@@ -35,6 +37,7 @@ const PAGES = [
   { path: "mcp", label: t("MCP servers"), icon: Plug, Page: McpSettings, forAdmins: true },
   { path: "schedules", label: t("Scheduled runs"), icon: CalendarClock, Page: ScheduleSettings },
   { path: "channels", label: t("Channels"), icon: MessagesSquare, Page: ChannelSettings },
+  { path: "links", label: t("Shared links"), icon: Link2, Page: ShareSettings, needsLogins: true },
   { path: "tokens", label: t("API tokens"), icon: KeyRound, Page: TokenSettings },
   { path: "users", label: t("Users"), icon: Users, Page: UserSettings, forAdmins: true },
 ];
@@ -46,7 +49,8 @@ function reveal(link: HTMLElement | null) {
 export default function SettingsPage() {
   const { page } = useParams();
   const { isAdmin } = useMe();
-  const pages = PAGES.filter(({ forAdmins }) => isAdmin || !forAdmins);
+  const hasLogins = useHasLogins();
+  const pages = PAGES.filter((each) => (isAdmin || !each.forAdmins) && (hasLogins || !each.needsLogins));
   const current = pages.find(({ path }) => path === page);
   if (!current) return <Redirect to="/settings/general" replace />;
   return (
