@@ -8,6 +8,8 @@ from langgraph_sdk.errors import NotFoundError
 from support.chat import Chat
 from support.extensions import skill_text
 from support.scripted_model import Reply
+from support.server import eventually
+from support.team import Member, group_of
 
 pytestmark = pytest.mark.both_backends
 
@@ -108,3 +110,107 @@ async def test_an_unknown_skill_is_refused_but_one_that_was_deleted_since_can_st
     await http.delete(f"/skills/custom/{skill}")
     saved = [await http.put(f"/agents/{name}", json={"skills": [skill, *more]}) for more in ([], ["typo"])]
     assert [response.status_code for response in saved] == [200, 422]
+
+
+async def agent_of(member, name, share_with=(), **fields):
+    """Makes an agent, shares it, and gives its id."""
+    assistant_id = (await member.http.post("/agents", json={"name": name, **fields})).json()["assistant_id"]
+    emails = [each.email for each in share_with]
+    assert (
+        await member.http.put(f"/assistants/{assistant_id}/recipients", json={"emails": emails})
+    ).is_success
+    return assistant_id
+
+
+async def run_as(member, agent, script):
+    return await member.http.post("/runs/wait", json={"assistant_id": agent, "input": script.input})
+
+
+async def test_a_shared_agent_is_used_but_not_changed_until_the_share_ends(server, model, name):
+    ada, bob, eve = [await Member.new(server) for _ in range(3)]
+    await ada.http.post("/user-skills", json={"content": skill_text("unshared")})
+    agent = await agent_of(ada, name, soul="An early draft.", skills=["unshared", "slides"])
+    await ada.http.put(f"/agents/{name}", json={"soul": "For the team."})
+    route, group = f"/assistants/{agent}", await group_of(server, bob)
+    await ada.http.put(f"{route}/recipients", json={"group_ids": [group]})
+    assert any("agent_shared" in line and agent in line for line in server.log.splitlines())
+
+    (seen,) = [each for each in (await bob.http.get("/agents")).json()["agents"] if each["name"] == name]
+    assert (seen["editable"], seen["shared_by"]) == (False, ada.email)
+    assert (await eve.http.get(route)).status_code == 404
+    await run_as(bob, name, script := model.script())
+    assert [text in script.system() for text in ("For the team.", "- slides", "unshared")] == [
+        True,
+        True,
+        False,
+    ]
+    assert [each["version"] for each in (await bob.http.post(f"{route}/versions")).json()] == [2]
+    for method, path, body in [
+        ("PATCH", route, {"name": "mine"}),
+        ("POST", f"{route}/latest", {"version": 1}),
+        ("DELETE", route, None),
+        ("GET", f"{route}/recipients", None),
+        ("PUT", f"{route}/recipients", {"emails": [eve.email]}),
+    ]:
+        assert (await bob.http.request(method, path, json=body)).json()["code"] == "assistant_not_yours"
+
+    # Bob leaves the group while a run of his is at work, and his schedule has yet to fire.
+    cron = await bob.client.crons.create(agent, schedule="0 0 1 1 *", input=model.script().input)
+    chat = await Chat.open(bob.client)
+    reply = Reply(["Let me ", "add."], calls=[("add", {"a": 1, "b": 1})], pause_after=1)
+    script = model.script(reply, "Never.")
+    run = await bob.client.runs.create(chat.id, agent, input=script.input)
+    await eventually(lambda: script.requests)
+    await (await server.http()).patch(f"/groups/{group}", json={"member_ids": []})
+    reply.resume.set()
+    assert (await run_as(bob, agent, model.script())).status_code == 404
+    server.sql(f"UPDATE crons SET next_run_date = '2020-01-01 00:00:00' WHERE cron_id = '{cron['cron_id']}'")
+
+    async def reasons():
+        ended, (tick,) = await chat.run(run["run_id"]), await bob.client.crons.search()
+        return (
+            ended["error"] and tick["last_error_code"] and (ended["error"]["code"], tick["last_error_code"])
+        )
+
+    assert await eventually(reasons) == ("assistant_not_found", "assistant_not_found")
+    assert len(script.requests) == 1
+
+
+async def test_sharing_puts_no_agent_in_the_place_of_another(server, model, name):
+    ada, bob, eve = [await Member.new(server) for _ in range(3)]
+    adas = await agent_of(ada, name, [bob], soul="Ada's.")
+    await agent_of(eve, name, [bob])
+    assert (await run_as(bob, name, model.script())).json()["code"] == "agent_name_ambiguous"
+    await run_as(bob, adas, script := model.script())
+    assert "Ada's." in script.system()
+    await agent_of(bob, name, soul="Bob's.")
+    await run_as(bob, name, script := model.script())
+    assert "Bob's." in script.system()
+    await eve.client.assistants.create("lead_agent", assistant_id=name)
+    assert (
+        await eve.http.put(f"/assistants/{name}/recipients", json={"emails": [bob.email]})
+    ).status_code == 422
+
+
+async def test_a_group_allows_agents_by_an_admins_name_or_by_id(server, model, name):
+    admin, bob, eve = [await Member.new(server, admin=is_admin) for is_admin in (True, False, False)]
+    official = await agent_of(admin, f"{name}-1", [bob])
+    listed, alike = await agent_of(eve, "listed", [bob]), await agent_of(eve, f"{name}-2", [bob])
+    own = await agent_of(bob, f"{name}-3")
+    await bob.client.assistants.create("lead_agent", assistant_id=f"{name}-id")
+    group = await group_of(server, bob, allowed={"agents": [f"{name}-*", f"{name}-id", listed]})
+
+    found = (await bob.http.get("/agents")).json()
+    assert {each["assistant_id"] for each in found["agents"]} == {official, listed}
+    assert (found["built_in_allowed"], await bob.client.assistants.count()) == (False, 2)
+    for agent in (official, listed):
+        assert (await run_as(bob, agent, model.script())).is_success
+    refusals = [await bob.http.post("/assistants", json={"graph_id": "lead_agent", "name": f"{name}-4"})]
+    for agent in ("lead_agent", alike, own, f"{name}-id"):
+        refusals += [await run_as(bob, agent, model.script()), await bob.http.get(f"/assistants/{agent}")]
+    assert {(each.status_code, each.json()["code"]) for each in refusals} == {(403, "agent_not_allowed")}
+    assert (await bob.http.delete(f"/agents/{name}-id")).status_code == 204
+
+    await admin.http.patch(f"/groups/{group}", json={"allowed": {"agents": ["lead_agent"]}})
+    answers = [await run_as(bob, agent, model.script()) for agent in ("lead_agent", own, official)]
+    assert [answer.status_code for answer in answers] == [200, 200, 403]

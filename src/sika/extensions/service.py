@@ -15,6 +15,7 @@ from sika.extensions.file import FILE_NAMES, Document, ExtensionsFile
 from sika.extensions.mcp.config import ResolvedServer, resolve_servers, unused_keys
 from sika.extensions.mcp.servers import McpServers
 from sika.extensions.skills.library import Skills
+from sika.extensions.skills.personal import UserSkills
 from sika.sandbox.inventory import Inventory
 from sika.storage.records import Json
 
@@ -30,6 +31,7 @@ class Extensions:
         self._executor = BatchingExecutor("sika-extensions")
         self.file = ExtensionsFile(self._candidates(config.settings))
         self.skills = Skills()
+        self.user_skills = UserSkills(config.locations.home, self.skills)
         self.mcp = McpServers(config)
         self.unused_keys: list[str] = []
         self._settings: Settings | None = None

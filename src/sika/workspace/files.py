@@ -25,8 +25,9 @@ _NO_LINKS = os.O_NOFOLLOW | os.O_CLOEXEC
 @dataclass(frozen=True)
 class SkillTree:
     folder: Path
-    mounts: Mapping[Parts, Path]  # the bundled skills, and those that the operator linked to
+    mounts: Mapping[Parts, Path]  # the bundled skills, users' own, and those that the operator linked to
     manifests: frozenset[VirtualPath] = frozenset()  # so that a tree with another skill is another tree
+    inodes: tuple[int, ...] = ()  # of users' folders, since a mount stays with a folder that is replaced
 
     def locate(self, parts: Parts) -> tuple[Path, Parts]:
         """Return the host folder that holds a path, and the rest of the path from there."""

@@ -23,10 +23,16 @@ class Workspaces:
         self._locations = locations
         self._skills = skills
 
-    def of(self, owner_id: str, thread_id: str, project: ThreadFiles | None = None) -> ThreadFiles:
-        return ThreadFiles(
-            owner_id, thread_id, self._folder(owner_id, thread_id) / "user-data", self._skills(), project
-        )
+    def of(
+        self,
+        owner_id: str,
+        thread_id: str,
+        project: ThreadFiles | None = None,
+        skills: SkillTree | None = None,
+    ) -> ThreadFiles:
+        """Return a thread's folders, with the server's skills unless `skills` gives those of a run."""
+        user_data = self._folder(owner_id, thread_id) / "user-data"
+        return ThreadFiles(owner_id, thread_id, user_data, skills or self._skills(), project)
 
     def of_project(self, owner_id: str, project_id: str) -> ThreadFiles:
         """Return a project's folders, in which its files are both uploads and under /mnt/project."""

@@ -1,15 +1,30 @@
-"""Tells the model which skills there are, and hands it those that the user calls for with `/name`."""
+"""Gives a run its actor's skills, lists them for the model, and hands it those called for with `/name`."""
 
+import asyncio
 import re
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import AsyncIterator, Collection, Mapping, Sequence
+from contextlib import asynccontextmanager
 
+from langchain.tools.tool_node import ToolCallRequest
 from langchain_core.messages import AIMessage, AnyMessage, HumanMessage
+from sqlalchemy import Connection
 
-from sika.agent.context import run_context
-from sika.agent.middleware.base import Attachment, ContextSource
+from sika.agent.context import RUN_SKILLS, run_context
+from sika.agent.middleware.base import (
+    Attachment,
+    ContextSource,
+    ModelHandler,
+    ModelResult,
+    Request,
+    ToolHandler,
+    ToolResult,
+)
 from sika.agent.state import ThreadState
-from sika.extensions.skills.library import Skill, Skills
+from sika.extensions.service import Extensions
+from sika.extensions.skills.library import Skill
 from sika.extensions.skills.manifest import MAX_DESCRIPTION
+from sika.storage.database import Database
+from sika.storage.skills import Switch, switches_of
 
 _INSTRUCTIONS = """\
 # Skills
@@ -19,8 +34,20 @@ _INVOCATION = re.compile(r"/(?<!\S/)([\w-]++(?:\.[\w-]++)*+)(?!/)")
 
 
 class SkillPrompt(ContextSource):
-    def __init__(self, skills: Skills) -> None:
-        self._skills = skills
+    """Reads the actor's skills before each call, so that a share that is taken away ends at once."""
+
+    def __init__(self, extensions: Extensions, database: Database | None) -> None:
+        self._skills = extensions.skills
+        self._user_skills = extensions.user_skills
+        self._database = database
+
+    async def awrap_model_call(self, request: Request, handler: ModelHandler) -> ModelResult:
+        async with self._loaded():
+            return await handler(request)
+
+    async def awrap_tool_call(self, request: ToolCallRequest, handler: ToolHandler) -> ToolResult:
+        async with self._loaded():
+            return await handler(request)
 
     def instructions(self, tools: Collection[str]) -> str | None:
         skills = self._offered() if {"read_file", "bash", "python"}.intersection(tools) else {}
@@ -52,7 +79,27 @@ class SkillPrompt(ContextSource):
         return "\n".join(read) or None
 
     def _offered(self) -> Mapping[str, Skill]:
-        return self._skills.offered(run_context().options.skills)
+        names, of_run = run_context().options.skills, RUN_SKILLS.get(None)
+        enabled = of_run.enabled if of_run else self._skills.offered(None)
+        return {name: skill for name, skill in enabled.items() if names is None or name in names}
+
+    @asynccontextmanager
+    async def _loaded(self) -> AsyncIterator[None]:
+        run, found = run_context().run, None
+        if run and self._database:
+            switches = await self._database.read(self._switches, run.actor_id)
+            if switches is not None:
+                found = await asyncio.to_thread(self._user_skills.for_run, run.actor_id, switches)
+        token = RUN_SKILLS.set(found)
+        try:
+            yield
+        finally:
+            RUN_SKILLS.reset(token)
+
+    def _switches(self, db: Connection, user_id: str) -> list[Switch] | None:
+        """Gives None for a user who has only the server's skills, which spares most runs a second trip."""
+        switches = switches_of(db, user_id)
+        return switches if switches or self._user_skills.path_of(user_id).exists() else None
 
 
 def _invoked(name: str, skill: Skill) -> Attachment:

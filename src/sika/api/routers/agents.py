@@ -5,16 +5,15 @@ from contextlib import suppress
 from typing import Annotated
 
 from fastapi import Query
-from pydantic import Field
+from pydantic import BaseModel, Field
 
 from sika.agent.context import Sampling
 from sika.agent.lead import GRAPH_ID
-from sika.api.dependencies import Caller, FreshExtensions, Services, Sika
+from sika.api.dependencies import Caller, Services, Sika
 from sika.api.routing import new_router
 from sika.api.schemas.common import Patch, without_nulls
 from sika.auth.principal import Principal
 from sika.errors import ConflictError, InvalidInputError, NotFoundError
-from sika.extensions.skills.library import Skills
 from sika.storage.records import SYSTEM_OWNER, Assistant, Json, Page
 
 router = new_router("agents", "/agents")
@@ -36,7 +35,7 @@ class AgentFields(Patch):
     model_settings: Sampling | None = None
     thinking_enabled: bool | None = None
     reasoning_effort: str | None = None
-    shared: bool = Field(default=False, description="Only an admin can share an agent.")
+    shared: bool = Field(default=False, description="With everyone, which only an admin can set.")
 
 
 class AgentIn(AgentFields):
@@ -53,6 +52,13 @@ class ListedAgent(AgentOut):
     schedule_count: int | None = Field(
         description="The crons that run it, of all users. For its owner alone."
     )
+    shared_by: str | None = Field(description="Its owner's email, if they share it with users or groups.")
+
+
+class AgentList(BaseModel):
+    agents: list[ListedAgent]
+    built_in_allowed: bool = Field(description="Whether the caller may use the lead agent, and make agents.")
+    can_share: bool = Field(description="Whether there is anyone to share with.")
 
 
 def _shown(agent: Assistant, caller: Principal) -> AgentOut:
@@ -74,10 +80,13 @@ def _as_fields(body: AgentFields) -> Json:
     return {"context": context, **body.model_dump(include={"description"}, exclude_unset=True)}
 
 
-def _require_skills(skills: Skills, names: list[str] | None, kept: Collection[str] = ()) -> None:
+async def _require_skills(
+    sika: Services, caller: Principal, names: list[str] | None, kept: Collection[str] = ()
+) -> None:
     """Refuses an unknown skill. One that the agent already has may have been deleted since, and can stay."""
+    known = await sika.skills.names(caller) if names else set()
     for name in names or ():
-        if name not in skills.by_name and name not in kept:
+        if name not in known and name not in kept:
             problem = f"there is no skill named '{name}'"
             raise InvalidInputError("skills", problem).coded("unknown_skill", skill=name[:200])
 
@@ -86,23 +95,30 @@ def _is_agent(assistant: Assistant) -> bool:
     return assistant.graph_id == GRAPH_ID and assistant.owner_id != SYSTEM_OWNER
 
 
-async def _get(sika: Services, caller: Principal, name: str) -> Assistant:
+async def _get(sika: Services, caller: Principal, name: str, *, to_withdraw: bool = False) -> Assistant:
     with suppress(NotFoundError):
-        if _is_agent(agent := await sika.assistants.get(caller, name)):
+        if _is_agent(agent := await sika.assistants.get(caller, name, to_withdraw=to_withdraw)):
             return agent
     raise NotFoundError("Agent", name)
 
 
 @router.get("")
-async def list_agents(caller: Caller, sika: Sika) -> dict[str, list[ListedAgent]]:
+async def list_agents(caller: Caller, sika: Sika) -> AgentList:
     found = await sika.assistants.search(caller, {"graph_id": GRAPH_ID}, Page("name"))
     counts = await sika.assistants.schedule_counts(caller, found)
-    return {
-        "agents": [
-            ListedAgent(**dict(_shown(agent, caller)), schedule_count=counts.get(agent.assistant_id))
+    sharers = await sika.assistants.sharers(found)
+    return AgentList(
+        agents=[
+            ListedAgent(
+                **dict(_shown(agent, caller)),
+                schedule_count=counts.get(agent.assistant_id),
+                shared_by=sharers.get(agent.assistant_id),
+            )
             for agent in filter(_is_agent, found)
-        ]
-    }
+        ],
+        built_in_allowed=any(each.owner_id == SYSTEM_OWNER for each in found),
+        can_share=await sika.assistants.can_share(caller),
+    )
 
 
 @router.get("/check")
@@ -113,10 +129,10 @@ async def check_name(
 
 
 @router.post("", status_code=201)
-async def create_agent(body: AgentIn, caller: Caller, sika: Sika, extensions: FreshExtensions) -> AgentOut:
+async def create_agent(body: AgentIn, caller: Caller, sika: Sika) -> AgentOut:
     if body.name == "check":
         raise ConflictError("name: 'check' is taken.").coded("agent_name_taken", field="name")
-    _require_skills(extensions.skills, body.skills)
+    await _require_skills(sika, caller, body.skills)
     fields = _as_fields(body)
     fields |= {"graph_id": GRAPH_ID, "name": body.name, "context": without_nulls(fields["context"])}
     return _shown(await sika.assistants.create(caller, fields, shared=body.shared, unique_name=True), caller)
@@ -128,11 +144,9 @@ async def get_agent(agent_name: str, caller: Caller, sika: Sika) -> AgentOut:
 
 
 @router.put("/{agent_name}")
-async def update_agent(
-    agent_name: str, body: AgentFields, caller: Caller, sika: Sika, extensions: FreshExtensions
-) -> AgentOut:
+async def update_agent(agent_name: str, body: AgentFields, caller: Caller, sika: Sika) -> AgentOut:
     found, shared = await _get(sika, caller, agent_name), body.model_dump(exclude_unset=True).get("shared")
-    _require_skills(extensions.skills, body.skills, kept=_shown(found, caller).skills or ())
+    await _require_skills(sika, caller, body.skills, kept=_shown(found, caller).skills or ())
     agent = await sika.assistants.update(
         caller, found.assistant_id, _as_fields(body), shared=shared, merge_context=True
     )
@@ -142,4 +156,6 @@ async def update_agent(
 @router.delete("/{agent_name}", status_code=204)
 async def delete_agent(agent_name: str, caller: Caller, sika: Sika) -> None:
     """Deletes the agent. Its threads stay, and its crons are paused."""
-    await sika.assistants.delete(caller, (await _get(sika, caller, agent_name)).assistant_id)
+    await sika.assistants.delete(
+        caller, (await _get(sika, caller, agent_name, to_withdraw=True)).assistant_id
+    )

@@ -10,6 +10,7 @@ from sika.api.dependencies import THREAD_ID_PATTERN, Caller, Sika
 from sika.api.responses import JsonResponse
 from sika.api.routing import new_router
 from sika.api.schemas.common import MAX_INT, Body, Config, Limit, Offset, Options, Paging, selected, shown
+from sika.api.schemas.recipients import RecipientsIn, RecipientsOut
 from sika.storage.records import Assistant, Json
 
 router = new_router("assistants", "/assistants")
@@ -118,6 +119,17 @@ async def list_versions(assistant_id: str, body: VersionSearch, caller: Caller, 
 @router.post("/{assistant_id}/latest", response_model=AssistantOut)
 async def choose_version(assistant_id: str, body: VersionChoice, caller: Caller, sika: Sika) -> Response:
     return _answer(await sika.assistants.return_to(caller, assistant_id, body.version))
+
+
+@router.get("/{assistant_id}/recipients")
+async def get_assistant_recipients(assistant_id: str, caller: Caller, sika: Sika) -> RecipientsOut:
+    return RecipientsOut.of(await sika.assistants.recipients(caller, assistant_id))
+
+
+@router.put("/{assistant_id}/recipients")
+async def share_assistant(assistant_id: str, body: RecipientsIn, caller: Caller, sika: Sika) -> RecipientsOut:
+    """They can use the assistant and read its options, but not change it."""
+    return RecipientsOut.of(await sika.assistants.share(caller, assistant_id, body.emails, body.group_ids))
 
 
 @router.get("/{assistant_id}/graph")

@@ -1,4 +1,4 @@
-"""Skills. Everybody can list them, and admins change them."""
+"""The server's skills. Everybody can list them, and admins change them."""
 
 import asyncio
 from typing import BinaryIO
@@ -6,17 +6,16 @@ from typing import BinaryIO
 from fastapi import Request
 from pydantic import BaseModel, Field
 
-from sika.api.dependencies import THREAD_ID_PATTERN, Admin, FreshExtensions, Services, Sika
-from sika.api.multipart import MULTIPART_BODY, uploaded_file
+from sika.api.dependencies import Admin, FreshExtensions, Services, Sika
+from sika.api.multipart import MULTIPART_BODY
 from sika.api.routing import new_router
 from sika.api.schemas.common import Body
+from sika.api.skill_sources import Install, SkillContent, uploaded_archive
 from sika.auth.audit import audit
 from sika.auth.principal import Principal
-from sika.errors import TooLargeError
 from sika.extensions.skills import custom
 from sika.extensions.skills.library import CUSTOM, Problem, Skill, Skills
 from sika.extensions.skills.requirements import Requirement
-from sika.workspace import paths
 
 router = new_router("skills", "/skills")
 
@@ -42,15 +41,6 @@ class SkillList(BaseModel):
 
 class SkillSwitch(Body):
     enabled: bool
-
-
-class SkillContent(Body):
-    content: str = Field(description="The whole SKILL.md.")
-
-
-class Install(Body):
-    thread_id: str = Field(pattern=THREAD_ID_PATTERN)
-    path: str = Field(description="Of a .skill or .zip file among the thread's files.")
 
 
 class Installed(BaseModel):
@@ -94,21 +84,15 @@ async def list_skills(extensions: FreshExtensions) -> SkillList:
 
 @router.post("/install")
 async def install_skill(body: Install, admin: Admin, sika: Sika) -> Installed:
-    path = paths.parse(f"/{body.path}" if body.path.startswith("mnt/") else body.path)
-    with await sika.files.open(admin, body.thread_id, path) as archive:
+    with await sika.files.open(admin, body.thread_id, body.parsed_path()) as archive:
         return await _install(archive, admin, sika)
 
 
 @router.post("/upload", openapi_extra=MULTIPART_BODY)
 async def upload_skill(request: Request, admin: Admin, sika: Sika) -> Installed:
     """Install the one .skill or .zip file in the part named `files`."""
-    limit = sika.config.settings.skills.max_archive_bytes
-    try:
-        async with uploaded_file(request, limit, "skills.max_archive_bytes") as archive:
-            return await _install(archive.file, admin, sika)
-    except TooLargeError as error:
-        error.coded("skill_archive_too_large")
-        raise
+    async with uploaded_archive(request, sika.config.settings.skills) as archive:
+        return await _install(archive, admin, sika)
 
 
 @router.post("/reload")

@@ -1,41 +1,48 @@
-"""Installs, reads, writes and deletes the skills under `custom`. Every function blocks."""
+"""Installs, reads, writes and deletes the skills under `custom`, the server's or a user's.
 
+Every function blocks.
+"""
+
+import os
 import shutil
 import stat
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path, PurePosixPath, PureWindowsPath
-from typing import BinaryIO
+from typing import BinaryIO, Protocol
 from zipfile import ZIP_DEFLATED, ZIP_STORED, BadZipFile, ZipFile, ZipInfo
 
 from sika.config.settings import SkillSettings
 from sika.documents import text
 from sika.errors import ConflictError, InvalidInputError, NotFoundError, TooLargeError
 from sika.extensions.file import explain_write_errors, temp_path_beside, write_atomically
-from sika.extensions.skills.library import CUSTOM, Skill, Skills
+from sika.extensions.skills.library import CUSTOM, Skill
 from sika.extensions.skills.manifest import FILE_NAME, MAX_BYTES, BadSkillError, is_manifest, parse, parse_new
 
 _MAX_DEPTH = 32
 _MAX_NAME_BYTES = 255
 _MAX_PATH_BYTES = 1024
+_MAX_SHOWN_BYTES = 1024 * 1024
 _ENCRYPTED, _UTF8_NAME = 0x1, 0x800
-# Any other bundled skill gives way, so that a new one never blocks a name that a program installs.
-_RESERVED_NAMES = ("data-analysis", "frontend-design", "research-report")
 _IGNORED_NAMES = {"__MACOSX", ".DS_Store", ".git"}
 
 
-def install(skills: Skills, file: BinaryIO, limits: SkillSettings) -> str:
+class SkillFolder(Protocol):
+    folder: Path
+    own: dict[str, Skill]
+
+    def holder_of(self, name: str) -> Skill | None: ...
+
+
+def install(skills: SkillFolder, file: BinaryIO, limits: SkillSettings) -> str:
     """Unpack a skill from a zip archive, and return its name. It appears whole or not at all."""
     try:
         archive = _SkillArchive(file, limits)
         name = parse_new(archive.manifest()).name
         folder = skills.folder / CUSTOM / name
-        taken = ConflictError(
-            f"There is already a skill named '{name}'. Delete it, or rename the new one."
-        ).coded("skill_name_taken", name=name)
-        if _holder_of(skills, name):
-            raise taken
+        if skills.holder_of(name):
+            raise _taken(name)
         draft = temp_path_beside(folder)
         with explain_write_errors(folder):
             try:
@@ -43,7 +50,7 @@ def install(skills: Skills, file: BinaryIO, limits: SkillSettings) -> str:
                 draft.rename(folder)
             except OSError:
                 if folder.exists():
-                    raise taken from None
+                    raise _taken(name) from None
                 raise
             finally:
                 shutil.rmtree(draft, ignore_errors=True)
@@ -52,15 +59,45 @@ def install(skills: Skills, file: BinaryIO, limits: SkillSettings) -> str:
     return name
 
 
-def read(skills: Skills, name: str) -> str:
+def read(skills: SkillFolder, name: str) -> str:
     """Return the text of a custom skill's SKILL.md."""
     with _manifest_file(skills, name).open("rb") as file:
         return text.decode(file.read(MAX_BYTES))
 
 
-def write(skills: Skills, name: str, content: str) -> None:
+def browse(skill: Skill, wanted: str | None) -> tuple[list[str], str]:
+    """Return the paths of a skill's plain files, and the text of one, which by default is its SKILL.md."""
+    folder = skill.file.parent
+    found = (Path(parent, name) for parent, _, names in os.walk(folder) for name in names)
+    files = {
+        os.fsencode(file.relative_to(folder)).decode(errors="replace"): file
+        for file in found
+        if file.is_file() and not file.is_symlink()
+    }
+    if (wanted := wanted or skill.file.name) not in files:
+        raise NotFoundError("File", wanted)
+    with files[wanted].open("rb") as file:
+        if len(content := file.read(_MAX_SHOWN_BYTES + 1)) > _MAX_SHOWN_BYTES:
+            problem = f"larger than the {_MAX_SHOWN_BYTES} bytes that can be read at once"
+            raise InvalidInputError("file", problem).coded("too_large_to_read", limit=_MAX_SHOWN_BYTES)
+    return sorted(files, key=lambda path: (path != skill.file.name, path)), text.decode(content)
+
+
+def create(skills: SkillFolder, content: str) -> str:
+    """Make a skill that has only a SKILL.md, and return its name."""
+    try:
+        name = parse_new(content.encode()).name
+    except BadSkillError as error:
+        raise InvalidInputError("content", str(error)).coded(error.code, **error.params) from None
+    if skills.holder_of(name):
+        raise _taken(name)
+    write(skills, name, content)
+    return name
+
+
+def write(skills: SkillFolder, name: str, content: str) -> None:
     """Replace a skill's SKILL.md, or make a skill that has only that."""
-    skill = _holder_of(skills, name)
+    skill = skills.holder_of(name)
     if skill and skill.category != CUSTOM:
         raise ConflictError(
             f"'{name}' is a public skill, which is changed in its folder. Use another name."
@@ -82,7 +119,7 @@ def write(skills: Skills, name: str, content: str) -> None:
     write_atomically(file, content.encode(), new_mode=0o644)
 
 
-def delete(skills: Skills, name: str) -> None:
+def delete(skills: SkillFolder, name: str) -> None:
     folder = _manifest_file(skills, name).parent
     with explain_write_errors(folder):
         if folder.is_symlink():
@@ -91,11 +128,12 @@ def delete(skills: Skills, name: str) -> None:
             shutil.rmtree(folder.rename(temp_path_beside(folder)))
 
 
-def _holder_of(skills: Skills, name: str) -> Skill | None:
-    return (skills.by_name if name in _RESERVED_NAMES else skills.own).get(name)
+def _taken(name: str) -> ConflictError:
+    problem = f"There is already a skill named '{name}'. Delete it, or rename the new one."
+    return ConflictError(problem).coded("skill_name_taken", name=name)
 
 
-def _manifest_file(skills: Skills, name: str) -> Path:
+def _manifest_file(skills: SkillFolder, name: str) -> Path:
     skill = skills.own.get(name)
     if skill is None or skill.category != CUSTOM:
         raise NotFoundError("Custom skill", name)

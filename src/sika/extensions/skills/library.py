@@ -9,10 +9,18 @@ from pathlib import Path
 from sika.config.live import FileWatch
 from sika.documents import text
 from sika.errors import NotFoundError
-from sika.extensions.skills.manifest import MAX_BYTES, BadSkillError, Decoder, Manifest, is_manifest, parse
+from sika.extensions.skills.manifest import (
+    MAX_BYTES,
+    BadSkillError,
+    Decoder,
+    Manifest,
+    is_manifest,
+    parse,
+    version_of,
+)
 from sika.extensions.skills.requirements import Requirement, of_scripts
 from sika.sandbox.inventory import Inventory
-from sika.workspace.files import SkillTree
+from sika.workspace.files import Parts, SkillTree
 from sika.workspace.paths import SKILLS, VirtualPath
 
 logger = logging.getLogger(__name__)
@@ -23,6 +31,8 @@ PUBLIC = "public"
 _BUNDLED = Path(__file__).with_name("bundled")
 _MAX_DEPTH = 8
 _MAX_FOLDERS = 5000
+# Any other bundled skill gives way, so that a new one never blocks a name that a program installs.
+_RESERVED_NAMES = ("data-analysis", "frontend-design", "research-report")
 
 
 @dataclass(frozen=True)
@@ -33,6 +43,7 @@ class Skill:
     location: VirtualPath  # of its SKILL.md
     file: Path
     requirements: frozenset[Requirement]
+    version: str
 
     @property
     def category(self) -> str:
@@ -51,7 +62,7 @@ class Skills:
 
     def __init__(self) -> None:
         # Ours are UTF-8. Detecting that would load tens of megabytes into every server.
-        self._bundled = _SkillScan(_BUNDLED, bytes.decode).skills
+        self._bundled = SkillScan(_BUNDLED, decode=bytes.decode).skills
         self._watched: list[Path] = []
         self._watch = FileWatch([])
         self.folder = _BUNDLED
@@ -66,6 +77,10 @@ class Skills:
         if skill := self.by_name.get(name):
             return skill
         raise NotFoundError("Skill", name)
+
+    def holder_of(self, name: str) -> Skill | None:
+        """Return the skill that keeps a new one from having this name."""
+        return (self.by_name if name in _RESERVED_NAMES else self.own).get(name)
 
     def offered(self, names: Collection[str] | None) -> dict[str, Skill]:
         """Return the enabled skills, limited to `names` if they are given."""
@@ -95,7 +110,7 @@ class Skills:
     def reload(self) -> None:
         if not self._watch.may_have_changed():
             return
-        scan = _SkillScan(self.folder)
+        scan = SkillScan(self.folder)
         if scan.visited != self._watched:
             self._watched, self._watch = scan.visited, FileWatch(scan.visited)
         self.own = dict(sorted(scan.skills.items()))
@@ -118,7 +133,7 @@ class Skills:
         self.tree = SkillTree(self.folder, mounts, frozenset(skill.location for skill in skills.values()))
         self.by_name, self.problems = dict(sorted(skills.items())), scan.problems
 
-    def _set_aside_unusable_replacements(self, scan: "_SkillScan") -> set[str]:
+    def _set_aside_unusable_replacements(self, scan: "SkillScan") -> set[str]:
         """Take out, and name, the skills that cannot work here but would replace a bundled one that can."""
         names = {
             name
@@ -133,16 +148,19 @@ class Skills:
         return names
 
 
-class _SkillScan:
-    """Searches a folder for skills as it is made, which blocks."""
+class SkillScan:
+    """Searches a folder, or its subfolder `start`, for skills as it is made, which blocks."""
 
-    def __init__(self, root: Path, decode: Decoder = text.decode) -> None:
+    def __init__(
+        self, root: Path, start: Parts = (), *, decode: Decoder = text.decode, reads_scripts: bool = True
+    ) -> None:
         self._decode = decode
+        self._reads_scripts = reads_scripts
         self.skills: dict[str, Skill] = {}
         self.problems: list[Problem] = []
         self.visited: list[Path] = []  # a change to any of these may change what is found
         self._seen_folders: set[Path] = set()
-        self._scan_folder(root, VirtualPath(SKILLS, ()))
+        self._scan_folder(root.joinpath(*start), VirtualPath(SKILLS, start))
 
     def _scan_folder(self, folder: Path, location: VirtualPath) -> None:
         self.visited.append(folder)
@@ -177,8 +195,8 @@ class _SkillScan:
                 raise BadSkillError(f"a skill needs a folder of its own, inside {PUBLIC}/ or {CUSTOM}/")
             if file.is_symlink() or not file.is_file():
                 raise BadSkillError("this has to be a plain file; link the skill's folder instead")
-            with file.open("rb") as content:
-                manifest = parse(content.read(MAX_BYTES + 1), self._decode)
+            with file.open("rb") as opened:
+                manifest = parse(content := opened.read(MAX_BYTES + 1), self._decode)
             if first := self.skills.get(manifest.name):
                 raise BadSkillError(f"name: '{manifest.name}' is taken by {first.location}")
         except OSError as error:
@@ -186,9 +204,8 @@ class _SkillScan:
         except BadSkillError as error:
             self._report(location, str(error))
         else:
-            self.skills[manifest.name] = Skill(
-                manifest, location, file, manifest.requirements | of_scripts(file.parent)
-            )
+            needs = manifest.requirements | (of_scripts(file.parent) if self._reads_scripts else frozenset())
+            self.skills[manifest.name] = Skill(manifest, location, file, needs, version_of(content))
 
     def _report(self, location: VirtualPath, error: str) -> None:
         self.problems.append(Problem(str(location), error))

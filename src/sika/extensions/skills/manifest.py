@@ -1,5 +1,6 @@
 """Reads a SKILL.md: YAML between two `---` lines, then Markdown."""
 
+import hashlib
 import re
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -16,9 +17,9 @@ from sika.extensions.skills.requirements import Requirement, declared
 FILE_NAME = "SKILL.md"
 MAX_BYTES = 256 * 1024
 MAX_DESCRIPTION = 1024
+MAX_NAME = 64
 
 _MAX_FRONT_MATTER = 16 * 1024
-_MAX_NAME = 64
 _PORTABLE_NAME = re.compile(r"[a-z0-9]+(-[a-z0-9]+)*")
 _PARTS = re.compile(r"(\s*)---[ \t]*\n(.*?)^---[ \t]*$(.*)", re.DOTALL | re.MULTILINE)
 # People write prose here with no quotes. YAML would refuse its `: `, and drop what follows a ` #`.
@@ -46,6 +47,11 @@ def is_manifest(file_name: str) -> bool:
     return file_name.lower() == FILE_NAME.lower()
 
 
+def version_of(content: bytes) -> str:
+    """Return a digest of a SKILL.md. A recipient's consent is bound to it, so it has to resist forgery."""
+    return hashlib.sha256(content).hexdigest()
+
+
 def parse(content: bytes, decode: Decoder = text.decode) -> Manifest:
     """Parse a SKILL.md leniently, so that a skill written for another agent loads as it is."""
     if len(content) > MAX_BYTES:
@@ -58,8 +64,8 @@ def parse(content: bytes, decode: Decoder = text.decode) -> Manifest:
         ).coded("skill_front_matter_missing")
     fields = _parse_front_matter(parts[2], first_line=parts[1].count("\n") + 2)
     name, description = _required(fields, "name"), _required(fields, "description")
-    if len(name) > _MAX_NAME or "/" in name:
-        raise BadSkillError(f"name: use at most {_MAX_NAME} characters, and no slash").coded(
+    if len(name) > MAX_NAME or "/" in name:
+        raise BadSkillError(f"name: use at most {MAX_NAME} characters, and no slash").coded(
             "skill_name_invalid"
         )
     license_name = fields["license"] if isinstance(fields.get("license"), str) else None
