@@ -1,7 +1,9 @@
-"""Custom agents and their chats, in Chromium against the real server."""
+"""Custom agents, their chats, and sharing agents and skills, in Chromium against the real server."""
 
 from playwright.async_api import expect
-from support.web import IN_CHROMIUM, chromium, tab  # noqa: F401
+from support.extensions import skill_text
+from support.team import Member, group_of
+from support.web import IN_CHROMIUM, NARROW, Tab, chromium, handing_over, tab  # noqa: F401
 
 pytestmark = IN_CHROMIUM
 
@@ -84,3 +86,58 @@ async def test_the_form_outlasts_a_reload_and_a_taken_name_is_refused_in_chinese
     await tab.click("保存")
     await expect(tab.dialog.get_by_role("alert")).to_have_text("请检查“名称”。已有同名的智能体。")
     await expect(tab.dialog.get_by_label("名称")).to_be_focused()
+
+
+async def test_a_user_shares_a_skill_from_a_chat_and_an_agent(chromium, server, model):
+    ada, bob = await Member.new(server), await Member.new(server)
+    group = await group_of(server, bob, name=f"Sales {bob.id[:8]}")
+    agent = (await ada.http.post("/agents", json={"name": "poet", "soul": "Rhyme.", "skills": []})).json()
+    async with Tab.open(chromium, server) as adas, Tab.open(chromium, server, viewport=NARROW) as bobs:
+        await adas.log_in(ada.account)
+        await adas.page.goto("/")
+        files = {"tidy/SKILL.md": skill_text("tidy", body="Sweep."), "tidy/run.py": "print('swept')"}
+        await adas.send(model.script(*handing_over(files), "Made.").text)
+        await adas.answered("Made.")
+        await adas.page.get_by_role("button", name="SKILL.md MD").click()
+        await adas.click("Add to your skills")
+        await adas.sees("“tidy” is now one of your skills.")
+        await adas.page.goto("/settings/skills")
+        await adas.sees("Only an admin can add, change or switch them.")
+        await adas.click("New skill")
+        await adas.save({"SKILL.md": skill_text("slides")})
+        await adas.sees("it takes the place of the skill for everyone")
+        await adas.choose("tidy", "Share")
+        await adas.fill({"These people": f"{bob.email}, nobody@example.com"})
+        await adas.click("Save")
+        await adas.sees("No other account has the email nobody@example.com.")
+        await adas.assert_accessible()
+        await adas.save({"These people": bob.email})
+        await adas.page.goto("/settings/agents")
+        await adas.choose("poet", "Share")
+        await adas.dialog.get_by_label(f"Sales {bob.id[:8]}").check()
+        await adas.save({})
+
+        await bobs.log_in(bob.account)
+        await bobs.page.goto("/settings/skills")
+        await (switch := bobs.page.get_by_role("switch", name="tidy")).press("Space")
+        await expect(bobs.dialog.get_by_role("textbox")).to_have_value(files["tidy/SKILL.md"])
+        await bobs.dialog.get_by_label("File").select_option("run.py")
+        await expect(bobs.dialog.get_by_role("textbox")).to_have_value(files["tidy/run.py"])
+        await bobs.assert_accessible()
+        await bobs.save({}, "Switch it on")
+        await expect(switch).to_be_checked()
+        await bobs.page.goto("/settings/agents")
+        await bobs.click("Look inside poet")
+        await bobs.sees("Rhyme.")
+
+        admin = await server.http()
+        await admin.patch(f"/groups/{group}", json={"allowed": {"agents": [agent["assistant_id"]]}})
+        await bobs.page.goto("/")
+        await bobs.click("Agent: poet")
+        await expect(bobs.page.get_by_role("menuitemradio")).to_have_text([f"poetFrom {ada.email}"])
+        await bobs.page.keyboard.press("Escape")
+        assert "Rhyme." in (await ask(bobs, model)).system()
+        await admin.patch(f"/groups/{group}", json={"allowed": {"agents": []}})
+        await bobs.page.reload()
+        await bobs.sees("There is no agent that you may use.")
+        await assert_cannot_send(bobs)

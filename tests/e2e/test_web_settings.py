@@ -73,12 +73,15 @@ async def test_mcp_servers_and_skills(tab, server):
     saved = json.loads(extensions_file(server).read_text())["mcpServers"]["stub"]
     assert (saved["env"], saved["enabled"]) == ({"KEY": "hush-hush", "MORE": "1"}, False)
 
+    await server.new_user()  # With a second user, the server's skills have a list of their own.
     await go(tab, "Skills")
+    await tab.sees("Skills for everyone")
     await tab.click("New skill")
     await tab.save({"SKILL.md": skill_text("typed")})
     with zipfile.ZipFile(archive := io.BytesIO(), "w") as packed:
         packed.writestr("packed/SKILL.md", skill_text("packed"))
-    await tab.attach("packed.skill", archive.getvalue())
+    file = {"name": "packed.skill", "mimeType": "application/zip", "buffer": archive.getvalue()}
+    await tab.page.locator("input[type=file]").last.set_input_files(file)
     await tab.page.get_by_role("switch", name="packed").click()
     await expect(tab.page.get_by_role("switch", name="packed")).not_to_be_checked()
     await tab.assert_accessible()

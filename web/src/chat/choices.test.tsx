@@ -16,13 +16,13 @@ const AGENTS = [
 const runOf = (assistant_id: string, context?: object) => ({ assistant_id, kwargs: { context } }) as Run;
 
 /** The pickers of a chat that has just been opened. */
-async function open(lastRun?: Run, { canListAgents = true } = {}) {
+async function open(lastRun?: Run, { canListAgents = true, agents = AGENTS, hasBuiltIn = true } = {}) {
   const { useChoices } = await import("./choices");
   const client = new QueryClient({
     defaultOptions: { queries: { staleTime: Infinity, retryOnMount: false } },
   });
   client.setQueryData(["models"], MODELS);
-  if (canListAgents) client.setQueryData(["agents"], AGENTS);
+  if (canListAgents) client.setQueryData(["agents"], { agents, built_in_allowed: hasBuiltIn });
   else
     await client.prefetchQuery({ queryKey: ["agents"], queryFn: () => Promise.reject(new Error("refused")) });
   const { result } = renderHook(() => useChoices(lastRun), {
@@ -69,6 +69,20 @@ test.each([
   chat.pick(choice);
   expect(chat.isBlocked()).toBe(false);
   expect(chat.options()).toMatchObject({ assistantId: "lead_agent", context: { model_name: "fast" } });
+});
+
+test("without the built-in agent, a new chat has the first that is allowed, and an old one waits", async () => {
+  const fresh = await open(undefined, { hasBuiltIn: false });
+  expect([fresh.options().assistantId, fresh.model(), fresh.isBlocked()]).toEqual([
+    "analyst-id",
+    "deep",
+    false,
+  ]);
+  const old = await open(runOf(LEAD_AGENT_ID), { hasBuiltIn: false });
+  expect(old.isBlocked()).toBe(true);
+  old.pick({ agent: "poet-id" });
+  expect([old.isBlocked(), old.answerOptions().assistantId]).toEqual([false, "poet-id"]);
+  expect((await open(undefined, { hasBuiltIn: false, agents: [] })).isBlocked()).toBe(true);
 });
 
 test("a retry names the model that is gone, and so cannot run on the default", async () => {

@@ -2,7 +2,7 @@
 
 import { useQuery } from "@tanstack/react-query";
 import { useState } from "react";
-import { agentsQuery, modelsQuery } from "~/lib/catalog";
+import { agentListQuery, modelsQuery } from "~/lib/catalog";
 import { LEAD_AGENT, LEAD_AGENT_ID, type Run } from "~/lib/langgraph";
 import type { AgentOut } from "~/lib/schemas";
 import { stored, useStored } from "~/lib/stored";
@@ -45,12 +45,14 @@ function pickedFor(run: Run, agents: AgentOut[]): Picked {
 /**
  * A thread goes on as its last run was set, and a new one begins with the model that was picked last. A custom
  * agent runs as it is set now, but for what was picked in this thread. Nothing stands in for an agent or a model
- * that is gone, since that could have more tools, or be another provider's.
+ * that is gone, since that could have more tools, or be another provider's. A new chat of someone who may not use
+ * the built-in agent begins with the first that they may.
  */
 export function useChoices(lastRun: Run | undefined) {
   const models = useQuery(modelsQuery).data;
-  const catalog = useQuery(agentsQuery);
-  const agents = catalog.data ?? [];
+  const catalog = useQuery(agentListQuery);
+  const agents = catalog.data?.agents ?? [];
+  const hasBuiltIn = catalog.data?.built_in_allowed ?? true;
   const remembered = useStored(usual);
   const [changed, setChanged] = useState<Picked>({});
   const agentOf = (id?: string) => agents.find(({ assistant_id }) => assistant_id === id);
@@ -58,7 +60,10 @@ export function useChoices(lastRun: Run | undefined) {
 
   function start(): Picked {
     if (lastRun && !("agent" in changed)) return pickedFor(lastRun, agents);
-    return changed.agent ? {} : { ...remembered, model: modelOf(remembered.model)?.name };
+    if (changed.agent) return {};
+    return hasBuiltIn
+      ? { ...remembered, model: modelOf(remembered.model)?.name }
+      : { agent: agents[0]?.assistant_id };
   }
 
   const picked = { ...start(), ...changed };
@@ -68,7 +73,7 @@ export function useChoices(lastRun: Run | undefined) {
   const effort = model?.supports_reasoning_effort ? (picked.effort ?? agent?.reasoning_effort) : undefined;
   const thinks = model?.supports_thinking ? (picked.thinks ?? agent?.thinking_enabled) : undefined;
   const plans = changed.plans ?? (lastRun && lastRun.kwargs.context?.is_plan_mode === true);
-  const lacksAgent = !!picked.agent && !agent;
+  const lacksAgent = picked.agent ? !agent : !hasBuiltIn;
   const isAgentGone = lacksAgent && !!catalog.data;
   const missingModel = models?.length && !model && !catalog.isPending ? modelName : undefined;
 
@@ -95,10 +100,12 @@ export function useChoices(lastRun: Run | undefined) {
   const before = lastRun && pickedFor(lastRun, agents);
   const usedModel = lastRun?.kwargs.context?.model_name as string | undefined;
   const hasLostSome =
-    (before?.agent && catalog.data && !agentOf(before.agent)) || (usedModel && models && !modelOf(usedModel));
+    (before?.agent ? catalog.data && !agentOf(before.agent) : !hasBuiltIn) ||
+    (usedModel && models && !modelOf(usedModel));
   return {
     models,
     agents,
+    hasBuiltIn,
     model,
     agent,
     effort,

@@ -1,5 +1,6 @@
 import { Bot, ChevronDown, ListChecks } from "lucide-react";
 import { t } from "~/lib/i18n";
+import type { ListedAgent } from "~/lib/schemas";
 import { Button, Hint } from "~/ui/button";
 import { Menu, MenuChoice, MenuSeparator } from "~/ui/menu";
 import { Notice } from "~/ui/notice";
@@ -10,8 +11,17 @@ const PILL =
 
 /** Says that the chat's agent or model is gone, and offers a way on. */
 export function ChoiceNotice({ choices }: { choices: Choices }) {
-  const { isAgentGone, missingModel, models, pick } = choices;
+  const { agents, hasBuiltIn, isAgentGone, missingModel, models, pick } = choices;
   const first = models?.[0];
+  if (isAgentGone && !hasBuiltIn) {
+    return (
+      <Notice tone="warning">
+        {agents.length
+          ? t("This agent is no longer available. Pick another.")
+          : t("There is no agent that you may use. Ask an admin.")}
+      </Notice>
+    );
+  }
   if (isAgentGone) {
     const action = <Button onClick={() => pick({ agent: "" })}>{t("Go on with Sika")}</Button>;
     return (
@@ -53,7 +63,14 @@ export function PlanToggle({ choices: { plans, pick } }: { choices: Choices }) {
   );
 }
 
-export function AgentPicker({ choices: { agents, agent, isAgentGone, pick } }: { choices: Choices }) {
+/** Anyone can share an agent under any name, so its owner comes first. */
+function hintOf({ editable, shared_by, description }: ListedAgent) {
+  const owner = !editable && shared_by && t("From {email}", { email: shared_by });
+  return [owner, description].filter(Boolean).join(" · ");
+}
+
+export function AgentPicker({ choices }: { choices: Choices }) {
+  const { agents, agent, hasBuiltIn, isAgentGone, pick } = choices;
   if (!agents.length) return null;
   const name = agent?.name ?? (isAgentGone ? t("Pick an agent") : "Sika");
   const trigger = (
@@ -69,8 +86,8 @@ export function AgentPicker({ choices: { agents, agent, isAgentGone, pick } }: {
         value={agent?.assistant_id ?? (isAgentGone ? "gone" : "")}
         onChange={(value) => pick({ agent: value })}
         options={[
-          { value: "", label: "Sika", hint: t("The built-in agent") },
-          ...agents.map((one) => ({ value: one.assistant_id, label: one.name, hint: one.description })),
+          ...(hasBuiltIn ? [{ value: "", label: "Sika", hint: t("The built-in agent") }] : []),
+          ...agents.map((one) => ({ value: one.assistant_id, label: one.name, hint: hintOf(one) })),
         ]}
       />
     </Menu>

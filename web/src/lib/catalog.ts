@@ -1,20 +1,27 @@
 import { queryOptions } from "@tanstack/react-query";
 import { api } from "./api";
-import type { ListedAgent, MemoryOut, ModelList, ProjectList, SkillList } from "./schemas";
+import type { AgentList, MemoryOut, ModelList, ProjectList, SkillList, UserSkillList } from "./schemas";
 
 export const modelsQuery = queryOptions({
   queryKey: ["models"],
   queryFn: async () => (await api.get<ModelList>("/models")).models,
 });
 
-export const agentsQuery = queryOptions({
+export const agentListQuery = queryOptions({
   queryKey: ["agents"],
-  queryFn: async () => (await api.get<{ agents: ListedAgent[] }>("/agents")).agents,
+  queryFn: () => api.get<AgentList>("/agents"),
 });
+
+export const agentsQuery = queryOptions({ ...agentListQuery, select: (list) => list.agents });
 
 export const skillsQuery = queryOptions({
   queryKey: ["skills"],
   queryFn: () => api.get<SkillList>("/skills"),
+});
+
+export const userSkillsQuery = queryOptions({
+  queryKey: ["user-skills"],
+  queryFn: () => api.get<UserSkillList>("/user-skills"),
 });
 
 export const memoryQuery = queryOptions({

@@ -1,17 +1,20 @@
 import { useQuery } from "@tanstack/react-query";
-import { Bot } from "lucide-react";
+import { Bot, Share2 } from "lucide-react";
 import { useState } from "react";
 import { useMe } from "~/auth/session";
 import { api } from "~/lib/api";
 import { refresh } from "~/lib/cache";
-import { agentsQuery, modelsQuery, skillsQuery } from "~/lib/catalog";
+import { agentListQuery, modelsQuery, skillsQuery, userSkillsQuery } from "~/lib/catalog";
 import { t } from "~/lib/i18n";
 import type { AgentOut, ListedAgent } from "~/lib/schemas";
-import { FormDialog } from "~/ui/dialog";
+import { Button } from "~/ui/button";
+import { Dialog, FormDialog } from "~/ui/dialog";
 import { Checkbox, Field, type Values } from "~/ui/form";
-import { Badge, Empty, Loaded } from "~/ui/notice";
+import { MenuItem } from "~/ui/menu";
+import { Badge, Empty, Loaded, Notice } from "~/ui/notice";
 import { Row, Rows, Section } from "~/ui/section";
 import { AddButton, RowMenu } from "./parts";
+import { RecipientsDialog } from "./recipients";
 
 const TOOL_GROUPS = {
   web: t("Search and read the web"),
@@ -21,28 +24,35 @@ const TOOL_GROUPS = {
   mcp: t("MCP servers"),
 };
 
-const pathOf = (agent: AgentOut) => `/agents/${encodeURIComponent(agent.name)}`;
+const pathOf = (agent: AgentOut) => `/agents/${encodeURIComponent(agent.assistant_id)}`;
 
 export function AgentSettings() {
+  const list = useQuery(agentListQuery);
+  const mayMake = list.data?.built_in_allowed ?? true;
   return (
     <Section
       title={t("Agents")}
       about={t(
         "An agent is Sika with its own instructions, model and tools. Pick one under the message box.",
       )}
-      action={<AddButton label={t("New agent")} editor={(close) => <AgentDialog onClose={close} />} />}
+      action={
+        mayMake && <AddButton label={t("New agent")} editor={(close) => <AgentDialog onClose={close} />} />
+      }
     >
-      <Loaded query={useQuery(agentsQuery)}>
-        {(agents) => (
+      {!mayMake && (
+        <Notice>{t("An admin has chosen which agents you may use, so you cannot make your own.")}</Notice>
+      )}
+      <Loaded query={list}>
+        {({ agents, can_share }) => (
           <Rows
             empty={
               <Empty icon={Bot} title={t("No agents yet")}>
-                {t("Make one for work that you explain again and again.")}
+                {mayMake && t("Make one for work that you explain again and again.")}
               </Empty>
             }
           >
             {agents.map((agent) => (
-              <AgentRow key={agent.assistant_id} agent={agent} />
+              <AgentRow key={agent.assistant_id} agent={agent} canShare={can_share} />
             ))}
           </Rows>
         )}
@@ -51,9 +61,15 @@ export function AgentSettings() {
   );
 }
 
-function AgentRow({ agent }: { agent: ListedAgent }) {
+function AgentRow({ agent, canShare }: { agent: ListedAgent; canShare: boolean }) {
+  const [dialog, setDialog] = useState<"share" | "view">();
+  const close = () => setDialog(undefined);
   const models = useQuery(modelsQuery).data;
-  const skills = useQuery(skillsQuery).data?.skills;
+  const servers = useQuery(skillsQuery).data?.skills;
+  const users = useQuery(userSkillsQuery).data?.skills;
+  const skills = servers && users && [...servers, ...users];
+  const inForce = servers &&
+    users && [...servers.filter(({ enabled }) => enabled), ...users.filter(({ status }) => status === "on")];
   const lacks = (known: { name: string }[] | undefined, wanted: string) =>
     known?.every(({ name }) => name !== wanted);
   const problems = [
@@ -61,8 +77,12 @@ function AgentRow({ agent }: { agent: ListedAgent }) {
       ? [t("The model “{model}” is no longer available.", { model: agent.model })]
       : []),
     ...(agent.skills ?? [])
-      .filter((skill) => lacks(skills, skill))
-      .map((skill) => t("The skill “{skill}” is not installed.", { skill })),
+      .filter((skill) => lacks(inForce, skill))
+      .map((skill) =>
+        lacks(skills, skill)
+          ? t("The skill “{skill}” is not installed.", { skill })
+          : t("The skill “{skill}” is off for you.", { skill }),
+      ),
   ];
   const warning = agent.schedule_count
     ? t("Its chats are kept. The schedules that use it will be paused, whoever made them: {count} in all.", {
@@ -72,19 +92,75 @@ function AgentRow({ agent }: { agent: ListedAgent }) {
   return (
     <Row
       title={agent.name}
-      detail={agent.description}
-      badges={agent.shared && <Badge>{t("Shared")}</Badge>}
+      detail={
+        <>
+          {!agent.editable && agent.shared_by && <p>{t("From {email}", { email: agent.shared_by })}</p>}
+          {agent.description}
+        </>
+      }
+      badges={(agent.shared || agent.shared_by) && <Badge>{t("Shared")}</Badge>}
       more={problems.length > 0 && <p className="text-danger wrap-anywhere">{problems.join(" ")}</p>}
     >
-      {agent.editable && (
+      {agent.editable ? (
         <RowMenu
           name={agent.name}
           editor={(close) => <AgentDialog agent={agent} onClose={close} />}
           warning={warning}
-          onDelete={() => api.delete(pathOf(agent)).then(() => refresh(agentsQuery.queryKey))}
+          onDelete={() => api.delete(pathOf(agent)).then(() => refresh(agentListQuery.queryKey))}
+        >
+          {canShare && (
+            <MenuItem icon={Share2} onSelect={() => setDialog("share")}>
+              {t("Share")}
+            </MenuItem>
+          )}
+        </RowMenu>
+      ) : (
+        <Button
+          look="quiet"
+          aria-label={t("Look inside {name}", { name: agent.name })}
+          onClick={() => setDialog("view")}
+        >
+          {t("Look inside")}
+        </Button>
+      )}
+      {dialog === "share" && (
+        <RecipientsDialog
+          name={agent.name}
+          about={t(
+            "They can use this agent and read its instructions, but not change it. Share its skills separately.",
+          )}
+          route={`/assistants/${encodeURIComponent(agent.assistant_id)}/recipients`}
+          stale={agentListQuery.queryKey}
+          onClose={close}
         />
       )}
+      {dialog === "view" && <AgentView agent={agent} onClose={close} />}
     </Row>
+  );
+}
+
+function AgentView({ agent, onClose }: { agent: AgentOut; onClose: () => void }) {
+  const labels: Record<string, string> = TOOL_GROUPS;
+  const facts = [
+    [t("Instructions"), agent.soul],
+    [t("Model"), agent.model ?? t("Default")],
+    [
+      t("Its tools"),
+      agent.tool_groups?.map((group) => labels[group] ?? group).join(", ") ?? t("It can use every tool"),
+    ],
+    [t("Skills"), agent.skills?.join(", ") ?? t("It can use every skill")],
+  ];
+  return (
+    <Dialog title={agent.name} onClose={onClose}>
+      <dl className="flex flex-col gap-4">
+        {facts.map(([label, value]) => (
+          <div key={label}>
+            <dt className="font-medium">{label}</dt>
+            <dd className="whitespace-pre-wrap text-muted wrap-anywhere">{value || "—"}</dd>
+          </div>
+        ))}
+      </dl>
+    </Dialog>
   );
 }
 
@@ -92,10 +168,11 @@ function AgentDialog({ agent, onClose }: { agent?: AgentOut; onClose: () => void
   const { isAdmin } = useMe();
   const { data: models, isPending: awaitsModels } = useQuery(modelsQuery);
   const { data: installed, isPending: awaitsSkills } = useQuery(skillsQuery);
-  const skills = installed?.skills ?? [];
+  const { data: ofUsers, isPending: awaitsUserSkills } = useQuery(userSkillsQuery);
+  const skills = [...(installed?.skills ?? []), ...(ofUsers?.skills ?? [])];
   const [model, setModel] = useState(agent?.model ?? "");
   // A draft is put back as the form opens, so its choices have to be there by then.
-  if (awaitsModels || awaitsSkills) return null;
+  if (awaitsModels || awaitsSkills || awaitsUserSkills) return null;
 
   async function save(values: Values) {
     const subset = (name: string) => (values.has(`all-${name}`) ? null : values.all(name));
@@ -114,7 +191,7 @@ function AgentDialog({ agent, onClose }: { agent?: AgentOut; onClose: () => void
     await (agent
       ? api.put(pathOf(agent), fields)
       : api.post("/agents", { name: values.text("name"), ...fields }));
-    await refresh(agentsQuery.queryKey);
+    await refresh(agentListQuery.queryKey);
   }
 
   return (

@@ -1,88 +1,84 @@
-import { useMutation, useQuery } from "@tanstack/react-query";
+import { useQuery } from "@tanstack/react-query";
 import { Blocks } from "lucide-react";
 import { useMe } from "~/auth/session";
 import { api } from "~/lib/api";
-import { refresh, useAction } from "~/lib/cache";
-import { skillsQuery } from "~/lib/catalog";
+import { useAction } from "~/lib/cache";
+import { skillsQuery, userSkillsQuery } from "~/lib/catalog";
 import { t } from "~/lib/i18n";
 import { BAD_SKILL_NAME } from "~/lib/refusals/settings";
-import type { CustomSkillOut, Requirement, SkillOut } from "~/lib/schemas";
-import { CancelButton, Dialog, useDialogDraft } from "~/ui/dialog";
-import { FileButton } from "~/ui/file-button";
-import { Field, Form, invalid, Switch, type Values } from "~/ui/form";
-import { Badge, Empty, Failure, FailureDetails, Loaded, Notice } from "~/ui/notice";
+import type { SkillOut } from "~/lib/schemas";
+import { invalid, Switch } from "~/ui/form";
+import { Badge, Empty, Failure, Loaded, Loading } from "~/ui/notice";
 import { Row, Rows, Section } from "~/ui/section";
 import { AddButton, RowMenu } from "./parts";
-
-const TEMPLATE = `---\nname: my-skill\ndescription: ${t("What it does, and when to use it.")}\n---\n\n`;
-
-const needOf = ({ name }: Requirement) => name || t("the network");
+import {
+  InstallButton,
+  MissingNeeds,
+  refreshSkills,
+  SkillEditor,
+  SkillProblems,
+  useUpload,
+} from "./skill-parts";
+import { OwnSkills, SharedSkills } from "./user-skills";
 
 const customPath = (name: string) => `/skills/custom/${encodeURIComponent(name)}`;
 
+/** An admin who is alone on the server has one list, unless they have skills of their own. */
 export function SkillSettings() {
+  const { isAdmin } = useMe();
+  const { data: list, error, isPending, refetch } = useQuery(userSkillsQuery);
+  if (isPending) return <Loading />;
+  const isAlone = isAdmin && !list?.can_share && !list?.skills.length && !list?.problems.length;
+  return (
+    <>
+      {!list && <Failure error={error} retry={refetch} />}
+      {list && !isAlone && <OwnSkills list={list} />}
+      {list && <SharedSkills skills={list.skills.filter(({ shared_by }) => shared_by)} />}
+      <ServerSkills isAlone={isAlone} />
+    </>
+  );
+}
+
+function ServerSkills({ isAlone }: { isAlone: boolean }) {
   const { isAdmin } = useMe();
   const switching = useAction(
     ({ name, enabled }: SkillOut) => api.put(`/skills/${encodeURIComponent(name)}`, { enabled }),
     skillsQuery.queryKey,
+    userSkillsQuery.queryKey,
   );
-  const installing = useMutation({
-    async mutationFn(file: File) {
-      const form = new FormData();
-      form.append("files", file);
-      await api.post("/skills/upload", form);
-      await refresh(skillsQuery.queryKey);
-    },
-  });
-
+  const uploading = useUpload("/skills/upload");
   const actions = (
     <>
-      <FileButton
-        label={t("Install from a file")}
-        accept=".skill,.zip"
-        busy={installing.isPending}
-        onPick={([file]) => installing.mutate(file)}
+      <InstallButton uploading={uploading} />
+      <AddButton
+        label={t("New skill")}
+        isPlain={!isAlone}
+        editor={(close) => <SkillDialog onClose={close} />}
       />
-      <AddButton label={t("New skill")} editor={(close) => <SkillDialog onClose={close} />} />
     </>
   );
   return (
     <Section
-      title={t("Skills")}
-      about={t("Know-how that the agent reads when a task calls for it.")}
+      title={isAlone ? t("Skills") : t("Skills for everyone")}
+      about={
+        isAlone
+          ? t("Know-how that the agent reads when a task calls for it.")
+          : t("Everyone on this server has these. Only an admin can add, change or switch them.")
+      }
       action={isAdmin && actions}
     >
-      <Failure error={installing.error} />
+      <Failure error={uploading.error} />
       <Loaded query={useQuery(skillsQuery)}>
         {({ skills, problems }) => (
           <>
-            {isAdmin &&
-              problems.map(({ path, error, has_fallback }) => (
-                <Notice key={path} tone="warning">
-                  <p className="font-medium">{path}</p>
-                  <p>
-                    {has_fallback
-                      ? t("The sandbox lacks what this skill needs, so the built-in one is used.")
-                      : t("This skill could not be loaded.")}
-                  </p>
-                  <FailureDetails details={error} />
-                </Notice>
-              ))}
+            {isAdmin && <SkillProblems problems={problems} />}
             <Rows empty={<Empty icon={Blocks} title={t("No skills yet")} />}>
               {skills.map((skill) => (
                 <Row
                   key={skill.name}
                   title={skill.name}
                   detail={skill.description}
-                  more={
-                    skill.missing.length > 0 && (
-                      <p className="text-warning">
-                        {t("The sandbox lacks what it needs: {needs}", {
-                          needs: skill.missing.map(needOf).join(", "),
-                        })}
-                      </p>
-                    )
-                  }
+                  more={<MissingNeeds missing={skill.missing} />}
                   badges={skill.editable && <Badge>{t("Custom")}</Badge>}
                 >
                   {isAdmin && skill.editable && (
@@ -90,9 +86,7 @@ export function SkillSettings() {
                       name={skill.name}
                       editor={(close) => <SkillDialog name={skill.name} onClose={close} />}
                       warning={t("Its files will be gone for good.")}
-                      onDelete={() =>
-                        api.delete(customPath(skill.name)).then(() => refresh(skillsQuery.queryKey))
-                      }
+                      onDelete={() => api.delete(customPath(skill.name)).then(refreshSkills)}
                     />
                   )}
                   {isAdmin ? (
@@ -115,17 +109,9 @@ export function SkillSettings() {
 }
 
 function SkillDialog({ name, onClose }: { name?: string; onClose: () => void }) {
-  const title = name ?? t("New skill");
-  const { draftKey, discard } = useDialogDraft(title, onClose);
   const taken = useQuery(skillsQuery).data?.skills.map((skill) => skill.name);
-  const source = useQuery({
-    queryKey: ["skill", name],
-    queryFn: async () => (name ? (await api.get<CustomSkillOut>(customPath(name))).content : TEMPLATE),
-    gcTime: 0,
-  });
 
-  async function save(values: Values) {
-    const content = values.raw("content");
+  async function save(content: string) {
     const target = name ?? content.match(/^name:[ \t]*["']?([^"'\s]+)/m)?.[1];
     if (!target) throw invalid("content", t("The text needs a line such as “name: my-skill” at its top."));
     // The name becomes part of a URL, where these would lead to another route.
@@ -133,33 +119,14 @@ function SkillDialog({ name, onClose }: { name?: string; onClose: () => void }) 
     if (!name && taken?.includes(target))
       throw invalid("content", t("The name {name} is taken.", { name: target }));
     await api.put(customPath(target), { content });
-    await refresh(skillsQuery.queryKey);
-    onClose();
   }
 
   return (
-    <Dialog title={title} onClose={discard}>
-      <Loaded query={source}>
-        {(content) => (
-          <Form
-            submit={t("Save")}
-            onSubmit={save}
-            draftKey={draftKey}
-            actions={<CancelButton onClick={discard} />}
-          >
-            <Field label="SKILL.md">
-              <textarea
-                name="content"
-                rows={16}
-                defaultValue={content}
-                spellCheck={false}
-                className="font-mono"
-                required
-              />
-            </Field>
-          </Form>
-        )}
-      </Loaded>
-    </Dialog>
+    <SkillEditor
+      title={name ?? t("New skill")}
+      source={name && customPath(name)}
+      onSave={save}
+      onClose={onClose}
+    />
   );
 }

@@ -29,6 +29,62 @@ export const agents = {
   "The model “{model}” has no thinking mode.": "模型“{model}”不支持思考模式。",
   "The model “{model}” has no setting for reasoning effort.": "模型“{model}”不支持设置推理强度。",
 
+  "An admin has chosen which agents you may use, so you cannot make your own.":
+    "管理员已限定你可以使用的智能体，因此你不能自行创建。",
+  "There is no agent that you may use. Ask an admin.": "没有你可以使用的智能体，请联系管理员。",
+  "The skill “{skill}” is off for you.": "技能“{skill}”对你处于关闭状态。",
+  "Its tools": "可用工具",
+
+  // Sharing agents and skills
+  "Share “{name}” with": "将“{name}”共享给",
+  "These people": "以下用户",
+  "These groups": "以下用户组",
+  "Their emails, one on each line. Delete a line to stop sharing.": "每行一个邮箱。删除某一行即可停止共享。",
+  "From {email}": "来自 {email}",
+  "Look inside": "查看内容",
+  "Look inside {name}": "查看内容：{name}",
+  "They can use this agent and read its instructions, but not change it. Share its skills separately.":
+    "对方可以使用这个智能体并查看其指令，但不能修改。它的技能需要另行共享。",
+  "They can read all of its files, and switch it on for themselves.":
+    "对方可以查看它的全部文件，并自行决定是否开启。",
+  "Several agents with this name are shared with you. Pick one from the list.":
+    "有多个同名的智能体共享给了你，请从列表中选择。",
+  "No other account has the email {email}.": "没有其他账号使用邮箱 {email}。",
+  "One of these groups has been deleted. Close this, and try again.":
+    "其中一个用户组已被删除。请关闭后重试。",
+
+  // Users' skills
+  "Your skills": "你的技能",
+  "Know-how that the agent reads when a task calls for it. Only you have these, unless you share them.":
+    "智能体在任务需要时查阅的专门知识。除非你共享，否则只有你能使用。",
+  "New skill of your own": "新建个人技能",
+  "Write one, install one from a file, or ask the agent to make one.":
+    "可以自己编写、从文件安装，或让智能体帮你制作。",
+  "For you, it takes the place of the skill for everyone with this name.":
+    "对你而言，它会取代同名的公共技能。",
+  "Its files will be gone for good, also for those you share it with.":
+    "它的文件将被永久删除，你共享的对象也将无法再使用。",
+  "Those you share it with have to switch it on again after a change.":
+    "修改后，你共享的对象需要重新开启它。",
+  "Skills shared with you": "共享给你的技能",
+  "The agent gets one only after you have read it and switched it on.":
+    "只有在你查看并开启后，智能体才会使用。",
+  "Its owner has changed it, so it is off until you have read it again.":
+    "创建者修改了它，在你重新查看之前它保持关闭。",
+  "It is off, since you already have a skill with this name.": "你已有同名技能，因此它保持关闭。",
+  "The agent will follow this with your files and tools. Switch it on only if you trust it.":
+    "智能体会按照它来使用你的文件和工具。请只在信任它时开启。",
+  "Switch it on": "开启此技能",
+  "Skills for everyone": "公共技能",
+  "Everyone on this server has these. Only an admin can add, change or switch them.":
+    "此服务器上的所有用户都可以使用。只有管理员可以添加、修改或开关。",
+  "Only the person who made this skill can change it.": "只有创建者可以修改这个技能。",
+  "Its owner has just changed this skill. Close this, and read it again.":
+    "创建者刚刚修改了这个技能。请关闭后重新查看。",
+  "You can have {limit} skills. Delete one first.": "最多只能有 {limit} 个技能，请先删除一个。",
+  "Add to your skills": "添加到你的技能",
+  "“{name}” is now one of your skills.": "“{name}”已添加到你的技能。",
+
   // A chat whose agent or model is gone
   "This chat's agent was deleted, or cannot be used here. Pick another, or go on with Sika, which can use every tool.":
     "此对话的智能体已被删除，或无法在这里使用。请另选一个，或改用可使用全部工具的 Sika 继续。",
