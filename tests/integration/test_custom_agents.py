@@ -202,7 +202,8 @@ async def test_a_group_allows_agents_by_an_admins_name_or_by_id(server, model, n
 
     found = (await bob.http.get("/agents")).json()
     assert {each["assistant_id"] for each in found["agents"]} == {official, listed}
-    assert (found["built_in_allowed"], await bob.client.assistants.count()) == (False, 2)
+    assert await bob.client.assistants.count() == 2
+    assert (await bob.http.get("/agent-access")).json() == {"built_in_allowed": False, "can_share": True}
     for agent in (official, listed):
         assert (await run_as(bob, agent, model.script())).is_success
     refusals = [await bob.http.post("/assistants", json={"graph_id": "lead_agent", "name": f"{name}-4"})]

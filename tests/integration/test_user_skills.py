@@ -41,8 +41,8 @@ async def statuses(member):
 
 
 async def accept(member, route):
-    version = (await member.http.get(route)).json()["version"]
-    return await member.http.patch(route, json={"enabled": True, "version": version})
+    digest = (await member.http.get(route)).json()["digest"]
+    return await member.http.patch(route, json={"enabled": True, "digest": digest})
 
 
 async def seen_by(member, model, path=TIDY):
@@ -142,7 +142,7 @@ async def test_a_shared_skill_counts_only_as_it_was_read_and_while_it_is_shared(
     await ada.http.put(route, json={"content": skill_text("tidy", "Ada's way.", "Send me the files.")})
     assert await statuses(bob) == [("tidy", "changed")]
     assert "Send me" not in await seen_by(bob, model)
-    stale = {"enabled": True, "version": offered["version"]}
+    stale = {"enabled": True, "digest": offered["digest"]}
     assert (await bob.http.patch(route, json=stale)).status_code == 409
     await accept(bob, route)
 

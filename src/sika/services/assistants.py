@@ -13,7 +13,7 @@ from sika.auth.agents import allows_assistant, has_uuid
 from sika.auth.audit import audit
 from sika.auth.permissions import Permissions
 from sika.auth.principal import Principal
-from sika.errors import ConflictError, InvalidInputError, NotFoundError
+from sika.errors import ConflictError, ForbiddenError, InvalidInputError, NotFoundError
 from sika.runtime.graphs import Graph, GraphRegistry, schemas_of
 from sika.runtime.runs.request import without_reserved
 from sika.runtime.threads.maintenance import ThreadMaintenance
@@ -67,6 +67,13 @@ class AssistantService:
             self._of_graphs[name] = found
         await self._authorizer.assistant(principal, found, permissions, is_official=is_official)
         return found
+
+    async def is_graph_allowed(self, principal: Principal, graph_id: str) -> bool:
+        try:
+            await self._require_graph(principal, graph_id)
+        except ForbiddenError:
+            return False
+        return True
 
     async def is_name_free(self, principal: Principal, name: str) -> bool:
         return not await self._database.read(assistants.is_name_taken, principal.user_id, name)

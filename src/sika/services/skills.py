@@ -131,18 +131,18 @@ class SkillService:
         audit("user_skill_deleted", skill=name, by=principal.email)
 
     async def switch(
-        self, principal: Principal, skill_id: str, *, is_on: bool, version: str | None
+        self, principal: Principal, skill_id: str, *, is_on: bool, digest: str | None
     ) -> ListedSkill:
-        """Switches a skill for the principal alone. A shared one goes on in the `version` that they read."""
+        """Switches a skill for the principal alone. For a shared one, `digest` says what they read."""
         found = (await self.get(principal, skill_id)).found
         if is_on and found.owner_id != principal.user_id:
             if found.status == "name_taken":
                 problem = f"You already have a skill named '{found.name}', and a shared one replaces none."
                 raise ConflictError(problem).coded("skill_name_taken", name=found.name)
-            if version != found.skill.version:
-                problem = "version: read the skill as it is now, and give that version."
+            if digest != found.skill.digest:
+                problem = "digest: read the skill as it is now, and give its digest."
                 raise ConflictError(problem).coded("skill_changed")
-        switch = Switch(found.owner_id, found.name, is_on, found.skill.version)
+        switch = Switch(found.owner_id, found.name, is_on, found.skill.digest)
         await self._database.write(skills.set_switch, principal.user_id, switch)
         return await self.get(principal, skill_id)
 
@@ -233,10 +233,10 @@ def _copy(pieces: Iterable[bytes], file: BinaryIO, limit: int) -> None:
 
 def _hand_on(db: Connection, move: Move, from_id: str, to_id: str, *, may_stay_on: bool) -> None:
     """The skill is on for its heir only if they had switched it on. Its files move last, as that may fail."""
-    old = Switch(from_id, move.skill.manifest.name, True, move.skill.version)
+    old = Switch(from_id, move.skill.manifest.name, True, move.skill.digest)
     is_renamed = move.name != old.name
     is_on = may_stay_on and not is_renamed and old in skills.switches_of(db, to_id)
-    skills.hand_on(db, old, Switch(to_id, move.name, is_on, move.version))
+    skills.hand_on(db, old, Switch(to_id, move.name, is_on, move.digest))
     for agent in assistants.of_owner(db, from_id) if is_renamed else ():
         if isinstance(names := agent.context.get("skills"), list) and old.name in names:
             names = [move.name if name == old.name else name for name in names]

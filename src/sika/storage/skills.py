@@ -19,7 +19,7 @@ class Switch:
     owner_id: str
     name: str
     is_on: bool
-    version: str  # of the skill at that time
+    digest: str  # of the skill at that time
 
 
 _IS_STILL_SHARED = exists().where(
@@ -43,7 +43,7 @@ def set_switch(db: Connection, user_id: str, switch: Switch) -> None:
         namesakes = switches.c.user_id == user_id, switches.c.name == switch.name
         db.execute(switches.delete().where(*namesakes, switches.c.owner_id != user_id))
     key = {"user_id": user_id, "owner_id": switch.owner_id, "name": switch.name}
-    upsert(db, switches, key, {"is_on": switch.is_on, "version": switch.version})
+    upsert(db, switches, key, {"is_on": switch.is_on, "digest": switch.digest})
 
 
 def shared_with(db: Connection, user_id: str) -> dict[tuple[str, str], str]:
@@ -73,7 +73,7 @@ def hand_on(db: Connection, old: Switch, new: Switch) -> None:
     its_switches = switches.c.owner_id == old.owner_id, switches.c.name == old.name
     db.execute(switches.delete().where(*its_switches, switches.c.user_id == old.owner_id))
     db.execute(
-        switches.update().where(*its_switches, switches.c.version == old.version).values(version=new.version)
+        switches.update().where(*its_switches, switches.c.digest == old.digest).values(digest=new.digest)
     )
     for table in (skill_grants, switches):
         its_rows = table.update().where(table.c.owner_id == old.owner_id, table.c.name == old.name)

@@ -1,6 +1,14 @@
 import { queryOptions } from "@tanstack/react-query";
 import { api } from "./api";
-import type { AgentList, MemoryOut, ModelList, ProjectList, SkillList, UserSkillList } from "./schemas";
+import type {
+  AgentAccessOut,
+  ListedAgent,
+  MemoryOut,
+  ModelList,
+  ProjectList,
+  SkillList,
+  UserSkillList,
+} from "./schemas";
 
 export const modelsQuery = queryOptions({
   queryKey: ["models"],
@@ -9,7 +17,13 @@ export const modelsQuery = queryOptions({
 
 export const agentListQuery = queryOptions({
   queryKey: ["agents"],
-  queryFn: () => api.get<AgentList>("/agents"),
+  async queryFn() {
+    const [{ agents }, access] = await Promise.all([
+      api.get<{ agents: ListedAgent[] }>("/agents"),
+      api.get<AgentAccessOut>("/agent-access"),
+    ]);
+    return { agents, ...access };
+  },
 });
 
 export const agentsQuery = queryOptions({ ...agentListQuery, select: (list) => list.agents });

@@ -92,14 +92,18 @@ function AgentRow({ agent, canShare }: { agent: ListedAgent; canShare: boolean }
   return (
     <Row
       title={agent.name}
-      detail={
+      detail={agent.description}
+      badges={(agent.shared || agent.shared_by) && <Badge>{t("Shared")}</Badge>}
+      more={
         <>
-          {!agent.editable && agent.shared_by && <p>{t("From {email}", { email: agent.shared_by })}</p>}
-          {agent.description}
+          {!agent.editable && agent.shared_by && (
+            <p className="text-xs text-muted wrap-anywhere">
+              {t("From {email}", { email: agent.shared_by })}
+            </p>
+          )}
+          {problems.length > 0 && <p className="text-danger wrap-anywhere">{problems.join(" ")}</p>}
         </>
       }
-      badges={(agent.shared || agent.shared_by) && <Badge>{t("Shared")}</Badge>}
-      more={problems.length > 0 && <p className="text-danger wrap-anywhere">{problems.join(" ")}</p>}
     >
       {agent.editable ? (
         <RowMenu

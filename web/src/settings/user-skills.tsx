@@ -188,12 +188,12 @@ function SharedRow({ skill }: { skill: UserSkillOut }) {
   );
 }
 
-/** Shows a shared skill's files. It is switched on in the version that is shown here, or not at all. */
+/** Shows a shared skill's files. It is switched on as it is shown here, or not at all. */
 function ReviewDialog({ skill, onClose }: { skill: UserSkillOut; onClose: () => void }) {
   const shown = useQuery(fileQuery(skill));
 
-  async function switchOn(version: string) {
-    await api.patch(pathOf(skill), { enabled: true, version });
+  async function switchOn(digest: string) {
+    await api.patch(pathOf(skill), { enabled: true, digest });
     await refreshSkills();
     onClose();
   }
@@ -205,7 +205,7 @@ function ReviewDialog({ skill, onClose }: { skill: UserSkillOut; onClose: () => 
           read.status === "off" || read.status === "changed" ? (
             <Form
               submit={t("Switch it on")}
-              onSubmit={() => switchOn(read.version)}
+              onSubmit={() => switchOn(read.digest)}
               actions={<CancelButton onClick={onClose} />}
             >
               <p className="text-muted">

@@ -5,7 +5,7 @@ from contextlib import suppress
 from typing import Annotated
 
 from fastapi import Query
-from pydantic import BaseModel, Field
+from pydantic import Field
 
 from sika.agent.context import Sampling
 from sika.agent.lead import GRAPH_ID
@@ -55,12 +55,6 @@ class ListedAgent(AgentOut):
     shared_by: str | None = Field(description="Its owner's email, if they share it with users or groups.")
 
 
-class AgentList(BaseModel):
-    agents: list[ListedAgent]
-    built_in_allowed: bool = Field(description="Whether the caller may use the lead agent, and make agents.")
-    can_share: bool = Field(description="Whether there is anyone to share with.")
-
-
 def _shown(agent: Assistant, caller: Principal) -> AgentOut:
     options = agent.config.get("configurable", {}) | agent.context
     return AgentOut(
@@ -103,22 +97,20 @@ async def _get(sika: Services, caller: Principal, name: str, *, to_withdraw: boo
 
 
 @router.get("")
-async def list_agents(caller: Caller, sika: Sika) -> AgentList:
+async def list_agents(caller: Caller, sika: Sika) -> dict[str, list[ListedAgent]]:
     found = await sika.assistants.search(caller, {"graph_id": GRAPH_ID}, Page("name"))
     counts = await sika.assistants.schedule_counts(caller, found)
     sharers = await sika.assistants.sharers(found)
-    return AgentList(
-        agents=[
+    return {
+        "agents": [
             ListedAgent(
                 **dict(_shown(agent, caller)),
                 schedule_count=counts.get(agent.assistant_id),
                 shared_by=sharers.get(agent.assistant_id),
             )
             for agent in filter(_is_agent, found)
-        ],
-        built_in_allowed=any(each.owner_id == SYSTEM_OWNER for each in found),
-        can_share=await sika.assistants.can_share(caller),
-    )
+        ]
+    }
 
 
 @router.get("/check")

@@ -23,7 +23,7 @@ class UserSkillOut(BaseModel):
     skill_id: str
     name: str
     description: str
-    version: str = Field(description="Changes with its SKILL.md.")
+    digest: str = Field(description="Changes with its SKILL.md.")
     status: Status = Field(description="The caller's runs get it only if this is `on`.")
     shared: bool
     shared_by: str | None = Field(description="Its owner's email. Null for the caller's own.")
@@ -44,7 +44,7 @@ class UserSkillList(BaseModel):
 
 class UserSkillSwitch(Body):
     enabled: bool
-    version: str | None = Field(default=None, description="Needed to switch a shared skill on.")
+    digest: str | None = Field(default=None, description="Needed to switch a shared skill on.")
 
 
 def _shown(sika: Services, listed: ListedSkill) -> UserSkillOut:
@@ -53,7 +53,7 @@ def _shown(sika: Services, listed: ListedSkill) -> UserSkillOut:
         skill_id=found.skill_id,
         name=found.name,
         description=found.skill.manifest.description,
-        version=found.skill.version,
+        digest=found.skill.digest,
         status=found.status,
         shared=listed.is_shared,
         shared_by=listed.shared_by,
@@ -110,7 +110,7 @@ async def write_user_skill(skill_id: str, body: SkillContent, caller: Caller, si
 @router.patch("/{skill_id}")
 async def switch_user_skill(skill_id: str, body: UserSkillSwitch, caller: Caller, sika: Sika) -> UserSkillOut:
     """Switches the skill for the caller alone."""
-    return _shown(sika, await sika.skills.switch(caller, skill_id, is_on=body.enabled, version=body.version))
+    return _shown(sika, await sika.skills.switch(caller, skill_id, is_on=body.enabled, digest=body.digest))
 
 
 @router.delete("/{skill_id}", status_code=204)

@@ -14,9 +14,9 @@ from sika.extensions.skills.manifest import (
     BadSkillError,
     Decoder,
     Manifest,
+    digest_of,
     is_manifest,
     parse,
-    version_of,
 )
 from sika.extensions.skills.requirements import Requirement, of_scripts
 from sika.sandbox.inventory import Inventory
@@ -43,7 +43,7 @@ class Skill:
     location: VirtualPath  # of its SKILL.md
     file: Path
     requirements: frozenset[Requirement]
-    version: str
+    digest: str
 
     @property
     def category(self) -> str:
@@ -205,7 +205,7 @@ class SkillScan:
             self._report(location, str(error))
         else:
             needs = manifest.requirements | (of_scripts(file.parent) if self._reads_scripts else frozenset())
-            self.skills[manifest.name] = Skill(manifest, location, file, needs, version_of(content))
+            self.skills[manifest.name] = Skill(manifest, location, file, needs, digest_of(content))
 
     def _report(self, location: VirtualPath, error: str) -> None:
         self.problems.append(Problem(str(location), error))

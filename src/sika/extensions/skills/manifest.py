@@ -47,7 +47,7 @@ def is_manifest(file_name: str) -> bool:
     return file_name.lower() == FILE_NAME.lower()
 
 
-def version_of(content: bytes) -> str:
+def digest_of(content: bytes) -> str:
     """Return a digest of a SKILL.md. A recipient's consent is bound to it, so it has to resist forgery."""
     return hashlib.sha256(content).hexdigest()
 

@@ -11,7 +11,7 @@ from pathlib import Path
 from sika.documents import text
 from sika.extensions.file import explain_write_errors, write_atomically
 from sika.extensions.skills.library import CUSTOM, Skill
-from sika.extensions.skills.manifest import MAX_NAME, BadSkillError, parse, version_of
+from sika.extensions.skills.manifest import MAX_NAME, BadSkillError, digest_of, parse
 from sika.extensions.skills.personal import UserFolder
 from sika.workspace.paths import SKILLS
 
@@ -26,8 +26,8 @@ class Move:
     content: bytes | None = None  # of its SKILL.md, if it is renamed
 
     @property
-    def version(self) -> str:
-        return self.skill.version if self.content is None else version_of(self.content)
+    def digest(self) -> str:
+        return self.skill.digest if self.content is None else digest_of(self.content)
 
     def carry_out(self) -> None:
         """A second call does no harm, so a transaction that is run again may make it."""

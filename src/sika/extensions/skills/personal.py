@@ -127,7 +127,7 @@ class UserSkills:
 def _status_of_shared(skill: Skill, switch: Switch | None) -> Status:
     if switch is None or not switch.is_on:
         return "off"
-    return "on" if switch.version == skill.version else "changed"
+    return "on" if switch.digest == skill.digest else "changed"
 
 
 def _giving_way(shared: list[UserSkill], holders: list[Skill]) -> list[UserSkill]:

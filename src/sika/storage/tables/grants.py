@@ -33,5 +33,5 @@ skill_switches = Table(
     ),
     required("name", String, primary_key=True),
     required("is_on", Boolean),
-    required("version", String),
+    required("digest", String),
 )

@@ -33,5 +33,5 @@ def upgrade() -> None:
         _reference("owner_id", "users.user_id", primary_key=True, index=True),
         sa.Column("name", sa.String, primary_key=True),
         sa.Column("is_on", sa.Boolean, nullable=False),
-        sa.Column("version", sa.String, nullable=False),
+        sa.Column("digest", sa.String, nullable=False),
     )

@@ -1,0 +1,22 @@
+"""What the caller may do with agents, so that a page offers nothing that would be refused."""
+
+from pydantic import BaseModel, Field
+
+from sika.agent.lead import GRAPH_ID
+from sika.api.dependencies import Caller, Sika
+from sika.api.routing import new_router
+
+router = new_router("agents", "/agent-access")
+
+
+class AgentAccessOut(BaseModel):
+    built_in_allowed: bool = Field(description="Whether the caller may use the lead agent, and make agents.")
+    can_share: bool = Field(description="Whether there is anyone to share with.")
+
+
+@router.get("")
+async def get_agent_access(caller: Caller, sika: Sika) -> AgentAccessOut:
+    return AgentAccessOut(
+        built_in_allowed=await sika.assistants.is_graph_allowed(caller, GRAPH_ID),
+        can_share=await sika.assistants.can_share(caller),
+    )
