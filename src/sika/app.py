@@ -68,6 +68,7 @@ from sika.services.projects import ProjectService
 from sika.services.runs import RunService
 from sika.services.schedules import ScheduleService
 from sika.services.search import SearchService
+from sika.services.skills import SkillService
 from sika.services.store import StoreService
 from sika.services.suggestions import SuggestionService
 from sika.services.threads import ThreadService
@@ -95,7 +96,7 @@ _INDEX_ATTEMPTS = 6
 _ROUTERS = (
     "runs", "threads", "protocol", "crons", "states", "messages", "branches", "changes", "store", "files",
     "previews", "feedback", "usage", "assistants", "agents", "models", "skills", "mcp", "channels", "logins",
-    "sign_on", "users", "groups", "search", "memory", "projects", "server",
+    "sign_on", "users", "groups", "search", "memory", "projects", "user_skills", "agent_access", "server",
 )  # fmt: skip
 
 
@@ -246,6 +247,8 @@ async def _open_services(
         deps.workspaces,
     )
     project_service = ProjectService(config, authorizer, database, deps.workspaces, deps.uploads)
+    file_service = FileService(database, thread_service, deps.workspaces, deps.uploads)
+    skill_service = SkillService(config, authorizer, database, deps.extensions, file_service)
     assert deps.searcher
     services = Services(
         config=config,
@@ -257,14 +260,17 @@ async def _open_services(
         threads=thread_service,
         runs=run_service,
         schedules=ScheduleService(authorizer, database, run_service),
-        files=FileService(database, thread_service, deps.workspaces, deps.uploads),
+        files=file_service,
         previews=PreviewService(deps.documents, deps.workspaces, auth.signer),
         search=SearchService(authorizer, database, deps.searcher, deps.embedder),
         memory=MemoryService(config, authorizer, database),
         projects=project_service,
+        skills=skill_service,
         store=StoreService(authorizer, stores),
         suggestions=SuggestionService(config, database, thread_service, lead_agent),
-        users=UserService(authorizer, database, auth.accounts, run_service, maintenance, project_service),
+        users=UserService(
+            authorizer, database, auth.accounts, run_service, maintenance, project_service, skill_service
+        ),
         groups=GroupService(authorizer, database),
         channels=ChannelService(database),
         extensions=deps.extensions,

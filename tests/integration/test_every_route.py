@@ -6,6 +6,7 @@ import httpx
 import jsonschema
 import pytest
 from support.chat import Chat
+from support.extensions import skill_text
 
 pytestmark = pytest.mark.both_backends
 
@@ -33,6 +34,7 @@ FILLER = {"input": {"messages": ["Hi."]}, "if_not_exists": "create", "if_exists"
 FILLER |= {"path": "/mnt/user-data/uploads/private.txt", "schedule": "0 0 1 1 *", "version": 1}
 FILLER |= {"id": 1, "method": "run.start", "channels": ["values"], "graph_id": "lead_agent"}
 FILLER |= {"query": "private", "email": "nobody@example.com", "message_id": "any"}
+FILLER |= {"content": "Private.", "enabled": True}
 
 
 @pytest.fixture
@@ -72,7 +74,9 @@ async def things_of(server, token, model):
     owner_id = (await http.get("/v1/auth/me")).json()["id"]
     link = ("slack", chat.id, chat.id, "Private", owner_id, "2026-01-01 00:00:00")
     server.sql(f"INSERT INTO channel_links VALUES {link}")
+    skill = await http.post("/user-skills", json={"content": skill_text("private")})
     return {
+        "skill_id": skill.json()["skill_id"],
         "project_id": (await http.post("/projects", json={"name": "Private"})).json()["project_id"],
         "fact_id": (await http.post("/memory/facts", json={"content": "Private."})).json()["facts"][0]["id"],
         "connection_id": chat.id,

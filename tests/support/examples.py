@@ -47,6 +47,7 @@ BY_NAME = {
     **{name: f"{{{name}}}" for name in ("feedback_id", "agent_name", "token_id", "user_id", "connection_id")},
     "project_id": "{project_id}",
     "group_id": "{group_id}",
+    "skill_id": "{skill_id}",
     "fact_id": "{fact_id}",
     "filename": "{filename}",
     "path": "{path}",
@@ -156,6 +157,14 @@ BY_OPERATION = {
             "GET /api/skills/custom",
             "DELETE /api/skills/custom",
         )
+    },
+    "POST /api/user-skills": {"body": {"content": "{new_skill_text}"}},
+    "POST /api/user-skills/install": {"body": {"thread_id": "{thread_id}", "path": "{skill_path}"}},
+    "POST /api/user-skills/upload": {"body": {"files": [["new.skill", "{archive}"]]}},
+    "PUT /api/user-skills/{skill_id}": {"body": {"content": "{own_skill_text}"}},
+    **{
+        f"PUT /api/{subject}/recipients": {"body": {"emails": ["{email}"], "group_ids": ["{group_id}"]}}
+        for subject in ("user-skills/{skill_id}", "assistants/{assistant_id}")
     },
     "PUT /api/mcp/config": {"body": {"mcp_servers": {"tools": MCP_SERVER}}},
     "PATCH /api/mcp/config": {"body": {"server_name": "{mcp_server}", "enabled": False}},
@@ -314,6 +323,18 @@ class Things:
     def skill(self):
         self._call("PUT", f"/api/skills/custom/{(name := self.new)}", {"content": skill_text(name)})
         return name
+
+    @property
+    def new_skill_text(self):
+        return skill_text(self.new)
+
+    @cached_property
+    def own_skill_text(self):
+        return self.new_skill_text
+
+    @cached_property
+    def skill_id(self):
+        return self._call("POST", "/api/user-skills", {"content": self.own_skill_text})["skill_id"]
 
     @property
     def archive(self):

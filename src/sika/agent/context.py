@@ -12,6 +12,7 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError
 from sika.auth.permissions import Permissions
 from sika.compat.langgraph import CHECKPOINTER_KEY
 from sika.errors import InvalidInputError, spell_key
+from sika.extensions.skills.personal import RunSkills
 from sika.models.catalog import ModelCatalog, ModelChoice
 from sika.runtime.graphs import RUN_KEY
 from sika.storage.checkpoints import Checkpointer
@@ -103,6 +104,10 @@ def permissions() -> Permissions:
     return PERMISSIONS.get(Permissions())
 
 
+# None where the actor has only the server's skills. It is read anew for each call of the model or of a tool.
+RUN_SKILLS = ContextVar[RunSkills | None]("sika_run_skills")
+
+
 def run_context() -> RunContext:
     """Reads the context of the run that the caller is part of."""
     configurable = get_config().get("configurable", {})
@@ -125,7 +130,8 @@ def run_context() -> RunContext:
 def thread_files(workspaces: Workspaces) -> ThreadFiles:
     context, project = run_context(), knowledge().project
     of_project = workspaces.of_project(project.owner_id, project.project_id) if project else None
-    return workspaces.of(context.owner_id, context.thread_id, of_project)
+    skills = RUN_SKILLS.get(None)
+    return workspaces.of(context.owner_id, context.thread_id, of_project, skills.tree if skills else None)
 
 
 def parse_options(options: Mapping[str, Any], *, strict: bool = True) -> RunOptions:

@@ -14,6 +14,7 @@ from sika.agent.context import RunOptions, parse_options
 from sika.agent.dependencies import AgentDependencies
 from sika.agent.loop import AgentLoop
 from sika.agent.messages import with_ids
+from sika.agent.middleware.agent_access import AgentAccess
 from sika.agent.middleware.approval import Approval, addressed_decisions
 from sika.agent.middleware.base import ContextSource, Middleware
 from sika.agent.middleware.clarification import Clarification, as_answer
@@ -153,7 +154,8 @@ def assemble(settings: Settings, models: ModelCatalog, deps: AgentDependencies) 
         FreshExtensions(deps.extensions),
         mcp_tools,
         Profile(tool_groups(settings)),
-        SkillPrompt(deps.extensions.skills),
+        SkillPrompt(deps.extensions, deps.database),
+        *([AgentAccess(deps.database)] if deps.database else []),
         *_features(settings, models, deps, sandbox),
     ]
     inner = [*load_custom(chosen.custom), *_innermost(settings, models, deps)]

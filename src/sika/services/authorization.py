@@ -5,6 +5,7 @@ from typing import Literal
 
 from langgraph_sdk import Auth
 
+from sika.auth.agents import allows_assistant, not_allowed
 from sika.auth.permissions import Permissions
 from sika.auth.principal import Principal
 from sika.config.live import LiveConfig
@@ -13,10 +14,12 @@ from sika.hosting.auth import ask_handler
 from sika.storage import projects, threads
 from sika.storage.access import AccessFilter, owner_within
 from sika.storage.database import Database
-from sika.storage.records import Json, Project
+from sika.storage.records import Assistant, Json, Project
 
 # The first four are the SDK's names, and but for `store` those of tables.
-Resource = Literal["threads", "assistants", "crons", "store", "server", "memory", "projects", "groups"]
+Resource = Literal[
+    "threads", "assistants", "crons", "store", "server", "memory", "projects", "groups", "skills"
+]
 Action = Literal[
     "create", "read", "update", "delete", "search", "create_run", "put", "get", "list_namespaces",
     "administer", "share_agent", "read_metrics",
@@ -54,9 +57,9 @@ class Authorizer:
             readers = self._config.settings.metrics.readers if action == "read_metrics" else []
             if not (principal.account.is_admin or principal.email in map(str.lower, readers)):
                 raise ForbiddenError(_SERVER_REFUSALS[action])
-        elif resource in ("memory", "projects", "groups"):
+        elif resource in ("memory", "projects", "groups", "skills"):
             if principal.claims is not None:  # An `Auth` handler has no say in these, so its guests get none.
-                raise ForbiddenError("Memory, projects and groups need an account.")
+                raise ForbiddenError("Memory, projects, groups and skills of one's own need an account.")
         elif self._hosted_auth:
             rules = await ask_handler(self._hosted_auth, principal, resource, action, value or {})
         return AccessFilter(principal.user_id, rules)
@@ -64,6 +67,21 @@ class Authorizer:
     async def permissions(self, principal: Principal) -> Permissions:
         """Reads what the principal may use, for a list that is to hold only that."""
         return await self._database.read(Permissions.load, principal.account)
+
+    async def assistant(
+        self,
+        principal: Principal,
+        assistant: Assistant,
+        permissions: Permissions | None = None,
+        *,
+        is_official: bool,
+    ) -> None:
+        """Raises unless the principal's groups allow an assistant. Reads `permissions` if none are given."""
+        if principal.account.is_admin:
+            return
+        permissions = permissions or await self.permissions(principal)
+        if not allows_assistant(permissions, principal.user_id, assistant, is_official=is_official):
+            raise not_allowed(assistant)
 
     async def project(self, principal: Principal, project_id: str, action: Action) -> Project:
         """Finds a project, if the principal's role in it allows the action."""

@@ -8,6 +8,7 @@ from sika.runtime.threads.maintenance import ThreadMaintenance
 from sika.services.authorization import Authorizer
 from sika.services.projects import ProjectService
 from sika.services.runs import RunService
+from sika.services.skills import SkillService
 from sika.storage import threads, usage
 from sika.storage.database import Database
 from sika.storage.records import Json, User
@@ -21,6 +22,7 @@ class UserService:
     _runs: RunService
     _maintenance: ThreadMaintenance
     _projects: ProjectService
+    _skills: SkillService
 
     async def usage(self, principal: Principal, days: int, *, of_everyone: bool = False) -> list[Json]:
         if of_everyone:
@@ -41,4 +43,5 @@ class UserService:
         user = await self.change(admin, user_id, is_disabled=True)
         await self._maintenance.delete(*await self._database.read(threads.of_owner, user_id))
         await self._projects.delete_all_of(admin, user_id)
+        await self._skills.delete_all_of(admin, user_id)
         await self._accounts.delete(user, by=admin.email)

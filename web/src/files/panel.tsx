@@ -11,6 +11,7 @@ import { Drawer } from "~/ui/dialog";
 import { Loading } from "~/ui/notice";
 import { FilesContext } from "./context";
 import { DownloadButton, FileList } from "./file-list";
+import { InstallSkill } from "./install-skill";
 import { fileUrl, kindOf, nameOf, PROJECT, UPLOADS } from "./paths";
 
 const Preview = lazy(() => import("./preview"));
@@ -67,6 +68,7 @@ export function FilePanel({ path, page, progress, onClose }: FilePanelProps) {
         <h2 ref={heading} tabIndex={-1} className="grow truncate px-1 font-medium outline-none">
           {path ? nameOf(path) : t("Files")}
         </h2>
+        {path && threadId && <InstallSkill threadId={threadId} path={path} />}
         {path && <DownloadButton href={`${fileUrl(owners, path)}?download=true`} label={t("Download")} />}
         <IconButton icon={X} label={t("Close")} onClick={close} />
       </div>

@@ -29,6 +29,7 @@ const CAUSES: Record<string, Phrase> = {
   limit_reached: "You have reached a limit. Try again later.",
   server_unavailable: "The server is not available just now. Try again shortly.",
   storage_failed: "The server could not store the answer.",
+  assistant_not_found: "This agent is no longer available. Pick another.",
   rolled_back: "This was cancelled and undone.",
   thread_paused: "This was not sent, since a question came first.",
 };
