@@ -71,6 +71,7 @@ from sika.services.runs import RunService
 from sika.services.schedules import ScheduleService
 from sika.services.search import SearchService
 from sika.services.shares import ShareService
+from sika.services.skills import SkillService
 from sika.services.store import StoreService
 from sika.services.suggestions import SuggestionService
 from sika.services.threads import ThreadService
@@ -98,7 +99,7 @@ _INDEX_ATTEMPTS = 6
 _ROUTERS = (
     "runs", "threads", "protocol", "crons", "states", "messages", "branches", "changes", "store", "files",
     "previews", "feedback", "usage", "assistants", "agents", "models", "skills", "mcp", "channels", "logins",
-    "sign_on", "users", "exports", "groups", "search", "memory", "projects", "shares", "server",
+    "sign_on", "users", "exports", "groups", "search", "memory", "projects", "shares", "user_skills", "agent_access", "server",
 )  # fmt: skip
 
 
@@ -253,6 +254,8 @@ async def _open_services(
     share_service = ShareService(
         config, authorizer, database, thread_service, thread_states, maintenance, deps.workspaces
     )
+    file_service = FileService(database, thread_service, deps.workspaces, deps.uploads)
+    skill_service = SkillService(config, authorizer, database, deps.extensions, file_service)
     assert deps.searcher
     services = Services(
         config=config,
@@ -264,7 +267,7 @@ async def _open_services(
         threads=thread_service,
         runs=run_service,
         schedules=ScheduleService(authorizer, database, run_service),
-        files=FileService(database, thread_service, deps.workspaces, deps.uploads),
+        files=file_service,
         previews=PreviewService(
             deps.documents, deps.workspaces, auth.signer, database, project_service, share_service
         ),
@@ -272,10 +275,11 @@ async def _open_services(
         memory=MemoryService(config, authorizer, database),
         projects=project_service,
         shares=share_service,
+        skills=skill_service,
         store=StoreService(authorizer, stores),
         suggestions=SuggestionService(config, database, thread_service, lead_agent),
         users=UserService(
-            authorizer, database, auth.accounts, run_service, maintenance, project_service, handover
+            authorizer, database, auth.accounts, run_service, maintenance, project_service, skill_service, handover
         ),
         exports=ExportService(config, authorizer, database, deps.workspaces),
         groups=GroupService(authorizer, database, lead_agent),

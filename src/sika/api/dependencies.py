@@ -28,6 +28,7 @@ from sika.services.runs import RunService
 from sika.services.schedules import ScheduleService
 from sika.services.search import SearchService
 from sika.services.shares import ShareService
+from sika.services.skills import SkillService
 from sika.services.store import StoreService
 from sika.services.suggestions import SuggestionService
 from sika.services.threads import ThreadService
@@ -56,6 +57,7 @@ class Services:
     memory: MemoryService
     projects: ProjectService
     shares: ShareService
+    skills: SkillService
     store: StoreService
     suggestions: SuggestionService
     users: UserService

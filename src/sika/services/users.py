@@ -11,6 +11,7 @@ from sika.services.authorization import Authorizer
 from sika.services.handover import Handover
 from sika.services.projects import ProjectService
 from sika.services.runs import RunService
+from sika.services.skills import SkillService
 from sika.storage import threads, usage, users
 from sika.storage.database import Database
 from sika.storage.records import GUEST_PREFIX, Json, User
@@ -25,6 +26,7 @@ class UserService:
     _maintenance: ThreadMaintenance
     _projects: ProjectService
     _handover: Handover
+    _skills: SkillService
 
     async def usage(self, principal: Principal, days: int, *, of_everyone: bool = False) -> list[Json]:
         if of_everyone:
@@ -59,6 +61,7 @@ class UserService:
             await self._hand_on(admin, user, heir, only_shared=True)
         await self._maintenance.delete(*await self._database.read(threads.of_owner, user_id))
         await self._projects.delete_all_of(admin, user_id)
+        await self._skills.delete_all_of(admin, user_id)
         await self._accounts.delete(user, by=admin.email)
 
     async def _heir(self, user_id: str, heir_id: str) -> User:
