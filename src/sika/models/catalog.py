@@ -20,6 +20,7 @@ from sika.models.merged_stream import HttpPool
 from sika.models.model import ASSUMED_WINDOW, Model, without_refused_settings
 from sika.models.ollama import OllamaWindow, may_be_ollama
 from sika.models.openai_chat import MergedChatOpenAI
+from sika.models.prices import NAME_KEY
 from sika.models.providers import COMPATIBLE, OLLAMA, Provider, base_url_of, provider_of
 from sika.models.streaming import watchdog
 
@@ -133,6 +134,7 @@ class ModelCatalog:
             arguments = self._openai_arguments(arguments, read_timeout)
         with as_setting_error(key, "cannot set the model up"):
             chat = without_refused_settings(kind(**arguments), provider)
+        chat.metadata = (chat.metadata or {}) | {NAME_KEY: model.name}
         stated = getattr(chat, "num_ctx", None) or model.context_window
         window = stated or (chat.profile or {}).get("max_input_tokens") or ASSUMED_WINDOW
         # A class with this setting watches for silence itself, and can see keep-alives.

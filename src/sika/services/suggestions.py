@@ -8,7 +8,8 @@ from weakref import WeakValueDictionary
 from sika.agent.lead import LeadAgent
 from sika.auth.principal import Principal
 from sika.config.live import LiveConfig
-from sika.runtime.runs.limits import require_tokens
+from sika.runtime.runs.budgets import budgets_of, require_budgets
+from sika.runtime.runs.meter import Meter
 from sika.runtime.threads import transcript
 from sika.services.threads import ThreadService
 from sika.storage import usage
@@ -39,9 +40,12 @@ class SuggestionService:
         if not (settings.suggestions.enabled and turns):
             return []
         count, turn = min(count, settings.suggestions.max_suggestions), asyncio.Lock()
+        user_id, meter = principal.user_id, Meter(settings.models)
+        held_to = await self._database.read(budgets_of, user_id, settings.limits)
         # With a budget, one at a time, so that each sees what the last one spent.
-        async with self._turns.setdefault(principal.user_id, turn) if settings.limits.daily_tokens else turn:
-            await self._database.read(require_tokens, principal.user_id, settings.limits)
-            questions, spent = await self._agent.suggest(turns, count, model_name)
-            await self._database.write(usage.add_to_day, principal.user_id, spent)
-        return questions
+        async with self._turns.setdefault(user_id, turn) if held_to else turn:
+            await self._database.read(require_budgets, user_id, held_to)
+            try:
+                return await meter.watch(lambda: self._agent.suggest(turns, count, model_name))
+            finally:
+                await self._database.write(usage.add_to_day, user_id, await meter.entries())

@@ -8,6 +8,7 @@ from sqlalchemy import Connection, bindparam, func, or_, select
 
 from sika.errors import ConflictError, LostOwnershipError, NotFoundError
 from sika.storage.access import AccessFilter
+from sika.storage.metadata import require_small
 from sika.storage.records import TRANSITIONS, Fence, Json, Run, RunStatus, StopReason, Visibility, now
 from sika.storage.sql import all_as, columns_of, first_as, note_change, select_as
 from sika.storage.tables import IS_ACTIVE, runs, threads, users
@@ -39,12 +40,12 @@ _IN_LINE = _OF_THREAD.where(runs.c.due_at.is_(None), or_(runs.c.attempt > 0, IS_
 _OF_ACTOR = (IS_ACTIVE, runs.c.actor_id == bindparam("actor"))
 _COUNT = select(func.count()).where(*_OF_ACTOR, runs.c.status == bindparam("wanted"))
 _LOAD = select(_COUNT.scalar_subquery()).where(users.c.user_id == bindparam("actor"), ~users.c.is_disabled)
-_RESERVED = select(func.sum(runs.c.reserved_tokens)).where(*_OF_ACTOR, runs.c.run_id != bindparam("id"))
 _INSERT = runs.insert()
 _UPDATE = runs.update().where(runs.c.run_id == bindparam("id"))
 
 
 def insert(db: Connection, run: Run) -> None:
+    require_small(run.metadata)
     db.execute(_INSERT, columns_of(run))
 
 
@@ -192,12 +193,10 @@ def load_of(db: Connection, actor_id: str, status: RunStatus) -> int | None:
     return count
 
 
-def reserved_tokens(db: Connection, actor_id: str, but_run_id: str) -> int:
-    return int(db.scalar(_RESERVED, {"actor": actor_id, "id": but_run_id}) or 0)
-
-
-def set_reserved_tokens(db: Connection, run: Run, tokens: int) -> None:
-    db.execute(_UPDATE.where(runs.c.attempt == run.attempt), {"id": run.run_id, "reserved_tokens": tokens})
+def reserve(db: Connection, run: Run, tokens: int, costs: Json) -> None:
+    """Notes what the attempt has spent or is about to, so that other runs count it against a budget."""
+    reserved = {"reserved_tokens": tokens, "reserved_costs": costs}
+    db.execute(_UPDATE.where(runs.c.attempt == run.attempt), {"id": run.run_id, **reserved})
 
 
 def count_active(db: Connection) -> dict[str, int]:
@@ -221,7 +220,7 @@ def update(db: Connection, run: Run, **changes: Any) -> Run:
     if not changes.get("status", run.status).is_active:
         changes["ended_at"] = now()
     # Its attempt is over or starts afresh, and what it spent is in the daily usage by then.
-    released = {"reserved_tokens": 0} if "status" in changes else {}
+    released = {"reserved_tokens": 0, "reserved_costs": None} if "status" in changes else {}
     db.execute(_UPDATE, {"id": run.run_id, **changes, **released})
     return replace(run, **changes)
 

@@ -11,6 +11,7 @@ from sqlalchemy.exc import IntegrityError
 
 from sika.errors import ConflictError, NotFoundError
 from sika.storage.access import AccessFilter
+from sika.storage.metadata import require_small
 from sika.storage.records import TRANSITIONS, Json, Thread, ThreadStatus, TitleSource, Visibility, now
 from sika.storage.sql import Query, all_as, columns_of, contains, first_as, lock_name, note_change, select_as
 from sika.storage.tables import crons, jobs, runs, threads
@@ -41,6 +42,7 @@ def create(
     visibility: Visibility = Visibility.LISTED,
     ttl: Json | None = None,
 ) -> Thread:
+    require_small(metadata)
     if thread_id:
         lock_name(db, f"thread {thread_id}")
     existing = lock_by_id(db, thread_id) if thread_id else None
@@ -108,6 +110,7 @@ def patch(
     db: Connection, owner_id: str, thread_id: str, metadata: Json, title: str | None, ttl: Json | None = None
 ) -> Thread:
     thread = get(db, owner_id, thread_id, lock=True)
+    require_small(thread.metadata | metadata, thread.metadata)
     renamed = {"title": title, "title_source": TitleSource.USER} if title else {}
     return update(db, thread, metadata=thread.metadata | metadata, **renamed, **expiring(ttl))
 
@@ -137,6 +140,7 @@ def matching(
     metadata: Json | None = None,
     in_title: str | None = None,
 ) -> Query:
+    require_small(metadata or {})
     query = select_as(Thread, threads).where(access.over(threads), threads.c.visibility == Visibility.LISTED)
     if ids is not None:
         query = query.where(threads.c.thread_id.in_(ids))

@@ -1,17 +1,19 @@
-"""The tokens that are spent: by each run, for each model and caller, and by each user on each day in UTC.
+"""The tokens and the money that are spent: by each run, and by each user and group on each day in UTC.
 
-Deleting a thread takes nothing off a day's count.
+Deleting a thread or a user takes nothing off a day's count.
 """
 
 from collections import Counter
 from collections.abc import Iterable
-from datetime import timedelta
+from datetime import date, timedelta
 
 from langchain_core.messages import BaseMessage
 from sqlalchemy import Connection, func, select, text
 
 from sika.storage.records import CALLERS, COUNTS, Json, Run, Visibility, combined_usage, now
+from sika.storage.sql import Query, upsert
 from sika.storage.tables import daily_usage, runs, threads, users
+from sika.storage.tables.spending import deleted_users
 
 LEAD_AGENT, SUBAGENT, MIDDLEWARE = CALLERS
 # On a model call that is not part of the conversation.
@@ -19,47 +21,76 @@ AUXILIARY_TAG = "sika:aside"
 # In the metadata of all that a sub-agent does.
 SUBAGENT_MARK = "is_subagent"
 
+_SUMS = (*COUNTS, "cost")
 _ADD = text(
-    f"INSERT INTO daily_usage (owner_id, day, model, {', '.join(COUNTS)}) "
-    f"SELECT user_id, :day, :model, {', '.join(f':{name}' for name in COUNTS)} "
-    "FROM users WHERE user_id = :owner_id "  # A run on another's thread may end after its actor is deleted.
-    "ON CONFLICT (owner_id, day, model) DO UPDATE SET "
-    + ", ".join(f"{name} = daily_usage.{name} + excluded.{name}" for name in COUNTS)
+    f"INSERT INTO daily_usage (owner_id, day, model, currency, {', '.join(_SUMS)}) "
+    f"VALUES (:owner_id, :day, :model, :currency, {', '.join(f':{name}' for name in _SUMS)}) "
+    "ON CONFLICT (owner_id, day, model, currency) DO UPDATE SET "
+    + ", ".join(f"{name} = daily_usage.{name} + excluded.{name}" for name in _SUMS)
+)
+_ADD_TO_GROUPS = text(
+    "INSERT INTO group_usage (group_id, day, currency, tokens, cost) "
+    "SELECT group_id, :day, :currency, :tokens, :cost FROM group_members WHERE user_id = :owner_id "
+    "ORDER BY group_id ON CONFLICT (group_id, day, currency) DO UPDATE SET "
+    "tokens = group_usage.tokens + excluded.tokens, cost = group_usage.cost + excluded.cost"
+)
+_EMAIL = func.coalesce(users.c.email, deleted_users.c.email, daily_usage.c.owner_id).label("email")
+_ROWS = (
+    select(daily_usage, _EMAIL, users.c.user_id.is_(None).label("is_deleted"))
+    .outerjoin(users, users.c.user_id == daily_usage.c.owner_id)
+    .outerjoin(deleted_users, deleted_users.c.user_id == daily_usage.c.owner_id)
+    .order_by(daily_usage.c.day, _EMAIL, daily_usage.c.model, daily_usage.c.currency)
 )
 
 
-def _day(ago: int = 0) -> str:
-    return (now().date() - timedelta(days=ago)).isoformat()
-
-
 def add_to_day(db: Connection, user_id: str, entries: Iterable[Json]) -> None:
-    for entry in entries:
-        db.execute(_ADD, entry | {"owner_id": user_id, "day": _day()})
+    """Charges a user, and the groups that they are in now."""
+    whose = {"owner_id": user_id, "day": now().date().isoformat()}
+    # Always in one order, so that two transactions do not each hold a row that the other waits for.
+    ordered = sorted(combined_usage(entries), key=lambda entry: (entry["currency"], entry["model"]))
+    for entry in ordered:
+        db.execute(_ADD, entry | whose)
+    for entry in ordered:
+        db.execute(_ADD_TO_GROUPS, entry | whose | {"tokens": entry["input_tokens"] + entry["output_tokens"]})
 
 
-def spent_today(db: Connection, owner_id: str) -> int:
-    spent = func.sum(daily_usage.c.input_tokens + daily_usage.c.output_tokens)
-    return int(
-        db.scalar(select(spent).where(daily_usage.c.owner_id == owner_id, daily_usage.c.day == _day())) or 0
-    )
+def keep_email(db: Connection, user_id: str) -> None:
+    """Notes the email of a user who is about to be deleted, under which their spending stays in reports."""
+    if email := db.scalar(select(users.c.email).where(users.c.user_id == user_id)):
+        upsert(db, deleted_users, {"user_id": user_id}, {"email": email})
+
+
+def of_month(db: Connection, owner_id: str | None, month: str) -> list[Json]:
+    """A row for each day, user, model and currency. `month` is like 2026-01. With no owner, everyone's."""
+    return _rows(db, _ROWS.where(daily_usage.c.day.between(f"{month}-01", f"{month}-31")), owner_id)
+
+
+def months(db: Connection, owner_id: str | None) -> list[str]:
+    """Lists the months in which anything was spent."""
+    query = select(daily_usage.c.day).distinct()
+    days = db.scalars(query.where(daily_usage.c.owner_id == owner_id) if owner_id else query)
+    return sorted({f"{date.fromisoformat(day):%Y-%m}" for day in days})
 
 
 def of_last_days(db: Connection, owner_id: str | None, days: int) -> list[Json]:
-    """A row for each user, day and model. With no owner, everyone's, and without `unlisted_tokens`."""
-    query = select(daily_usage, users.c.email).join(users).where(daily_usage.c.day > _day(ago=days))
-    if owner_id:
-        query = query.where(daily_usage.c.owner_id == owner_id)
-    rows = [row._asdict() for row in db.execute(query.order_by(daily_usage.c.day, users.c.email))]
+    """Rows like those of `of_month`. One user's also have `unlisted_tokens`."""
+    before = (now().date() - timedelta(days=days)).isoformat()
+    rows = _rows(db, _ROWS.where(daily_usage.c.day > before), owner_id)
     if owner_id:
         listed = _of_listed_runs(db, owner_id, days)
         for row in rows:
             spent = row["input_tokens"] + row["output_tokens"]
-            row["unlisted_tokens"] = max(0, spent - listed[row["day"], row["model"]])
+            row["unlisted_tokens"] = max(0, spent - listed[row["day"], row["model"], row["currency"]])
     return rows
 
 
-def _of_listed_runs(db: Connection, user_id: str, days: int) -> Counter[tuple[str, str]]:
-    """Sums the tokens that a user has paid for the runs in their list, by day and model."""
+def _rows(db: Connection, query: Query, owner_id: str | None) -> list[Json]:
+    query = query.where(daily_usage.c.owner_id == owner_id) if owner_id else query
+    return [row._asdict() for row in db.execute(query)]
+
+
+def _of_listed_runs(db: Connection, user_id: str, days: int) -> Counter[tuple[str, str, str]]:
+    """Sums the tokens that a user has paid for the runs in their list, by day, model and currency."""
     query = (
         select(func.coalesce(runs.c.ended_at, runs.c.updated_at), runs.c.usage)
         .join(threads)
@@ -70,11 +101,11 @@ def _of_listed_runs(db: Connection, user_id: str, days: int) -> Counter[tuple[st
             threads.c.visibility != Visibility.DELETED,
         )
     )
-    tokens = Counter[tuple[str, str]]()
+    tokens = Counter[tuple[str, str, str]]()
     for charged_at, entries in db.execute(query):
         for entry in entries:
-            day = charged_at.date().isoformat()
-            tokens[day, entry["model"]] += entry["input_tokens"] + entry["output_tokens"]
+            key = charged_at.date().isoformat(), entry["model"], entry.get("currency", "")
+            tokens[key] += entry["input_tokens"] + entry["output_tokens"]
     return tokens
 
 

@@ -6,6 +6,7 @@ appears in `.converted`, so a conversion that a restart cut short simply begins 
 
 import asyncio
 import itertools
+import os
 import posixpath
 import shutil
 from collections.abc import Container, Sequence
@@ -21,6 +22,7 @@ from sika.errors import InvalidInputError, NotFoundError
 from sika.workspace import paths
 from sika.workspace.files import DRAFT_PREFIX, FileInfo, ThreadFiles
 from sika.workspace.paths import VirtualPath
+from sika.workspace.quota import DiskQuota
 
 _MAX_NAME_BYTES = 240
 
@@ -82,6 +84,7 @@ class Uploads:
     """Stores, lists and deletes uploads, and converts documents in the background."""
 
     def __init__(self, config: LiveConfig, converter: Converter) -> None:
+        self.quota = DiskQuota(config)
         self._config = config
         self._converter = converter
         self._converting: dict[tuple[Path, str], asyncio.Task[None]] = {}
@@ -98,6 +101,10 @@ class Uploads:
         await self._stop_converting(files, name)
         await asyncio.to_thread(_remove_copies, files, name)
 
+    async def require_room(self, owner_id: str, received: Sequence[tuple[str, BinaryIO]]) -> None:
+        """Raises if `save_all` would, for a caller that has something else to store before it."""
+        await self.quota.require_room(owner_id, await asyncio.to_thread(_size_of, received))
+
     async def save_all(
         self,
         files: ThreadFiles,
@@ -107,8 +114,9 @@ class Uploads:
         converted: bool,
     ) -> list[tuple[Upload, str]]:
         """Store files under `names`, and return each with the name that it was sent under."""
-        for name, (_, content) in zip(names, received, strict=True):
-            await self.save(files, name, content)
+        async with self.quota.room_for(files.owner_id, await asyncio.to_thread(_size_of, received)):
+            for name, (_, content) in zip(names, received, strict=True):
+                await self.save(files, name, content)
         stored = {upload.name: upload for upload in await self.of(files, converted=converted)}
         return [
             (stored[name], sent) for name, (sent, _) in zip(names, received, strict=True) if name in stored
@@ -206,6 +214,15 @@ class Uploads:
         finally:
             # Whoever cancels goes on to remove the result, so it must not appear after that.
             await asyncio.wait([writing])
+
+
+def _size_of(received: Sequence[tuple[str, BinaryIO]]) -> int:
+    size = 0
+    for _, content in received:
+        start = content.tell()
+        size += content.seek(0, os.SEEK_END) - start
+        content.seek(start)
+    return size
 
 
 def _version_of(files: ThreadFiles, name: str) -> tuple[int, int, int] | None:

@@ -8,6 +8,8 @@ import { formatNumber, formatShort } from "~/lib/format";
 import { t } from "~/lib/i18n";
 import type { ThreadUsage } from "~/lib/schemas";
 import { ProjectLink } from "~/projects/parts";
+import { BudgetNotice } from "~/runs/budgets";
+import { formatCosts } from "~/runs/money";
 import { Header } from "~/shell/header";
 import { IconButton } from "~/ui/button";
 import { FLOATING } from "~/ui/menu";
@@ -25,7 +27,7 @@ interface ChatHeaderProps {
 }
 
 export function ChatHeader({
-  conversation: { snapshot, thread },
+  conversation: { snapshot, thread, isWorking },
   version,
   metadata,
   onFiles,
@@ -33,31 +35,34 @@ export function ChatHeader({
   const [, setSearch] = useSearchParams();
   const threadId = snapshot.run?.thread_id ?? thread?.thread_id ?? "";
   return (
-    <Header title={titleOf(thread)}>
-      <ProjectLink projectId={(thread?.metadata ?? metadata).project_id} />
-      {thread?.metadata.temporary && <Badge>{t("Temporary")}</Badge>}
-      {!threadId && (
-        <IconButton
-          icon={MessageCircleDashed}
-          label={t("Temporary chat")}
-          aria-pressed={!!metadata.temporary}
-          onClick={() =>
-            setSearch((search) => {
-              if (metadata.temporary) search.delete("temporary");
-              else search.set("temporary", "1");
-              return search;
-            })
-          }
-        />
-      )}
-      {thread && (
-        <>
-          <TokenUsage threadId={threadId} version={version} />
-          <IconButton icon={FolderOpen} label={t("Files")} onClick={onFiles} />
-          <ThreadMenu thread={thread} />
-        </>
-      )}
-    </Header>
+    <>
+      <Header title={titleOf(thread)}>
+        <ProjectLink projectId={(thread?.metadata ?? metadata).project_id} />
+        {thread?.metadata.temporary && <Badge>{t("Temporary")}</Badge>}
+        {!threadId && (
+          <IconButton
+            icon={MessageCircleDashed}
+            label={t("Temporary chat")}
+            aria-pressed={!!metadata.temporary}
+            onClick={() =>
+              setSearch((search) => {
+                if (metadata.temporary) search.delete("temporary");
+                else search.set("temporary", "1");
+                return search;
+              })
+            }
+          />
+        )}
+        {thread && (
+          <>
+            <TokenUsage threadId={threadId} version={version} />
+            <IconButton icon={FolderOpen} label={t("Files")} onClick={onFiles} />
+            <ThreadMenu thread={thread} />
+          </>
+        )}
+      </Header>
+      <BudgetNotice version={version} isWorking={isWorking} />
+    </>
   );
 }
 
@@ -95,6 +100,10 @@ function TokenUsage({ threadId, version }: { threadId: string; version: string }
           <Counts
             counts={Object.entries(usage.by_model).map(([model, used]) => [model, used.total_tokens])}
           />
+          <dl className="flex justify-between gap-4 py-3">
+            <dt className="text-muted">{t("Cost")}</dt>
+            <dd className="text-right tabular-nums">{formatCosts(usage)}</dd>
+          </dl>
         </Popover.Content>
       </Popover.Portal>
     </Popover.Root>

@@ -10,6 +10,7 @@ import type { ListedRun as Listed } from "~/lib/schemas";
 import { Button } from "~/ui/button";
 import { Empty, Loaded } from "~/ui/notice";
 import { Section } from "~/ui/section";
+import { formatCosts, hasCost } from "./money";
 import { STATUSES, StatusBadge } from "./status";
 import { UnlistedUsage } from "./usage";
 import { useFilter } from "./use-filter";
@@ -72,6 +73,7 @@ export function RunList() {
 }
 
 function RunTable({ runs }: { runs: ListedRun[] }) {
+  const showsCost = runs.some(hasCost);
   return (
     <table className="table-plain">
       <thead>
@@ -81,6 +83,7 @@ function RunTable({ runs }: { runs: ListedRun[] }) {
           <th className="max-lg:hidden">{t("Started")}</th>
           <th className="text-right max-lg:hidden">{t("Duration")}</th>
           <th className="text-right max-lg:hidden">{t("Tokens")}</th>
+          {showsCost && <th className="text-right max-lg:hidden">{t("Cost")}</th>}
         </tr>
       </thead>
       <tbody className="align-baseline">
@@ -97,6 +100,7 @@ function RunTable({ runs }: { runs: ListedRun[] }) {
                 </Link>
                 <p className="mt-0.5 text-xs text-muted lg:hidden">
                   {started} · {durationOf(run)} · {t("{count} tokens", { count: tokens })}
+                  {showsCost && ` · ${formatCosts(run)}`}
                 </p>
                 {run.error && <p className="mt-1 text-xs text-danger wrap-anywhere">{causeOf(run.error)}</p>}
               </td>
@@ -106,6 +110,11 @@ function RunTable({ runs }: { runs: ListedRun[] }) {
               <td className="whitespace-nowrap text-muted max-lg:hidden">{started}</td>
               <td className="text-right whitespace-nowrap tabular-nums max-lg:hidden">{durationOf(run)}</td>
               <td className="text-right tabular-nums max-lg:hidden">{tokens}</td>
+              {showsCost && (
+                <td className="text-right whitespace-nowrap tabular-nums max-lg:hidden">
+                  {formatCosts(run)}
+                </td>
+              )}
             </tr>
           );
         })}

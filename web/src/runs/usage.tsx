@@ -16,6 +16,12 @@ const SCOPES = { own: t("Mine"), all: t("By user") };
 
 const usePeriod = () => useFilter("days", PERIODS, "30");
 
+/** Whose usage the page shows. Only an admin has the choice. */
+export function useWhose() {
+  const [asked, setWhose] = useFilter("whose", SCOPES, "own");
+  return [useMe().isAdmin ? asked : "own", setWhose] as const;
+}
+
 function useUsage(whose: keyof typeof SCOPES, days: string) {
   return useQuery({
     queryKey: ["usage", whose, days],
@@ -46,8 +52,7 @@ export function UnlistedUsage() {
 export function Usage() {
   const { isAdmin } = useMe();
   const [days, setDays] = usePeriod();
-  const [asked, setWhose] = useFilter("whose", SCOPES, "own");
-  const whose = isAdmin ? asked : "own";
+  const [whose, setWhose] = useWhose();
   const query = useUsage(whose, days);
   const limit = query.data?.daily_limit;
   const controls = (
@@ -91,7 +96,7 @@ export function Usage() {
               dayCount={Number(days)}
               points={usage.map((row) => ({
                 day: row.day,
-                series: whose === "own" ? row.model : row.email,
+                series: whose === "own" ? row.model : nameOf(row),
                 amount: row.input_tokens + row.output_tokens,
               }))}
             />
@@ -102,7 +107,9 @@ export function Usage() {
   );
 }
 
-type Count = Exclude<keyof DayUsage, "day" | "user_id" | "email" | "model" | "unlisted_tokens">;
+const nameOf = ({ email, is_deleted }: DayUsage) => (is_deleted ? `${email} · ${t("Deleted user")}` : email);
+
+type Count = Exclude<Extract<keyof DayUsage, `${string}_tokens` | `${string}calls`>, "unlisted_tokens">;
 
 /** `part` is a count within the total, which is named if there is any. */
 function Total({

@@ -1,7 +1,7 @@
 import { useSearchParams } from "wouter";
 
-/** One of the keys of `options`. It is kept in the address, so that Back, a reload and a link bring it back. */
-export function useFilter<T extends string>(name: string, options: Record<T, unknown>, initial: NoInfer<T>) {
+/** A choice that is kept in the address, so that Back, a reload and a link bring it back. */
+export function useParameter(name: string, isValid: (text: string) => boolean, initial: string) {
   const [search, setSearch] = useSearchParams();
   const given = search.get(name) ?? "";
 
@@ -12,5 +12,11 @@ export function useFilter<T extends string>(name: string, options: Record<T, unk
     setSearch(next, { replace: true });
   }
 
-  return [Object.hasOwn(options, given) ? (given as T) : initial, set] as const;
+  return [isValid(given) ? given : initial, set] as const;
+}
+
+/** Such a choice among the keys of `options`. */
+export function useFilter<T extends string>(name: string, options: Record<T, unknown>, initial: NoInfer<T>) {
+  const [value, set] = useParameter(name, (text) => Object.hasOwn(options, text), initial);
+  return [value as T, set] as const;
 }

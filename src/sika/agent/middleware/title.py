@@ -11,9 +11,10 @@ from sika.agent.context import run_context
 from sika.agent.middleware.base import Middleware, ModelHandler, ModelResult, Request, updating
 from sika.config.middleware import TitleSettings
 from sika.errors import LostOwnershipError, UnavailableError
-from sika.models.catalog import ModelCatalog
+from sika.models.catalog import ModelCatalog, ModelChoice
 from sika.models.failures import ModelCallError
 from sika.runtime.jobs import JobError
+from sika.runtime.runs.meter import Meter
 from sika.storage import jobs, runs, threads, usage
 from sika.storage.database import Database
 from sika.storage.records import Fence, Job, Json, Run, StopReason, TitleSource
@@ -68,25 +69,30 @@ class Title(Middleware):
         prompt = filled(
             self._settings.prompt_template or _PROMPT, max_words=self._settings.max_words, **job.payload
         )
+        meter = Meter([self._models.settings_of(ModelChoice(model_name, thinking=False))])
+        title = ""
         try:
-            reply = await auxiliary_call(self._models, model_name, prompt, _SECONDS)
+            reply = await meter.watch(lambda: auxiliary_call(self._models, model_name, prompt, _SECONDS))
+            title = self._fit(reply.text.strip().splitlines()[0].strip("#*\"'“”「」 "))
         except ModelCallError as error:
             raise JobError(str(error), is_final=not error.is_transient) from error
-        title = self._fit(reply.text.strip().splitlines()[0].strip("#*\"'“”「」 "))
-
-        def store(db: Connection) -> None:
-            threads.lock(db, job.thread_id or "")
-            if run := runs.by_id(db, job.run_id or ""):
-                usage.add_to_run(db, run, [usage.of_reply(reply, model_name, usage.MIDDLEWARE)])
-                if title and run.stop_reason is not StopReason.ROLLBACK:
-                    threads.offer_title(db, run.thread_id, title, TitleSource.MODEL)
-
-        await self._database.write(store)
+        finally:  # An empty or broken reply is paid for too.
+            await self._database.write(_store, job, title, await meter.entries())
 
     def _fit(self, text: str) -> str:
         limit = self._settings.max_chars
         text = " ".join(text.strip()[: limit * 4].split())
         return text if len(text) <= limit else text[: limit - 1].rstrip() + "…"
+
+
+def _store(db: Connection, job: Job, title: str, spent: list[Json]) -> None:
+    threads.lock(db, job.thread_id or "")
+    if not (run := runs.by_id(db, job.run_id or "")):
+        usage.add_to_day(db, job.user_id, spent)  # The run was deleted while the model wrote.
+        return
+    usage.add_to_run(db, run, spent)
+    if title and run.stop_reason is not StopReason.ROLLBACK:
+        threads.offer_title(db, run.thread_id, title, TitleSource.MODEL)
 
 
 def _set_first_title(db: Connection, fence: Fence, thread_id: str, title: str) -> None:

@@ -21,6 +21,7 @@ from sika.api.schemas.common import (
 )
 from sika.config.settings import MultitaskStrategy
 from sika.errors import InvalidInputError
+from sika.models.prices import BILLION, costs_of
 from sika.runtime.runs.request import Breakpoints, RunCommand, RunConfig, RunRequest, RunSpec, StreamMode
 from sika.storage.records import CALLERS, Json, Run, RunStatus, StopReason, Visibility, total_usage
 
@@ -148,6 +149,8 @@ class TokenTotals(BaseModel):
     total_cache_write_tokens: int
     total_reasoning_tokens: int
     estimated_call_count: int
+    costs: dict[str, float] = Field(description="By currency. Calls with no known price are not in it.")
+    unpriced_call_count: int
 
 
 class RunOut(TokenTotals):
@@ -173,11 +176,13 @@ class RunOut(TokenTotals):
     middleware_tokens: int
 
 
-def token_totals(entries: list[Json]) -> dict[str, int]:
+def token_totals(entries: list[Json]) -> Json:
     sums = total_usage(entries)
     return {
         "llm_call_count": sums["calls"],
         "estimated_call_count": sums["estimated_calls"],
+        "costs": {currency: cost / BILLION for currency, cost in costs_of(entries).items()},
+        "unpriced_call_count": sum(entry["calls"] for entry in entries if not entry.get("currency")),
         "total_tokens": sums["total_tokens"],
         **{
             f"total_{kind}_tokens": sums[f"{kind}_tokens"]

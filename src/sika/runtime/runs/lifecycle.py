@@ -14,11 +14,12 @@ from sika.auth.principal import Principal
 from sika.config.settings import LimitSettings
 from sika.errors import ConflictError, ForbiddenError, InvalidInputError
 from sika.runtime import wire
-from sika.runtime.runs.limits import lock_limits, require_room, require_tokens
+from sika.runtime.runs.budgets import budgets_of, require_budgets
+from sika.runtime.runs.limits import lock_limits, require_room
 from sika.runtime.runs.request import RunRequest
 from sika.runtime.threads import transcript
 from sika.runtime.threads.branches import Departure
-from sika.storage import jobs, messages, runs, threads, usage
+from sika.storage import budgets, jobs, messages, runs, threads, usage
 from sika.storage.records import (
     Branch,
     Json,
@@ -91,6 +92,7 @@ class Claim:
     run: Run
     actor: Principal
     title: str | None
+    has_budget: bool  # whether the actor was held to one when the attempt began
     queued_at: datetime | None = None  # if it did not begin at its admission
 
 
@@ -135,10 +137,11 @@ def admit(
     elif may_answer:
         run = replace(run, seen_interrupts=thread.open_interrupt_ids)
     require_room(db, run.actor_id, run.status, limits)
-    require_tokens(db, run.actor_id, limits)
+    held_to = budgets_of(db, run.actor_id, limits)
+    require_budgets(db, run.actor_id, held_to)
     runs.insert(db, run)
     _note_on_thread(db, thread, run)
-    return Admission(run, stopped, Claim(run, actor, thread.title) if begins else None)
+    return Admission(run, stopped, Claim(run, actor, thread.title, bool(held_to)) if begins else None)
 
 
 def _note_on_thread(db: Connection, thread: Thread, run: Run) -> None:
@@ -228,7 +231,8 @@ def claim(db: Connection, run: Run, limits: LimitSettings) -> Claim | None:
 
 def claim_of(db: Connection, run: Run) -> Claim:
     """Loads what the attempt needs that has already been begun on `run`."""
-    return Claim(run, Principal.load(db, run.actor_id, run.actor_claims), threads.title_of(db, run.thread_id))
+    actor = Principal.load(db, run.actor_id, run.actor_claims)
+    return Claim(run, actor, threads.title_of(db, run.thread_id), bool(budgets.that_apply(db, run.actor_id)))
 
 
 def _must_yield_to_question(thread: Thread, run: Run) -> bool:
@@ -300,7 +304,7 @@ def finish(db: Connection, attempt: Run, outcome: Outcome) -> Run | None:
     owes_rollback = run.stop_reason is StopReason.ROLLBACK and outcome.stop_reason is not StopReason.ROLLBACK
     if owes_rollback and not is_suspended:
         return None
-    usage.add_to_day(db, run.actor_id, combined_usage(outcome.usage))
+    usage.add_to_day(db, run.actor_id, outcome.usage)
     if is_suspended:
         return runs.update(
             db, run, status=outcome.status, stop_reason=run.stop_reason or outcome.stop_reason, usage=spent

@@ -15,6 +15,7 @@ from sika.compat.langgraph import DEFAULT_RECURSION_LIMIT, RESUME_MAP_KEY, RESUM
 from sika.config.settings import MultitaskStrategy, Settings
 from sika.errors import InvalidInputError
 from sika.runtime.graphs import Graph, GraphSource
+from sika.storage.metadata import require_small
 from sika.storage.records import Assistant, Json, Run, Thread, Visibility
 
 StreamMode = Literal[
@@ -155,6 +156,7 @@ class RunRequest(Strict):
     def check(self, source: GraphSource, settings: Settings) -> None:
         """Raises InvalidInputError for what the graph or the server's limits rule out."""
         source.check_options(self.config.configurable | self.context)
+        require_small(self.config.metadata, field="config.metadata")
         # A RemoteGraph passes on its parent's limit, which is LangGraph's default if nobody chose one.
         asked = self.config.recursion_limit or 0
         if asked > settings.max_recursion_limit and asked != DEFAULT_RECURSION_LIMIT:

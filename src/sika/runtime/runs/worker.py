@@ -19,9 +19,10 @@ from sika.errors import LostOwnershipError, OutageError, RunError, SikaError, Un
 from sika.runtime import wire
 from sika.runtime.graphs import RUN_KEY, AttemptHooks, GraphRegistry
 from sika.runtime.runs import lifecycle
+from sika.runtime.runs.budgets import BudgetGuard
 from sika.runtime.runs.checkpoints import RunCheckpoints
 from sika.runtime.runs.lifecycle import ROLLED_BACK, Claim, Outcome, StateSummary
-from sika.runtime.runs.limits import Budget, Meter
+from sika.runtime.runs.meter import METER_KEY, Meter
 from sika.runtime.runs.request import fitted_context, without_reserved
 from sika.runtime.streaming.log import RunLog, id_before
 from sika.runtime.streaming.recorder import Recorder
@@ -69,19 +70,19 @@ class Worker:
         log.begin(id_before(run, run.attempt))
         log.append("metadata", {"run_id": run.run_id, "thread_id": run.thread_id, "attempt": run.attempt})
         with self._telemetry.watch(run, claim.queued_at or run.created_at) as watch:
-            meter = Meter(watch.first_token)
-            budget = (
-                [Budget(self._database, run, settings.limits, meter)] if settings.limits.daily_tokens else []
-            )
-            callbacks = [meter, *budget, *watch.callbacks]
+            meter = Meter(settings.models, watch.first_token)
+            has_budget = claim.has_budget or bool(settings.limits.daily_tokens)
+            guard = BudgetGuard(self._config, self._database, run, meter, has_budget)
+            callbacks = [meter, guard, *watch.callbacks]
             attempt = _Attempt(settings, checkpointer, checkpoints, hooks, recorder, meter, callbacks)
             outcome = await attempt.run(abort)
             if checkpoints.fork_from and outcome.state:
                 left = Departure(before.heads.root, claim.title)
                 outcome = replace(outcome, state=replace(outcome.state, left=left))
-            while (ended := await self._finish(run, replace(outcome, usage=meter.entries()))) is None:
+            spent = await meter.entries()
+            while (ended := await self._finish(run, replace(outcome, usage=spent))) is None:
                 outcome = await attempt.stopped(StopReason.ROLLBACK)
-            watch.ended(ended, meter.entries())
+            watch.ended(ended, spent)
         # Only now, so that a client who sees a pause or `end` reads the final state.
         recorder.finish(ended)
         for name, data in lifecycle.closing_events(ended):
@@ -180,7 +181,8 @@ class _Attempt:
         request, recorder = self.checkpoints.request, self.recorder
         async with self.checkpoints.graph("threads.create_run") as graph:
             recorder.output_channels = graph.output_channels
-            config["configurable"] |= self.hooks.configurable | {RUN_KEY: self.checkpoints.run}
+            config["configurable"] |= self.hooks.configurable
+            config["configurable"] |= {RUN_KEY: self.checkpoints.run, METER_KEY: self.meter}
             if not request.config.recursion_limit and (own := (graph.config or {}).get("recursion_limit")):
                 config["recursion_limit"] = min(own, config["recursion_limit"])
             stream = (
