@@ -23,7 +23,7 @@ from sika.storage.sql import lock_name
 
 # The id of the budget that this setting stands for.
 DAILY_TOKENS = "limits.daily_tokens"
-# How often a run whose actor has no budget looks whether one has been set.
+# How often, at most, a run whose actor has no budget looks whether one has been set.
 _RECHECK_SECONDS = 1
 
 
@@ -78,6 +78,9 @@ class BudgetGuard(BaseCallbackHandler):
 
     Before each call it reserves, in the database, what the attempt has used plus the call's estimated input.
     So runs share a budget, on whichever nodes they are. LangChain calls it in an OS thread.
+
+    With no budget it is inline and idle, since LangChain makes a task for each token that any other handler
+    might want. It then wakes only after a tool, for the next call, to see whether a budget has been set.
     """
 
     _config: LiveConfig
@@ -90,15 +93,12 @@ class BudgetGuard(BaseCallbackHandler):
     raise_error = True
     ignore_llm = ignore_chain = ignore_retriever = ignore_retry = ignore_custom_event = True
 
-    @property
-    def ignore_chat_model(self) -> bool:
-        """Spares a run with no budget the trips to an OS thread and to the database."""
-        return not self._has_budget and time.monotonic() - self._checked_at < _RECHECK_SECONDS
+    def __post_init__(self) -> None:
+        self.run_inline = not self._has_budget
 
     @property
-    def ignore_agent(self) -> bool:
-        """LangChain's name for ignoring tools."""
-        return not self._has_budget
+    def ignore_chat_model(self) -> bool:
+        return self.run_inline
 
     def on_chat_model_start(self, *_: Any, run_id: UUID, **__: Any) -> None:
         run, (tokens, costs), wanted = self._run, self._used(without=run_id), self._used()
@@ -118,10 +118,16 @@ class BudgetGuard(BaseCallbackHandler):
         except Exception:
             self._meter.forget(run_id)  # The call is not made.
             raise
+        self.run_inline = not self._has_budget
 
     def on_tool_start(self, *_: Any, **__: Any) -> None:
         """Puts the reported usage in place of the estimate, which would stand while the tool runs."""
-        self._database.write_blocking(runs.reserve, self._run, *self._used())
+        if self._has_budget:
+            self._database.write_blocking(runs.reserve, self._run, *self._used())
+
+    def on_tool_end(self, *_: Any, **__: Any) -> None:
+        if time.monotonic() - self._checked_at >= _RECHECK_SECONDS:
+            self.run_inline = False
 
     def _used(self, without: UUID | None = None) -> tuple[int, dict[str, int]]:
         entries = self._meter.entries_blocking(without)
