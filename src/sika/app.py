@@ -68,6 +68,7 @@ from sika.services.projects import ProjectService
 from sika.services.runs import RunService
 from sika.services.schedules import ScheduleService
 from sika.services.search import SearchService
+from sika.services.spending import SpendingService
 from sika.services.store import StoreService
 from sika.services.suggestions import SuggestionService
 from sika.services.threads import ThreadService
@@ -95,6 +96,7 @@ _INDEX_ATTEMPTS = 6
 _ROUTERS = (
     "runs", "threads", "protocol", "crons", "states", "messages", "branches", "changes", "store", "files",
     "previews", "feedback", "usage", "assistants", "agents", "models", "skills", "mcp", "channels", "logins",
+    "budgets",
     "sign_on", "users", "groups", "search", "memory", "projects", "server",
 )  # fmt: skip
 
@@ -262,6 +264,7 @@ async def _open_services(
         search=SearchService(authorizer, database, deps.searcher, deps.embedder),
         memory=MemoryService(config, authorizer, database),
         projects=project_service,
+        spending=SpendingService(config, authorizer, database, deps.uploads.quota),
         store=StoreService(authorizer, stores),
         suggestions=SuggestionService(config, database, thread_service, lead_agent),
         users=UserService(authorizer, database, auth.accounts, run_service, maintenance, project_service),

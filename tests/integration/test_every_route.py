@@ -24,10 +24,11 @@ PUBLIC = {
 FOR_ADMINS = re.compile(
     rf"\w+ (/api/(config|mcp|skills/custom)/.*|{AUTH}/users.*|{AUTH}/usage)|(PUT|POST) /api/skills/.*"
     "|GET /metrics"
+    rf"|\w+ /api/budgets.*|GET {AUTH}/usage/.*"
     r"|\w+ /api/channels/.*/(restart|runtime-config)"
 )
 # Path parameters that name nothing of a user's own.
-SHARED = {"provider", "name", "user_id", "namespace"}
+SHARED = {"provider", "name", "user_id", "namespace", "budget_id"}
 # What a body needs to get past validation. A route is sent the fields that its schema has.
 FILLER = {"input": {"messages": ["Hi."]}, "if_not_exists": "create", "if_exists": "do_nothing", "rating": 1}
 FILLER |= {"path": "/mnt/user-data/uploads/private.txt", "schedule": "0 0 1 1 *", "version": 1}

@@ -12,7 +12,7 @@ from support.homes import HOMES
 
 from sika.config.settings import DatabaseSettings
 from sika.runtime.threads.branches import Fork, forks_of, reachable
-from sika.storage import assistants, branches, crons, jobs, migrations, runs, tables
+from sika.storage import assistants, branches, crons, jobs, migrations, runs, tables, usage
 from sika.storage.database import Database
 
 GUEST = json.dumps({"own_id": "guest-bob", "claims": {"identity": "bob", "team": "blue"}})
@@ -45,6 +45,8 @@ ROWS = [
     RUN.format("own", 1, "success", "NULL", THEN, "NULL"),
     RUN.format("owed", 2, "success", f"'{GUEST}'", THEN, THEN),
     RUN.format("unfinished", 3, "running", "NULL", "NULL", THEN),
+    "INSERT INTO daily_usage (owner_id, day, model, calls, input_tokens, output_tokens) "
+    "VALUES ('ada', '2001-01-01', 'old', 1, 7, 3)",
     """UPDATE runs SET metadata = '{"cron_id": "c"}'""",
     "INSERT INTO crons (cron_id, owner_id, assistant_id, schedule, timezone, payload, metadata, enabled, "
     "visitor, created_at, updated_at) "
@@ -132,3 +134,9 @@ async def test_a_cron_learns_its_last_run_and_outlives_its_assistant(released):
         await database.write(lambda db: assistants.delete(db, assistants.get(db, "ada", "a")))
         cron = await database.read(crons.get, "ada", "c")
     assert (cron.last_run_id, cron.enabled, cron.last_error_code) == ("owed", False, "assistant_deleted")
+
+
+async def test_earlier_usage_has_no_known_price(released):
+    async with Database.open(*released) as database:
+        (row,) = await database.read(usage.of_month, None, "2001-01")
+    assert (row["email"], row["input_tokens"], row["currency"]) == ("ada (guest)", 7, "")

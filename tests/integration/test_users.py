@@ -112,4 +112,5 @@ async def test_the_daily_budget_stops_a_run_and_outlives_its_thread(server, http
 
     (own,) = (await (await server.http(user.token)).get("/v1/auth/me/usage")).json()["usage"]
     assert (own["email"], own["calls"], own["input_tokens"], own["output_tokens"]) == (user.email, 3, 21, 9)
-    assert own in (await http.get("/v1/auth/usage", params={"days": 1})).json()["usage"]
+    everyones = (await http.get("/v1/auth/usage", params={"days": 1})).json()["usage"]
+    assert own | {"unlisted_tokens": None} in everyones

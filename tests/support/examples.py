@@ -39,6 +39,7 @@ START = {"input": VALUES, "config": CONFIG, "context": OPTIONS, "metadata": {"a"
 CRON = START | {"schedule": "0 0 1 1 *", "timezone": "Europe/Berlin", "end_time": "2999-01-01T00:00:00Z"}
 MODEL = {"provider": "compatible", "model": "second", "api_key": "sk-typed-in"}
 MCP_SERVER = {"type": "http", "url": "", "headers": {"a": "b"}, "enabled": False, "tool_call_timeout": 5}
+BUDGET = {"group_id": "{empty_group_id}", "is_shared": True, "unit": "USD", "amount": 5, "period": "day"}
 LOGIN = {"username": "{email}", "password": PASSWORD}
 
 # An operation gets those of the parameters and body fields that it has.
@@ -48,6 +49,7 @@ BY_NAME = {
     "project_id": "{project_id}",
     "group_id": "{group_id}",
     "fact_id": "{fact_id}",
+    "budget_id": "{budget_id}",
     "filename": "{filename}",
     "path": "{path}",
     "provider": "telegram",
@@ -109,6 +111,8 @@ BY_OPERATION = {
     },
     "POST /api/groups": {"body": {"name": "{new}", "allowed": {"tools": ["add"]}, "sign_on_values": ["a"]}},
     "PATCH /api/groups/{group_id}": {"body": {"name": "{new}", "member_ids": ["{user_id}"]}},
+    "POST /api/budgets": {"body": BUDGET},
+    "PUT /api/budgets/{budget_id}": {"body": BUDGET},
     "POST /api/projects": {"body": {"name": "New"}},
     f"POST {PROJECT}/members": {"body": {"email": "{email}", "role": "editor"}},
     f"POST {PROJECT}/uploads": {"body": {"files": [["a.txt", "Notes."]]}},
@@ -239,6 +243,14 @@ class Things:
     @cached_property
     def group_id(self):
         return self._call("POST", "/api/groups", {"name": self.new})["group_id"]
+
+    @property
+    def empty_group_id(self):
+        return self._call("POST", "/api/groups", {"name": self.new})["group_id"]
+
+    @cached_property
+    def budget_id(self):
+        return self._call("POST", "/api/budgets", BUDGET | {"group_id": self.empty_group_id})["budget_id"]
 
     @cached_property
     def message_id(self):

@@ -14,8 +14,6 @@ from sika.agent.messages import shortened
 from sika.models.catalog import ModelCatalog
 from sika.models.failures import BadReplyError, ModelCallError
 from sika.models.streaming import stream_reply
-from sika.storage import usage
-from sika.storage.records import Json
 from sika.storage.usage import AUXILIARY_TAG
 
 logger = logging.getLogger(__name__)
@@ -55,9 +53,8 @@ def filled(template: str, **slots: object) -> str:
 
 async def suggest(
     models: ModelCatalog, model_name: str | None, turns: Sequence[tuple[str, str]], count: int
-) -> tuple[list[str], list[Json]]:
-    """Writes questions that the user might ask next, and returns the usage too. A failure gives none."""
-    spent: list[Json] = []
+) -> list[str]:
+    """Writes questions that the user might ask next. A failure gives none."""
     conversation = "\n\n".join(
         f"{role}: {shortened(text, _CHARS_PER_MESSAGE)}" for role, text in turns[-_RECENT_MESSAGES:]
     )
@@ -65,11 +62,10 @@ async def suggest(
         reply = await auxiliary_call(
             models, model_name, _PROMPT.format(conversation=conversation, count=count), _SECONDS
         )
-        spent.append(usage.of_reply(reply, models.choose({"model_name": model_name}).name, usage.MIDDLEWARE))
         # Models wrap the array in a code fence, or in a sentence.
         items = orjson.loads(reply.text[reply.text.find("[") : reply.text.rfind("]") + 1])
     except (ModelCallError, orjson.JSONDecodeError) as error:
         logger.info("No suggestions were made: %s", error)
-        return [], spent
+        return []
     questions = (" ".join(item.split()) for item in items if isinstance(item, str))
-    return list(dict.fromkeys(filter(None, questions)))[:count], spent
+    return list(dict.fromkeys(filter(None, questions)))[:count]

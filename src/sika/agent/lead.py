@@ -20,6 +20,7 @@ from sika.agent.middleware.clarification import Clarification, as_answer
 from sika.agent.middleware.custom import load_custom
 from sika.agent.middleware.delegation import Delegation, FailedSubagentSteps
 from sika.agent.middleware.knowledge import LoadKnowledge, SearchKnowledge
+from sika.agent.middleware.limits import RoomOnDisk, TokenBudget
 from sika.agent.middleware.loops import LoopGuard
 from sika.agent.middleware.mcp_tools import FreshExtensions, McpTools
 from sika.agent.middleware.memory import Remember
@@ -108,7 +109,7 @@ class LeadAgent(GraphSource):
 
     async def suggest(
         self, turns: Sequence[tuple[str, str]], count: int, model_name: str | None
-    ) -> tuple[list[str], list[Json]]:
+    ) -> list[str]:
         return await auxiliary.suggest(self._build.models, model_name, turns, count)
 
     def _rebuild(self, settings: Settings) -> None:
@@ -211,6 +212,10 @@ def _innermost(settings: Settings, models: ModelCatalog, deps: AgentDependencies
     chosen = settings.middleware
     if chosen.loop_detection.enabled:
         yield LoopGuard(chosen.loop_detection)
+    if settings.token_budget.enabled:
+        yield TokenBudget(settings.token_budget)
+    if settings.limits.disk_bytes:
+        yield RoomOnDisk(deps.uploads.quota)
     if deps.database:
         yield StartedCalls(deps.database)
     yield BlockingTools()

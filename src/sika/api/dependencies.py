@@ -26,6 +26,7 @@ from sika.services.projects import ProjectService
 from sika.services.runs import RunService
 from sika.services.schedules import ScheduleService
 from sika.services.search import SearchService
+from sika.services.spending import SpendingService
 from sika.services.store import StoreService
 from sika.services.suggestions import SuggestionService
 from sika.services.threads import ThreadService
@@ -53,6 +54,7 @@ class Services:
     search: SearchService
     memory: MemoryService
     projects: ProjectService
+    spending: SpendingService
     store: StoreService
     suggestions: SuggestionService
     users: UserService

@@ -181,6 +181,18 @@ CAUSES = {
         "Your answers under way need the rest of today's tokens. Try again when they have ended.",
         "进行中的回答占用了今天剩余的 token 额度，请等它们结束后重试。",
     ),
+    "over_budget": Phrase(
+        "Your budget is used up. It starts again on {resets_on}, at 00:00 UTC.",
+        "你的预算已用完，将在 {resets_on} UTC 00:00 重置。",
+    ),
+    "over_budget_reserved": Phrase(
+        "The answers under way need the rest of your budget. Try again when they have ended.",
+        "进行中的回答占用了剩余的预算，请等它们结束后重试。",
+    ),
+    "disk_quota": Phrase(
+        "Your files take all the room that you have. Delete some chats in the web app.",
+        "你的文件已占满可用空间，请在网页中删除一些对话。",
+    ),
     "limit_reached": Phrase("You have reached a limit. Try again later.", "已达到使用上限，请稍后重试。"),
     "forbidden": Phrase("You are not allowed to do this.", "你没有执行此操作的权限。"),
     "conflict": Phrase(

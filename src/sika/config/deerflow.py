@@ -113,7 +113,6 @@ _SAFEGUARDS = {
     "guardrails": "no policy checks tool calls; `middleware.approval` can make them wait for the user",
     "authorization": "roles do not limit tools, models or routes",
     "skill_scan": "the contents of a skill are not scanned",
-    "token_budget": "a run has no token limit; `limits.daily_tokens` sets one for each user",
 }
 
 _RENAMED_ARGUMENTS = {

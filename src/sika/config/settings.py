@@ -28,6 +28,7 @@ from sika.config.middleware import (
     UploadSettings,
 )
 from sika.config.section import MIB, Count, Name, Origin, Plugin, Seconds, Section
+from sika.config.spending import Pricing, TokenBudgetSettings
 
 MAX_ATTEMPTS = 99
 _ALSO_AT_TOP_LEVEL = ("title", "summarization", "sandbox", "uploads")
@@ -81,7 +82,7 @@ class ModelSettings(Plugin):
     thinking: dict[str, Any] | None = None
     when_thinking_enabled: dict[str, Any] = {}
     when_thinking_disabled: dict[str, Any] | None = None
-    pricing: dict[str, Any] | None = None
+    pricing: Pricing | None = None
 
 
 class ToolSettings(Plugin):
@@ -181,6 +182,7 @@ class LimitSettings(Section):
     queued_runs: Count = 1000
     open_streams: Count = 2000
     daily_tokens: Count | None = None
+    disk_bytes: Count | None = None
 
 
 class RunSettings(Section):
@@ -301,6 +303,7 @@ class Settings(Section):
     server: ServerSettings = ServerSettings()
     auth: AuthSettings = AuthSettings()
     limits: LimitSettings = LimitSettings()
+    token_budget: TokenBudgetSettings = TokenBudgetSettings()
     runs: RunSettings = RunSettings()
     database: DatabaseSettings = DatabaseSettings()
     stream_bridge: StreamBridgeSettings = StreamBridgeSettings()

@@ -49,6 +49,7 @@ class FileService:
         sent = [name for name, _ in received]
         earlier = await self.uploads(principal, thread_id) if thread and not overwrite else []
         names = stored_names([*(upload.name for upload in earlier), *sent])[len(earlier) :]
+        await self._uploads.require_room(thread.owner_id if thread else principal.user_id, received)
         thread = thread or await self._threads.create(principal, thread_id, metadata or {}, reuse=True)
         # So that retention does not take the thread for unused.
         await self._database.write(threads.patch, thread.owner_id, thread_id, {}, None)

@@ -1,4 +1,4 @@
-"""What concerns a user as a whole: their spending, and disabling or deleting them with what they have."""
+"""What concerns a user as a whole: disabling or deleting them with what they have."""
 
 from dataclasses import dataclass
 
@@ -8,9 +8,9 @@ from sika.runtime.threads.maintenance import ThreadMaintenance
 from sika.services.authorization import Authorizer
 from sika.services.projects import ProjectService
 from sika.services.runs import RunService
-from sika.storage import threads, usage
+from sika.storage import threads
 from sika.storage.database import Database
-from sika.storage.records import Json, User
+from sika.storage.records import User
 
 
 @dataclass(frozen=True)
@@ -21,11 +21,6 @@ class UserService:
     _runs: RunService
     _maintenance: ThreadMaintenance
     _projects: ProjectService
-
-    async def usage(self, principal: Principal, days: int, *, of_everyone: bool = False) -> list[Json]:
-        if of_everyone:
-            await self._authorizer.authorize(principal, "server", "administer")
-        return await self._database.read(usage.of_last_days, None if of_everyone else principal.user_id, days)
 
     async def change(
         self, admin: Principal, user_id: str, password: str | None = None, **changes: bool

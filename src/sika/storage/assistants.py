@@ -11,6 +11,7 @@ from sqlalchemy.exc import IntegrityError
 from sika.errors import ConflictError, ForbiddenError, NotFoundError
 from sika.storage import crons
 from sika.storage.access import AccessFilter
+from sika.storage.metadata import require_small
 from sika.storage.records import SYSTEM_OWNER, Assistant, Json, now
 from sika.storage.sql import Query, columns_of, contains, first_as, lock_name, select_as
 from sika.storage.tables import assistant_versions as versions
@@ -64,6 +65,7 @@ def seed(db: Connection, descriptions: Mapping[str, str]) -> None:
 
 
 def add(db: Connection, assistant: Assistant) -> Assistant:
+    _require_small_metadata(assistant)
     try:
         db.execute(assistants.insert(), columns_of(assistant))
     except IntegrityError:
@@ -105,6 +107,7 @@ def get_own(db: Connection, owner_id: str, assistant_id: str) -> Assistant:
 
 def revise(db: Connection, assistant: Assistant) -> Assistant:
     """Store a changed assistant as its next version."""
+    _require_small_metadata(assistant, get(db, assistant.owner_id, assistant.assistant_id).metadata)
     newest = db.scalar(
         select(func.max(versions.c.version)).where(versions.c.assistant_id == assistant.assistant_id)
     )
@@ -156,6 +159,11 @@ def _store(db: Connection, assistant: Assistant) -> Assistant:
         .values(columns_of(assistant))
     )
     return assistant
+
+
+def _require_small_metadata(assistant: Assistant, before: Json | None = None) -> None:
+    require_small(assistant.metadata, before)
+    require_small(assistant.config.get("metadata", {}), field="config.metadata")
 
 
 def _keep_version(db: Connection, assistant: Assistant) -> None:

@@ -8,6 +8,7 @@ from sqlalchemy import Connection, func, select
 
 from sika.errors import LimitError, NotFoundError, SikaError
 from sika.storage.access import AccessFilter
+from sika.storage.metadata import require_small
 from sika.storage.records import Cron, Json, RunSummary, Visibility, now
 from sika.storage.sql import Query, all_as, columns_of, contains, count, first_as, select_as
 from sika.storage.tables import crons, runs, threads
@@ -20,6 +21,7 @@ def add(db: Connection, cron: Cron) -> Cron:
         raise LimitError(f"A user can have {MAX_PER_USER} crons. Delete one first.").coded(
             "too_many_crons", limit=MAX_PER_USER
         )
+    require_small(cron.metadata | {"cron_id": cron.cron_id})  # as each of its runs will have it
     db.execute(crons.insert(), columns_of(cron))
     return cron
 
@@ -85,6 +87,8 @@ def pause_orphans(db: Connection, assistant_id: str) -> None:
 
 
 def update(db: Connection, cron: Cron, **changes: Any) -> Cron:
+    stamp = {"cron_id": cron.cron_id}
+    require_small(changes.get("metadata", {}) | stamp, cron.metadata | stamp)
     db.execute(crons.update().where(crons.c.cron_id == cron.cron_id).values(changes))
     return replace(cron, **changes)
 

@@ -333,11 +333,13 @@ def total_usage(entries: Iterable[Json]) -> dict[str, int]:
 
 
 def combined_usage(entries: Iterable[Json]) -> list[Json]:
-    """Sums entries into one for each model and caller."""
-    by_source: dict[tuple[str, str], Json] = {}
+    """Sums entries into one for each model, caller and currency."""
+    by_source: dict[tuple[str, str, str], Json] = {}
     for entry in entries:
-        sums = by_source.setdefault((entry["model"], entry["caller"]), entry | dict.fromkeys(COUNTS, 0))
-        for key in COUNTS:
+        source = entry["model"], entry["caller"], entry.get("currency", "")
+        blank = dict.fromkeys(COUNTS, 0) | {"currency": source[2], "cost": 0}
+        sums = by_source.setdefault(source, entry | blank)
+        for key in (*COUNTS, "cost"):
             sums[key] += entry.get(key, 0)  # An entry from an earlier release has fewer.
     return list(by_source.values())
 

@@ -7,6 +7,7 @@ from sqlalchemy import Connection, bindparam, or_, select
 from sqlalchemy.exc import IntegrityError
 
 from sika.errors import AuthError, ConflictError, NotFoundError
+from sika.storage import usage
 from sika.storage.records import SOLE_USER, User
 from sika.storage.sql import all_as, columns_of, first_as, lock_table, select_as
 from sika.storage.tables import assistants, users
@@ -125,6 +126,7 @@ def update(db: Connection, user_id: str, **changes: Any) -> User:
 
 def delete(db: Connection, user_id: str) -> None:
     """Deletes a user, whose threads have to be gone."""
+    usage.keep_email(db, user_id)
     db.execute(assistants.delete().where(assistants.c.owner_id == user_id))
     try:
         db.execute(users.delete().where(users.c.user_id == user_id))

@@ -18,6 +18,7 @@ export const formatMoment = (iso: string) => moments.format(new Date(iso));
 export function formatBytes(bytes: number) {
   if (bytes < 1024) return `${bytes} B`;
   const kilobytes = Math.round(bytes / 1024);
+  if (bytes >= 1024 ** 3) return `${Number((bytes / 1024 ** 3).toFixed(1))} GB`;
   return kilobytes < 1024 ? `${kilobytes} KB` : `${Number((bytes / 1024 ** 2).toFixed(1))} MB`;
 }
 

@@ -36,6 +36,7 @@ const CAUSES: Record<string, Phrase> = {
 export function causeOf({ name, code = "" }: Pick<RunError, "name" | "code">) {
   if (name === "BudgetSpentError")
     return t("You have used today's tokens. The count starts again at 00:00 UTC.");
+  if (name === "OverBudgetError") return t("Your budget is used up.");
   return t(CAUSES[code] ?? "The answer was not finished.");
 }
 

@@ -10,12 +10,14 @@ import {
   Plug,
   SlidersHorizontal,
   Users,
+  Wallet,
 } from "lucide-react";
 import { Link, Redirect, useParams } from "wouter";
 import { useMe } from "~/auth/session";
 import { t } from "~/lib/i18n";
 import { Header } from "~/shell/header";
 import { AgentSettings } from "./agents";
+import { BudgetSettings } from "./budgets";
 import { ChannelSettings } from "./channels";
 import { GeneralSettings } from "./general";
 import { McpSettings } from "./mcp";
@@ -37,6 +39,7 @@ const PAGES = [
   { path: "channels", label: t("Channels"), icon: MessagesSquare, Page: ChannelSettings },
   { path: "tokens", label: t("API tokens"), icon: KeyRound, Page: TokenSettings },
   { path: "users", label: t("Users"), icon: Users, Page: UserSettings, forAdmins: true },
+  { path: "budgets", label: t("Budgets"), icon: Wallet, Page: BudgetSettings, forAdmins: true },
 ];
 
 function reveal(link: HTMLElement | null) {

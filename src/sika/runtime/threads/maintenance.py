@@ -24,6 +24,7 @@ from sika.storage import branches, messages, runs, store, threads, tool_calls
 from sika.storage.checkpoints import Checkpointer
 from sika.storage.database import Database
 from sika.storage.records import Json, Thread, Visibility, now
+from sika.workspace.quota import DiskQuota
 from sika.workspace.workspaces import Workspaces
 
 logger = logging.getLogger(__name__)
@@ -47,6 +48,8 @@ class ThreadMaintenance:
 
     async def copy(self, thread: Thread, owner_id: str, metadata: Json) -> Thread:
         """Copies an idle thread for `owner_id`, with its checkpoints and files but not its runs."""
+        folder = self._workspaces.of(thread.owner_id, thread.thread_id).user_data.parent
+        await DiskQuota(self._config).require_room(owner_id, folder)
         async with self._states.idle(thread) as source:
             # Temporary until it is whole, so that a sweep takes away what a crash leaves.
             copy = await self._database.write(

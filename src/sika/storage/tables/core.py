@@ -1,6 +1,5 @@
 """The tables of accounts, assistants, threads, runs, channels, schedules and the store."""
 
-
 from sqlalchemy import (
     JSON,
     BigInteger,
@@ -151,6 +150,7 @@ runs = Table(
     Column("seen_interrupts", JSON(none_as_null=True)),
     # While a budget is set: what the running attempt has spent or is about to, and `daily_usage` lacks.
     required("reserved_tokens", BigInteger, server_default="0"),
+    Column("reserved_costs", JSON(none_as_null=True)),
     Column("failed_after", String),
     partial_index("runs_failed", "thread_id", "failed_after IS NOT NULL"),
     Index("runs_by_owner", "owner_id", "created_at"),
