@@ -72,6 +72,7 @@ from sika.services.schedules import ScheduleService
 from sika.services.search import SearchService
 from sika.services.shares import ShareService
 from sika.services.skills import SkillService
+from sika.services.spending import SpendingService
 from sika.services.store import StoreService
 from sika.services.suggestions import SuggestionService
 from sika.services.threads import ThreadService
@@ -99,6 +100,7 @@ _INDEX_ATTEMPTS = 6
 _ROUTERS = (
     "runs", "threads", "protocol", "crons", "states", "messages", "branches", "changes", "store", "files",
     "previews", "feedback", "usage", "assistants", "agents", "models", "skills", "mcp", "channels", "logins",
+    "budgets",
     "sign_on", "users", "exports", "groups", "search", "memory", "projects", "shares", "user_skills", "agent_access", "server",
 )  # fmt: skip
 
@@ -276,10 +278,11 @@ async def _open_services(
         projects=project_service,
         shares=share_service,
         skills=skill_service,
+        spending=SpendingService(config, authorizer, database, deps.uploads.quota),
         store=StoreService(authorizer, stores),
         suggestions=SuggestionService(config, database, thread_service, lead_agent),
         users=UserService(
-            authorizer, database, auth.accounts, run_service, maintenance, project_service, skill_service, handover
+            authorizer, database, auth.accounts, run_service, maintenance, project_service, handover, skill_service
         ),
         exports=ExportService(config, authorizer, database, deps.workspaces),
         groups=GroupService(authorizer, database, lead_agent),

@@ -27,11 +27,12 @@ PUBLIC = {
 FOR_ADMINS = re.compile(
     rf"\w+ (/api/(config|mcp|skills/custom)/.*|{AUTH}/users.*|{AUTH}/usage)|(PUT|POST) /api/skills/.*"
     "|GET /metrics"
+    rf"|\w+ /api/budgets.*|GET {AUTH}/usage/.*"
     r"|\w+ /api/channels/.*/(restart|runtime-config)"
     r"|POST /api/groups|\w+ /api/groups/.*"
 )
 # Path parameters that name nothing of a user's own.
-SHARED = {"provider", "name", "user_id", "namespace", "group_id"}
+SHARED = {"provider", "name", "user_id", "namespace", "group_id", "budget_id"}
 # Path parameters that name a file within another thing.
 FILES = {"filename", "path"}
 SHARE, PROJECT = "/api/shares/{share_id}", "/api/projects/{project_id}"

@@ -29,6 +29,7 @@ from sika.services.schedules import ScheduleService
 from sika.services.search import SearchService
 from sika.services.shares import ShareService
 from sika.services.skills import SkillService
+from sika.services.spending import SpendingService
 from sika.services.store import StoreService
 from sika.services.suggestions import SuggestionService
 from sika.services.threads import ThreadService
@@ -58,6 +59,7 @@ class Services:
     projects: ProjectService
     shares: ShareService
     skills: SkillService
+    spending: SpendingService
     store: StoreService
     suggestions: SuggestionService
     users: UserService

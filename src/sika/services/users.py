@@ -1,4 +1,4 @@
-"""What concerns a user as a whole: their spending, and disabling or deleting them with what they have."""
+"""What concerns a user as a whole: disabling or deleting them with what they have."""
 
 from dataclasses import dataclass
 
@@ -12,9 +12,9 @@ from sika.services.handover import Handover
 from sika.services.projects import ProjectService
 from sika.services.runs import RunService
 from sika.services.skills import SkillService
-from sika.storage import threads, usage, users
+from sika.storage import threads, users
 from sika.storage.database import Database
-from sika.storage.records import GUEST_PREFIX, Json, User
+from sika.storage.records import GUEST_PREFIX, User
 
 
 @dataclass(frozen=True)
@@ -27,11 +27,6 @@ class UserService:
     _projects: ProjectService
     _handover: Handover
     _skills: SkillService
-
-    async def usage(self, principal: Principal, days: int, *, of_everyone: bool = False) -> list[Json]:
-        if of_everyone:
-            await self._authorizer.authorize(principal, "server", "administer")
-        return await self._database.read(usage.of_last_days, None if of_everyone else principal.user_id, days)
 
     async def change(
         self, admin: Principal, user_id: str, password: str | None = None, **changes: bool

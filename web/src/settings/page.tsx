@@ -11,6 +11,7 @@ import {
   Plug,
   SlidersHorizontal,
   Users,
+  Wallet,
 } from "lucide-react";
 import { Link, Redirect, useParams } from "wouter";
 import { useHasLogins, useMe } from "~/auth/session";
@@ -18,6 +19,7 @@ import { t } from "~/lib/i18n";
 import { ShareSettings } from "~/shares/settings";
 import { Header } from "~/shell/header";
 import { AgentSettings } from "./agents";
+import { BudgetSettings } from "./budgets";
 import { ChannelSettings } from "./channels";
 import { GeneralSettings } from "./general";
 import { McpSettings } from "./mcp";
@@ -40,6 +42,7 @@ const PAGES = [
   { path: "links", label: t("Shared links"), icon: Link2, Page: ShareSettings, needsLogins: true },
   { path: "tokens", label: t("API tokens"), icon: KeyRound, Page: TokenSettings },
   { path: "users", label: t("Users"), icon: Users, Page: UserSettings, forAdmins: true },
+  { path: "budgets", label: t("Budgets"), icon: Wallet, Page: BudgetSettings, forAdmins: true },
 ];
 
 function reveal(link: HTMLElement | null) {
