@@ -235,6 +235,13 @@ async def test_names_arguments_and_results_of_any_kind_get_through(server, chat,
     assert json.loads(contents(values)[-2]) == arguments
 
     assert await chat.call(model, "give", result={"content": [], "structuredContent": {"a": 1}}) == '{"a": 1}'
+    for text, structured, expected in [
+        ("Found 2 rows.", {"rows": ["甲", "b"]}, 'Found 2 rows.\n{"rows": ["甲", "b"]}'),
+        ('{"b":2,"a":1}', {"a": 1, "b": 2}, '{"b":2,"a":1}'),
+        ("Hello.", {"result": "Hello."}, "Hello."),
+    ]:
+        both = {"content": [{"type": "text", "text": text}], "structuredContent": structured}
+        assert await chat.call(model, "give", result=both) == expected
     media = [{"type": kind, "data": "aGk=", "mimeType": f"{kind}/png"} for kind in ("image", "audio")]
     saved = await chat.call(model, "give", result={"content": media, "structuredContent": media[0]})
     assert "aGk=" not in saved

@@ -10,6 +10,8 @@ from datetime import datetime
 from pathlib import Path
 from typing import Self
 
+from cryptography.hazmat.primitives.hashes import SHA256
+from cryptography.hazmat.primitives.kdf.hkdf import HKDF
 from joserfc import jwt
 from joserfc.errors import ExpiredTokenError, JoseError
 from joserfc.jwk import OctKey
@@ -38,7 +40,10 @@ class Signer:
             _create_secret_file(path)
         path.chmod(0o600)
         if len(secret := path.read_bytes().strip()) < _MIN_SECRET_BYTES:
-            raise SetupError(f"{path} is damaged. Delete it to get a new secret, which logs everyone out.")
+            raise SetupError(
+                f"{path} is damaged. Delete it to get a new secret, which logs everyone out, "
+                "also of their MCP servers."
+            )
         return cls(secret)
 
     def sign(self, purpose: str, claims: Json, expires_at: datetime) -> str:
@@ -62,6 +67,10 @@ class Signer:
     def hmac(self, purpose: str, text: str = "") -> str:
         """Returns an HMAC of `text`: always the same value, which only this server can work out."""
         return hmac.new(self._secret, f"{purpose} {text}".encode(), "sha256").hexdigest()[:40]
+
+    def derive_key(self, purpose: str) -> bytes:
+        """Returns a 256-bit key to encrypt with. No token or HMAC gives anything of it away."""
+        return HKDF(SHA256(), length=32, salt=None, info=purpose.encode()).derive(self._secret)
 
     def verify_hmac(self, given: str, purpose: str, text: str = "") -> bool:
         return hmac.compare_digest(given.encode(), self.hmac(purpose, text).encode())

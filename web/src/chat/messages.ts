@@ -43,7 +43,13 @@ export interface Message {
   tool_calls?: ToolCall[];
   tool_call_id?: string;
   status?: "success" | "error";
-  artifact?: { steps?: DelegatedStep[]; files?: string[]; memory?: MemoryChange } | null;
+  artifact?: {
+    steps?: DelegatedStep[];
+    files?: string[];
+    memory?: MemoryChange;
+    /** The MCP servers that the user is asked to connect to. */
+    connect?: string[];
+  } | null;
 }
 
 export interface Todo {

@@ -7,6 +7,7 @@ import { t } from "~/lib/i18n";
 import { Markdown, PictureQueryContext } from "~/markdown/markdown";
 import { CopyButton, IconButton } from "~/ui/button";
 import { canFork, type Fork } from "./branches";
+import { ConnectPrompt } from "./connect-prompt";
 import { MemoryChangeCard } from "./memory-change";
 import type { Message } from "./messages";
 import { Working } from "./model-status";
@@ -105,6 +106,8 @@ function PartView({ part, state, isLast }: { part: Part; state: TurnState; isLas
       );
     case "memory":
       return <MemoryChangeCard {...part.change} />;
+    case "connect":
+      return <ConnectPrompt server={part.server} />;
     case "clarified":
       return (
         <>

@@ -33,6 +33,7 @@ export type Part =
   | { kind: "steps"; id: string; steps: Step[] }
   | { kind: "files"; id: string; paths: string[] }
   | { kind: "memory"; id: string; change: MemoryChange }
+  | { kind: "connect"; id: string; server: string }
   | { kind: "clarified"; id: string; question: string; answer: string };
 
 const ANSWERED = "The user answered: ";
@@ -78,13 +79,24 @@ export function partsOf(turn: Turn): Part[] {
     for (const step of callsIn(messages, place)) {
       const { id, call, result } = step;
       const part = result && result.status !== "error" && ownPart(id, call, result);
+      const servers = serversToConnect(result);
       if (part) parts.push(part);
-      else addStep(step);
+      else if (call.name === "task" || !servers.length) addStep(step);
+      for (const server of servers) {
+        const prompt = { kind: "connect", id: `connect:${server}`, server } as const;
+        if (!parts.some((other) => other.id === prompt.id)) parts.push(prompt);
+      }
       const paths = call.name === "task" ? result?.artifact?.files : undefined;
       if (paths?.length) parts.push({ kind: "files", id: `${id}:files`, paths });
     }
   }
   return parts;
+}
+
+/** An operator's own tool may put anything into an artifact. */
+function serversToConnect(result?: Message) {
+  const servers = result?.artifact?.connect;
+  return Array.isArray(servers) ? servers.map(String) : [];
 }
 
 /** The calls of the message at a place, each with its result. */

@@ -1,4 +1,5 @@
 import { type ReactNode, useState } from "react";
+import { connectionsQuery } from "~/connections/connect";
 import { api, type Refined } from "~/lib/api";
 import { refresh } from "~/lib/cache";
 import { t } from "~/lib/i18n";
@@ -10,6 +11,10 @@ interface Entry {
   type?: string;
   url?: string;
   headers?: Record<string, string>;
+  user_auth?: string | null;
+  user_headers?: string[];
+  oauth_scopes?: string[];
+  oauth_client?: Record<"issuer" | "client_id" | "client_secret", string | null> | null;
   command?: string;
   args?: string[];
   env?: Record<string, string>;
@@ -29,7 +34,7 @@ export async function readServers() {
 /** The API replaces all the servers at once, so they are read again just before. */
 export async function changeServers(change: (servers: Servers) => Servers, renamed?: Record<string, string>) {
   await api.put("/mcp/config", { mcp_servers: change(await readServers()), renamed });
-  await refresh(MCP);
+  await refresh(MCP, connectionsQuery.queryKey);
 }
 
 const linesOf = (text: string) => text.split("\n").flatMap((line) => line.trim() || []);
@@ -47,6 +52,22 @@ function pairsIn(values: Values, name: string, separator: string) {
     return [[line.slice(0, at).trim(), line.slice(at + 1).trim()]];
   });
   return Object.fromEntries(pairs);
+}
+
+const wordsOf = (text: string) => text.split(/[\s,]+/).filter(Boolean);
+
+function userAuthIn(values: Values): Entry {
+  const client = {
+    issuer: values.text("issuer"),
+    client_id: values.text("client_id"),
+    client_secret: values.text("client_secret"),
+  };
+  return {
+    user_auth: values.text("user_auth"),
+    user_headers: wordsOf(values.raw("user_headers")),
+    oauth_scopes: wordsOf(values.raw("oauth_scopes")),
+    oauth_client: Object.values(client).some(Boolean) ? client : null,
+  };
 }
 
 const asLines = (pairs: Record<string, string> | undefined, separator: string) =>
@@ -91,6 +112,59 @@ function Way({ isChosen, children }: { isChosen: boolean; children: ReactNode })
   );
 }
 
+const PLAIN = { autoComplete: "off", autoCapitalize: "none", spellCheck: false };
+
+/** Whether each user gives credentials of their own, and how. */
+function UserAuthFields({ entry }: { entry?: Entry }) {
+  const [kind, setKind] = useState(entry?.user_auth ?? "");
+  const client = entry?.oauth_client;
+  return (
+    <>
+      <Field
+        label={t("Credentials")}
+        hint={kind && t("Each user connects under Connections, and again if you change the address.")}
+      >
+        <select name="user_auth" value={kind} onChange={(event) => setKind(event.target.value)}>
+          <option value="">{t("The same for everyone")}</option>
+          <option value="oauth">{t("Each user signs in (OAuth)")}</option>
+          <option value="headers">{t("Each user enters a key")}</option>
+        </select>
+      </Field>
+      <Way isChosen={kind === "headers"}>
+        <Field label={t("Header names that each user fills in")}>
+          <input
+            name="user_headers"
+            defaultValue={[entry?.user_headers ?? []].flat().join(", ") || "Authorization"}
+            required
+            {...PLAIN}
+          />
+        </Field>
+      </Way>
+      <Way isChosen={kind === "oauth"}>
+        <Field label={t("Scopes")} hint={t("Leave it empty for those that the server suggests.")}>
+          <input name="oauth_scopes" defaultValue={[entry?.oauth_scopes ?? []].flat().join(" ")} {...PLAIN} />
+        </Field>
+        <details open={!!client}>
+          <summary className="w-fit cursor-pointer text-muted">
+            {t("If Sika has to be registered there by hand")}
+          </summary>
+          <div className="mt-4 flex flex-col gap-4">
+            <Field label={t("Issuer")}>
+              <input name="issuer" defaultValue={client?.issuer ?? ""} placeholder="https://" {...PLAIN} />
+            </Field>
+            <Field label={t("Client ID")}>
+              <input name="client_id" defaultValue={client?.client_id ?? ""} {...PLAIN} />
+            </Field>
+            <Field label={t("Client secret")}>
+              <input name="client_secret" data-secret defaultValue={client?.client_secret ?? ""} {...PLAIN} />
+            </Field>
+          </div>
+        </details>
+      </Way>
+    </>
+  );
+}
+
 export function McpDialog({ name, entry, onClose }: { name?: string; entry?: Entry; onClose: () => void }) {
   const own = entry?.command ? "command" : "url";
   const [way, setWay] = useState<string>(own);
@@ -101,7 +175,7 @@ export function McpDialog({ name, entry, onClose }: { name?: string; entry?: Ent
     // The server works out the type of a new address.
     const type = url === entry?.url ? entry.type : undefined;
     return way === "url"
-      ? { ...entry, type, url, headers: pairsIn(values, "headers", ":") }
+      ? { ...entry, type, url, headers: pairsIn(values, "headers", ":"), ...userAuthIn(values) }
       : {
           ...entry,
           command: values.raw("command").trim(),
@@ -126,8 +200,7 @@ export function McpDialog({ name, entry, onClose }: { name?: string; entry?: Ent
   }
 
   const secrets = name && t("A value shown as *** is kept, unless you change the address or the program.");
-  const text = { autoComplete: "off", autoCapitalize: "none", spellCheck: false };
-  const code = { ...text, className: "font-mono" };
+  const code = { ...PLAIN, className: "font-mono" };
   return (
     <FormDialog title={name ?? t("Add a server")} submit={t("Save")} onSubmit={save} onClose={onClose}>
       <Segments<string>
@@ -140,7 +213,7 @@ export function McpDialog({ name, entry, onClose }: { name?: string; entry?: Ent
       {!name && (
         <Way isChosen={way !== "json"}>
           <Field label={t("Name")}>
-            <input name="name" required {...text} />
+            <input name="name" required {...PLAIN} />
           </Field>
         </Way>
       )}
@@ -152,7 +225,7 @@ export function McpDialog({ name, entry, onClose }: { name?: string; entry?: Ent
             defaultValue={entry?.url}
             placeholder="https://example.com/mcp"
             required
-            {...text}
+            {...PLAIN}
           />
         </Field>
         <Field label={t("Headers, one a line")} hint={secrets}>
@@ -165,6 +238,7 @@ export function McpDialog({ name, entry, onClose }: { name?: string; entry?: Ent
             {...code}
           />
         </Field>
+        <UserAuthFields entry={entry} />
       </Way>
       <Way isChosen={way === "command"}>
         <Field label={t("Program")} hint={t("It runs on the server, outside the sandbox.")}>

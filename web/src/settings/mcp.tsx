@@ -1,5 +1,6 @@
 import { useQuery } from "@tanstack/react-query";
 import { Plug, RefreshCw } from "lucide-react";
+import { connectionsQuery } from "~/connections/connect";
 import { api } from "~/lib/api";
 import { queries, useAction } from "~/lib/cache";
 import { type Phrase, t } from "~/lib/i18n";
@@ -17,6 +18,7 @@ const STATUSES = {
   connecting: <Badge tone="warning">{t("Connecting")}</Badge>,
   error: <Badge tone="danger">{t("Failed")}</Badge>,
   disabled: <Badge>{t("Off")}</Badge>,
+  per_user: <Badge>{t("Each user connects")}</Badge>,
 };
 
 const CAUSES: Record<string, Phrase> = {
@@ -48,6 +50,7 @@ export function McpSettings() {
   const switching = useAction(
     (change: { server_name: string; enabled: boolean }) => api.patch("/mcp/config", change),
     MCP,
+    connectionsQuery.queryKey,
   );
 
   const actions = (

@@ -6,6 +6,7 @@ from collections.abc import Collection
 from langchain.tools.tool_node import ToolCallRequest
 
 from sika.agent.context import permissions, run_context
+from sika.agent.messages import tool_error
 from sika.agent.middleware.base import (
     ContextSource,
     Middleware,
@@ -19,10 +20,12 @@ from sika.agent.middleware.base import (
 )
 from sika.agent.tools import lookup
 from sika.agent.tools.definitions import as_tool
-from sika.agent.tools.mcp import McpTool
+from sika.agent.tools.mcp import TO_CONNECT, McpTool
+from sika.extensions.mcp.personal import ConnectionNeededError, PersonalServer, follow_logins
 from sika.extensions.mcp.servers import McpServer, McpServers, RemoteTool, sanitize_tool_name
 from sika.extensions.service import Extensions
 from sika.models.model import Model
+from sika.storage.records import GUEST_PREFIX
 from sika.workspace.workspaces import Workspaces
 
 # Past either of these, the model looks tools up in place of being sent them all.
@@ -60,6 +63,7 @@ class McpTools(ContextSource):
     async def select_tools(self, tools: list[Tool], model: Model) -> list[Tool]:
         if not (self._mcp.servers and model.settings.supports_tools):
             return tools
+        await self._follow_logins()
         await self._mcp.wait_connected(self._allowed())
         taken = {*map(name_of, tools)}
         remote = [
@@ -83,14 +87,35 @@ class McpTools(ContextSource):
         return "\n".join([intro, *lines])
 
     async def awrap_tool_call(self, request: ToolCallRequest, handler: ToolHandler) -> ToolResult:
-        name = request.tool_call["name"]
         if request.tool is not None:
             return await handler(request)
+        await self._follow_logins()
+        try:
+            return await handler(await self._with_tool(request))
+        except ConnectionNeededError as error:
+            result = tool_error(request.tool_call, str(error))
+            return result.model_copy(update={"artifact": {TO_CONNECT: [error.server]}})
+
+    async def _with_tool(self, request: ToolCallRequest) -> ToolCallRequest:
+        name = request.tool_call["name"]
         if server := await self._server_with(name):
-            request = request.override(tool=McpTool.of(server, server.tools[name], self._workspaces))
-        elif self._mcp.servers and (own := next((t for t in self.lookup_tools if t.name == name), None)):
-            request = request.override(tool=own)
-        return await handler(request)
+            return request.override(tool=McpTool.of(server, server.tools[name], self._workspaces))
+        if self._mcp.servers and (own := next((t for t in self.lookup_tools if t.name == name), None)):
+            return request.override(tool=own)
+        # The model may remember a tool from before the user's login ended.
+        for server in self._allowed():
+            is_its_tool = server.prefix and name.startswith(sanitize_tool_name(server.prefix))
+            if is_its_tool and isinstance(server, PersonalServer) and server.needs_login:
+                raise server.connection_needed()
+        return request
+
+    async def _follow_logins(self) -> None:
+        """Reads the actor's logins before each call, so that disconnecting holds at once on every node."""
+        if not any(entry.resolved.is_personal for entry in self._mcp.servers.values()):
+            return
+        actor_id, personal = run_context().actor_id, [e for e in self._entries() if e.resolved.is_personal]
+        if personal and self._mcp.credentials and not actor_id.startswith(GUEST_PREFIX):
+            await follow_logins(personal, self._mcp.credentials, actor_id)
 
     def _remote_tools(self) -> list[tuple[McpServer, RemoteTool]]:
         found: dict[str, tuple[McpServer, RemoteTool]] = {}
@@ -117,6 +142,10 @@ class McpTools(ContextSource):
                 return None
 
     def _allowed(self) -> list[McpServer]:
+        actor_id = run_context().actor_id
+        return [entry.for_user(actor_id) for entry in self._entries()]
+
+    def _entries(self) -> list[McpServer]:
         groups = run_context().options.tool_groups
         return [
             server

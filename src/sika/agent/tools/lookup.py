@@ -15,6 +15,7 @@ from typing import Any
 from langchain.tools.tool_node import ToolCallRequest
 from langchain_core.messages import ToolCall
 
+from sika.agent.context import run_context
 from sika.agent.middleware.base import Middleware, ToolHandler, ToolResult
 from sika.errors import SikaError
 from sika.extensions.mcp.servers import McpServers, RemoteTool
@@ -59,7 +60,9 @@ class CallThrough(Middleware):
         if request.tool is None and request.tool_call["name"] == CALL:
             call = meant(request.tool_call)
             is_own = any(tool.name == call["name"] for tool in request.runtime.tools)
-            if not (is_own or any(CALL in server.tools for server in self._mcp.servers.values())):
+            actor_id = run_context().actor_id
+            servers = (entry.for_user(actor_id) for entry in self._mcp.servers.values())
+            if not (is_own or any(CALL in server.tools for server in servers)):
                 request = request.override(tool_call=call)
         return await handler(request)
 

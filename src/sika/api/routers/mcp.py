@@ -62,10 +62,12 @@ async def replace_mcp_config(
 ) -> McpConfig:
     """Servers that are left out are removed. Waits for new ones to connect, up to `mcp.api_wait_seconds`."""
     allowed = sika.config.settings.mcp.allowed_commands
+    before = extensions.file.document
     async with extensions.mcp.wait_for_new_servers():
         await extensions.edit(
             partial(replace_servers, given=body.mcp_servers, renamed=body.renamed, allowed=allowed)
         )
+        await sika.connections.follow_servers(admin, before, extensions.file.document, body.renamed)
         audit("mcp_servers_replaced", by=admin.email, servers=list(body.mcp_servers))
     return McpConfig(mcp_servers=masked_servers(extensions.file.document))
 

@@ -21,14 +21,17 @@ from fastmcp.client.logging import LogMessage
 from fastmcp.client.transports import ClientTransport
 from langchain_core.tools import StructuredTool
 from mcp import ClientSession, MCPError, StdioServerParameters, types
+from mcp.client.oauth import AuthorizationRequiredError, OAuthError
 from mcp.client.sse import sse_client
 from mcp.client.stdio import get_default_environment, stdio_client
 from mcp.client.streamable_http import streamable_http_client
+from mcp.shared.exceptions import SessionNotFoundError
 
 from sika.config.section import MIB
 from sika.errors import SikaError
 from sika.extensions.mcp import supervisor
 from sika.extensions.mcp.config import ServerConfig
+from sika.extensions.mcp.credentials import CredentialsRefusedError
 from sika.storage.records import Json
 
 warnings.filterwarnings("ignore", "`langchain.mcp` is in beta", DeprecationWarning)
@@ -36,6 +39,8 @@ from langchain.mcp import as_langchain_tool  # noqa: E402
 
 # The client would import this on the event loop, at the first result.
 importlib.import_module("jsonschema")
+# And a user's first session would import this there.
+importlib.import_module("sika.extensions.mcp.oauth")
 
 logger = logging.getLogger(__name__)
 
@@ -55,12 +60,19 @@ class ToolCallRejectedError(SikaError):
     """The server rejected one call, and the connection is still good."""
 
 
+class SessionEndedError(SikaError):
+    """The server no longer knows the session, so it did not carry out the call."""
+
+
 class McpConnection:
     """A connection to one server. `on_exit` is called if a stdio server exits once connected."""
 
-    def __init__(self, server_config: ServerConfig, on_exit: Callable[[], None]) -> None:
+    def __init__(
+        self, server_config: ServerConfig, auth: httpx2.Auth | None, on_exit: Callable[[], None]
+    ) -> None:
         self._server_config = server_config
-        self._transport = _DiagnosticTransport(server_config)
+        self._auth = auth
+        self._transport = _DiagnosticTransport(server_config, auth)
         self._on_exit = on_exit
         self.tools: dict[str, StructuredTool] = {}
 
@@ -79,12 +91,16 @@ class McpConnection:
 
     def explain_failure(self, error: BaseException) -> str:
         """Say why connecting or a call failed, with advice for the operator where there is some."""
+        if isinstance(cause := _root_cause(error), OAuthError):
+            return f"{cause}."
         if status := self._transport.error_status:
             return f"it answered with HTTP {status}. {_ADVICE.get(status, 'See its own log')}."
-        error = _root_cause(error)
-        if isinstance(error, httpx2.ConnectError):
-            return f"it cannot be reached ({error}). Check its `url`, and that it is running."
-        return f"{str(error).rstrip('.') or type(error).__name__}."
+        if isinstance(cause, httpx2.ConnectError):
+            return f"it cannot be reached ({cause}). Check its `url`, and that it is running."
+        return f"{str(cause).rstrip('.') or type(cause).__name__}."
+
+    def refusal(self, error: BaseException) -> CredentialsRefusedError | None:
+        return self._transport.refusal(error)
 
     def failure_code(self, error: BaseException) -> str:
         """Return the cause that `explain_failure` describes, as a code."""
@@ -103,7 +119,8 @@ class McpConnection:
             if self._server_config.type != "http" or self._transport.error_status not in _SSE_FALLBACK_CODES:
                 raise
         # Cursor falls back to SSE too, so entries written for it do not say which servers need that.
-        self._transport = _DiagnosticTransport(self._server_config.model_copy(update={"type": "sse"}))
+        as_sse = self._server_config.model_copy(update={"type": "sse"})
+        self._transport = _DiagnosticTransport(as_sse, self._auth)
         return await self._open_client(stack, "legacy")
 
     async def _negotiate(self, stack: AsyncExitStack) -> "_Client":
@@ -124,12 +141,24 @@ class McpConnection:
 class _DiagnosticTransport(ClientTransport, asyncio.Protocol):
     """Opens a server's streams, and records its stderr or last HTTP status to explain a failure."""
 
-    def __init__(self, server_config: ServerConfig) -> None:
+    def __init__(self, server_config: ServerConfig, auth: httpx2.Auth | None) -> None:
         self._server_config = server_config
+        self.auth = auth
         self.on_exit: Callable[[], None] = lambda: None
         self.legacy_only = server_config.type == "sse"
         self.stderr_tail = b""
         self.error_status: int | None = None
+
+    def refusal(self, error: BaseException) -> CredentialsRefusedError | None:
+        """Return the error to raise, if the cause of this one is that the user has to connect again."""
+        if isinstance(cause := _root_cause(error), AuthorizationRequiredError):
+            challenge = cause.challenge
+            return CredentialsRefusedError(
+                challenge.scopes if challenge and challenge.insufficient_scope else ()
+            )
+        if self._server_config.user_auth == "headers" and self.error_status == 401:
+            return CredentialsRefusedError()
+        return None
 
     def data_received(self, data: bytes) -> None:
         self.stderr_tail = (self.stderr_tail + data)[-_STDERR_TAIL_BYTES:]
@@ -174,6 +203,7 @@ class _DiagnosticTransport(ClientTransport, asyncio.Protocol):
         http = await asyncio.to_thread(
             httpx2.AsyncClient,
             headers=self._server_config.headers,
+            auth=self.auth,
             timeout=None,
             event_hooks={"response": [self._record_status]},
         )
@@ -203,6 +233,11 @@ class _Client(Client[_DiagnosticTransport]):
         try:
             result = await self.call_tool_mcp(name, arguments or {})
         except Exception as error:
+            if refusal := self.transport.refusal(error):
+                raise refusal from None
+            # Some servers tie a session to its token, so that a refresh ends it.
+            if isinstance(error, SessionNotFoundError) and self.transport.auth:
+                raise SessionEndedError("it ended the session, and did not carry out the call.") from None
             is_closed = isinstance(error, MCPError) and error.code == types.CONNECTION_CLOSED
             if is_closed or self.transport.error_status in (400, 404) or not self.is_connected():
                 raise SikaError(str(error)) from error
@@ -212,7 +247,7 @@ class _Client(Client[_DiagnosticTransport]):
 
 def _root_cause(error: BaseException) -> BaseException:
     inner = error.exceptions[0] if isinstance(error, ExceptionGroup) else error.__cause__
-    return error if inner is None or isinstance(error, httpx2.HTTPError) else _root_cause(inner)
+    return error if inner is None or isinstance(error, httpx2.HTTPError | OAuthError) else _root_cause(inner)
 
 
 def _audio_as_resource(block: types.ContentBlock) -> types.ContentBlock:

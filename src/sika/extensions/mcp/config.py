@@ -6,20 +6,20 @@ An entry may use `$VAR`, and the spellings of DeerFlow, Claude Desktop, Cursor a
 import json
 import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
-from pydantic import AnyHttpUrl, BeforeValidator, ConfigDict, ValidationError
+from pydantic import AnyHttpUrl, BeforeValidator, ConfigDict, Field, ValidationError
 
-from sika.config.section import Seconds, Section
+from sika.config.section import Name, Seconds, Section
 from sika.errors import InvalidInputError, KeyPath, NotFoundError, SettingError, spell_key
 from sika.extensions.file import Document
 from sika.storage.records import Json
 
 _MAX_NAME = 64
 _ALIASES = {"transport": "type", "serverUrl": "url", "disabled": "enabled"}
-_KEYS_WITH_VARIABLES = {"command", "args", "env", "cwd", "url", "headers"}
+_KEYS_WITH_VARIABLES = {"command", "args", "env", "cwd", "url", "headers", "oauth_client"}
 _LAUNCH_KEYS = {"type", "command", "args", "env", "cwd"}
 # With one of these, an allowed command would start some other program.
 _LOADER_VARIABLES = re.compile(r"PATH|(LD|DYLD)_.*|NODE_OPTIONS|BASH_ENV")
@@ -48,6 +48,20 @@ _ADDRESS_NAME = re.compile(
 )
 
 _Text = Annotated[str, BeforeValidator(lambda value: json.dumps(value) if isinstance(value, bool) else value)]
+_HeaderName = Annotated[str, Field(pattern=r"^[A-Za-z0-9_-]{1,100}$")]
+_Scope = Annotated[str, Field(pattern=r"^[!#-\[\]-~]+$")]
+
+UserAuth = Literal["oauth", "headers"]
+
+
+class OAuthClient(Section):
+    """Sika's registration with an authorization server that does not let clients register themselves."""
+
+    model_config = ConfigDict(extra="forbid")
+
+    issuer: Name
+    client_id: Name
+    client_secret: str | None = Field(default=None, repr=False)
 
 
 class ServerConfig(Section):
@@ -61,6 +75,10 @@ class ServerConfig(Section):
     cwd: str | None = None
     url: str | None = None
     headers: dict[str, _Text] = {}
+    user_auth: UserAuth | None = None  # how each user gives credentials of their own
+    user_headers: list[_HeaderName] = []
+    oauth_scopes: list[_Scope] = []
+    oauth_client: OAuthClient | None = None
     description: str = ""
     tool_name_prefix: bool = True
     session_init_timeout: Seconds | None = None
@@ -74,6 +92,9 @@ class ResolvedServer:
     server_config: ServerConfig | None = None
     problem: str | None = None
     secrets: frozenset[str] = field(default=frozenset(), repr=False)
+    is_personal: bool = False  # whether it lacks the credentials that each user adds
+    # A new description is no reason to end anybody's connection.
+    description: str = field(default="", compare=False)
 
 
 def resolve_servers(
@@ -111,7 +132,34 @@ def parse_server_config(raw: Any, key: KeyPath) -> ServerConfig:
         )
     if server_config.url and "$" not in server_config.url:
         _check_url(server_config.url, key)
+    _check_user_auth(server_config, key)
     return server_config
+
+
+def with_headers(resolved: ResolvedServer, own: Mapping[str, str]) -> ResolvedServer:
+    """Return an entry with a user's own headers, which replace the entry's of the same name."""
+    assert resolved.server_config
+    replaced = {name.lower() for name in own}
+    shared = {k: v for k, v in resolved.server_config.headers.items() if k.lower() not in replaced}
+    return replace(
+        resolved,
+        server_config=resolved.server_config.model_copy(update={"headers": {**shared, **own}}),
+        secrets=resolved.secrets | _find_secrets({"headers": dict(own)}),
+    )
+
+
+def same_recipients(before: Document, after: Document, renamed: Mapping[str, str]) -> dict[str, str]:
+    """Return the servers that users' credentials are still for after an edit: new names by old ones."""
+
+    def recipient(raw: Any) -> tuple[Any, ...]:
+        return (entry := _with_defaults(raw))["url"], entry["user_auth"], entry["user_headers"]
+
+    names = {name: renamed.get(name, name) for name in before.servers}
+    return {
+        old: new
+        for old, new in names.items()
+        if new in after.servers and recipient(before.servers[old]) == recipient(after.servers[new])
+    }
 
 
 def unused_keys(raw: Any) -> list[str]:
@@ -173,9 +221,15 @@ def _resolve(raw: Any, key: KeyPath, folder: Path, environment: Mapping[str, str
     filled["cwd"] = str(folder / (filled["cwd"] or ""))
     filled["headers"] = {name: value.strip() for name, value in filled["headers"].items()}
     secrets = _find_secrets(filled) | _variable_values([written["url"], written["headers"]], environment)
-    # A new description is no reason to end anybody's connection.
-    filled["description"] = ""
-    return ResolvedServer(server_config.model_copy(update=filled), secrets=frozenset(secrets))
+    if client := filled["oauth_client"]:
+        _check_url(client["issuer"], (*key, "oauth_client"), "issuer")
+        filled["oauth_client"] = OAuthClient.model_construct(**client)
+    return ResolvedServer(
+        server_config.model_copy(update=filled | {"description": ""}),
+        secrets=frozenset(secrets),
+        is_personal=server_config.user_auth is not None,
+        description=server_config.description,
+    )
 
 
 def _is_known_key(key: str) -> bool:
@@ -200,12 +254,29 @@ def _normalize(raw: Json) -> Json:
     return normal | {"type": kind}
 
 
-def _check_url(url: str, key: KeyPath) -> None:
+def _check_user_auth(server_config: ServerConfig, key: KeyPath) -> None:
+    kind, client = server_config.user_auth, server_config.oauth_client
+    if kind and server_config.type == "stdio":
+        problem = "only a server with a `url` can take users' own credentials"
+        raise SettingError((*key, "user_auth"), problem).coded("mcp_value_invalid", key="user_auth")
+    names = [name.lower() for name in server_config.user_headers]
+    if (kind == "headers") != bool(names) or len({*names}) < len(names):
+        problem = "name each header once, and only with `user_auth: headers`, which needs at least one"
+        raise SettingError((*key, "user_headers"), problem).coded("mcp_value_invalid", key="user_headers")
+    # Or a server that was meant to be each user's own would be open to all, with the entry's headers.
+    if kind != "oauth" and (client or server_config.oauth_scopes):
+        problem = "`oauth_client` and `oauth_scopes` need this to be `oauth`"
+        raise SettingError((*key, "user_auth"), problem).coded("mcp_value_invalid", key="user_auth")
+    if client and "$" not in client.issuer:
+        _check_url(client.issuer, (*key, "oauth_client"), "issuer")
+
+
+def _check_url(url: str, key: KeyPath, name: str = "url") -> None:
     try:
         AnyHttpUrl(url)
     except ValidationError:
         problem = "expected an address that starts with http:// or https://"
-        raise SettingError((*key, "url"), problem).coded("url_parsing") from None
+        raise SettingError((*key, name), problem).coded("url_parsing") from None
 
 
 def _expand_variables(value: Any, key: KeyPath, environment: Mapping[str, str]) -> Any:
@@ -263,7 +334,7 @@ def _merge_entry(name: str, given: Json, servers: Json, allowed: Sequence[str]) 
 
 
 def _recipient(entry: Json) -> tuple[Any, ...]:
-    """Return what decides who gets an entry's secrets: its URL, or its program and where that is pointed.
+    """Return what decides who gets an entry's secrets: its URLs, or its program and where that is pointed.
 
     With a command such as `npx`, the arguments name the program. Only a flag with no value is harmless.
     """
@@ -274,7 +345,8 @@ def _recipient(entry: Json) -> tuple[Any, ...]:
         if "://" in str(value) or (_ADDRESS_NAME.search(name) and not _SECRET_NAME.search(name))
     }
     values = [argument for argument in arguments if not _FLAG.fullmatch(str(argument))]
-    return entry["url"], entry["command"], entry["cwd"], values, addresses
+    issuer = _as_object(entry["oauth_client"]).get("issuer")
+    return entry["url"], issuer, entry["command"], entry["cwd"], values, addresses
 
 
 def _check_name(name: str) -> None:

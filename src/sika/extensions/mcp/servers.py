@@ -1,6 +1,7 @@
 """Keeps the MCP servers connected, and calls their tools.
 
 `McpServers` has an `McpServer` for each entry, and that has a `_Session` for each thread that uses it.
+An entry that needs each user's own credentials has an `McpServer` for each user instead: see `personal`.
 """
 
 from __future__ import annotations
@@ -11,21 +12,25 @@ import importlib
 import logging
 import re
 import time
-from collections.abc import AsyncIterator, Awaitable, Iterable, Mapping
+from collections.abc import AsyncIterator, Awaitable, Container, Iterable, Mapping
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from contextvars import Context
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 from langchain_core.tools import StructuredTool, ToolException
 
 from sika.config.live import LiveConfig
 from sika.errors import SikaError
 from sika.extensions.mcp.config import ResolvedServer, ServerConfig, redact
+from sika.extensions.mcp.credentials import Credentials, CredentialsRefusedError
 from sika.models import tokens
 from sika.models.providers import PROVIDERS, Provider
 from sika.models.tool_schemas import UnusableSchemaError, simplified
 from sika.storage.records import Json
+
+if TYPE_CHECKING:
+    import httpx2
 
 logger = logging.getLogger(__name__)
 
@@ -34,9 +39,9 @@ _MAX_STDERR_CHARS = 600
 _CLOSE_TIMEOUT_SECONDS = 10
 _CHECK_WAIT_SECONDS = 2
 
-Status = Literal["connected", "connecting", "error", "disabled"]
-_Owner = tuple[str, str]  # a user and a thread
-_ToolResult = tuple[list[Json], Any]  # content blocks, and LangChain's artifact
+Status = Literal["connected", "connecting", "error", "disabled", "per_user"]
+Owner = tuple[str, str]  # a user and a thread
+ToolResult = tuple[list[Json], Any]  # content blocks, and LangChain's artifact
 
 
 @dataclass(frozen=True, eq=False)
@@ -59,6 +64,7 @@ class McpServers:
         self._tasks: set[asyncio.Task[None]] = set()
         self._resolved: Mapping[str, ResolvedServer] = {}
         self.servers: dict[str, McpServer] = {}
+        self.credentials: Credentials | None = None  # None with no server, where nobody has any
 
     def sync(self, resolved: Mapping[str, ResolvedServer]) -> None:
         """Start and retire servers to match `resolved`. One whose entry is unchanged keeps its sessions."""
@@ -67,6 +73,7 @@ class McpServers:
             for name, server in self.servers.items():
                 if server.resolved == resolved.get(name):
                     kept[name] = server
+                    server.resolved = resolved[name]
                 else:
                     server.retire()
             self._resolved = resolved
@@ -132,12 +139,13 @@ class McpServer:
         self.tools: dict[str, RemoteTool] = {}
         self.warnings: list[str] = []  # about the tools that are left out
         self.delays_runs = True  # whether runs wait while it first connects
-        self._config = config
-        self._tasks = tasks
+        self.by_user: dict[str, McpServer] = {}  # if the entry is personal
+        self.config = config
+        self.tasks = tasks
         # The session that listed the tools has no owner, until the first thread to make a call takes it.
-        self._sessions: dict[_Owner | None, _Session] = {}
+        self._sessions: dict[Owner | None, _Session] = {}
         self._listing: asyncio.Task[None] | None = None
-        self._is_listed = self._is_retired = False
+        self._is_listed = self.is_retired = False
         self._started_at: asyncio.Future[float] | None = None
         self._retry_at = 0.0
         if self.error:
@@ -149,7 +157,21 @@ class McpServer:
             return "error"
         if not self.resolved.server_config:
             return "disabled"
+        if self.resolved.is_personal:
+            return "per_user"
         return "connected" if self._is_listed else "connecting"
+
+    @property
+    def has_sessions(self) -> bool:
+        return any(not session.is_retired for session in self._sessions.values())
+
+    def for_user(self, user_id: str) -> McpServer:
+        """Return the server that has a user's tools. A personal entry has none itself."""
+        return self.by_user.get(user_id, self)
+
+    def forget_user(self, user_id: str) -> None:
+        if server := self.by_user.pop(user_id, None):
+            server.retire()
 
     @property
     def is_being_checked(self) -> bool:
@@ -162,8 +184,7 @@ class McpServer:
         """
         if not (self._is_listed and self.resolved.server_config):
             return None
-        is_open = any(not session.is_retired for session in self._sessions.values())
-        if is_open and self.resolved.server_config.type == "stdio":
+        if self.has_sessions and self.resolved.server_config.type == "stdio":
             return None
         if not self.is_being_checked:
             self._listing = self._track(asyncio.create_task(self._list_again(), context=Context()))
@@ -171,7 +192,8 @@ class McpServer:
 
     def start(self) -> None:
         """List the tools in the background, unless that is done, under way, or failed a moment ago."""
-        is_due = self.resolved.server_config and not self._is_listed and time.monotonic() >= self._retry_at
+        is_usable = self.resolved.server_config and not self.resolved.is_personal
+        is_due = is_usable and not self._is_listed and time.monotonic() >= self._retry_at
         if is_due and (self._listing is None or self._listing.done()):
             self._started_at = asyncio.get_running_loop().create_future()
             self._listing = self._track(asyncio.create_task(self._list(self._started_at), context=Context()))
@@ -187,22 +209,38 @@ class McpServer:
             left = None if patience is None else max(0, started_at.result() + patience - time.monotonic())
             await asyncio.wait([listing], timeout=left)
 
-    async def call(self, owner: _Owner, tool: RemoteTool, arguments: Json) -> _ToolResult:
+    async def call(self, owner: Owner, tool: RemoteTool, arguments: Json) -> ToolResult:
         """Call a tool in the session of `owner`, which is opened if need be."""
+        from sika.extensions.mcp.client import SessionEndedError
+
         session = self._session_for(owner)
         try:
-            return await session.call(tool.remote_name, arguments)
+            try:
+                return await session.call(tool.remote_name, arguments)
+            except SessionEndedError:
+                # The one that listed the tools, if nobody has taken it yet, is as old.
+                if unused := self._sessions.get(None):
+                    unused.retire()
+                session = self._session_for(owner)
+                return await session.call(tool.remote_name, arguments)
+        except CredentialsRefusedError:
+            raise
         except SikaError as error:
             raise SikaError(f"MCP server '{self.name}': {error}") from None
         finally:
-            if self._is_retired:
+            if self.is_retired:
                 session.retire()
 
     def retire(self) -> None:
         """Stop connecting, and close each session once its calls are over."""
-        self._is_retired = True
+        self.is_retired = True
         if self._listing:
             self._listing.cancel()
+        for user_id in [*self.by_user]:
+            self.forget_user(user_id)
+        self._close_sessions()
+
+    def _close_sessions(self) -> None:
         for session in self._sessions.values():
             session.retire()
 
@@ -218,7 +256,7 @@ class McpServer:
     async def _list_again(self) -> None:
         """List the tools in a new session. It stays only if there is no other, to keep within the limit."""
         session = self._open_session()
-        if all(other.is_retired for other in self._sessions.values()):
+        if not self.has_sessions:
             self._sessions[None] = session
         try:
             await self._update_tools(session)
@@ -236,21 +274,23 @@ class McpServer:
             self.warnings = warnings
             self._is_listed, self.error, self.error_code = True, None, None
         except SikaError as error:
-            if session.task.cancelled():
-                return
-            if str(error) != self.error:
-                logger.warning("The MCP server '%s' failed: %s", self.name, error)
-            self._is_listed, self.error, self.error_code = False, str(error), error.code
-            self._retry_at = time.monotonic() + self._config.settings.mcp.retry_seconds
+            if not session.task.cancelled():
+                await self._on_listing_failed(error)
 
-    def _session_for(self, owner: _Owner) -> _Session:
+    async def _on_listing_failed(self, error: SikaError) -> None:
+        if str(error) != self.error:
+            logger.warning("The MCP server '%s' failed: %s", self.name, error)
+        self._is_listed, self.error, self.error_code = False, str(error), error.code
+        self._retry_at = time.monotonic() + self.config.settings.mcp.retry_seconds
+
+    def _session_for(self, owner: Owner) -> _Session:
         self._sessions = sessions = {key: s for key, s in self._sessions.items() if not s.is_retired}
         if owner in sessions:
             return sessions[owner]
         if None in sessions:
             sessions[owner] = sessions.pop(None)
             return sessions[owner]
-        if len(sessions) >= (limit := self._config.settings.mcp.max_sessions):
+        if len(sessions) >= (limit := self.config.settings.mcp.max_sessions):
             idle = [session for session in sessions.values() if not session.calls]
             if not idle:
                 raise SikaError(
@@ -263,13 +303,17 @@ class McpServer:
 
     def _open_session(self) -> _Session:
         assert self.resolved.server_config
-        session = _Session(self.resolved.server_config, self.resolved.secrets, self._config)
+        session = _Session(self.resolved.server_config, self._auth(), self.resolved.secrets, self.config)
         self._track(session.task)
         return session
 
+    def _auth(self) -> httpx2.Auth | None:
+        """Return what authorizes a session's requests, beside the entry's headers."""
+        return None
+
     def _track(self, task: asyncio.Task[None]) -> asyncio.Task[None]:
-        self._tasks.add(task)
-        task.add_done_callback(self._tasks.discard)
+        self.tasks.add(task)
+        task.add_done_callback(self.tasks.discard)
         return task
 
 
@@ -279,17 +323,24 @@ class _Session:
     A task of its own opens and closes it, so no caller's cancellation can break it.
     """
 
-    def __init__(self, server_config: ServerConfig, secrets: frozenset[str], config: LiveConfig) -> None:
+    def __init__(
+        self,
+        server_config: ServerConfig,
+        auth: httpx2.Auth | None,
+        secrets: frozenset[str],
+        config: LiveConfig,
+    ) -> None:
         from sika.extensions.mcp.client import McpConnection
 
         self._server_config = server_config
         self._secrets = secrets
         self._config = config
-        self._connection = McpConnection(server_config, on_exit=self.retire)
+        self._connection = McpConnection(server_config, auth, on_exit=self.retire)
         self._settled = asyncio.Event()
         self._changed = asyncio.Event()
         self._problem: str | None = "the connection was closed."
         self._problem_code = "mcp_failed"
+        self._refusal: CredentialsRefusedError | None = None
         self.calls = 0
         self.last_used = time.monotonic()
         self.is_retired = False
@@ -299,11 +350,13 @@ class _Session:
     async def tools(self) -> dict[str, StructuredTool]:
         """Wait for the connection, and return its tools or raise the reason why it failed."""
         await self._settled.wait()
+        if self._refusal:
+            raise self._refusal
         if self._problem:
             raise SikaError(self._problem).coded(self._problem_code)
         return self._connection.tools
 
-    async def call(self, name: str, arguments: Json) -> _ToolResult:
+    async def call(self, name: str, arguments: Json) -> ToolResult:
         self.calls += 1
         try:
             tool = (await self.tools()).get(name)
@@ -322,8 +375,8 @@ class _Session:
         if not (self.calls or self._settled.is_set() or self.task.cancelling()):
             self.task.cancel()
 
-    async def _await_result(self, call: Awaitable[_ToolResult]) -> _ToolResult:
-        from sika.extensions.mcp.client import ToolCallRejectedError
+    async def _await_result(self, call: Awaitable[ToolResult]) -> ToolResult:
+        from sika.extensions.mcp.client import SessionEndedError, ToolCallRejectedError
 
         seconds = self._server_config.tool_call_timeout or self._config.settings.mcp.tool_call_timeout
         try:
@@ -333,6 +386,11 @@ class _Session:
             raise SikaError(
                 f"it gave no result within {seconds:g} seconds (tool_call_timeout), and may still be working."
             ) from None
+        except CredentialsRefusedError:
+            raise
+        except SessionEndedError:
+            self.retire()
+            raise
         except (ToolException, ToolCallRejectedError) as error:
             raise SikaError(redact(str(error), self._secrets)) from None
         except Exception as error:
@@ -355,6 +413,7 @@ class _Session:
                 await self._wait_until_retired()
         except Exception as error:
             if not self._settled.is_set():
+                self._refusal = self._connection.refusal(error)
                 silence = f"it did not answer within {seconds:g} seconds (session_init_timeout)."
                 cause = silence if deadline.expired() else self._connection.explain_failure(error)
                 self._problem = self._error_text(cause)
@@ -386,6 +445,23 @@ def sanitize_tool_name(name: str) -> str:
     return re.sub(r"[^A-Za-z0-9_-]", "_", name)
 
 
+def connect_tool(server: str, description: str) -> RemoteTool:
+    """Make the tool that stands in for all of a server's while the user has not connected to it."""
+    name = _tool_name(f"{server}_connect", ())
+    about = f"{server} ({description})" if description else server
+    text = f"Ask the user to connect their account of {about}, if you need its tools."
+    parameters: Json = {"type": "object", "properties": {}}
+    fitted = {provider: provider.tool_schema(parameters) for provider in PROVIDERS}
+    return RemoteTool(name, "", text, parameters, fitted, tokens.by_characters(f"{name} {text} {parameters}"))
+
+
+def _tool_name(full_name: str, taken: Container[str]) -> str:
+    name = sanitize_tool_name(full_name)
+    if not 0 < len(name) <= _MAX_NAME or name in taken or not full_name.isascii():
+        return f"{name[: _MAX_NAME - 9]}_{hashlib.sha256(full_name.encode()).hexdigest()[:8]}"
+    return name
+
+
 def _convert_tools(tools: Iterable[StructuredTool], prefix: str) -> tuple[dict[str, RemoteTool], list[str]]:
     """Return the tools by name, and a warning for each that is left out. Blocks, if there are many.
 
@@ -394,9 +470,7 @@ def _convert_tools(tools: Iterable[StructuredTool], prefix: str) -> tuple[dict[s
     found: dict[str, RemoteTool] = {}
     warnings = []
     for tool in tools:
-        name = sanitize_tool_name(full_name := prefix + tool.name)
-        if not 0 < len(name) <= _MAX_NAME or name in found or not full_name.isascii():
-            name = f"{name[: _MAX_NAME - 9]}_{hashlib.sha256(full_name.encode()).hexdigest()[:8]}"
+        name = _tool_name(prefix + tool.name, found)
         assert isinstance(tool.args_schema, dict)
         try:
             parameters = simplified(tool.args_schema)
