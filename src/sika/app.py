@@ -43,6 +43,7 @@ from sika.config.live import LiveConfig
 from sika.config.locations import Locations
 from sika.config.settings import ModelSettings
 from sika.errors import SetupError, needing_extra
+from sika.extensions.mcp.credentials import Credentials
 from sika.hosting.auth import GuestAuthenticator
 from sika.hosting.project import Project
 from sika.knowledge.indexer import EMBED_JOB, INDEX_JOB, Indexer
@@ -60,6 +61,7 @@ from sika.runtime.threads.maintenance import ThreadMaintenance
 from sika.runtime.threads.state import ThreadStates
 from sika.services.assistants import AssistantService
 from sika.services.authorization import Authorizer
+from sika.services.connections import ConnectionService
 from sika.services.files import FileService
 from sika.services.groups import GroupService
 from sika.services.memory import MemoryService
@@ -95,7 +97,7 @@ _INDEX_ATTEMPTS = 6
 _ROUTERS = (
     "runs", "threads", "protocol", "crons", "states", "messages", "branches", "changes", "store", "files",
     "previews", "feedback", "usage", "assistants", "agents", "models", "skills", "mcp", "channels", "logins",
-    "sign_on", "users", "groups", "search", "memory", "projects", "server",
+    "connections", "sign_on", "users", "groups", "search", "memory", "projects", "server",
 )  # fmt: skip
 
 
@@ -222,6 +224,7 @@ async def _open_services(
     database.on_threads_changed = changes.announce
 
     auth = await asyncio.to_thread(Auth, config, database, is_off=serving.no_auth)
+    deps.extensions.mcp.credentials = credentials = Credentials(database, auth.signer.derive_key("sika:mcp"))
     authorizer = Authorizer(config, database, project.auth if project else None)
     assistant_service = AssistantService(authorizer, database, graphs, maintenance)
     thread_service = ThreadService(
@@ -267,6 +270,7 @@ async def _open_services(
         users=UserService(authorizer, database, auth.accounts, run_service, maintenance, project_service),
         groups=GroupService(authorizer, database),
         channels=ChannelService(database),
+        connections=ConnectionService(authorizer, deps.extensions, credentials),
         extensions=deps.extensions,
         follower=follower,
         streams=OpenStreams(config),

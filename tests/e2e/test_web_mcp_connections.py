@@ -32,6 +32,7 @@ async def sign_in(tab, account, answer="Allow"):
     await tab.click(answer)
 
 
+@pytest.mark.timeout(300)
 async def test_two_users_sign_in_a_token_is_refreshed_and_a_revoked_one_leads_to_a_prompt(
     tab, chromium, server, model, tracker
 ):

@@ -10,6 +10,7 @@ from functools import cached_property
 
 from support import documents
 from support.extensions import skill_text
+from support.mcp_oauth import Tracker
 from support.platforms.telegram import TOKEN
 from support.scripted_model import Reply
 from support.server import PASSWORD
@@ -159,6 +160,12 @@ BY_OPERATION = {
     },
     "PUT /api/mcp/config": {"body": {"mcp_servers": {"tools": MCP_SERVER}}},
     "PATCH /api/mcp/config": {"body": {"server_name": "{mcp_server}", "enabled": False}},
+    "POST /api/connections/{name}/authorize": {"path": {"name": "{oauth_server}"}, "body": {"next": "/"}},
+    "PUT /api/connections/{name}": {
+        "path": {"name": "{keyed_server}"},
+        "body": {"headers": {"Authorization": "{mcp_key}"}},
+    },
+    "DELETE /api/connections/{name}": {"path": {"name": "{connected_server}"}},
     "POST /api/channels/{name}/restart": {"path": {"name": "{channel}"}},
     "POST /api/channels/{provider}/connect": {"path": {"provider": "{channel}"}},
     "POST /api/channels/{provider}/runtime-config": {"body": {"values": {"bot_token": TOKEN}}},
@@ -335,6 +342,33 @@ class Things:
             "PUT", "/api/mcp/config", {"mcp_servers": {"tools": MCP_SERVER | {"url": self._model.url}}}
         )
         return "tools"
+
+    @cached_property
+    def _tracker(self):
+        return Tracker()
+
+    def _personal_server(self, **entry):
+        self._call("PUT", "/api/mcp/config", {"mcp_servers": {"own": {"url": self._tracker.url, **entry}}})
+        return "own"
+
+    @cached_property
+    def oauth_server(self):
+        return self._personal_server(user_auth="oauth")
+
+    @cached_property
+    def keyed_server(self):
+        return self._personal_server(user_auth="headers", user_headers=["Authorization"])
+
+    @property
+    def mcp_key(self):
+        return self._tracker.new_key("admin")
+
+    @cached_property
+    def connected_server(self):
+        self._call(
+            "PUT", f"/api/connections/{self.keyed_server}", {"headers": {"Authorization": self.mcp_key}}
+        )
+        return self.keyed_server
 
     @cached_property
     def channel(self):

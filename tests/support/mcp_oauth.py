@@ -1,7 +1,7 @@
 """An MCP server with its own authorization server, both FastMCP's, in an OS thread of the test's process.
 
-The library checks clients, redirect URIs, PKCE and scopes. A refresh token works once, and a session ends with
-its access token. A user signs in by typing a name, and only `alice` is given the tool `payroll`.
+The library checks clients, redirect URIs, PKCE and scopes. A refresh token works once, and a session ends
+with its access token. A user signs in by typing a name, and only `alice` is given the tool `payroll`.
 """
 
 import asyncio

@@ -18,6 +18,7 @@ from sika.runtime.runs.limits import OpenStreams
 from sika.runtime.streaming.follower import RunFollower
 from sika.services.assistants import AssistantService
 from sika.services.authorization import Authorizer
+from sika.services.connections import ConnectionService
 from sika.services.files import FileService
 from sika.services.groups import GroupService
 from sika.services.memory import MemoryService
@@ -58,6 +59,7 @@ class Services:
     users: UserService
     groups: GroupService
     channels: ChannelService
+    connections: ConnectionService
     extensions: Extensions
     follower: RunFollower
     streams: OpenStreams

@@ -180,7 +180,8 @@ async def _check_mcp(extensions: Extensions) -> list[Finding]:
             remedy = f"Mend its entry in {extensions.file.path.name}, or set `enabled` to false there."
             findings.append(Finding("FAIL", f"MCP server {name}", server.error, remedy))
         else:
-            detail = "disabled" if server.status == "disabled" else f"{len(server.tools)} tool(s)"
+            untried = {"disabled": "disabled", "per_user": "not tried: each user connects to it"}
+            detail = untried.get(server.status, f"{len(server.tools)} tool(s)")
             findings.append(Finding("ok", f"MCP server {name}", detail))
             findings += [Finding("warn", f"MCP server {name}", warning) for warning in server.warnings]
     return findings or [Finding("ok", "MCP servers", f"there are none in {extensions.file.path}")]

@@ -16,7 +16,9 @@ from sika.storage.database import Database
 from sika.storage.records import Json, Project
 
 # The first four are the SDK's names, and but for `store` those of tables.
-Resource = Literal["threads", "assistants", "crons", "store", "server", "memory", "projects", "groups"]
+Resource = Literal[
+    "threads", "assistants", "crons", "store", "server", "memory", "projects", "groups", "connections"
+]
 Action = Literal[
     "create", "read", "update", "delete", "search", "create_run", "put", "get", "list_namespaces",
     "administer", "share_agent", "read_metrics",
@@ -54,9 +56,9 @@ class Authorizer:
             readers = self._config.settings.metrics.readers if action == "read_metrics" else []
             if not (principal.account.is_admin or principal.email in map(str.lower, readers)):
                 raise ForbiddenError(_SERVER_REFUSALS[action])
-        elif resource in ("memory", "projects", "groups"):
+        elif resource in ("memory", "projects", "groups", "connections"):
             if principal.claims is not None:  # An `Auth` handler has no say in these, so its guests get none.
-                raise ForbiddenError("Memory, projects and groups need an account.")
+                raise ForbiddenError("Memory, projects, groups and connections need an account.")
         elif self._hosted_auth:
             rules = await ask_handler(self._hosted_auth, principal, resource, action, value or {})
         return AccessFilter(principal.user_id, rules)

@@ -36,6 +36,11 @@ class Connection:
     server_config: ServerConfig
     status: ConnectionStatus
 
+    @property
+    def user_auth(self) -> UserAuth:
+        assert self.server_config.user_auth
+        return self.server_config.user_auth
+
 
 @dataclass(frozen=True)
 class ConnectionService:

@@ -1,3 +1,4 @@
+import { useQuery } from "@tanstack/react-query";
 import clsx from "clsx";
 import {
   Blocks,
@@ -6,6 +7,7 @@ import {
   CalendarClock,
   Cpu,
   KeyRound,
+  Link2,
   MessagesSquare,
   Plug,
   SlidersHorizontal,
@@ -13,10 +15,12 @@ import {
 } from "lucide-react";
 import { Link, Redirect, useParams } from "wouter";
 import { useMe } from "~/auth/session";
+import { connectionsQuery } from "~/connections/connect";
 import { t } from "~/lib/i18n";
 import { Header } from "~/shell/header";
 import { AgentSettings } from "./agents";
 import { ChannelSettings } from "./channels";
+import { ConnectionSettings } from "./connections";
 import { GeneralSettings } from "./general";
 import { McpSettings } from "./mcp";
 import { MemorySettings } from "./memory";
@@ -33,6 +37,7 @@ const PAGES = [
   { path: "agents", label: t("Agents"), icon: Bot, Page: AgentSettings },
   { path: "skills", label: t("Skills"), icon: Blocks, Page: SkillSettings },
   { path: "mcp", label: t("MCP servers"), icon: Plug, Page: McpSettings, forAdmins: true },
+  { path: "connections", label: t("Connections"), icon: Link2, Page: ConnectionSettings },
   { path: "schedules", label: t("Scheduled runs"), icon: CalendarClock, Page: ScheduleSettings },
   { path: "channels", label: t("Channels"), icon: MessagesSquare, Page: ChannelSettings },
   { path: "tokens", label: t("API tokens"), icon: KeyRound, Page: TokenSettings },
@@ -46,7 +51,12 @@ function reveal(link: HTMLElement | null) {
 export default function SettingsPage() {
   const { page } = useParams();
   const { isAdmin } = useMe();
-  const pages = PAGES.filter(({ forAdmins }) => isAdmin || !forAdmins);
+  const { data: connections } = useQuery(connectionsQuery);
+  // Until it is known whether there are any, a link to their page holds.
+  const hasConnections = connections ? connections.length > 0 : page === "connections";
+  const pages = PAGES.filter(({ forAdmins }) => isAdmin || !forAdmins).filter(
+    ({ path }) => hasConnections || path !== "connections",
+  );
   const current = pages.find(({ path }) => path === page);
   if (!current) return <Redirect to="/settings/general" replace />;
   return (

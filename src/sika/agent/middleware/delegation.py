@@ -16,6 +16,7 @@ from sika.agent.context import run_context
 from sika.agent.messages import last_human, outcome_of, shortened
 from sika.agent.middleware.base import Middleware, Offering, ToolHandler, ToolResult
 from sika.agent.tools.definitions import Unlisted, as_tool
+from sika.agent.tools.mcp import servers_to_connect
 from sika.compat.langgraph import CHECKPOINTER_KEY
 from sika.config.middleware import DelegationSettings
 from sika.errors import SikaError
@@ -82,7 +83,7 @@ tools and files, but knows only `prompt`. `description` is a few words for the u
         report = ToolMessage(
             messages[-1].text,
             tool_call_id=runtime.tool_call_id,
-            artifact={"steps": steps_in(messages), "files": presented},
+            artifact={"steps": steps_in(messages), "files": presented, **servers_to_connect(messages)},
         )
         return Command(update={"messages": [report], "artifacts": presented})
 

@@ -64,7 +64,7 @@ async def list_mcp_connections(caller: Caller, sika: Sika) -> McpConnections:
                 name=each.name,
                 description=each.description,
                 host=urlsplit(each.server_config.url or "").hostname or "",
-                user_auth=each.server_config.user_auth,
+                user_auth=each.user_auth,
                 user_headers=each.server_config.user_headers,
                 status=each.status,
             )

@@ -60,7 +60,8 @@ class Credentials:
     async def save_login(
         self, user_id: str, server: str, server_config: ServerConfig, login: ServerLogin | None
     ) -> None:
-        await self.put(user_id, server, _login_key(server_config), login and login.model_dump_json())
+        value = login.model_dump_json() if login else None
+        await self.put(user_id, server, _login_key(server_config), value)
 
     async def note_refusal(
         self,

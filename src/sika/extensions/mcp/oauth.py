@@ -52,7 +52,7 @@ class UserOAuth:
 
     def __init__(self, credentials: Credentials, user_id: str, server: str, config: ServerConfig) -> None:
         assert config.url
-        client = config.oauth_client and RegisteredClient(**config.oauth_client.model_dump())
+        client = RegisteredClient(**config.oauth_client.model_dump()) if config.oauth_client else None
         self._app = OAuthApp(
             "Sika",
             store=_Store(credentials, user_id, server),
