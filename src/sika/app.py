@@ -43,6 +43,7 @@ from sika.config.live import LiveConfig
 from sika.config.locations import Locations
 from sika.config.settings import ModelSettings
 from sika.errors import SetupError, needing_extra
+from sika.extensions.mcp.credentials import Credentials
 from sika.hosting.auth import GuestAuthenticator
 from sika.hosting.project import Project
 from sika.knowledge.indexer import EMBED_JOB, INDEX_JOB, Indexer
@@ -61,6 +62,7 @@ from sika.runtime.threads.state import ThreadStates
 from sika.services.assistants import AssistantService
 from sika.services.authorization import Authorizer
 from sika.services.exports import ExportService
+from sika.services.connections import ConnectionService
 from sika.services.files import FileService
 from sika.services.groups import GroupService
 from sika.services.handover import Handover
@@ -100,8 +102,8 @@ _INDEX_ATTEMPTS = 6
 _ROUTERS = (
     "runs", "threads", "protocol", "crons", "states", "messages", "branches", "changes", "store", "files",
     "previews", "feedback", "usage", "assistants", "agents", "models", "skills", "mcp", "channels", "logins",
-    "budgets",
-    "sign_on", "users", "exports", "groups", "search", "memory", "projects", "shares", "user_skills", "agent_access", "server",
+    "sign_on", "users", "exports", "groups", "budgets", "connections", "search", "memory", "projects",
+    "shares", "user_skills", "agent_access", "server",
 )  # fmt: skip
 
 
@@ -228,6 +230,7 @@ async def _open_services(
     database.on_threads_changed = changes.announce
 
     auth = await asyncio.to_thread(Auth, config, database, is_off=serving.no_auth)
+    deps.extensions.mcp.credentials = credentials = Credentials(database, auth.signer.derive_key("sika:mcp"))
     authorizer = Authorizer(config, database, project.auth if project else None)
     assistant_service = AssistantService(authorizer, database, graphs, maintenance)
     thread_service = ThreadService(
@@ -287,6 +290,7 @@ async def _open_services(
         exports=ExportService(config, authorizer, database, deps.workspaces),
         groups=GroupService(authorizer, database, lead_agent),
         channels=ChannelService(database),
+        connections=ConnectionService(authorizer, deps.extensions, credentials),
         extensions=deps.extensions,
         follower=follower,
         streams=OpenStreams(config),

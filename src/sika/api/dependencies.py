@@ -19,6 +19,7 @@ from sika.runtime.streaming.follower import RunFollower
 from sika.services.assistants import AssistantService
 from sika.services.authorization import Authorizer
 from sika.services.exports import ExportService
+from sika.services.connections import ConnectionService
 from sika.services.files import FileService
 from sika.services.groups import GroupService
 from sika.services.memory import MemoryService
@@ -66,6 +67,7 @@ class Services:
     exports: ExportService
     groups: GroupService
     channels: ChannelService
+    connections: ConnectionService
     extensions: Extensions
     follower: RunFollower
     streams: OpenStreams

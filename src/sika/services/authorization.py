@@ -18,8 +18,9 @@ from sika.storage.records import Assistant, Json, Project
 
 # The first four are the SDK's names, and but for `store` those of tables.
 Resource = Literal[
-    "threads", "assistants", "crons", "store", "server", "memory", "projects", "groups", "shares", "skills"
-]
+    "threads", "assistants", "crons", "store", "server", "memory", "projects", "groups", "shares", "skills",
+    "connections",
+]  # fmt: skip
 Action = Literal[
     "create", "read", "update", "delete", "search", "create_run", "put", "get", "list_namespaces",
     "administer", "share_agent", "read_metrics",
@@ -57,9 +58,9 @@ class Authorizer:
             readers = self._config.settings.metrics.readers if action == "read_metrics" else []
             if not (principal.account.is_admin or principal.email in map(str.lower, readers)):
                 raise ForbiddenError(_SERVER_REFUSALS[action])
-        elif resource in ("memory", "projects", "groups", "shares", "skills"):
+        elif resource in ("memory", "projects", "groups", "shares", "skills", "connections"):
             if principal.claims is not None:  # An `Auth` handler has no say in these, so its guests get none.
-                raise ForbiddenError("Memory, projects, groups, links and skills of one's own need an account.")
+                raise ForbiddenError(f"This needs an account, which a guest does not have: {resource}.")
         elif self._hosted_auth:
             rules = await ask_handler(self._hosted_auth, principal, resource, action, value or {})
         return AccessFilter(principal.user_id, rules)

@@ -1,3 +1,4 @@
+import { useQuery } from "@tanstack/react-query";
 import clsx from "clsx";
 import {
   Blocks,
@@ -15,12 +16,14 @@ import {
 } from "lucide-react";
 import { Link, Redirect, useParams } from "wouter";
 import { useHasLogins, useMe } from "~/auth/session";
+import { connectionsQuery } from "~/connections/connect";
 import { t } from "~/lib/i18n";
 import { ShareSettings } from "~/shares/settings";
 import { Header } from "~/shell/header";
 import { AgentSettings } from "./agents";
 import { BudgetSettings } from "./budgets";
 import { ChannelSettings } from "./channels";
+import { ConnectionSettings } from "./connections";
 import { GeneralSettings } from "./general";
 import { McpSettings } from "./mcp";
 import { MemorySettings } from "./memory";
@@ -37,6 +40,7 @@ const PAGES = [
   { path: "agents", label: t("Agents"), icon: Bot, Page: AgentSettings },
   { path: "skills", label: t("Skills"), icon: Blocks, Page: SkillSettings },
   { path: "mcp", label: t("MCP servers"), icon: Plug, Page: McpSettings, forAdmins: true },
+  { path: "connections", label: t("Connections"), icon: Link2, Page: ConnectionSettings },
   { path: "schedules", label: t("Scheduled runs"), icon: CalendarClock, Page: ScheduleSettings },
   { path: "channels", label: t("Channels"), icon: MessagesSquare, Page: ChannelSettings },
   { path: "links", label: t("Shared links"), icon: Link2, Page: ShareSettings, needsLogins: true },
@@ -53,7 +57,12 @@ export default function SettingsPage() {
   const { page } = useParams();
   const { isAdmin } = useMe();
   const hasLogins = useHasLogins();
-  const pages = PAGES.filter((each) => (isAdmin || !each.forAdmins) && (hasLogins || !each.needsLogins));
+  const { data: connections } = useQuery(connectionsQuery);
+  // Until it is known whether there are any, a link to their page holds.
+  const hasConnections = connections ? connections.length > 0 : page === "connections";
+  const pages = PAGES.filter(
+    ({ path, forAdmins, needsLogins }) => (isAdmin || !forAdmins) && (hasLogins || !needsLogins) && (hasConnections || path !== "connections"),
+  );
   const current = pages.find(({ path }) => path === page);
   if (!current) return <Redirect to="/settings/general" replace />;
   return (
