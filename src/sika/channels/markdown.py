@@ -27,6 +27,8 @@ _LANGUAGE = re.compile(r"[\w+#.-]{0,30}", re.ASCII)
 # Ordinary spaces would be dropped, or begin a code block.
 _INDENT = "\N{EM SPACE}"
 _MENTION = re.compile(r"(?<![A-Za-z0-9/])@(?=\w)")
+# The `@` of an email address, next to which a character may be escaped as an entity.
+_AT = re.compile(rf"(?<=[\w;.+-])@(?={JOINER}?[\w&#;-]+\.\w)")
 _BREAK_TAG = re.compile(r"<br\s*/?>", re.IGNORECASE)
 _CITATION = re.compile(r"^citation:\s*", re.IGNORECASE)
 _NESTING: tuple[Style, ...] = ("struck", "italic", "bold")
@@ -53,6 +55,10 @@ class Page:
 
     marked_up: str = ""
     plain: str = ""  # for when the platform refuses the markup; not escaped
+
+    def without_email_addresses(self) -> Self:
+        """Writes each address so that a person can read it, but no filter takes it for one."""
+        return replace(self, marked_up=_AT.sub("[at]", self.marked_up), plain=_AT.sub("[at]", self.plain))
 
 
 @dataclass(frozen=True)

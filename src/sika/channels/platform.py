@@ -24,6 +24,10 @@ class RejectedError(SikaError):
     code = "platform_refused"
 
 
+class ContentAuditError(RejectedError):
+    """The platform's audit holds a message back for what it says, such as an email address."""
+
+
 class UnreachableError(UnavailableError):
     """The platform cannot be used just now, which may pass."""
 
@@ -99,6 +103,9 @@ class Platform(Protocol):
 
     async def locale_of(self, message: Incoming) -> str:
         """Returns the IETF tag of the language that the sender most likely reads, or "". It never fails."""
+
+    async def timezone_of(self, message: Incoming) -> str:
+        """Returns the IANA name of the sender's time zone, or "". It never fails."""
 
     def rate_limits(self, to: Incoming, action: Action) -> RateLimits:
         """Returns the rate limits that this action counts against."""

@@ -82,6 +82,7 @@ class MockPlatform:
         self.posted = {}
         self.said = {}
         self.locales = {}  # by sender, for a platform that tells them
+        self.timezones = {}  # likewise
         self.faults = defaultdict(list)
         self.offences = []  # what the real platform would have refused, or should never be sent
         self.is_revoked = False  # Calls are refused, but a connection that is open stays so.

@@ -3,6 +3,7 @@
 Wrong credentials and a card that cannot be made are errors inside a 200.
 """
 
+import html
 import importlib.util
 import json
 import re
@@ -50,6 +51,7 @@ def read_markdown(markup):
 
 class Feishu(MockPlatform):
     name = "feishu"
+    audits_addresses = False  # as some tenants do
 
     def __init__(self):
         self._files = {}
@@ -188,6 +190,9 @@ class Feishu(MockPlatform):
         if len(body) > 30_000:
             self.offences.append(f"a card of {len(body)} bytes")
             return _answer(230025, "The length of the message content reaches its limit.", 400)
+        if self.audits_addresses and re.search(r"\w@\w+\.\w", html.unescape(given["content"])):
+            problem = "The messages do NOT pass the audit, ext=contain sensitive data: EMAIL_ADDRESS"
+            return _answer(230028, problem, 400)
         first = self._by_uuid.setdefault(given.get("uuid") or posted.id, posted)
         if first is posted:
             self._set_content(posted, json.loads(given["content"]))

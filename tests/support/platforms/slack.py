@@ -24,6 +24,7 @@ class Slack(MockPlatform):
     def __init__(self):
         self._uploads = {}
         self.file_host = None
+        self.file_origin = None  # to which a download is redirected, as on Enterprise Grid
         super().__init__()
 
     @property
@@ -46,7 +47,9 @@ class Slack(MockPlatform):
         return [
             web.route("*", "/api/{method}", self._call),
             web.get("/socket", self._serve_socket),
-            web.get("/files/{id}", self._file),
+            web.get("/files/{id}", self._view_file),
+            web.get("/files/download/{id}", self._download_file),
+            web.get("/origin/{id}", self._file),
             web.post("/upload/{id}", self._upload),
         ]
 
@@ -59,6 +62,8 @@ class Slack(MockPlatform):
         if said.file:
             address = f"{self.file_host or self.url}/files/{said.id}"
             file = {"id": "F1", "name": said.file[0], "size": len(said.file[1]), "url_private": address}
+            if not self.file_host:  # One that is only linked cannot be downloaded.
+                file["url_private_download"] = f"{self.url}/files/download/{said.id}"
             event |= {"subtype": "file_share", "files": [file]}
         for kind in ["message", *["app_mention"] * said.mention]:
             await self._envelop(event | {"type": kind})
@@ -88,9 +93,8 @@ class Slack(MockPlatform):
                 result = _refusal("missing_scope")
             case "users.info":
                 asked = given.get("include_locale") in ("1", "true")
-                result = {
-                    "user": {"id": given["user"]} | ({"locale": self.locales[given["user"]]} if asked else {})
-                }
+                user = {"id": given["user"], "tz": self.timezones.get(given["user"], "America/Los_Angeles")}
+                result = {"user": user | ({"locale": self.locales[given["user"]]} if asked else {})}
             case "apps.connections.open":
                 result = {"url": self.url.replace("http", "ws") + "/socket"}
             case "chat.postMessage" | "chat.update":
@@ -111,6 +115,16 @@ class Slack(MockPlatform):
         file_id = request.match_info["id"]
         self._uploads[file_id] = (self._uploads[file_id], await request.read())
         return web.Response(text="OK")
+
+    async def _view_file(self, request):
+        if self.said[request.match_info["id"]].file[0].endswith(".pdf"):
+            raise web.HTTPFound(f"{self.url.replace('127.0.0.1', 'localhost')}/viewer")
+        return await self._download_file(request)
+
+    async def _download_file(self, request):
+        if self.file_origin:
+            raise web.HTTPFound(f"{self.file_origin}/origin/{request.match_info['id']}")
+        return await self._file(request)
 
     async def _file(self, request):
         if request.headers.get("Authorization") != f"Bearer {BOT_TOKEN}":

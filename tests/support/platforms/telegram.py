@@ -37,6 +37,7 @@ class Telegram(MockPlatform):
 
     def __init__(self):
         self._news = asyncio.Event()
+        self.blocked_by = set()
         super().__init__()
 
     @property
@@ -122,6 +123,8 @@ class Telegram(MockPlatform):
 
     def _write(self, given):
         chat = given["chat_id"]
+        if chat in self.blocked_by:
+            return _refusal(403, "Forbidden: bot was blocked by the user")
         in_group = [(f"group {chat}", 20, 60)] if chat.startswith("-") else []
         match self._fault(chat, (chat, 1, 1), ("all", 30, 1), *in_group):
             case "slow_down":

@@ -19,6 +19,7 @@ from sika.channels.markdown import JOINER, Dialect
 from sika.channels.platform import (
     Action,
     Attachment,
+    ContentAuditError,
     CredentialsError,
     Inbox,
     Incoming,
@@ -35,6 +36,7 @@ from sika.storage.records import Json
 _TIMEOUT_SECONDS = 30
 _TOO_FAST = (230020, 99991400)
 _STALE_TOKEN = (99991661, 99991663)
+_FAILED_AUDIT = 230028
 _UNNAMED_FILES = {"image": "image.png", "audio": "voice.opus"}
 
 _dumps = json.JSONEncoder(ensure_ascii=False).encode
@@ -88,6 +90,9 @@ class Adapter:
     async def locale_of(self, message: Incoming) -> str:
         """Goes by the service, since a message does not tell: Feishu is China's, and Lark the world's."""
         return "zh-CN" if self._settings.domain == FEISHU_DOMAINS[0] else ""
+
+    async def timezone_of(self, message: Incoming) -> str:
+        return ""
 
     def rate_limits(self, to: Incoming, action: Action) -> RateLimits:
         return {to.chat_id: 1 / 5, action: 60 / 1000}
@@ -184,6 +189,8 @@ class Adapter:
         if response.code in _TOO_FAST or response.raw.status_code == 429:
             headers = {name.lower(): value for name, value in response.raw.headers.items()}
             raise SlowDownError(float(headers.get("x-ogw-ratelimit-reset", 1)))
+        if response.code == _FAILED_AUDIT:
+            raise ContentAuditError(f"Feishu: {response.msg} ({response.code})")
         if response.code in _STALE_TOKEN:
             self._client = await asyncio.to_thread(self._new_client)
         is_transient = response.code in _STALE_TOKEN or response.raw.status_code >= 500

@@ -8,7 +8,7 @@ from collections.abc import AsyncIterator, Iterator
 from contextlib import asynccontextmanager, contextmanager, suppress
 from functools import partial
 from typing import Any
-from urllib.parse import urlsplit
+from urllib.parse import urljoin, urlsplit
 
 import aiohttp
 from slack_sdk.errors import SlackApiError, SlackClientError
@@ -37,9 +37,11 @@ from sika.storage.records import Json
 
 _TIMEOUT_SECONDS = 30
 _WATCH_SECONDS = 0.5
-_LOCALE_TIMEOUT_SECONDS = 3
-_LOCALE_KEPT_SECONDS = 600
-_FILE_HOSTS = ("https://files.slack.com", "https://files.slack-gov.com")
+_PROFILE_TIMEOUT_SECONDS = 3
+_PROFILE_KEPT_SECONDS = 600
+# On Enterprise Grid, `files` redirects to `files-origin`, which wants the token too.
+_FILE_HOST = re.compile(r"https://files(-origin)?\.slack(-gov)?\.com")
+_MAX_REDIRECTS = 3
 _BAD_TOKEN = ("invalid_auth", "not_authed", "account_inactive", "token_revoked", "token_expired")
 _TRANSIENT_ERRORS = ("internal_error", "fatal_error", "service_unavailable", "request_timeout")
 # Otherwise Slack turns names in the text into mentions.
@@ -74,7 +76,7 @@ class Adapter:
             settings.bot_token.get_secret_value(), f"{settings.base_url}/api/", retry_handlers=[]
         )
         # By member, each with the time at which to ask again.
-        self._locales: dict[str, tuple[str, float]] = {}
+        self._profiles: dict[str, tuple[Json, float]] = {}
 
     @asynccontextmanager
     async def opened(self) -> AsyncIterator[None]:
@@ -107,16 +109,22 @@ class Adapter:
             await socket.close()  # type: ignore[no-untyped-call]
 
     async def locale_of(self, message: Incoming) -> str:
-        """Asks for the member's language, which Slack tells only an app with the scope users:read."""
-        locale, stale_at = self._locales.get(message.sender_id, ("", 0))
+        return str((await self._profile(message.sender_id)).get("locale") or "")
+
+    async def timezone_of(self, message: Incoming) -> str:
+        return str((await self._profile(message.sender_id)).get("tz") or "")
+
+    async def _profile(self, member_id: str) -> Json:
+        """Asks for a member's language and zone, which Slack tells only an app with the scope users:read."""
+        profile, stale_at = self._profiles.get(member_id, ({}, 0))
         if time.monotonic() >= stale_at:
             with suppress(UnreachableError):
                 with suppress(RejectedError), _translating_errors():
-                    async with asyncio.timeout(_LOCALE_TIMEOUT_SECONDS):
-                        found = await self._web.users_info(user=message.sender_id, include_locale=True)
-                    locale = found["user"].get("locale") or ""
-                self._locales[message.sender_id] = locale, time.monotonic() + _LOCALE_KEPT_SECONDS
-        return locale
+                    async with asyncio.timeout(_PROFILE_TIMEOUT_SECONDS):
+                        found = await self._web.users_info(user=member_id, include_locale=True)
+                    profile = {key: found["user"].get(key) for key in ("locale", "tz")}
+                self._profiles[member_id] = profile, time.monotonic() + _PROFILE_KEPT_SECONDS
+        return profile
 
     def rate_limits(self, to: Incoming, action: Action) -> RateLimits:
         return {to.chat_id: 1} if action == "send" else {"edits": 60 / 50}
@@ -147,22 +155,39 @@ class Adapter:
             )
 
     async def download(self, message: Incoming, attachment: Attachment) -> bytes:
-        # A file that is only linked in Slack can have any address, and the token must not go there.
-        scheme, host, *_ = urlsplit(attachment.reference)
-        if f"{scheme}://{host}" not in (*_FILE_HOSTS, self._base_url):
+        if not self.may_get_token(address := attachment.reference):
             raise InvalidInputError(attachment.name, "it is not stored in Slack").coded(
                 "file_elsewhere", name=attachment.name
             )
         headers = {"Authorization": f"Bearer {self._web.token}"}
-        with _translating_errors():
-            async with self._http.get(
-                attachment.reference, headers=headers, allow_redirects=False, proxy=self._web.proxy
-            ) as response:
-                if response.status == 200:
-                    return await response.read()
-        if response.status == 429 or response.status >= 500:
-            raise UnreachableError(f"Slack answered with status {response.status}.")
-        raise RejectedError("Slack refused. Does the app have the scope files:read?")
+        # Redirects are followed here, since the client drops the token when one leads to another host.
+        for _ in range(_MAX_REDIRECTS + 1):
+            with _translating_errors():
+                async with self._http.get(
+                    address, headers=headers, allow_redirects=False, proxy=self._web.proxy
+                ) as response:
+                    if response.status == 200:
+                        return await response.read()
+            if "Location" not in response.headers:
+                raise _download_error(response.status)
+            if not self.may_get_token(address := urljoin(address, response.headers["Location"])):
+                raise RejectedError(
+                    f"Slack redirected to {urlsplit(address).hostname}, where the token must not go. "
+                    "If that is its login page, the app lacks the scope files:read."
+                )
+        raise RejectedError(f"Slack redirected more than {_MAX_REDIRECTS} times.")
+
+    def may_get_token(self, address: str) -> bool:
+        """Whether an address is on one of Slack's file hosts. A file that is only linked can have any."""
+        scheme, host, *_ = urlsplit(address)
+        return (origin := f"{scheme}://{host}") == self._base_url or bool(_FILE_HOST.fullmatch(origin))
+
+
+def _download_error(status: int) -> Exception:
+    if status in (401, 403):
+        return RejectedError("Slack refused. Does the app have the scope files:read?")
+    is_transient = status == 429 or status >= 500
+    return (UnreachableError if is_transient else RejectedError)(f"Slack answered with status {status}.")
 
 
 @contextmanager
@@ -208,7 +233,8 @@ def _incoming(event: Json, bot_id: str) -> Incoming | None:
         attachments=[
             Attachment(
                 name=file.get("name") or file["id"],
-                reference=file.get("url_private", ""),
+                # For a PDF, the second leads to a viewer. A file that is only linked has nothing else.
+                reference=file.get("url_private_download") or file.get("url_private", ""),
                 size=file.get("size"),
             )
             for file in event.get("files", ())

@@ -26,7 +26,7 @@ from sika.channels.platform import (
     skipping_unreadable,
 )
 from sika.config.channels import TelegramSettings
-from sika.errors import TooLargeError
+from sika.errors import SetupError, TooLargeError
 
 _POLL_SECONDS = 30
 _TIMEOUT_SECONDS = 30
@@ -55,12 +55,18 @@ class Adapter:
 
     def __init__(self, settings: TelegramSettings) -> None:
         self._token = settings.bot_token.get_secret_value()
-        self._http = HTTPXRequest(
-            connection_pool_size=64,
-            read_timeout=_TIMEOUT_SECONDS,
-            pool_timeout=_TIMEOUT_SECONDS,
-            media_write_timeout=_TIMEOUT_SECONDS,
-        )
+        try:
+            self._http = HTTPXRequest(
+                connection_pool_size=64,
+                read_timeout=_TIMEOUT_SECONDS,
+                pool_timeout=_TIMEOUT_SECONDS,
+                media_write_timeout=_TIMEOUT_SECONDS,
+            )
+        except ValueError:  # Its own text has the proxy's address.
+            raise SetupError(
+                "The proxy in ALL_PROXY, HTTPS_PROXY or HTTP_PROXY has to begin with http://, https://, "
+                "socks5:// or socks5h://."
+            ).coded("platform_unreachable") from None
         self._bot = Bot(
             self._token,
             base_url=f"{settings.base_url}/bot",
@@ -91,6 +97,9 @@ class Adapter:
 
     async def locale_of(self, message: Incoming) -> str:
         return message.sender_locale
+
+    async def timezone_of(self, message: Incoming) -> str:
+        return ""
 
     def rate_limits(self, to: Incoming, action: Action) -> RateLimits:
         return {to.chat_id: 60 / 20 if to.is_group else 1, "all chats": 1 / 30}
