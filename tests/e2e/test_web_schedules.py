@@ -1,9 +1,13 @@
 """Scheduled runs, in Chromium against the real server."""
 
+from contextlib import closing
+
 from playwright.async_api import expect
+from support.platforms.schedules import tick
+from support.platforms.telegram import Telegram
 from support.scripted_model import Reply
 from support.server import eventually
-from support.web import IN_CHROMIUM, chromium, tab  # noqa: F401
+from support.web import IN_CHROMIUM, Tab, chromium, tab  # noqa: F401
 
 pytestmark = IN_CHROMIUM
 
@@ -92,3 +96,47 @@ async def test_a_schedule_outlasts_a_broken_and_then_deleted_agent(tab, server, 
     await tab.page.get_by_role("switch", name="A verse").click()
     await tab.sees("Next: Jan 1")
     assert (await http.get(path)).json()["last_error"] is None
+
+
+async def test_a_proposed_schedule_is_confirmed_and_delivers_until_its_link_is_removed(
+    chromium, server, model
+):
+    task = model.script("The digest.", text="<b>News</b>")
+    call = Reply(calls=[("create_schedule", {"prompt": task.text, "cron": "0 9 1 1 *"})])
+    with closing(Telegram()) as telegram:
+        server.configure(channels={"telegram": {"enabled": True, **telegram.settings}})
+        async with Tab.open(chromium, server, timezone_id="Asia/Tokyo") as tab:
+            await tab.log_in()
+            http, person = await server.http(tab.account.token), telegram.person("701")
+            code = (await http.post("/channels/telegram/connect")).json()["code"]
+            await person.ask(f"/connect {code}", "linked")
+            card = tab.page.get_by_role("region", name="Make this schedule?")
+            await tab.page.goto("/")
+            await tab.send(model.script(call, "Dropped.").text)
+            await card.get_by_role("button", name="Reject").click()
+            await tab.answered("Dropped.")
+
+            await tab.send(model.script(call, "Made.").text)
+            await expect(card).to_contain_text(task.text)
+            await expect(card).to_contain_text(
+                "At 09:00 AM, on day 1 of the month, only in January · Asia/Tokyo"
+            )
+            await expect(card).to_contain_text("First run: Jan 1, 9:00")
+            await card.get_by_label("Also send each result to").select_option("Telegram (Ada)")
+            await tab.assert_accessible()
+            await tab.button("Make the schedule").press("Enter")
+            await tab.answered("Made.")
+            (cron,) = (await http.post("/runs/crons/search", json={})).json()
+            await tick(server, f"/runs/crons/{cron['cron_id']}")
+            await person.sees("The digest.")
+
+            await tab.page.goto("/settings/schedules")
+            sent_to = tab.page.get_by_text("Sent to Telegram (Ada)")
+            for choice, count in (("No chat app", 0), ("Telegram (Ada)", 1)):
+                await expect(sent_to).to_have_count(1 - count)
+                await tab.choose(task.text, "Edit")
+                await tab.dialog.get_by_label("Also send each result to").select_option(choice)
+                await tab.save({})
+                await expect(sent_to).to_have_count(count)
+            await http.delete(f"/channels/connections/{cron['deliver_to']}")
+            await tab.sees("no longer sent to a chat app, since the link was removed.")

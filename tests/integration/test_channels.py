@@ -11,6 +11,7 @@ from dataclasses import dataclass
 import pytest
 import yaml
 from support.platforms.feishu import Feishu
+from support.platforms.schedules import delivering, tick
 from support.platforms.slack import Slack
 from support.platforms.telegram import Telegram
 from support.scripted_model import Reply, text_of
@@ -186,6 +187,42 @@ async def test_slacks_token_does_not_follow_a_file_to_another_host(bots):
         bots.slack.file_host = None
 
 
+async def test_slacks_pdfs_arrive_and_a_redirect_is_followed_only_within_slack(bots, monkeypatch):
+    person = bots.person(bots.slack)
+    await bots.link(person, admin=True)
+    await person.ask("/status", "I have kept plan.pdf", file=("plan.pdf", b"%PDF"))
+    monkeypatch.setattr(bots.slack, "file_origin", bots.slack.url)
+    await person.ask("/status", "I have kept grid.txt", file=("grid.txt", b"On the grid."))
+    assert [path.read_bytes() for path in bots.server.home.rglob("grid.txt")] == [b"On the grid."]
+    monkeypatch.setattr(bots.slack, "file_origin", bots.telegram.url)
+    await person.ask("", "where the token must not go", file=("away.txt", b"x"))
+
+
+async def test_an_answer_that_feishus_audit_refuses_for_an_address_still_arrives(bots, model, monkeypatch):
+    monkeypatch.setattr(bots.feishu, "audits_addresses", True)
+    person = bots.person()
+    await person.ask(model.script("Write to **a_b@example.com**, or @ada.").text, "a_b[at]example.com")
+    assert [posted.is_plain for posted in person.replies] == [False]
+
+
+async def test_a_file_that_comes_with_a_command_is_kept(bots, model):
+    person, picture = bots.person(), ("picture.png", b"x")
+    _, http, _ = await bots.link(person)
+    code = (await http.post("/channels/feishu/connect")).json()["code"]
+    await person.ask(f"/connect {code}", "I have kept image.png", file=picture)
+    await person.ask((first := model.script("One.")).text, "One.")
+    said = await person.ask("/new", "I have kept image.png for your next message.", file=picture)
+    assert "new conversation" in said.text
+    second = model.script(Reply(calls=[("add", {"a": 1, "b": 2})]), "Added.")
+    await person.ask(second.text, "Allow add")
+    await person.ask("/approve", "Added.", file=picture)
+    assert "uploads/image.png" in asked(first)[0]
+    assert ["uploads/image.png" in text for text in asked(second)] == [True]
+    assert "uploads/image (2).png" in second.requests[-1]["messages"][-1]["content"]
+    said = await person.ask("/new", "larger than", file=("big.png", b"x" * 1001))
+    assert "new conversation" in said.text
+
+
 async def test_telegrams_own_limit_on_a_file_is_named(bots, monkeypatch):
     monkeypatch.setattr(bots.telegram, "most_fetched_bytes", 1)
     await bots.person(bots.telegram).ask("", "film.txt is larger than the 20 MB", file=("film.txt", b"xx"))
@@ -323,6 +360,16 @@ async def test_commands(bots, model):
     assert asked(second) == [second.text]
 
 
+async def test_the_model_commands_keep_to_what_a_group_allows(bots):
+    person, admin = bots.person(), await bots.server.http()
+    account, _, _ = await bots.link(person)
+    group = {"name": "Few models", "member_ids": [account.id], "allowed": {"models": ["oth*"]}}
+    (await admin.post("/groups", json=group)).raise_for_status()
+    assert (await person.ask("/models", "other")).text == "• other (in use)"
+    await person.ask("/model scripted", "You may not use the model scripted.")
+    await person.ask("/model other", "I use other")
+
+
 async def test_messages_queue_behind_a_run_and_stop_drops_them(bots, model):
     person, reply = bots.person(), held("Begun", " and ended")
     await person.ask(model.script(reply).text, "Begun")
@@ -432,6 +479,140 @@ async def test_a_sender_is_answered_in_the_language_that_the_platform_tells(bots
         scenario(bots.telegram, "zh-hans", "空闲中"),
         scenario(bots.telegram, "en", "Idle"),
     )
+
+
+async def delivery_error(http, path):
+    return ((await http.get(path)).json()["delivery_error"] or {}).get("code")
+
+
+async def test_a_schedule_delivers_its_answer_and_files_to_the_linked_chat(bots, model):
+    async def scenario(person):
+        _, http, _ = await bots.link(person)
+        script = model.script(
+            Reply(calls=[("write_file", {"path": REPORT, "content": "Figures."})]),
+            Reply(calls=[("present_files", {"filepaths": [REPORT]})]),
+            "The digest.",
+            text="*News*",
+        )
+        person.platform.faults[person.chat].append("outage")
+        await tick(bots.server, path := await delivering(http, script.text))
+        assert await eventually(lambda: person.files) == [("报告.txt", b"Figures.")]
+        (text,) = person.replies[1].texts
+        assert f" {script.text}" in text.partition("Scheduled run:")[2]
+        assert (text.endswith("The digest."), len(person.replies)) == (True, 3)
+        cron = (await http.get(path)).json()
+        assert (cron["on_run_completed"], cron["delivery_error"]) == ("keep", None)
+
+    await bots.on_each(scenario)
+
+
+async def test_a_schedule_tells_of_a_failure_a_refusal_and_a_question(bots, model):
+    person = bots.person()
+    _, http, _ = await bots.link(person)
+    await tick(bots.server, await delivering(http, model.script(Reply(status=401)).text))
+    await person.sees("That failed. The model's API key was refused.")
+
+    thread_id = (await http.post("/threads", json={})).json()["thread_id"]
+    path = await delivering(http, model.script(Reply(calls=[("add", {"a": 1, "b": 2})])).text, thread_id)
+    await tick(bots.server, path)
+    question = await person.sees("Allow add")
+    assert ("in Sika's web app" in question.text, "Answer yes" in question.text) == (True, False)
+    await tick(bots.server, path)
+    await person.sees("It could not start. Its chat is busy, or waits for your answer.")
+
+
+async def test_delivery_stops_with_the_account_or_the_link_and_the_schedule_says_why(bots, model):
+    person, admin, reply = bots.person(bots.telegram), await bots.server.http(), held("Begun", " and ended")
+    account, http, _ = await bots.link(person)
+    path = await delivering(http, (script := model.script(lambda _: reply)).text)
+
+    bots.telegram.blocked_by.add(person.chat)
+    reply.resume.set()
+    await tick(bots.server, path)
+    await bots.settled()
+    assert await delivery_error(http, path) == "platform_refused"
+    bots.telegram.blocked_by.clear()
+
+    reply.resume.clear()
+    await tick(bots.server, path)
+    await admin.patch(f"/v1/auth/users/{account.id}", json={"disabled": True})
+    await bots.settled()
+    await tick(bots.server, path)
+    await admin.patch(f"/v1/auth/users/{account.id}", json={"disabled": False})
+    assert (await delivery_error(http, path), len(person.replies)) == ("account_disabled", 1)
+
+    reply.resume.set()
+    await person.ask(f"/connect {(await http.post('/channels/telegram/connect')).json()['code']}", "linked")
+    await tick(bots.server, path)
+    await person.sees("Begun and ended")
+    await bots.settled()
+    assert await delivery_error(http, path) is None
+
+    reply.resume.clear()
+    await tick(bots.server, path)
+    await http.delete(f"/channels/connections/{(await http.get(path)).json()['deliver_to']}")
+    reply.resume.set()
+    await bots.settled()
+    before = len(script.requests)
+    await tick(bots.server, path)
+    await eventually(lambda: len(script.requests) > before)
+    await http.patch(path, json={"enabled": False})
+    assert (await delivery_error(http, path), len(person.replies)) == ("link_removed", 3)
+    assert (await http.patch(path, json={"deliver_to": None})).json()["delivery_error"] is None
+
+
+async def test_a_schedule_delivers_only_to_a_direct_chat_of_its_own_user(bots):
+    person, stranger = bots.person(), await bots.server.http(await bots.server.new_token())
+    http = await bots.server.http(await bots.server.new_token())
+    code = (await http.post("/channels/feishu/connect")).json()["code"]
+    await person.within(bots.feishu.new_group()).ask(f"/connect {code}", "linked", mention=True)
+    (link,) = (await http.get("/channels/connections")).json()["connections"]
+    fields = {"schedule": "@yearly", "input": {"messages": ["Hello."]}, "deliver_to": link["id"]}
+    assert (await http.post("/runs/crons", json=fields)).json()["code"] == "no_direct_chat"
+    await person.ask("/status", "Idle")
+    assert (await stranger.post("/runs/crons", json=fields)).json()["code"] == "link_not_found"
+    own = (await stranger.post("/runs/crons", json=fields | {"deliver_to": None})).json()
+    assert (await stranger.patch(f"/runs/crons/{own['cron_id']}", json=fields)).status_code == 422
+    deleting = await http.post("/runs/crons", json=fields | {"on_run_completed": "delete"})
+    assert "keeps its threads" in deleting.json()["detail"]
+    assert (await http.post("/runs/crons", json=fields)).json()["deliver_to"] == link["id"]
+
+
+async def test_the_agent_makes_a_schedule_that_is_confirmed_in_the_chat(bots, model):
+    def proposing(zone=""):
+        call = ("create_schedule", {"prompt": task.text, "cron": f"{zone} 0 9 1 1 *"})
+        return model.script(Reply(calls=[call]), "Finished.")
+
+    async def on_slack(person):
+        bots.slack.locales[person.id], bots.slack.timezones[person.id] = "en-US", "Asia/Tokyo"
+        _, http, _ = await bots.link(person)
+        question = await person.ask(proposing().text, "Answer *yes*")
+        for words in (
+            task.text,
+            "At 09:00, on day 1 of the month, only in January (Asia/Tokyo)",
+            "-01 09:00",
+        ):
+            assert words in question.text
+        assert (await http.post("/runs/crons/count", json={})).json() == 0
+        await person.ask("yes", "Finished.")
+        (cron,) = (await http.post("/runs/crons/search", json={})).json()
+        assert (cron["timezone"], cron["next_run_date"][4:16]) == ("Asia/Tokyo", "-01-01T00:00")
+        await tick(bots.server, f"/runs/crons/{cron['cron_id']}")
+        await person.sees("The digest.")
+
+    async def on_feishu(person):
+        await person.ask((script := proposing("CRON_TZ=UTC")).text, "Finished.")
+        assert "link one first" in script.requests[-1]["messages"][-1]["content"]
+        _, http, _ = await bots.link(person)
+        await person.ask((script := proposing()).text, "Finished.")
+        assert "time zone is not known" in script.requests[-1]["messages"][-1]["content"]
+        await person.ask((script := proposing("CRON_TZ=Asia/Shanghai")).text, "Asia/Shanghai")
+        await person.ask("/reject too early", "Finished.")
+        assert script.requests[-1]["messages"][-1]["content"].endswith("They said: too early")
+        assert (await http.post("/runs/crons/count", json={})).json() == 0
+
+    task = model.script("The digest.")
+    await asyncio.gather(on_slack(bots.person(bots.slack)), on_feishu(bots.person()))
 
 
 @pytest.fixture
@@ -546,6 +727,8 @@ async def test_one_run_and_one_reply_through_redeliveries_restarts_and_a_crash(b
         person.platform.deliver(event)
         person.say(model.script(reply).text)
     await asyncio.gather(*(person.sees("Begun") for person in people))
+    _, http, _ = await bots.link(subscriber := bots.person(bots.telegram))
+    await tick(bots.server, await delivering(http, model.script(reply).text))
 
     for _ in range(2):
         for platform in bots.platforms:
@@ -566,6 +749,7 @@ async def test_one_run_and_one_reply_through_redeliveries_restarts_and_a_crash(b
     await asyncio.gather(*(person.sees("Last.") for person in people))
     await bots.settled()
     assert len(script.requests) == len(people)
+    assert [posted.text.endswith("Begun and ended") for posted in subscriber.replies] == [False, True]
     for person in people:
         assert [posted.text for posted in person.replies] == ["Once.", "Begun and ended", "Last."]
     assert all(text_of(request["messages"][1]) == script.text for request in later.requests)

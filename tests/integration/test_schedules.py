@@ -7,7 +7,8 @@ from datetime import datetime
 import pytest
 from aiohttp import web
 from langgraph_sdk.errors import UnprocessableEntityError
-from support.chat import new_thread, trail
+from support.chat import Chat, new_thread, trail
+from support.scripted_model import Reply
 from support.server import eventually
 
 pytestmark = pytest.mark.both_backends
@@ -147,3 +148,69 @@ async def test_a_cron_is_paused_when_its_agent_goes_with_its_maker(server):
         return not (cron := (await user.get(path)).json())["enabled"] and cron
 
     assert (await eventually(paused))["last_error_code"] == "assistant_deleted"
+
+
+def proposing(model, **arguments):
+    call = ("create_schedule", {"prompt": "The news", "cron": "@yearly"} | arguments)
+    return model.script(Reply(calls=[call]), "Finished.")
+
+
+def deciding(**decision):
+    return {"resume": {"decisions": [decision]}}
+
+
+async def test_the_agent_makes_the_schedule_that_the_user_saw_and_confirmed(server, model):
+    client = await server.client((user := await server.new_user()).token)
+    agent = (await (await server.http(user.token)).post("/agents", json={"name": "poet"})).json()
+    chat = await Chat.open(client)
+    paused = await client.runs.wait(
+        chat.id, "poet", input=proposing(model).input, context={"timezone": "Asia/Tokyo"}
+    )
+    shown = paused["__interrupt__"][0]["value"]["schedule"]
+    assert (shown["cron"], shown["agent_name"], shown["next_run_date"][4:16]) == (
+        "0 0 1 1 *",
+        "poet",
+        "-12-31T15:00",
+    )
+    assert await client.crons.search() == []
+    await chat.say(command=deciding(type="approve"), context={"timezone": "Europe/Berlin"})
+    (cron,) = await client.crons.search()
+    expected = {"user_id": user.id, "assistant_id": agent["assistant_id"], "timezone": "Asia/Tokyo"}
+    assert (expected | {"on_run_completed": "keep"}).items() <= cron.items()
+    assert cron["payload"]["input"]["messages"] == [{"role": "user", "content": "The news"}]
+
+    for edit, result in (
+        ({"cron": 7}, "cron: Input should be a valid string"),
+        ({"deliver_to": "anothers"}, "deliver_to: expected the id of one of your connections"),
+        ({"cron": "0 8 2 1 *"}, "scheduled for `0 8 2 1 *` in Asia/Tokyo"),
+    ):
+        await chat.say(script := proposing(model))
+        await chat.say(command=deciding(type="edit", edited_action={"name": "create_schedule", "args": edit}))
+        assert result in script.requests[-1]["messages"][-1]["content"]
+    for arguments, cause in (
+        ({"cron": EVERY_SECOND}, "five fields"),
+        ({"cron": "0 0 30 2 *"}, "schedule:"),
+        ({"cron": "CRON_TZ=Mars/Olympus @daily"}, "timezone:"),
+        ({"prompt": " "}, "blank"),
+    ):
+        assert cause in await chat.call(
+            model, "create_schedule", **{"prompt": "A", "cron": "@daily"} | arguments
+        )
+    assert await client.crons.count() == 2
+
+
+async def test_neither_a_subagent_nor_a_scheduled_run_can_make_a_schedule(server, model):
+    client = await server.client(await server.new_token())
+    delegated, scheduled = (proposing(model, cron="CRON_TZ=UTC @yearly") for _ in range(2))
+    await (await Chat.open(client)).call(model, "task", prompt=delegated.text)
+    cron = await client.crons.create("lead_agent", schedule=EVERY_SECOND, input=scheduled.input)
+    await eventually(lambda: any(request["messages"][-1]["role"] == "tool" for request in scheduled.requests))
+    await client.crons.delete(cron["cron_id"])
+    for script in (delegated, scheduled):
+        assert "create_schedule" not in script.tools()
+        assert "create_schedule is not available in this run" in str(script.requests)
+    assert await client.crons.search() == []
+
+    server.configure(middleware={"scheduling": False})
+    await (await Chat.open(client)).say(script := model.script())
+    assert "create_schedule" not in script.tools()

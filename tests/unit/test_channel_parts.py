@@ -1,24 +1,28 @@
 """The parts of the channels that need no server."""
 
+import os
 import re
 import sys
+from contextlib import closing
 from itertools import islice
 
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from support.platforms.telegram import read_html
+from support.platforms.socks import socks_proxy
+from support.platforms.telegram import Telegram, read_html
 from support.server import TESTS
 
-from sika.channels import adapters, phrases
+from sika.agent.scheduler import Proposal
+from sika.channels import adapters, phrases, proposals
 from sika.channels.adapters import feishu, slack, telegram
 from sika.channels.markdown import JOINER, literal, paginate
 from sika.channels.platform import Incoming
 from sika.channels.problems import Problem
 from sika.channels.rate_limits import backoff
 from sika.channels.wording import Wording
-from sika.config.channels import FeishuSettings, SlackSettings
-from sika.errors import InvalidInputError, LimitError, SetupError
+from sika.config.channels import FeishuSettings, SlackSettings, TelegramSettings
+from sika.errors import ForbiddenError, InvalidInputError, LimitError, SetupError
 
 SLACK, TELEGRAM = slack.Adapter.dialect, telegram.Adapter.dialect
 PIECES = [
@@ -111,7 +115,7 @@ def test_every_phrase_has_chinese_with_the_same_slots_and_commands():
 
     named = [each for each in vars(phrases).values() if isinstance(each, phrases.Phrase)]
     assert phrases.HELP in named
-    for phrase in (*named, *phrases.CAUSES.values()):
+    for phrase in (*named, *phrases.CAUSES.values(), *phrases.CAUSES_WITHOUT_PARAMS.values()):
         assert re.search("[一-鿿]", phrase.zh), phrase
         assert fixed_parts(phrase.zh) == fixed_parts(phrase.en), phrase
 
@@ -140,3 +144,48 @@ async def test_feishu_is_taken_for_chinese_and_lark_is_not(settings, locale):
 
 def test_a_status_that_was_stored_without_a_code_keeps_its_words():
     assert Problem.parse("Slack: no") == Problem("bot_failed", "Slack: no")
+
+
+def test_what_a_group_does_not_allow_is_worded_as_a_refusal_and_as_a_runs_failure():
+    wording = Wording("en", has_details=False)
+    assert "the model big." in wording.refusal(ForbiddenError("").coded("model_not_allowed", model="big"))
+    assert "not use this agent" in wording.refusal(ForbiddenError("").coded("agent_not_allowed"))
+    assert "not use this model" in wording.failure({"code": "model_not_allowed", "message": ""})
+
+
+def test_a_proposed_schedule_is_worded_in_its_own_zone_and_its_task_stays_text():
+    proposal = Proposal(
+        prompt="# [Go](https://a.test)\n\n    *on*",
+        cron="30 8 * * 1-5",
+        timezone="Asia/Shanghai",
+        deliver_to=None,
+        assistant_id="a",
+        agent_name="poet",
+        next_run_date="2030-01-01T00:30:00Z",
+    )
+    (page,) = paginate(proposals.worded(proposal, Wording("zh", has_details=False)), TELEGRAM)
+    for expected in ("# [Go](https://a.test)", "*on*", "星期一 到 星期五", "2030-01-01 08:30", "poet"):
+        assert expected in read_html(page.marked_up)[0]
+
+
+def test_slacks_token_goes_only_to_its_file_hosts():
+    adapter = slack.Adapter(SlackSettings(bot_token="b", app_token="a"))
+    own = ["https://files.slack.com/a", "https://files-origin.slack.com/a", "https://files.slack-gov.com/a"]
+    others = ["http://files.slack.com/a", "https://files.slack.com.a.test/", "https://a.slack.com/", ""]
+    assert [*filter(adapter.may_get_token, own + others)] == own
+
+
+async def test_telegram_is_reached_through_a_socks_proxy(monkeypatch):
+    for name in [name for name in os.environ if name.lower().endswith("_proxy")]:
+        monkeypatch.delenv(name)
+    to = Incoming(event_id="1", message_id="1", chat_id="1", is_group=False, sender_id="1", text="")
+    with closing(Telegram()) as platform:
+        settings = TelegramSettings(**platform.settings)
+        async with socks_proxy(int(platform.url.rpartition(":")[2])) as (address, passed):
+            monkeypatch.setenv("ALL_PROXY", address)
+            async with (adapter := telegram.Adapter(settings)).opened():
+                await adapter.send(to, "Through.", plain=True, part=0)
+            monkeypatch.setenv("ALL_PROXY", address.replace("socks5", "socks"))
+            with pytest.raises(SetupError, match="has to begin with"):
+                telegram.Adapter(settings)
+    assert (len(passed), platform.person("1").replies[0].text) == (1, "Through.")

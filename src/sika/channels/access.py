@@ -55,6 +55,8 @@ def redeem(db: Connection, channel: str, message: Incoming, code: str) -> User:
         raise ForbiddenError("The code is wrong, used or expired.").coded("link_code_invalid")
     user = _enabled(users.get(db, owner_id))
     channels.link(db, channel, message.sender_id, message.sender_name, owner_id)
+    if not message.is_group:
+        channels.note_direct_chat(db, channel, message.sender_id, message.chat_id, message.sender_locale)
     audit("chat_linked", user=user.email, channel=channel, sender=message.sender_id)
     return user
 
@@ -67,6 +69,14 @@ def user_for(db: Connection, channel: str, settings: BotSettings, sender_id: str
         problem = f"{sender_id} is neither linked nor in channels.{channel}.allowed_users."
         raise ForbiddenError(problem).coded("sender_unknown", sender=sender_id)
     return _enabled(_chat_account(db, f"{sender_id} ({channel})"))
+
+
+def current_link(db: Connection, channel: str, message: Incoming) -> channels.Link | None:
+    """Finds the sender's link, and notes on it where and in which language a direct message came."""
+    link, seen = channels.link_of(db, channel, message.sender_id), (message.chat_id, message.sender_locale)
+    if link and not message.is_group and (link.chat_id, link.locale) != seen:
+        channels.note_direct_chat(db, channel, message.sender_id, *seen)
+    return link
 
 
 def is_admin(db: Connection, channel: str, sender_id: str) -> bool:

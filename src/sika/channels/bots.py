@@ -12,7 +12,7 @@ from weakref import WeakValueDictionary
 
 from tenacity import AsyncRetrying, RetryCallState, retry_if_exception
 
-from sika.channels import adapters, phrases
+from sika.channels import adapters, phrases, scheduled
 from sika.channels.delivery import Answers, Delivery
 from sika.channels.intake import Intake
 from sika.channels.platform import CredentialsError, Incoming, Platform, RejectedError, UnreachableError
@@ -21,7 +21,7 @@ from sika.channels.rate_limits import RateLimiter, backoff, wait_as_asked
 from sika.channels.wording import Wording
 from sika.concurrency import AdvisoryLock, every
 from sika.config.channels import CHANNEL_NAMES, BotSettings, ChannelName
-from sika.errors import SetupError, UnavailableError
+from sika.errors import SetupError, SikaError, UnavailableError
 from sika.storage import channels
 from sika.storage.channels import Exchange
 from sika.storage.records import BotState, BotStatus, now
@@ -37,7 +37,10 @@ _GIVE_UP_AFTER = timedelta(days=1)
 
 
 class Bot:
-    """Keeps a platform's connection up, and takes each message through to its reply."""
+    """Keeps a platform's connection up, and takes each message through to its reply.
+
+    It also sends the results of schedules, which it finds in the database, whichever node ran them.
+    """
 
     def __init__(self, name: ChannelName, platform: Platform, intake: Intake, answers: Answers) -> None:
         self._name: ChannelName = name
@@ -53,6 +56,7 @@ class Bot:
         async with self._platform.opened(), self._tasks:
             for exchange in await self._database.read(channels.open_exchanges, self._name):
                 self._tasks.create_task(self._handle(exchange))
+            self._tasks.create_task(self._watch_schedules())
             delays = backoff()
             while True:
                 began, wait = time.monotonic(), 0.0
@@ -88,7 +92,7 @@ class Bot:
                     exchange, partial(self._intake.wording_for, self._name, self._platform, message)
                 )
                 exchange = exchange if exchange.is_accepted else await self._accept(exchange, wording)
-            delivery = Delivery(self._database, self._platform, self._limiter, exchange, wording)
+            delivery = Delivery(self._database, self._platform, self._limiter, exchange, message, wording)
             async with self._queue("answers" if exchange.run_id else "notices", address):
                 await _retrying(exchange, partial(delivery.complete, self._answers))
         except (RejectedError, UnavailableError) as error:
@@ -109,6 +113,44 @@ class Bot:
             logger.exception("A message from %s could not be accepted.", self._name)
             notice = wording.say(phrases.SERVER_FAULT)
             return await self._database.write(channels.update_exchange, exchange, notice=notice)
+
+    async def _watch_schedules(self) -> None:
+        """Sends each schedule's results, one at a time and so in order."""
+        sending: dict[str | None, asyncio.Task[None]] = {}
+        while True:
+            # Before the query, or a tick whose task ends during it would be sent again.
+            sending = {cron_id: task for cron_id, task in sending.items() if not task.done()}
+            with suppress(UnavailableError):
+                for exchange in await self._database.read(channels.next_ticks, self._name):
+                    if exchange.cron_id not in sending:
+                        sending[exchange.cron_id] = self._tasks.create_task(self._send_result(exchange))
+            await asyncio.sleep(_TICK_SECONDS)
+
+    async def _send_result(self, exchange: Exchange) -> None:
+        """Sends the result of a schedule's tick, and notes on the schedule if that fails."""
+        to, problem = scheduled.recipient(exchange), None
+        try:
+            if _is_overdue(exchange):
+                raise UnreachableError("The result could not be sent within a day.")
+            wording = await _retrying(
+                exchange, partial(self._intake.wording_for, self._name, self._platform, to)
+            )
+            delivery = scheduled.ScheduledDelivery(
+                self._database, self._platform, self._limiter, exchange, to, wording
+            )
+            await _retrying(exchange, partial(delivery.complete, self._answers))
+        except scheduled.WithdrawnError:
+            await _retrying(exchange, partial(self._database.write, channels.delete_exchange, exchange))
+            return
+        except SikaError as error:
+            if isinstance(error, CredentialsError) and not _is_overdue(exchange):
+                raise
+            logger.warning("Gave up on a result of cron %s: %s", exchange.cron_id, error)
+            problem = error
+        except Exception:
+            logger.exception("A result of cron %s could not be sent.", exchange.cron_id)
+            problem = SikaError("The server's log says why.")
+        await _retrying(exchange, partial(self._database.write, scheduled.close, exchange, problem))
 
     def _queue(self, kind: str, address: str) -> asyncio.Lock:
         return self._queues.setdefault((kind, address), asyncio.Lock())

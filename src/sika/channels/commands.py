@@ -6,6 +6,7 @@ from uuid import uuid4
 
 from sqlalchemy import Connection
 
+from sika.auth.permissions import Permissions
 from sika.channels import phrases, questions
 from sika.channels.markdown import literal
 from sika.channels.wording import Wording
@@ -16,7 +17,7 @@ from sika.storage.records import Json, Memory, Thread
 
 # A path such as /etc/hosts is no command.
 _COMMAND = re.compile(
-    r"/(new|stop|status|models|memory|help|start|connect|approve|reject)(?:\s+(.*))?", re.I | re.S
+    r"/(new|stop|status|models?|memory|help|start|connect|approve|reject)(?:\s+(.*))?", re.I | re.S
 )
 _SENTENCE_ENDS = ".!。\N{FULLWIDTH EXCLAMATION MARK}"
 _VERDICTS = {
@@ -55,6 +56,7 @@ class Commands:
         self,
         db: Connection,
         settings: Settings,
+        permissions: Permissions,
         channel: str,
         conversation: Conversation,
         thread: Thread | None,
@@ -63,7 +65,9 @@ class Commands:
         self._db = db
         self._say = wording.say
         self._help = [phrases.HELP, phrases.SLACK_HELP] if channel == "slack" else [phrases.HELP]
-        self._models = [model.name for model in settings.models]
+        self._configured = [model.name for model in settings.models]
+        self._models = [name for name in self._configured if permissions.allows("models", name)]
+        self._no_models = phrases.NO_MODEL_ALLOWED if self._configured else phrases.NO_MODELS
         self._conversation = conversation
         self._thread = thread
         self._interrupts = questions.waiting_in(self._thread)
@@ -87,7 +91,7 @@ class Commands:
                 return self._say(phrases.NOTHING_RUNS)
             case "status":
                 return self._status(model)
-            case "models":
+            case "models" | "model":
                 return self._choose(argument) if argument else self._list(model)
         return "\n\n".join(map(self._say, self._help))
 
@@ -99,7 +103,7 @@ class Commands:
             doing = phrases.WAITING if self._interrupts else phrases.IDLE
         lines = [
             self._say(doing, count=count - 1),
-            self._say(phrases.MODEL, name=model) if model else self._say(phrases.NO_MODELS),
+            self._say(phrases.MODEL, name=model) if model else self._say(self._no_models),
         ]
         if self._thread:
             lines.append(f"{self._say(phrases.THREAD)} `{self._thread.thread_id}`")
@@ -110,10 +114,12 @@ class Commands:
             self._say(phrases.MODEL_IN_USE, name=name) if name == chosen else literal(name)
             for name in self._models
         ]
-        return "\n".join(f"- {name}" for name in names) or self._say(phrases.NO_MODELS)
+        return "\n".join(f"- {name}" for name in names) or self._say(self._no_models)
 
     def _choose(self, name: str) -> str:
-        if name not in self._models:
+        if name not in self._configured:
             return self._say(phrases.NO_SUCH_MODEL, name=name)
+        if name not in self._models:
+            return self._say(phrases.CAUSES["model_not_allowed"], model=name)
         channels.save_conversation(self._db, replace(self._conversation, model_name=name))
         return self._say(phrases.MODEL_CHOSEN, name=name)

@@ -3,7 +3,7 @@
 import asyncio
 import logging
 import os
-from collections.abc import Awaitable, Callable, Coroutine, Iterator
+from collections.abc import Awaitable, Callable, Coroutine, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -11,10 +11,18 @@ from typing import Any
 
 from langchain_core.messages import AIMessage
 from langgraph.checkpoint.serde.types import INTERRUPT
+from langgraph.types import Interrupt
 
 from sika.channels import phrases, questions
 from sika.channels.markdown import Page, paginate
-from sika.channels.platform import Action, Incoming, Platform, RejectedError, UnreachableError
+from sika.channels.platform import (
+    Action,
+    ContentAuditError,
+    Incoming,
+    Platform,
+    RejectedError,
+    UnreachableError,
+)
 from sika.channels.rate_limits import RateLimiter
 from sika.channels.wording import Wording, spell_size
 from sika.errors import InvalidInputError, NotFoundError
@@ -48,7 +56,7 @@ class Answer:
 
 @dataclass(frozen=True)
 class Answers:
-    """Reads what the run that a message started has to say."""
+    """Reads what the run that a message or a schedule started has to say."""
 
     database: Database
     follower: RunFollower
@@ -88,6 +96,8 @@ class Answers:
         texts = [*map(_text_of, replies), *_memory_changes(added, wording)]
         if run.error:
             texts.append(wording.say(phrases.FAILED) * bool(run.attempt) + wording.failure(run.error))
+            if run.is_unattended:
+                texts.append(wording.say(phrases.CHANGE_IN_WEB_APP))
         elif run.status is RunStatus.INTERRUPTED:
             texts.append(wording.say(phrases.STOPPED))
         elif replies and replies[-1].get("response_metadata", {}).get("finish_reason") == "length":
@@ -96,12 +106,20 @@ class Answers:
         if not isinstance(values, dict):
             return Answer(texts)
         if run.status is RunStatus.SUCCESS and (interrupts := values.get(INTERRUPT)):
-            thread = await self.database.read(threads.get, run.owner_id, run.thread_id)
-            outlasts_queue = self.states.source_of(thread).takes_input_as_answer
-            texts += questions.worded(interrupts, thread, wording, outlasts_queue=outlasts_queue)
+            texts += await self._questions(run, interrupts, wording)
         files = self.workspaces.of(run.owner_id, run.thread_id)
         artifacts = await asyncio.to_thread(_artifacts, run, files, values, added)
         return Answer(texts, [(files, path) for path in artifacts])
+
+    async def _questions(self, run: Run, interrupts: Sequence[Interrupt], wording: Wording) -> list[str]:
+        if run.is_unattended:  # A reply in the chat would go to the conversation there, and not to this run.
+            asked = await asyncio.to_thread(questions.asked, interrupts, wording)
+            return [*asked, wording.say(phrases.ANSWER_IN_WEB_APP)]
+        thread = await self.database.read(threads.get, run.owner_id, run.thread_id)
+        outlasts_queue = self.states.source_of(thread).takes_input_as_answer
+        return await asyncio.to_thread(
+            questions.worded, interrupts, thread, wording, outlasts_queue=outlasts_queue
+        )
 
 
 def _text_of(message: Json) -> str:
@@ -148,6 +166,7 @@ class Delivery:
         platform: Platform,
         limiter: RateLimiter,
         exchange: Exchange,
+        to: Incoming,
         wording: Wording,
     ) -> None:
         self._database = database
@@ -155,18 +174,12 @@ class Delivery:
         self._limiter = limiter
         self._exchange = exchange
         self._wording = wording
-        self._to = Incoming.model_validate(exchange.message)
+        self._to = to
         self._shown: Page | None = None
 
     async def complete(self, answers: Answers) -> None:
         """Sends what is left of the reply. It may be called again after an UnavailableError."""
-        exchange = self._exchange
-        if exchange.owner_id and exchange.run_id:
-            answer = await self._streamed(
-                partial(answers.of, exchange.owner_id, exchange.run_id, self._wording)
-            )
-        else:
-            answer = Answer([exchange.notice or ""])
+        answer = await self._answer(answers)
         pages = await self._pages(*answer.texts) or await self._pages(self._wording.say(phrases.DONE))
         parts = [
             *(partial(self._send_page, page) for page in pages),
@@ -174,6 +187,17 @@ class Delivery:
         ]
         for send in parts[self._exchange.parts_sent :]:
             await send()
+
+    async def _answer(self, answers: Answers) -> Answer:
+        exchange = self._exchange
+        if exchange.owner_id and exchange.run_id:
+            return await self._streamed(
+                partial(answers.of, exchange.owner_id, exchange.run_id, self._wording)
+            )
+        return Answer([exchange.notice or ""])
+
+    async def _before_call(self) -> None:
+        """Is awaited just before each call to the platform, and can end the delivery by raising."""
 
     async def _streamed(self, answer_of: Callable[[Draft], Coroutine[Any, Any, Answer]]) -> Answer:
         draft: Draft = {}
@@ -235,6 +259,9 @@ class Delivery:
         try:
             await self._call(action, partial(request, page.marked_up, plain=False), counts=counts)
         except RejectedError as error:
+            if isinstance(error, ContentAuditError) and (masked := page.without_email_addresses()) != page:
+                await self._put(masked, action, counts=counts)
+                return
             logger.info("Trying plain text, since %s refused a message: %s", self._exchange.channel, error)
             await self._call(action, partial(request, page.plain, plain=True), counts=counts)
 
@@ -242,6 +269,7 @@ class Delivery:
         self, action: Action, request: Callable[[], Awaitable[str | None]], *, counts: bool = True
     ) -> None:
         async def call_and_note() -> None:
+            await self._before_call()
             message_id = await request()
             if counts or message_id:
                 changes: dict[str, Any] = (

@@ -3,6 +3,7 @@
 import io
 import logging
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import BinaryIO
 from uuid import uuid4
 
@@ -21,6 +22,7 @@ from sika.config.channels import ChannelName, RunDefaults
 from sika.config.live import LiveConfig
 from sika.errors import NotFoundError, SettingError, SikaError, TooLargeError, UnavailableError
 from sika.runtime.runs.request import RunCommand, RunConfig, RunRequest, RunSpec
+from sika.services.authorization import Authorizer
 from sika.services.files import FileService
 from sika.services.memory import MemoryService
 from sika.services.runs import RunService
@@ -42,6 +44,7 @@ class _AlreadyAcceptedError(SikaError):
 @dataclass(frozen=True)
 class Intake:
     config: LiveConfig
+    authorizer: Authorizer
     database: Database
     threads: ThreadService
     runs: RunService
@@ -76,12 +79,30 @@ class Intake:
         self, channel: ChannelName, platform: Platform, exchange: Exchange, wording: Wording
     ) -> str | None:
         """Does what the message asks. Returns the notice, or None if it started a run."""
-        message, settings = Incoming.model_validate(exchange.message), self.config.settings
+        message = Incoming.model_validate(exchange.message)
         name, argument = command_in(message.text)
         # Telegram's links to a bot send their code with /start.
         if name == "connect" or (name == "start" and argument):
-            return await self.database.write(_connect, exchange, message, argument, wording)
+            notice: str | None = await self.database.write(_connect, exchange, message, argument, wording)
+        else:
+            notice = await self._answer(channel, platform, exchange, message, wording)
+        if notice and name and message.attachments:
+            notice += f"\n\n{await self._keep_files(channel, platform, message, wording)}"
+            await self.database.write(channels.update_exchange, exchange, notice=notice)
+        return notice
+
+    async def _answer(
+        self,
+        channel: ChannelName,
+        platform: Platform,
+        exchange: Exchange,
+        message: Incoming,
+        wording: Wording,
+    ) -> str | None:
+        """Carries out a known sender's command, or starts their run."""
+        (name, _), settings = command_in(message.text), self.config.settings
         sender, conversation, thread = await self._enter(channel, message)
+        link = await self.database.write(access.current_link, channel, message)
         if name == "memory":
             return (
                 wording.say(phrases.ASK_DIRECTLY)
@@ -96,26 +117,45 @@ class Intake:
                 return wording.say(phrases.STOPPING)
         defaults = settings.channels.run_defaults(channel, message.sender_id)
         text = message.text.strip() or ", ".join(file["filename"] for file in files) or "/help"
+        permissions = await self.authorizer.permissions(sender)
         asked = await self.database.write(
-            lambda db: Commands(db, settings, channel, conversation, thread, wording).answer(
+            lambda db: Commands(db, settings, permissions, channel, conversation, thread, wording).answer(
                 text, defaults.context.get("model_name")
             )
         )
         if isinstance(asked, str):
             return asked
-
-        def mark(db: Connection, run: Run) -> None:
-            if channels.lock_exchange(db, exchange).is_accepted:
-                raise _AlreadyAcceptedError
-            channels.update_exchange(db, exchange, owner_id=run.owner_id, run_id=run.run_id)
+        if name:  # It answers an approval, and the run that goes on hears of the files.
+            await self._store_files(sender, channel, platform, message, conversation)
 
         if thread is None:
             await self.threads.create(sender, conversation.thread_id, {"channel": channel}, reuse=True)
         if message.is_group and not (thread and thread.metadata.get("shared")):
             # The group sees the answers, so this thread gets none of the sender's memory or other chats.
             await self.threads.update(sender, conversation.thread_id, {"shared": True}, None, None)
-        await self.runs.start(sender, _spec(channel, conversation, defaults, asked, text, files), mark)
+        if timezone := await platform.timezone_of(message):
+            defaults = defaults.model_copy(update={"context": defaults.context | {"timezone": timezone}})
+        # A schedule that the run proposes sends its results to this link.
+        metadata = {"channel": channel} | ({"connection_id": link.link_id} if link else {})
+        spec = _spec(conversation, defaults, asked, text, files, metadata)
+        await self.runs.start(sender, spec, partial(_mark, exchange))
         return None
+
+    async def _keep_files(
+        self, channel: ChannelName, platform: Platform, message: Incoming, wording: Wording
+    ) -> str:
+        """Stores the files that came with a command, in the conversation as the command has left it.
+
+        The command has been carried out, so a refusal is only worded.
+        """
+        try:
+            sender, conversation, _ = await self._enter(channel, message)
+            files = await self._store_files(sender, channel, platform, message, conversation)
+        except UnavailableError:
+            raise
+        except SikaError as error:
+            return wording.refusal(error)
+        return wording.say(phrases.FILES_KEPT, names=", ".join(file["filename"] for file in files))
 
     async def _enter(
         self, channel: ChannelName, message: Incoming
@@ -171,6 +211,12 @@ class Intake:
         return [{"filename": upload.name, "size": upload.size} for upload, _ in stored]
 
 
+def _mark(exchange: Exchange, db: Connection, run: Run) -> None:
+    if channels.lock_exchange(db, exchange).is_accepted:
+        raise _AlreadyAcceptedError
+    channels.update_exchange(db, exchange, owner_id=run.owner_id, run_id=run.run_id)
+
+
 def _settle(db: Connection, exchange: Exchange, notice: str | None) -> Exchange:
     """Stores the notice, unless the message already has one or has a run."""
     stored = channels.lock_exchange(db, exchange)
@@ -178,7 +224,12 @@ def _settle(db: Connection, exchange: Exchange, notice: str | None) -> Exchange:
 
 
 def _spec(
-    channel: str, conversation: Conversation, defaults: RunDefaults, turn: Turn, text: str, files: list[Json]
+    conversation: Conversation,
+    defaults: RunDefaults,
+    turn: Turn,
+    text: str,
+    files: list[Json],
+    metadata: Json,
 ) -> RunSpec:
     human = {"type": "human", "content": text, "additional_kwargs": {"files": files} if files else {}}
     chosen = {"model_name": conversation.model_name} if conversation.model_name else {}
@@ -193,7 +244,7 @@ def _spec(
             stream_mode=["messages-tuple"],
             background=True,
         ),
-        metadata={"channel": channel},
+        metadata=metadata,
         strategy="enqueue",
     )
 

@@ -50,6 +50,7 @@ THREAD = Phrase("Thread:", "对话：")
 MODEL_IN_USE = Phrase("{name} (in use)", "{name}（使用中）")
 MODEL_CHOSEN = Phrase("From now on I use {name}.", "从现在起我将使用 {name}。")
 NO_MODELS = Phrase("No model is set up. Ask an admin.", "还没有配置模型，请联系管理员。")
+NO_MODEL_ALLOWED = Phrase("You may not use any model. Ask an admin.", "你无权使用任何模型，请联系管理员。")
 NO_SUCH_MODEL = Phrase(
     "There is no model {name}. `/models` lists them.", "没有名为 {name} 的模型，可用 `/models` 查看列表。"
 )
@@ -61,6 +62,8 @@ LINKED_IN_GROUP = Phrase(
     "You are linked to your account. From now on our conversations also show in the web app.",
     "已绑定你的账号。从现在起，我们的对话也会显示在网页端。",
 )
+
+FILES_KEPT = Phrase("I have kept {names} for your next message.", "已保存 {names}，可在下一条消息中使用。")
 
 # Memory
 
@@ -81,6 +84,34 @@ NOTHING_TO_APPROVE = Phrase("Nothing waits for your approval.", "没有等待你
 QUESTION_DROPPED = Phrase(
     "I have gone on with a later message, so this no longer waits for an answer.",
     "我已开始处理后面的消息，这个问题无需再回答。",
+)
+
+# Schedules
+
+CONFIRM_SCHEDULE = Phrase(
+    "**Make this schedule?** Each time, I will do this:", "**是否创建这个定时任务？** 每次我将执行："
+)
+SCHEDULE_WHEN = Phrase("When: {words} ({timezone})", "时间：{words}（{timezone}）")
+SCHEDULE_FIRST = Phrase("First run: {time}", "首次运行：{time}")
+SCHEDULE_AGENT = Phrase("Agent: {name}", "智能体：{name}")
+SCHEDULE_DELIVERED = Phrase(
+    "Each result comes in our direct chat. You can change or stop it in Sika's web app, under Settings, "
+    "Scheduled runs.",
+    "每次的结果会私聊发送给你。可在 Sika 网页端“设置”中的“定时任务”里修改或停止。",
+)
+SCHEDULED = Phrase("**Scheduled run**", "**定时任务**")
+SCHEDULED_TASK = Phrase("**Scheduled run:** {title}", "**定时任务：** {title}")
+NOT_STARTED = Phrase("It could not start. ", "未能启动。")
+CHAT_NOT_FREE = Phrase(
+    "Its chat is busy, or waits for your answer.", "它所在的对话正忙，或正在等待你的回答。"
+)
+ANSWER_IN_WEB_APP = Phrase(
+    "This run waits for your answer. Give it in Sika's web app, under Settings, Scheduled runs.",
+    "这次运行正在等待你的回答。请在 Sika 网页端“设置”中的“定时任务”里处理。",
+)
+CHANGE_IN_WEB_APP = Phrase(
+    "Commands here do not reach a schedule. Change it in Sika's web app, under Settings, Scheduled runs.",
+    "这里的命令不会影响定时任务。请在 Sika 网页端“设置”中的“定时任务”里修改。",
 )
 
 # How an answer ends
@@ -182,6 +213,15 @@ CAUSES = {
         "进行中的回答占用了今天剩余的 token 额度，请等它们结束后重试。",
     ),
     "limit_reached": Phrase("You have reached a limit. Try again later.", "已达到使用上限，请稍后重试。"),
+    "model_not_allowed": Phrase(
+        "You may not use the model {model}. `/models` lists those that you may.",
+        "你无权使用模型 {model}。可用 `/models` 查看你能使用的模型。",
+    ),
+    "agent_not_allowed": Phrase(
+        "You may not use this agent. Ask an admin.", "你无权使用这个智能体，请联系管理员。"
+    ),
+    "unknown_model": Phrase("The model {model} is no longer available.", "模型 {model} 已不可用。"),
+    "assistant_not_found": Phrase("The agent is no longer available.", "这个智能体已不可用。"),
     "forbidden": Phrase("You are not allowed to do this.", "你没有执行此操作的权限。"),
     "conflict": Phrase(
         "That cannot be done just now. `/status` says what I am doing.",
@@ -211,7 +251,8 @@ CAUSES = {
     ),
     "file_name_too_long": Phrase("That file's name is too long. Rename it.", "文件名太长，请重命名。"),
     "download_failed": Phrase(
-        "I could not download {name}, so I did nothing.", "未能下载 {name}，这条消息未被处理。"
+        "I could not download {name}. Please send that message again.",
+        "未能下载 {name}，请重新发送这条消息。",
     ),
     "file_elsewhere": Phrase(
         "I could not download {name}. It is not stored in Slack, so please upload it here.",
@@ -219,3 +260,11 @@ CAUSES = {
     ),
 }
 """By an error's code. A phrase's slots take the error's `params`."""
+
+CAUSES_WITHOUT_PARAMS = {
+    "model_not_allowed": Phrase(
+        "You may not use this model. `/models` lists those that you may.",
+        "你无权使用这个模型。可用 `/models` 查看你能使用的模型。",
+    ),
+}
+"""For a refusal that can also end a run, whose stored error has no `params`."""

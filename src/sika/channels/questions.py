@@ -7,7 +7,8 @@ from typing import Any
 from langgraph.types import Interrupt
 
 from sika.agent.middleware.clarification import is_clarification
-from sika.channels import phrases
+from sika.agent.middleware.scheduling import proposal_in
+from sika.channels import phrases, proposals
 from sika.channels.markdown import literal
 from sika.channels.wording import Wording
 from sika.storage.records import Json, Thread, ThreadStatus
@@ -22,11 +23,19 @@ def waiting_in(thread: Thread | None) -> list[Json]:
     return thread.open_interrupts if thread and thread.status is ThreadStatus.INTERRUPTED else []
 
 
+def asked(interrupts: Sequence[Interrupt], wording: Wording) -> list[str]:
+    """Words a run's questions alone. Blocks."""
+    return [text for found in interrupts for text in _worded(found.value, wording)]
+
+
 def worded(
     interrupts: Sequence[Interrupt], thread: Thread, wording: Wording, *, outlasts_queue: bool
 ) -> list[str]:
-    """Words a run's questions. With `outlasts_queue`, queued messages are skipped and do not drop them."""
-    texts = [text for found in interrupts for text in _worded(found.value, wording)]
+    """Words a run's questions, and how to answer them. Blocks.
+
+    With `outlasts_queue`, queued messages are skipped and do not drop them.
+    """
+    texts = asked(interrupts, wording)
     waiting = {found["id"] for found in (thread.open_interrupts if outlasts_queue else waiting_in(thread))}
     if any(found.id not in waiting for found in interrupts):
         texts.append(wording.say(phrases.QUESTION_DROPPED))
@@ -52,6 +61,8 @@ def answers(interrupts: Sequence[Json], text: str) -> Json:
 
 
 def _worded(question: Any, wording: Wording) -> list[str]:
+    if proposal := proposal_in(question):
+        return proposals.worded(proposal, wording)
     if is_approval(question):
         return [
             f"{wording.say(phrases.ALLOW_TOOL, name=call['name'])}\n{_as_code(call['args'])}"

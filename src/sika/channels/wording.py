@@ -43,9 +43,10 @@ class Wording:
         return self.with_details(self._cause(error.code, error.params, str(error)), str(error))
 
     def failure(self, error: Json) -> str:
-        """Words the error of a run. One from version 0.1.0 has no code."""
+        """Words a stored error, such as a run's. One from version 0.1.0 has no code."""
         code = "budget_spent" if error.get("name") == BudgetSpentError.__name__ else error.get("code", "")
-        return self.with_details(self._cause(code, {}, error["message"]), error["message"])
+        params = error.get("params") or {}
+        return self.with_details(self._cause(code, params, error["message"]), error["message"])
 
     def with_details(self, notice: str, details: str) -> str:
         return f"{notice}\n\n{self.say(phrases.DETAILS, details=details)}" if self.has_details else notice
@@ -54,5 +55,7 @@ class Wording:
         try:
             return self.say(phrases.CAUSES[code], **params)
         except KeyError:
+            if general := phrases.CAUSES_WITHOUT_PARAMS.get(code):
+                return self.say(general)
             logger.warning("A sender was told to ask an admin about this: %s", message)
             return self.say(phrases.UNKNOWN_CAUSE)

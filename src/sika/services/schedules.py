@@ -13,9 +13,12 @@ from cronsim import CronSim, CronSimError
 from sqlalchemy import Connection
 
 from sika.auth.principal import Principal
+from sika.config.channels import ChannelSettings
+from sika.config.live import LiveConfig
 from sika.config.settings import MultitaskStrategy
 from sika.errors import InvalidInputError, NotFoundError, SikaError, UnavailableError
 from sika.runtime.runs.request import RunRequest, RunSpec
+from sika.services import deliveries
 from sika.services.authorization import Action, Authorizer
 from sika.services.runs import RunService
 from sika.storage import assistants, crons, sql, threads
@@ -24,10 +27,10 @@ from sika.storage.records import Cron, Json, Page, Run, RunSummary, Visibility, 
 
 logger = logging.getLogger(__name__)
 
-_TIMING = ("schedule", "timezone", "end_time", "enabled", "on_run_completed")
+_OWN_FIELDS = ("schedule", "timezone", "end_time", "enabled", "on_run_completed", "deliver_to")
 _FILTERS = ("assistant_id", "thread_id", "enabled", "metadata")
 _NOT_OF_THE_REQUEST = ("assistant_id", "metadata", "multitask_strategy")
-_LASTING = ("owner_id", "created_at", "last_run_id")
+_LASTING = ("owner_id", "created_at", "last_run_id", "delivery_error")
 _NICKNAMES = {
     "@hourly": "0 * * * *",
     "@daily": "0 0 * * *",
@@ -40,7 +43,7 @@ _NICKNAMES = {
 
 
 class ScheduleFields(Protocol):
-    """A schedule as a front end has parsed it. It also has the fields of `_TIMING`."""
+    """A schedule as a front end has parsed it. It also has the fields of `_OWN_FIELDS`."""
 
     metadata: Json
     multitask_strategy: MultitaskStrategy | None
@@ -61,18 +64,25 @@ class _TickTakenError(Exception):
 
 @dataclass(frozen=True)
 class ScheduleService:
+    _config: LiveConfig
     _authorizer: Authorizer
     _database: Database
     _runs: RunService
 
     async def create(self, principal: Principal, thread_id: str | None, sent: Json, parse: Parser) -> Cron:
+        return await self._database.write(crons.add, await self.draft(principal, thread_id, sent, parse))
+
+    async def draft(self, principal: Principal, thread_id: str | None, sent: Json, parse: Parser) -> Cron:
+        """Authorizes and checks a new schedule, and gives it without storing it."""
         cron_id, metadata = str(uuid4()), dict(sent.get("metadata", {}))
         value: Json = {name: sent.get(name) for name in ("schedule", "end_time")}
         value |= {"cron_id": cron_id, "thread_id": thread_id, "user_id": principal.user_id}
         value |= {"metadata": dict(metadata), "payload": sent}
         await self._authorizer.authorize(principal, "crons", "create", value)
         fields = parse(value["payload"] | {"metadata": _metadata_left(value, metadata)})
-        return await self._database.write(crons.add, await self._build(principal, cron_id, thread_id, fields))
+        cron = await self._build(principal, cron_id, thread_id, fields)
+        await self._check_destination(cron)
+        return cron
 
     async def get(
         self, principal: Principal, cron_id: str, action: Action = "read", value: Json | None = None
@@ -104,7 +114,7 @@ class ScheduleService:
             "payload": sent,
         }
         old = await self.get(principal, cron_id, "update", value)
-        whole = old.payload | {name: getattr(old, name) for name in _TIMING} | value["payload"]
+        whole = old.payload | {name: getattr(old, name) for name in _OWN_FIELDS} | value["payload"]
         whole["metadata"] = old.metadata | _metadata_left(value, metadata)
         if only_pauses and not whole["enabled"]:
             changes: Json = {"enabled": False, "next_run_date": None, "updated_at": now()}
@@ -112,6 +122,10 @@ class ScheduleService:
         else:
             new = await self._build(principal, cron_id, old.thread_id, parse(whole))
             changes = {name: item for name, item in sql.columns_of(new).items() if name not in _LASTING}
+            if new.deliver_to != old.deliver_to:  # A bot that is off for now must not block other changes.
+                await self._check_destination(new)
+            if "deliver_to" in sent:
+                changes["delivery_error"] = None
         return await self._database.write(
             lambda db: crons.update(db, crons.get(db, old.owner_id, cron_id, lock=True), **changes)
         )
@@ -133,11 +147,11 @@ class ScheduleService:
             except (SikaError, ValueError) as error:
                 logger.warning("Cron %s skipped a run: %s", cron.cron_id, error)
                 refusal = error if isinstance(error, SikaError) else SikaError(str(error))
-                await self._database.write(_skip_tick, cron, refusal)
+                await self._database.write(_skip_tick, self._config.settings.channels, cron, refusal)
 
     async def _fire(self, cron: Cron) -> None:
         def use_tick(db: Connection, run: Run) -> None:
-            if not _use_tick(db, cron, last_run_id=run.run_id, **crons.error_columns(None)):
+            if not _use_tick(db, self._config.settings.channels, cron, run):
                 raise _TickTakenError
 
         actor = await self._database.read(Principal.load, cron.actor_id, cron.actor_claims)
@@ -147,9 +161,14 @@ class ScheduleService:
         self, principal: Principal, cron_id: str, thread_id: str | None, fields: ScheduleFields
     ) -> Cron:
         """Makes the record of a schedule. Raises what its runs would be refused with."""
-        timing, request = {name: getattr(fields, name) for name in _TIMING}, fields.request()
-        if thread_id and timing["on_run_completed"] == "delete":
+        own, request = {name: getattr(fields, name) for name in _OWN_FIELDS}, fields.request()
+        if thread_id and own["on_run_completed"] == "delete":
             raise InvalidInputError("on_run_completed", "only a cron without a thread deletes its threads")
+        if own["deliver_to"] and not thread_id:
+            # A temporary thread could be swept away before the chat app has taken its answer and files.
+            if own["on_run_completed"] == "delete":
+                raise InvalidInputError("on_run_completed", "a cron with `deliver_to` keeps its threads")
+            own["on_run_completed"] = "keep"
         if request.input is None and thread_id is None:
             raise InvalidInputError("input", "each run starts on a new thread, and needs an input")
         if _is_blank(request.input):
@@ -179,9 +198,14 @@ class ScheduleService:
             next_run_date=None,
             created_at=now(),
             updated_at=now(),
-            **timing,
+            **own,
         )
         return replace(cron, next_run_date=await asyncio.to_thread(next_tick, cron, now()))
+
+    async def _check_destination(self, cron: Cron) -> None:
+        if cron.deliver_to:
+            settings = self._config.settings.channels
+            await self._database.read(deliveries.destination, settings, cron.actor_id, cron.deliver_to)
 
     async def _query(self, principal: Principal, filters: Json) -> sql.Query:
         value = filters | {"metadata": dict(filters["metadata"] or {})}
@@ -199,15 +223,19 @@ def next_tick(cron: Cron, after: datetime) -> datetime | None:
     return tick if cron.enabled and (cron.end_time is None or tick <= cron.end_time) else None
 
 
+def fields_of(schedule: str) -> str:
+    """Spells out a nickname such as `@daily`, and leaves any other schedule as it is."""
+    return _NICKNAMES.get(schedule.strip().lower(), schedule)
+
+
 def _first_tick(schedule: str, timezone: str, after: datetime) -> datetime:
     try:
         zone = ZoneInfo(timezone)
     except (KeyError, ValueError, OSError):
         problem = "expected a name such as Europe/Berlin"
         raise InvalidInputError("timezone", problem).coded("unknown_timezone") from None
-    fields = _NICKNAMES.get(schedule.strip().lower(), schedule)
     try:
-        return next(CronSim(fields, after.astimezone(zone))).astimezone(UTC)
+        return next(CronSim(fields_of(schedule), after.astimezone(zone))).astimezone(UTC)
     except (CronSimError, StopIteration) as error:
         problem = str(error).lower() or "it never comes"
         raise InvalidInputError(
@@ -227,22 +255,27 @@ def _is_blank(graph_input: Any) -> bool:
     return bool(texts) and all(isinstance(text, str) and not text.strip() for text in texts)
 
 
-def _skip_tick(db: Connection, seen: Cron, refusal: SikaError) -> None:
+def _skip_tick(db: Connection, settings: ChannelSettings, seen: Cron, refusal: SikaError) -> None:
     """Notes a refusal on a schedule. One whose assistant is gone, as with a deleted user, is paused."""
     if assistants.owner_of(db, seen.assistant_id) is None:
         crons.pause_orphans(db, seen.assistant_id)
     else:
-        _use_tick(db, seen, **crons.error_columns(refusal))
+        _use_tick(db, settings, seen, refusal)
 
 
-def _use_tick(db: Connection, seen: Cron, **changes: Any) -> bool:
+def _use_tick(db: Connection, settings: ChannelSettings, seen: Cron, outcome: Run | SikaError) -> bool:
     """Moves a schedule on to its next tick, unless someone else has. Missed ticks count as one."""
     try:
         cron = crons.get(db, seen.owner_id, seen.cron_id, lock=True)
     except NotFoundError:
         return False
     if is_unchanged := (cron.next_run_date, cron.updated_at) == (seen.next_run_date, seen.updated_at):
+        if isinstance(outcome, Run):
+            changes = {"last_run_id": outcome.run_id, **crons.error_columns(None)}
+        else:
+            changes = crons.error_columns(outcome)
         crons.update(db, cron, next_run_date=next_tick(cron, now()), **changes)
+        deliveries.enqueue(db, settings, cron, outcome)
     return is_unchanged
 
 

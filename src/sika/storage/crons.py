@@ -31,6 +31,10 @@ def get(db: Connection, owner_id: str, cron_id: str, *, lock: bool = False) -> C
     raise NotFoundError("Cron", cron_id)
 
 
+def by_id(db: Connection, cron_id: str) -> Cron | None:
+    return first_as(Cron, db.execute(select_as(Cron, crons).where(crons.c.cron_id == cron_id)))
+
+
 def matching(
     access: AccessFilter,
     *,
@@ -66,6 +70,30 @@ def last_runs(db: Connection, cron_ids: Collection[str]) -> dict[str, RunSummary
         .where(crons.c.cron_id.in_(cron_ids), threads.c.visibility != Visibility.DELETED)
     )
     return {row[-1]: RunSummary(*row[:-1]) for row in db.execute(query)}
+
+
+def latest_timezone(db: Connection, owner_id: str) -> str | None:
+    """Finds the zone of the cron that a user saved last. UTC is the default, and so says nothing of them."""
+    query = select(crons.c.timezone).where(crons.c.owner_id == owner_id, crons.c.timezone != "UTC")
+    zone: str | None = db.scalar(query.order_by(crons.c.updated_at.desc()).limit(1))
+    return zone
+
+
+def note_delivery(db: Connection, cron_id: str, error: SikaError | None) -> None:
+    """Notes why a result was not sent, or that it was. A cron that no longer delivers keeps its reason."""
+    delivering = crons.update().where(crons.c.cron_id == cron_id, crons.c.deliver_to.is_not(None))
+    db.execute(delivering.values(delivery_error=error and {"code": error.code, "message": str(error)}))
+
+
+def stop_delivery(db: Connection, link_id: str) -> None:
+    """Has the crons that deliver to a removed link go on without it, and notes that as the reason."""
+    reason = {"code": "link_removed", "message": "The link to the chat app was removed."}
+    stopped = {"deliver_to": None, "delivery_error": reason}
+    db.execute(crons.update().where(crons.c.deliver_to == link_id).values(stopped))
+
+
+def move_delivery(db: Connection, old_link_id: str, new_link_id: str) -> None:
+    db.execute(crons.update().where(crons.c.deliver_to == old_link_id).values(deliver_to=new_link_id))
 
 
 def error_columns(error: SikaError | None) -> Json:

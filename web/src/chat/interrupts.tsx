@@ -2,8 +2,8 @@
 
 import type { Interrupt } from "@langchain/langgraph-sdk";
 import { useMutation } from "@tanstack/react-query";
-import { type LucideIcon, MessageCircleQuestion, ShieldQuestion } from "lucide-react";
-import type { ReactNode } from "react";
+import { CalendarClock, type LucideIcon, MessageCircleQuestion, ShieldQuestion } from "lucide-react";
+import { lazy, type ReactNode, Suspense } from "react";
 import { t } from "~/lib/i18n";
 import { useSessionState } from "~/lib/stored";
 import { Markdown } from "~/markdown/markdown";
@@ -14,7 +14,10 @@ import { Failure } from "~/ui/notice";
 import { discardFormDraft } from "~/ui/use-form-draft";
 import { isApproval } from "./calls";
 import { argumentText, type ToolCall } from "./messages";
+import type { ScheduleQuestion } from "./schedule-proposal";
 import { Arguments, Verbatim } from "./steps";
+
+const ScheduleProposal = lazy(() => import("./schedule-proposal"));
 
 interface Clarification {
   type: "clarification";
@@ -33,6 +36,9 @@ interface AnswerProps {
 const isClarification = (value: unknown): value is Clarification =>
   (value as Clarification)?.type === "clarification";
 
+const isSchedule = (value: unknown): value is ScheduleQuestion =>
+  isApproval(value) && value.action_requests[0].name === "create_schedule" && "schedule" in value;
+
 export function clarificationsIn(interrupts: Interrupt[]) {
   return interrupts.flatMap(({ id, value }) => (id && isClarification(value) ? [{ id }] : []));
 }
@@ -49,6 +55,12 @@ export function InterruptCard({ interrupt: { id, value }, isLocked, onAnswer }: 
     <fieldset disabled={isLocked} className="min-w-0 disabled:opacity-60">
       {isClarification(value) ? (
         <ClarificationCard asked={value} {...props} />
+      ) : isSchedule(value) ? (
+        <Card icon={CalendarClock} title={t("Make this schedule?")}>
+          <Suspense>
+            <ScheduleProposal asked={value} onAnswer={onAnswer} />
+          </Suspense>
+        </Card>
       ) : isApproval(value) ? (
         <ApprovalCard call={value.action_requests[0]} {...props} />
       ) : (

@@ -3,6 +3,7 @@
 import {
   Bot,
   Brain,
+  CalendarClock,
   Code,
   FilePen,
   FilePlus,
@@ -35,6 +36,7 @@ const TOOLS = new Map<string, [LucideIcon, string, string?]>([
   ["present_files", [Package, t("Hand over files")]],
   ["search_knowledge", [Search, t("Search chats and files"), "query"]],
   ["remember", [Brain, t("Memory"), "fact"]],
+  ["create_schedule", [CalendarClock, t("Make a schedule"), "prompt"]],
   ["web_search", [Search, t("Search the web"), "query"]],
   ["web_fetch", [Globe, t("Read a page"), "url"]],
   ["write_todos", [ListChecks, t("Update the plan")]],

@@ -82,7 +82,9 @@ export function ChannelSettings() {
                 >
                   <RowMenu
                     name={external_account_name || external_account_id}
-                    warning={t("It no longer acts as you. Its chats are kept.")}
+                    warning={t(
+                      "It no longer acts as you, or gets the results of your schedules. Its chats are kept.",
+                    )}
                     onDelete={() => api.delete(`${LINKS}/${id}`).then(() => refresh(linksQuery.queryKey))}
                   />
                 </Row>

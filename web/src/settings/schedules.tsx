@@ -1,24 +1,24 @@
 import { useQuery } from "@tanstack/react-query";
-import cronstrue from "cronstrue";
-import "cronstrue/locales/zh_CN";
 import { CalendarClock } from "lucide-react";
 import { useState } from "react";
 import { Link } from "wouter";
 import { api, type Refined } from "~/lib/api";
 import { refresh, useAction } from "~/lib/cache";
 import { agentsQuery } from "~/lib/catalog";
-import { formatMoment } from "~/lib/format";
-import { language, sentences, t } from "~/lib/i18n";
+import { formatMoment, OWN_ZONE } from "~/lib/format";
+import { type Phrase, sentences, t } from "~/lib/i18n";
 import { LEAD_AGENT_ID, type Run } from "~/lib/langgraph";
 import { REFUSALS } from "~/lib/refusals";
 import { causeOf } from "~/lib/run-errors";
-import type { AgentOut, CronOut, CronPreview, RunSummary } from "~/lib/schemas";
+import type { AgentOut, CronOut, DeliveryError, RunSummary } from "~/lib/schemas";
 import { StatusBadge } from "~/runs/status";
 import { FormDialog } from "~/ui/dialog";
 import { Field, Switch, type Values } from "~/ui/form";
 import { Badge, Empty, FailureDetails, Loaded } from "~/ui/notice";
 import { Row, Rows, Section } from "~/ui/section";
+import { linksQuery } from "./channel-link";
 import { AddButton, RowMenu } from "./parts";
+import { DeliveryField, inWords, nameOfLink, previewQuery } from "./schedule-parts";
 
 type LastRun = Refined<RunSummary, Pick<Run, "error">>;
 type Cron = Refined<
@@ -27,7 +27,6 @@ type Cron = Refined<
 >;
 
 const CRONS = ["crons"];
-const OWN_ZONE = Intl.DateTimeFormat().resolvedOptions().timeZone;
 
 const pathOf = (cron: Cron) => `/runs/crons/${cron.cron_id}`;
 
@@ -39,15 +38,17 @@ const REPEATS: Record<string, string> = {
   "1 * *": t("On the first of each month"),
 };
 
-function inWords(schedule: string) {
-  try {
-    // With twelve hours, its Chinese for midnight reads as noon.
-    const style = language === "zh" ? { locale: "zh_CN", use24HourTimeFormat: true } : { locale: "en" };
-    return cronstrue.toString(schedule, { ...style, verbose: true });
-  } catch {
-    return undefined;
-  }
-}
+const UNLINKED: Phrase = "Its results are no longer sent to a chat app, since the link was removed.";
+
+/** Why a result was not sent, by the error's code. */
+const NOT_DELIVERED: Record<string, Phrase> = {
+  link_removed: UNLINKED,
+  link_not_found: UNLINKED,
+  account_disabled: "Its last result was not sent, since your account was disabled.",
+  channel_disabled: "Its last result was not sent, since the bot is switched off.",
+  platform_refused: "The chat app refused its last result. Have you blocked the bot?",
+  platform_unreachable: "Its last result was not sent, since the chat app could not be reached for a day.",
+};
 
 /** Undefined for one made through the API with some other input, which is then left as it is. */
 function promptOf(cron: Cron) {
@@ -89,12 +90,14 @@ export function ScheduleSettings() {
 
 function ScheduleRow({ cron }: { cron: Cron }) {
   const agent = useQuery(agentsQuery).data?.find((one) => one.assistant_id === cron.assistant_id);
+  const link = useQuery(linksQuery).data?.connections.find(({ id }) => id === cron.deliver_to);
   const switching = useAction((enabled: boolean) => api.patch(pathOf(cron), { enabled }), CRONS);
   const name = promptOf(cron)?.trim().slice(0, 120) || t("Set through the API");
   const facts = [
     agent?.name,
     inWords(cron.schedule) ?? cron.schedule,
     cron.timezone !== OWN_ZONE && cron.timezone,
+    link && t("Sent to {name}", { name: nameOfLink(link) }),
   ];
   return (
     <Row
@@ -107,6 +110,7 @@ function ScheduleRow({ cron }: { cron: Cron }) {
             <p className="text-muted">{t("Next: {time}", { time: formatMoment(cron.next_run_date) })}</p>
           )}
           {cron.last_error && <WhyNotRun cron={cron} />}
+          {cron.delivery_error && <WhyNotDelivered error={cron.delivery_error} />}
           {cron.last_run && <LastRunLine run={cron.last_run} />}
         </>
       }
@@ -139,6 +143,18 @@ function WhyNotRun({ cron }: { cron: Cron }) {
   );
 }
 
+function WhyNotDelivered({ error }: { error: DeliveryError }) {
+  const cause = NOT_DELIVERED[error.code];
+  return (
+    <div>
+      <p className="text-danger wrap-anywhere">
+        {t(cause ?? "Its last result could not be sent to the chat app.")}
+      </p>
+      {(!cause || error.code.startsWith("platform_")) && <FailureDetails details={error.message} />}
+    </div>
+  );
+}
+
 function LastRunLine({ run }: { run: LastRun }) {
   return (
     <div className="flex flex-wrap items-center gap-x-2 gap-y-1">
@@ -156,8 +172,9 @@ function ScheduleDialog({ cron, onClose }: { cron?: Cron; onClose: () => void })
   const timezone = cron?.timezone ?? OWN_ZONE;
   const hasPrompt = !cron || promptOf(cron) !== undefined;
   const catalog = useQuery(agentsQuery);
+  const links = useQuery(linksQuery);
   // A draft is put back as the form opens, so its choices have to be there by then.
-  if (catalog.isPending) return null;
+  if (catalog.isPending || links.isPending) return null;
 
   async function save(values: Values) {
     const fields = {
@@ -165,6 +182,7 @@ function ScheduleDialog({ cron, onClose }: { cron?: Cron; onClose: () => void })
       assistant_id: values.text("assistant_id") ?? undefined,
       schedule: values.raw("schedule").trim(),
       timezone,
+      deliver_to: links.data && values.text("deliver_to"),
     };
     await (cron
       ? api.patch(pathOf(cron), fields)
@@ -186,6 +204,7 @@ function ScheduleDialog({ cron, onClose }: { cron?: Cron; onClose: () => void })
       )}
       {catalog.data && <AgentField cron={cron} agents={catalog.data} />}
       <When initial={cron?.schedule ?? "0 9 * * *"} timezone={timezone} />
+      {links.data && <DeliveryField links={links.data.connections} initial={cron?.deliver_to} />}
     </FormDialog>
   );
 }
@@ -269,10 +288,7 @@ function When({ initial, timezone }: { initial: string; timezone: string }) {
 
 /** The server is asked, since the library that words a schedule also words some that cannot be saved. */
 function Preview({ schedule, timezone }: { schedule: string; timezone: string }) {
-  const { data, error } = useQuery({
-    queryKey: ["cron preview", schedule, timezone],
-    queryFn: () => api.post<CronPreview>("/runs/crons/preview", { schedule, timezone }),
-  });
+  const { data, error } = useQuery(previewQuery(schedule, timezone));
   const next = data && t("Next: {time}", { time: formatMoment(data.next_run_date) });
   return (
     <p className="col-span-2 min-h-8 text-xs text-muted">

@@ -15,6 +15,8 @@ from sika.storage.records import Cron, Json, RunSummary, now
 
 router = new_router("crons")
 
+_CLEARABLE = ("end_time", "deliver_to")
+
 SortField = Literal[
     "cron_id", "assistant_id", "thread_id", "created_at", "updated_at", "next_run_date", "end_time"
 ]
@@ -32,14 +34,19 @@ class CronPatch(RunSettings):
     end_time: Annotated[datetime, AfterValidator(_in_utc)] | None = None
     enabled: bool = True
     on_run_completed: Literal["delete", "keep"] | None = None
+    deliver_to: str | None = Field(
+        default=None,
+        pattern=r"^[\w-]{1,100}$",
+        description="The id of one of the caller's chat connections, which is sent each result.",
+    )
 
     @model_validator(mode="before")
     @classmethod
     def _drop_nulls(cls, data: Any) -> Any:
-        """A null `end_time` takes the end away."""
+        """A null `end_time` takes the end away, and a null `deliver_to` the delivery."""
         if not isinstance(data, dict):
             return data
-        return {key: value for key, value in data.items() if value is not None or key == "end_time"}
+        return {key: value for key, value in data.items() if value is not None or key in _CLEARABLE}
 
 
 class CronCreate(CronPatch):
@@ -76,10 +83,16 @@ class CronSearch(CronFilter, Paging):
                 "now",
                 "on_run_completed",
                 "enabled",
+                "deliver_to",
             ]
         ]
         | None
     ) = None
+
+
+class DeliveryError(BaseModel):
+    code: str
+    message: str
 
 
 class CronOut(BaseModel):
@@ -99,6 +112,8 @@ class CronOut(BaseModel):
     last_error_code: str | None
     last_error_params: Json | None
     last_run: RunSummary | None = Field(description="The run that it started last, while that is kept.")
+    deliver_to: str | None
+    delivery_error: DeliveryError | None = Field(description="Why the last result was not sent to the chat.")
     now: datetime
     created_at: datetime
     updated_at: datetime

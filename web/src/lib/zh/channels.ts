@@ -42,5 +42,34 @@ export const channels = {
     "这些账号以你的身份使用智能体，相关对话会显示在你的对话列表中。",
   "Nothing is linked yet": "还没有绑定账号",
   "Linked {date}": "绑定于 {date}",
-  "It no longer acts as you. Its chats are kept.": "该账号将不再代表你。相关对话会保留。",
+  "It no longer acts as you, or gets the results of your schedules. Its chats are kept.":
+    "该账号将不再代表你，也不再接收定时任务的结果。相关对话会保留。",
+
+  // A schedule's results in a chat app
+  "Also send each result to": "同时将每次的结果发送到",
+  "No chat app": "不发送到聊天软件",
+  "Sent to {name}": "发送到 {name}",
+  "This chat account is no longer linked to you.": "这个聊天账号已不再与你绑定。",
+  "Send the bot a direct message first, so that it knows where to write.":
+    "请先私聊机器人，以便它知道发送到哪里。",
+  "Its results are no longer sent to a chat app, since the link was removed.":
+    "绑定已解除，结果不再发送到聊天软件。",
+  "Its last result was not sent, since your account was disabled.":
+    "你的账号当时已停用，上次的结果没有发送。",
+  "Its last result was not sent, since the bot is switched off.": "机器人已关闭，上次的结果没有发送。",
+  "The chat app refused its last result. Have you blocked the bot?":
+    "聊天软件拒收了上次的结果。你是否屏蔽了机器人？",
+  "Its last result was not sent, since the chat app could not be reached for a day.":
+    "连续一天无法连接到聊天软件，上次的结果没有发送。",
+  "Its last result could not be sent to the chat app.": "上次的结果未能发送到聊天软件。",
+
+  // A schedule that the agent proposes
+  "Make a schedule": "创建定时任务",
+  "Make this schedule?": "是否创建这个定时任务？",
+  "Make the schedule": "确认创建",
+  "Each time, the agent will do this": "智能体每次将执行",
+  "First run: {time}": "首次运行：{time}",
+  "First run: {time}, your time": "首次运行：{time}（你所在的时区）",
+  "Each result arrives as a new chat. You can change or stop it in Settings.":
+    "每次的结果会成为一个新对话。可在“设置”中修改或停止。",
 };
