@@ -187,6 +187,7 @@ async def test_slacks_token_does_not_follow_a_file_to_another_host(bots):
         bots.slack.file_host = None
 
 
+@pytest.mark.slow
 async def test_slacks_pdfs_arrive_and_a_redirect_is_followed_only_within_slack(bots, monkeypatch):
     person = bots.person(bots.slack)
     await bots.link(person, admin=True)
@@ -521,6 +522,7 @@ async def test_a_schedule_tells_of_a_failure_a_refusal_and_a_question(bots, mode
     await person.sees("It could not start. Its chat is busy, or waits for your answer.")
 
 
+@pytest.mark.slow
 async def test_delivery_stops_with_the_account_or_the_link_and_the_schedule_says_why(bots, model):
     person, admin, reply = bots.person(bots.telegram), await bots.server.http(), held("Begun", " and ended")
     account, http, _ = await bots.link(person)
@@ -578,6 +580,7 @@ async def test_a_schedule_delivers_only_to_a_direct_chat_of_its_own_user(bots):
     assert (await http.post("/runs/crons", json=fields)).json()["deliver_to"] == link["id"]
 
 
+@pytest.mark.slow
 async def test_the_agent_makes_a_schedule_that_is_confirmed_in_the_chat(bots, model):
     def proposing(zone=""):
         call = ("create_schedule", {"prompt": task.text, "cron": f"{zone} 0 9 1 1 *"})
