@@ -32,6 +32,7 @@ from sika.api.middleware import (
     SecurityHeadersMiddleware,
     request_spans,
 )
+from sika.api.routers.crons import CronCreate
 from sika.auth.service import Auth
 from sika.channels.access import ChannelService
 from sika.channels.bots import BotSupervisor
@@ -66,6 +67,7 @@ from sika.services.memory import MemoryService
 from sika.services.previews import PreviewService
 from sika.services.projects import ProjectService
 from sika.services.runs import RunService
+from sika.services.schedule_proposals import ScheduleProposals
 from sika.services.schedules import ScheduleService
 from sika.services.search import SearchService
 from sika.services.store import StoreService
@@ -256,7 +258,7 @@ async def _open_services(
         assistants=assistant_service,
         threads=thread_service,
         runs=run_service,
-        schedules=ScheduleService(authorizer, database, run_service),
+        schedules=ScheduleService(config, authorizer, database, run_service),
         files=FileService(database, thread_service, deps.workspaces, deps.uploads),
         previews=PreviewService(deps.documents, deps.workspaces, auth.signer),
         search=SearchService(authorizer, database, deps.searcher, deps.embedder),
@@ -281,7 +283,10 @@ async def _open_services(
             **lead_agent.job_kinds(),
         },
     )
-    intake = Intake(config, database, thread_service, run_service, services.files, services.memory)
+    deps.scheduler.current = ScheduleProposals(database, services.schedules, CronCreate.model_validate)
+    intake = Intake(
+        config, authorizer, database, thread_service, run_service, services.files, services.memory
+    )
     answers = Answers(database, follower, thread_states, deps.workspaces)
     await _start_work(services, coordination, maintenance, jobs, resources)
     await resources.enter_async_context(

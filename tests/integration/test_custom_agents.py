@@ -34,7 +34,7 @@ async def test_an_agent_has_its_own_prompt_model_tools_and_sampling(server, http
     assert "Speak like a pirate." in script.system()
     assert "# Running code" not in script.system()
     reading = {"ls", "glob", "grep", "read_file", "search_knowledge"}
-    assert set(script.tools()) == {*reading, "ask_clarification", "remember", "task"}
+    assert set(script.tools()) == {*reading, "ask_clarification", "create_schedule", "remember", "task"}
     assert ["not available" in message["content"] for message in values["messages"][2:4]] == [True, True]
 
     await http.put(f"/agents/{name}", json={"tool_groups": None})

@@ -20,7 +20,7 @@ async def test_models_tools_and_middleware_change_without_a_restart(server, chat
     await chat.say(script)
     (request,) = script.requests
     assert request["model"] == "other/v2"
-    assert script.tools() == ["plus", "remember", "ask_clarification"]
+    assert script.tools() == ["plus", "remember", "ask_clarification", "create_schedule"]
     assert request["messages"][0]["content"].startswith("Be brief.")
 
 

@@ -22,9 +22,9 @@ async def test_with_no_tools_key_every_built_in_tool_is_on(bubblewrap, server, c
     script = model.script()
     await chat.say(script, context={"is_plan_mode": True})
     assert sorted(script.tools()) == [
-        "ask_clarification", "bash", "glob", "grep", "ls", "present_files", "python", "read_file",
-        "remember", "search_knowledge", "str_replace", "task", "view_image", "web_fetch", "web_search",
-        "write_file", "write_todos",
+        "ask_clarification", "bash", "create_schedule", "glob", "grep", "ls", "present_files", "python",
+        "read_file", "remember", "search_knowledge", "str_replace", "task", "view_image", "web_fetch",
+        "web_search", "write_file", "write_todos",
     ]  # fmt: skip
     schemas = [tool["function"]["parameters"] for tool in script.requests[0]["tools"]]
     assert not any({"description", "runtime", "self"} & set(schema.get("required", [])) for schema in schemas)

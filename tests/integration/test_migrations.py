@@ -12,7 +12,7 @@ from support.homes import HOMES
 
 from sika.config.settings import DatabaseSettings
 from sika.runtime.threads.branches import Fork, forks_of, reachable
-from sika.storage import assistants, branches, crons, jobs, migrations, runs, tables
+from sika.storage import assistants, branches, channels, crons, jobs, migrations, runs, tables
 from sika.storage.database import Database
 
 GUEST = json.dumps({"own_id": "guest-bob", "claims": {"identity": "bob", "team": "blue"}})
@@ -46,6 +46,15 @@ ROWS = [
     RUN.format("owed", 2, "success", f"'{GUEST}'", THEN, THEN),
     RUN.format("unfinished", 3, "running", "NULL", "NULL", THEN),
     """UPDATE runs SET metadata = '{"cron_id": "c"}'""",
+    *(
+        "INSERT INTO channel_links (channel, sender_id, link_id, sender_name, owner_id, created_at) "
+        f"VALUES ('telegram', '{sender}', '{sender}', '', 'ada', {THEN})"
+        for sender in (7, 8)
+    ),
+    *(
+        f"INSERT INTO channel_conversations (address, owner_id, thread_id) VALUES ('{address}', 'ada', 't')"
+        for address in ("telegram/7//7", "telegram/-100//7", "telegram/-100//8")
+    ),
     "INSERT INTO crons (cron_id, owner_id, assistant_id, schedule, timezone, payload, metadata, enabled, "
     "visitor, created_at, updated_at) "
     f"VALUES ('c', 'ada', 'a', '* * * * *', 'UTC', '{{}}', '{{}}', true, '{GUEST}', {THEN}, {THEN})",
@@ -132,3 +141,9 @@ async def test_a_cron_learns_its_last_run_and_outlives_its_assistant(released):
         await database.write(lambda db: assistants.delete(db, assistants.get(db, "ada", "a")))
         cron = await database.read(crons.get, "ada", "c")
     assert (cron.last_run_id, cron.enabled, cron.last_error_code) == ("owed", False, "assistant_deleted")
+
+
+async def test_a_link_learns_its_direct_chat_from_a_conversation_there(released):
+    async with Database.open(*released) as database:
+        links = await database.read(channels.links_of, "ada")
+    assert {link.sender_id: link.chat_id for link in links} == {"7": "7", "8": None}

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import Self
 from weakref import WeakValueDictionary
 
+from sika.agent.scheduler import SchedulerRef
 from sika.config.live import LiveConfig
 from sika.config.locations import Locations
 from sika.documents.converter import Converter
@@ -33,6 +34,7 @@ class AgentDependencies:
     # These are None with no server.
     database: Database | None
     searcher: Searcher | None
+    scheduler: SchedulerRef = field(default_factory=SchedulerRef)
     _edits: WeakValueDictionary[str, asyncio.Lock] = field(default_factory=WeakValueDictionary)
 
     @classmethod

@@ -28,6 +28,7 @@ from sika.agent.middleware.profile import Profile
 from sika.agent.middleware.repair import HistoryRepair, ReplyRepair
 from sika.agent.middleware.retry import ModelRetry
 from sika.agent.middleware.sandbox import RunningCode
+from sika.agent.middleware.scheduling import SCHEDULE_TOOL, Scheduling
 from sika.agent.middleware.skills import SkillPrompt
 from sika.agent.middleware.title import TITLE_JOB, Title
 from sika.agent.middleware.todo_list import TodoList
@@ -195,6 +196,9 @@ def _features(
         yield ViewImage(models, deps.workspaces, deps.documents)
     if chosen.clarification.enabled:
         yield Clarification()
+    is_name_taken = any(entry.name == SCHEDULE_TOOL for entry in settings.tools or ())
+    if deps.database and chosen.scheduling.enabled and not is_name_taken:
+        yield Scheduling(deps.database, deps.scheduler)
 
 
 def _knowledge(settings: Settings, deps: AgentDependencies) -> Iterator[Middleware]:

@@ -23,7 +23,8 @@ _RESTRICTION = Path("/proc/sys/kernel/apparmor_restrict_unprivileged_userns")
 # What bubblewrap says when AppArmor lets it make a user namespace, but gives it no rights in there.
 _RESTRICTED = ("setting up uid map: Permission denied", "Failed RTM_NEWADDR: Operation not permitted")
 _APPARMOR = """\
-AppArmor restricts user namespaces, as it does on Ubuntu 24.04 and later. Allow them for bubblewrap:
+AppArmor restricts user namespaces, as it does on Ubuntu 24.04 and later. Allow them for bubblewrap,
+on the host if Sika runs in a container:
 echo 'abi <abi/4.0>, profile bwrap {program} flags=(unconfined) {{ userns, }}' | \\
   sudo tee /etc/apparmor.d/bwrap
 sudo apparmor_parser --replace /etc/apparmor.d/bwrap"""

@@ -329,6 +329,8 @@ def _withhold_denied_tools(draft: Draft) -> None:
         tools[:] = [tools[index] for index in kept]
     if is_denied("remember"):
         draft.set_default("memory.enabled", False, ("guardrails",))
+    if is_denied("create_schedule"):
+        draft.set_default("middleware.scheduling.enabled", False, ("guardrails",))
     if is_denied("task"):
         draft.set_default("middleware.delegation.enabled", False, ("guardrails",))
     draft.notices.append("The tools under `tools:` that `guardrails` denies are withheld, but no others.")

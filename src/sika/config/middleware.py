@@ -130,6 +130,7 @@ class MiddlewareSettings(Section):
     todo_list: Switch = Switch()
     view_image: Switch = Switch()
     clarification: Switch = Switch()
+    scheduling: Switch = Switch()
     delegation: DelegationSettings = DelegationSettings()
     approval: ApprovalSettings = ApprovalSettings()
     custom: list[CustomMiddlewareSettings] = []

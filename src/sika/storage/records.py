@@ -247,6 +247,8 @@ class Cron:
     last_error_code: str | None = None
     last_error_params: Json | None = None
     last_run_id: str | None = None
+    deliver_to: str | None = None  # the id of the actor's link to a chat app, which is sent each result
+    delivery_error: Json | None = None  # the `code` and `message` of why the last result was not sent
 
 
 @dataclass(frozen=True, slots=True)

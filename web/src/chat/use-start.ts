@@ -3,6 +3,7 @@ import { useCallback } from "react";
 import { api, isPassing } from "~/lib/api";
 import { newId } from "~/lib/browser";
 import { queries, refresh } from "~/lib/cache";
+import { OWN_ZONE } from "~/lib/format";
 import { isActive, type Run } from "~/lib/langgraph";
 import { originOf } from "./branches";
 import type { RunOptions } from "./choices";
@@ -40,7 +41,7 @@ async function createRun(threadId: string, start: Start & { id: string }) {
     input: message && { messages: [message] },
     command: answers && { resume: answers },
     metadata: { message_id: id, replaces: replacing?.id },
-    context: options.context,
+    context: { ...options.context, timezone: OWN_ZONE },
     checkpoint_id: replacing && (await originOf(threadId, replacing)).checkpointId,
     stream_mode: ["messages-tuple", "updates", "custom"],
     stream_subgraphs: true,

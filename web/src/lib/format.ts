@@ -10,6 +10,8 @@ const moments = new Intl.DateTimeFormat(locale, {
   minute: "2-digit",
 });
 
+export const OWN_ZONE = moments.resolvedOptions().timeZone;
+
 export const formatNumber = (count: number) => whole.format(count);
 export const formatShort = (count: number) => short.format(count);
 export const formatDate = (iso: string) => days.format(new Date(iso));

@@ -53,8 +53,8 @@ class Delegation(Offering):
         description: str = "",
         subagent_type: Unlisted[Literal["general-purpose", "bash"]] = "general-purpose",
     ) -> Command[Any]:
-        """Hand a large, independent part of a job to a sub-agent. Do small things yourself. It has your \
-tools and files, but knows only `prompt`. `description` is a few words for the user."""
+        """Hand a large, independent job to a sub-agent. Do small things yourself. It has your \
+tools and files, but knows only `prompt`."""
         run, settings = run_context(), self._settings
         options = run.options
         total = min(settings.max_total, options.max_total_subagents or settings.max_total)

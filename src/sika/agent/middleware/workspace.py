@@ -22,7 +22,6 @@ from sika.workspace.uploads import Upload
 
 _INSTRUCTIONS = f"""\
 # Files
-Your tools reach these folders:
 - {UPLOADS}: the user's uploads, read-only.
 - {WORKSPACE}: your scratch space. Relative paths start here.
 - {OUTPUTS}: write files for the user here, then call present_files."""

@@ -33,7 +33,7 @@ class FileTools:
     async def read_file(
         self, path: str, start_line: int | None = None, end_line: int | None = None, page: int | None = None
     ) -> str:
-        """Read a file, such as one that the user uploaded: text, PDF or Office."""
+        """Read a file, such as an upload: text, PDF or Office."""
         if path.lower().startswith(("http://", "https://")):
             raise InvalidInputError("path", "this is a web address, not a file; read it with web_fetch")
         files, source = thread_files(self._deps.workspaces), original_of(paths.parse(path))
@@ -77,7 +77,7 @@ class FileTools:
         return f"Replaced {count} place{'s' * (count > 1)} in {target}."
 
     async def present_files(self, filepaths: list[str], runtime: ToolRuntime[Any, Any]) -> Command[Any]:
-        """Give the user finished files from the outputs folder."""
+        """Give the user files from outputs."""
         files, presented = thread_files(self._deps.workspaces), [paths.parse(path) for path in filepaths]
         for path in presented:
             await asyncio.to_thread(_require_file, files, path)

@@ -67,7 +67,7 @@ class SearchTools:
         case_sensitive: Unlisted[bool] = False,
         max_results: Unlisted[int] = 100,
     ) -> str:
-        """Find lines by a regular expression, ignoring case."""
+        """Find lines by a regex, ignoring case."""
         files = await asyncio.to_thread(self._files)
         start = original_of(paths.parse(path or paths.USER_DATA))
         try:

@@ -1,6 +1,5 @@
 """The tables of accounts, assistants, threads, runs, channels, schedules and the store."""
 
-
 from sqlalchemy import (
     JSON,
     BigInteger,
@@ -253,6 +252,8 @@ channel_links = Table(
     required("sender_name", String),
     owner_column(),
     required("created_at", Timestamp),
+    Column("chat_id", String),
+    required("locale", String, server_default=""),
 )
 
 channel_conversations = Table(
@@ -273,6 +274,8 @@ channel_exchanges = Table(
     required("created_at", Timestamp, index=True),
     *(Column(name, String) for name in ("notice", "owner_id", "run_id", "reply_id")),
     required("parts_sent", Integer),
+    Column("cron_id", String, ForeignKey("crons.cron_id", ondelete="CASCADE")),
+    index_where_set("channel_exchanges", "cron_id"),
 )
 
 crons = Table(
@@ -298,6 +301,8 @@ crons = Table(
     Column("last_error_code", String),
     Column("last_error_params", JSON(none_as_null=True)),
     Column("last_run_id", String),
+    Column("deliver_to", String),
+    Column("delivery_error", JSON(none_as_null=True)),
 )
 
 store_items = Table(

@@ -12,5 +12,7 @@ export const agents: Refusals = {
   blank_prompt: "The task cannot be blank.",
   invalid_schedule: "This names no time to run. Use five fields: minute, hour, day, month and weekday.",
   unknown_timezone: "The server does not know this time zone.",
+  link_not_found: "This chat account is no longer linked to you.",
+  no_direct_chat: "Send the bot a direct message first, so that it knows where to write.",
   too_many_crons: "You can have {limit} schedules. Delete one first.",
 };
