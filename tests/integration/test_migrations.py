@@ -12,7 +12,7 @@ from support.homes import HOMES
 
 from sika.config.settings import DatabaseSettings
 from sika.runtime.threads.branches import Fork, forks_of, reachable
-from sika.storage import assistants, branches, crons, jobs, migrations, runs, tables, usage
+from sika.storage import assistants, branches, channels, crons, jobs, migrations, runs, tables, usage
 from sika.storage.database import Database
 
 GUEST = json.dumps({"own_id": "guest-bob", "claims": {"identity": "bob", "team": "blue"}})
@@ -48,6 +48,15 @@ ROWS = [
     "INSERT INTO daily_usage (owner_id, day, model, calls, input_tokens, output_tokens) "
     "VALUES ('ada', '2001-01-01', 'old', 1, 7, 3)",
     """UPDATE runs SET metadata = '{"cron_id": "c"}'""",
+    *(
+        "INSERT INTO channel_links (channel, sender_id, link_id, sender_name, owner_id, created_at) "
+        f"VALUES ('telegram', '{sender}', '{sender}', '', 'ada', {THEN})"
+        for sender in (7, 8)
+    ),
+    *(
+        f"INSERT INTO channel_conversations (address, owner_id, thread_id) VALUES ('{address}', 'ada', 't')"
+        for address in ("telegram/7//7", "telegram/-100//7", "telegram/-100//8")
+    ),
     "INSERT INTO crons (cron_id, owner_id, assistant_id, schedule, timezone, payload, metadata, enabled, "
     "visitor, created_at, updated_at) "
     f"VALUES ('c', 'ada', 'a', '* * * * *', 'UTC', '{{}}', '{{}}', true, '{GUEST}', {THEN}, {THEN})",
@@ -140,3 +149,9 @@ async def test_earlier_usage_has_no_known_price(released):
     async with Database.open(*released) as database:
         (row,) = await database.read(usage.of_month, None, "2001-01")
     assert (row["email"], row["input_tokens"], row["currency"]) == ("ada (guest)", 7, "")
+
+
+async def test_a_link_learns_its_direct_chat_from_a_conversation_there(released):
+    async with Database.open(*released) as database:
+        links = await database.read(channels.links_of, "ada")
+    assert {link.sender_id: link.chat_id for link in links} == {"7": "7", "8": None}
