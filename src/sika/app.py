@@ -257,12 +257,12 @@ async def _open_services(
         deps.workspaces,
     )
     project_service = ProjectService(config, authorizer, database, deps.workspaces, deps.uploads)
-    handover = Handover(config, database, dispatcher)
     share_service = ShareService(
         config, authorizer, database, thread_service, thread_states, maintenance, deps.workspaces
     )
     file_service = FileService(database, thread_service, deps.workspaces, deps.uploads)
     skill_service = SkillService(config, authorizer, database, deps.extensions, file_service)
+    handover = Handover(config, database, dispatcher, skill_service)
     assert deps.searcher
     services = Services(
         config=config,

@@ -2,7 +2,8 @@
 
 from playwright.async_api import expect
 from support.extensions import skill_text
-from support.team import Member, group_of
+from support.knowledge import User
+from support.team import group_of
 from support.web import IN_CHROMIUM, NARROW, Tab, chromium, handing_over, tab  # noqa: F401
 
 pytestmark = IN_CHROMIUM
@@ -89,7 +90,7 @@ async def test_the_form_outlasts_a_reload_and_a_taken_name_is_refused_in_chinese
 
 
 async def test_a_user_shares_a_skill_from_a_chat_and_an_agent(chromium, server, model):
-    ada, bob = await Member.new(server), await Member.new(server)
+    ada, bob = await User.new(server), await User.new(server)
     group = await group_of(server, bob, name=f"Sales {bob.id[:8]}")
     agent = (await ada.http.post("/agents", json={"name": "poet", "soul": "Rhyme.", "skills": []})).json()
     async with Tab.open(chromium, server) as adas, Tab.open(chromium, server, viewport=NARROW) as bobs:

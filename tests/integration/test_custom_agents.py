@@ -9,7 +9,8 @@ from support.chat import Chat
 from support.extensions import skill_text
 from support.scripted_model import Reply
 from support.server import eventually
-from support.team import Member, group_of
+from support.knowledge import User
+from support.team import group_of
 
 pytestmark = pytest.mark.both_backends
 
@@ -127,7 +128,7 @@ async def run_as(member, agent, script):
 
 
 async def test_a_shared_agent_is_used_but_not_changed_until_the_share_ends(server, model, name):
-    ada, bob, eve = [await Member.new(server) for _ in range(3)]
+    ada, bob, eve = [await User.new(server) for _ in range(3)]
     await ada.http.post("/user-skills", json={"content": skill_text("unshared")})
     agent = await agent_of(ada, name, soul="An early draft.", skills=["unshared", "slides"])
     await ada.http.put(f"/agents/{name}", json={"soul": "For the team."})
@@ -177,7 +178,7 @@ async def test_a_shared_agent_is_used_but_not_changed_until_the_share_ends(serve
 
 
 async def test_sharing_puts_no_agent_in_the_place_of_another(server, model, name):
-    ada, bob, eve = [await Member.new(server) for _ in range(3)]
+    ada, bob, eve = [await User.new(server) for _ in range(3)]
     adas = await agent_of(ada, name, [bob], soul="Ada's.")
     await agent_of(eve, name, [bob])
     assert (await run_as(bob, name, model.script())).json()["code"] == "agent_name_ambiguous"
@@ -193,7 +194,7 @@ async def test_sharing_puts_no_agent_in_the_place_of_another(server, model, name
 
 
 async def test_a_group_allows_agents_by_an_admins_name_or_by_id(server, model, name):
-    admin, bob, eve = [await Member.new(server, admin=is_admin) for is_admin in (True, False, False)]
+    admin, bob, eve = [await User.new(server, admin=is_admin) for is_admin in (True, False, False)]
     official = await agent_of(admin, f"{name}-1", [bob])
     listed, alike = await agent_of(eve, "listed", [bob]), await agent_of(eve, f"{name}-2", [bob])
     own = await agent_of(bob, f"{name}-3")

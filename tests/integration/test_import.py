@@ -97,6 +97,8 @@ async def test_a_team_logs_in_finds_everything_and_goes_on(server, model, theirs
     )
     (script := theirs.skill(ann, "minutes") / "run.sh").write_text("true")
     script.chmod(0o700)
+    theirs.skill(ann, "unused")
+    theirs.write(f"users/{ann}/skills/_skill_states.json", json.dumps({"unused": {"enabled": False}}))
     soon = (datetime.now(UTC) + timedelta(days=9)).replace(second=0, microsecond=0)
     theirs.schedule(ann, "agenda")
     theirs.schedule(ann, "once", schedule_type="once", schedule_spec={"run_at": soon.isoformat()})
@@ -111,7 +113,7 @@ async def test_a_team_logs_in_finds_everything_and_goes_on(server, model, theirs
     assert not (server.home / "users" / ann).exists()
     done = run_import(server.folder, theirs)
     assert theirs.fingerprint() == before
-    expected = {"accounts": 4, "agents": 2, "skills": 1, "memory facts": 3, "chats": 2, "schedules": 3}
+    expected = {"accounts": 4, "agents": 2, "skills": 2, "memory facts": 3, "chats": 2, "schedules": 3}
     assert counts(done) == counts(dry) == {kind: (count, 0, 0) for kind, count in expected.items()}
     assert "Links to chat platforms" in done.stdout
     assert f"Agent editor of {theirs.email(bo)}: Sika does not use x" in done.stdout
@@ -178,6 +180,8 @@ async def test_a_team_logs_in_finds_everything_and_goes_on(server, model, theirs
     assert ["read_file" in script.tools(), "write_file" in script.tools()] == [True, False]
     assert (await member.client.threads.get(edits.id))["values"]["title"] == "我的草稿"
     assert os.access(server.home / f"users/{ann}/skills/custom/minutes/run.sh", os.X_OK)
+    listed = (await admin.http.get("/user-skills")).json()["skills"]
+    assert {each["name"]: each["status"] for each in listed} == {"minutes": "on", "unused": "off"}
 
     crons = {cron["metadata"]["title"]: cron for cron in await admin.client.crons.search()}
     assert crons["agenda"]["next_run_date"][4:16] == "-02-29T01:00"

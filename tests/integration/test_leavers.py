@@ -77,10 +77,12 @@ async def test_a_transfer_gives_all_of_it_to_someone_who_can_go_on(server, http,
     await eventually(is_found)
 
 
-async def test_deleting_a_user_hands_on_only_what_they_shared(server, http, leaver):
+async def test_deleting_a_user_hands_on_only_what_they_shared(server, http, model, leaver):
     reader, heir = await User.new(server), await User.new(server)
     await leaver.call("POST", f"{leaver.project}/members", {"email": reader.account.email, "role": "reader"})
     await leaver.call("POST", "/projects", {"name": "Private"})
+    await (await Chat.open(leaver.client)).say(model.script("Private."))
+    link = f"/shares/{(await leaver.call('POST', f'/threads/{leaver.chat.id}/shares'))['share_id']}"
     assert (await http.delete(f"{USERS}/{leaver.account.id}?to_user_id=nobody")).status_code == 404
     assert (await leaver.http.get(leaver.project)).is_success
     assert (await http.delete(f"{USERS}/{leaver.account.id}?to_user_id={heir.account.id}")).status_code == 204
@@ -90,7 +92,9 @@ async def test_deleting_a_user_hands_on_only_what_they_shared(server, http, leav
     assert [(each["name"], each["role"]) for each in (await heir.call("GET", "/projects"))["projects"]] == [
         ("Orchard", "owner")
     ]
-    assert (await heir.client.threads.search(), (await heir.call("GET", "/agents"))["agents"]) == ([], [])
+    assert "Quinces are ripe." in (await reader.http.get(link)).text
+    assert [thread["thread_id"] for thread in await heir.client.threads.search()] == [leaver.chat.id]
+    assert (await heir.call("GET", "/agents"))["agents"] == []
 
 
 @pytest.mark.parametrize("revokes", [False, True])

@@ -9,7 +9,8 @@ import pytest
 from support.chat import Chat
 from support.extensions import add_skill, no_extensions_left, skill_text  # noqa: F401
 from support.scripted_model import Reply
-from support.team import Member, group_of, hand_on
+from support.knowledge import User
+from support.team import group_of
 
 from sika.services.skills import MAX_PER_USER
 
@@ -53,7 +54,7 @@ async def seen_by(member, model, path=TIDY):
 
 
 async def test_a_user_makes_changes_and_deletes_skills_that_nobody_else_gets(server, model):
-    ada, bob = await Member.new(server), await Member.new(server)
+    ada, bob = await User.new(server), await User.new(server)
     add_skill(server, "custom/tidy", skill_text("tidy", "The house way.", "Dust."))
     route = await write(ada, "tidy", "Ada's way.", "Sweep.")
     assert (await listed(ada))[0]["replaces_servers"]
@@ -80,11 +81,11 @@ async def test_a_user_makes_changes_and_deletes_skills_that_nobody_else_gets(ser
     assert await statuses(ada) == [("tidy", "on")]
 
     assert (await (await server.http()).delete(f"/v1/auth/users/{ada.id}")).is_success
-    assert not ada.skills_folder.exists()
+    assert not (server.home / "users" / ada.id / "skills").exists()
 
 
 async def test_a_skill_comes_from_an_upload_a_chat_or_a_folder(server, model):
-    ada = await Member.new(server)
+    ada = await User.new(server)
     chat = await Chat.open(ada.client)
     archive = zipped({"a/SKILL.md": skill_text("uploaded"), "a/notes.md": "Notes."})
     assert (await ada.http.post("/user-skills/upload", files={"files": ("a.zip", archive)})).is_success
@@ -101,8 +102,8 @@ async def test_a_skill_comes_from_an_upload_a_chat_or_a_folder(server, model):
     assert (await ada.http.get(f"/user-skills/{skill_id}?file=run.py")).json()["content"] == "print(1)"
 
     def put(name, content):
-        (ada.skills_folder / "custom" / name).mkdir()
-        (ada.skills_folder / "custom" / name / "SKILL.md").write_text(content)
+        ((server.home / "users" / ada.id / "skills") / "custom" / name).mkdir()
+        ((server.home / "users" / ada.id / "skills") / "custom" / name / "SKILL.md").write_text(content)
 
     put("tidy", skill_text("tidy", body="Sweep."))
     put("broken", "Nothing.")
@@ -117,7 +118,7 @@ async def test_a_skill_comes_from_an_upload_a_chat_or_a_folder(server, model):
 
 
 async def test_a_shared_skill_counts_only_as_it_was_read_and_while_it_is_shared(server, model):
-    ada, bob, eve = [await Member.new(server) for _ in range(3)]
+    ada, bob, eve = [await User.new(server) for _ in range(3)]
     group, route = await group_of(server, bob), await write(ada, "tidy", "Ada's way.", "Sweep.")
     for bad in ({"emails": [eve.email, "nobody@example.com"]}, {"group_ids": [group, "default"]}):
         assert (await ada.http.put(f"{route}/recipients", json=bad)).status_code == 422
@@ -164,7 +165,7 @@ async def test_a_shared_skill_counts_only_as_it_was_read_and_while_it_is_shared(
 @pytest.mark.slow
 @pytest.mark.sqlite_only
 async def test_the_sandbox_has_a_runs_skills_and_no_others(bubblewrap, server, model):
-    ada, bob = await Member.new(server), await Member.new(server)
+    ada, bob = await User.new(server), await User.new(server)
     add_skill(server, "custom/house", skill_text("house"))
     await write(ada, "secret")
     route, own = await write(ada, "tidy"), await write(bob, "mine", body="First.")
@@ -187,8 +188,9 @@ async def test_the_sandbox_has_a_runs_skills_and_no_others(bubblewrap, server, m
     assert ("name: house" in result, "name: tidy" in result) == (True, False)
 
 
-async def test_a_leavers_agents_and_skills_are_handed_on_with_their_shares(server, model):
-    leaver, heir, bob = [await Member.new(server) for _ in range(3)]
+@pytest.mark.parametrize("is_deleted", [False, True])
+async def test_a_leavers_agents_and_skills_are_handed_on_with_their_shares(server, model, is_deleted):
+    leaver, heir, bob = [await User.new(server) for _ in range(3)]
     name, recipients = f"agent-{uuid.uuid4().hex[:8]}", {"emails": [bob.email, heir.email]}
     await write(heir, "tidy", body="Dust.")
     await write(leaver, "private")
@@ -201,14 +203,17 @@ async def test_a_leavers_agents_and_skills_are_handed_on_with_their_shares(serve
     shares = f"/assistants/{agent['assistant_id']}/recipients"
     await leaver.http.put(shares, json=recipients)
 
-    assert await hand_on(server, leaver, heir, only_shared=True) == {"skills": 1, "agents": 1}
-    assert await statuses(heir) == [("tidy", "on"), ("tidy-2", "off")]
+    admin, account = await server.http(), f"/v1/auth/users/{leaver.id}"
+    if is_deleted:
+        (await admin.delete(account, params={"to_user_id": heir.id})).raise_for_status()
+    else:
+        given = (await admin.post(f"{account}/transfer", json={"to_user_id": heir.id})).json()
+        assert (given["skills"], given["agents"], await statuses(leaver)) == (2, 2, [])
+    private = [] if is_deleted else [("private", "off")]
+    assert await statuses(heir) == [*private, ("tidy", "on"), ("tidy-2", "off")]
+    assert (await heir.http.get("/agents/private")).status_code == (404 if is_deleted else 200)
     assert await statuses(bob) == [("tidy-2", "on")]
     assert (await heir.http.get(shares)).json()["emails"] == [bob.email]
     script = model.script(text="/tidy-2")
     await (await Chat.open(bob.client)).say(script, context={"agent_name": f"{name}-2"})
     assert "Run /mnt/skills/custom/tidy-2/sweep.py." in str(script.requests)
-
-    assert await hand_on(server, leaver, heir, only_shared=False) == {"skills": 1, "agents": 1}
-    assert (await heir.http.get("/agents/private")).json()["editable"]
-    assert (await statuses(leaver), (await statuses(heir))[0]) == ([], ("private", "off"))

@@ -7,10 +7,11 @@ from support.server import eventually
 class User:
     def __init__(self, account, http, client):
         self.account, self.http, self.client = account, http, client
+        self.id, self.email = account.id, account.email
 
     @classmethod
-    async def new(cls, server):
-        account = await server.new_user()
+    async def new(cls, server, *, admin=False):
+        account = await server.new_user(admin=admin)
         return cls(account, await server.http(account.token), await server.client(account.token))
 
     async def call(self, method, path, body=None, **more):

@@ -111,9 +111,8 @@ def _import(context: Context, user: str, name: str, read: Callable[[], Json], no
 
 def _free_name(db: Connection, owner_id: str, wanted: str) -> str:
     def is_free(name: str) -> bool:
-        holder = assistants.find(db, owner_id, name)
         # The API has a route of that name.
-        return name != "check" and not (holder and holder.owner_id in (owner_id, SYSTEM_OWNER))
+        return name != "check" and not assistants.is_name_taken(db, owner_id, name)
 
     numbered = (f"{wanted[:58]}-{number}" for number in itertools.count(2))
     return next(filter(is_free, itertools.chain([wanted], numbered)))

@@ -11,6 +11,8 @@ from sika.importer import files
 from sika.importer.context import Context
 from sika.importer.report import LeftOutError, Outcome
 from sika.importer.source import subfolders
+from sika.storage import skills
+from sika.storage.skills import Switch
 from sika.workspace.files import DRAFT_PREFIX
 
 _MAX_DEPTH = 8
@@ -44,8 +46,7 @@ def _import(context: Context, user: str, folder: Path, notes: list[str]) -> Outc
     if folder.is_symlink():
         raise LeftOutError("its folder is a link")
     name = manifest.parse(content := files.read(folder / manifest.FILE_NAME)).name
-    if _is_switched_off(home, name):
-        raise LeftOutError("it is switched off in DeerFlow")
+    switch = Switch(owner_id, name, is_on=not _is_switched_off(home, name), digest="")
     tree = files.scan(folder)
     notes += tree.notes()
     destination = target.locations.home.joinpath("users", owner_id, "skills", "custom", folder.name)
@@ -57,7 +58,7 @@ def _import(context: Context, user: str, folder: Path, notes: list[str]) -> Outc
         shutil.rmtree(draft := destination.with_name(f"{DRAFT_PREFIX}import"), ignore_errors=True)
         files.copy(tree, draft)
         draft.rename(destination)
-    target.commit(key)
+    target.commit(key, lambda db: skills.set_switch(db, owner_id, switch))
     return Outcome.IMPORTED
 
 

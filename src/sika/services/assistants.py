@@ -114,10 +114,6 @@ class AssistantService:
             self._database, principal, subject, emails, group_ids, "agent_shared", **about
         )
 
-    async def hand_on(self, from_id: str, to_id: str, *, only_shared: bool) -> int:
-        """Gives a user's assistants to another, with their shares, and counts them. It authorizes nothing."""
-        return await self._database.write(assistants.hand_on, from_id, to_id, only_shared=only_shared)
-
     async def create(
         self, principal: Principal, fields: Json, *, shared: bool = False, unique_name: bool = False
     ) -> Assistant:

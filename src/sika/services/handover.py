@@ -9,7 +9,8 @@ from typing import Literal
 
 from sika.config.live import LiveConfig
 from sika.runtime.runs.dispatch import Dispatcher
-from sika.storage import ownership
+from sika.services.skills import SkillService
+from sika.storage import assistants, ownership, shares
 from sika.storage.database import Database
 
 
@@ -20,6 +21,7 @@ class Handover:
     _config: LiveConfig
     _database: Database
     _dispatcher: Dispatcher
+    _skills: SkillService
 
     async def give(self, owner_id: str, heir_id: str, *, only_shared: bool) -> dict[str, int]:
         """Returns how many there were of each kind. The owner's runs must have been asked to stop."""
@@ -28,7 +30,11 @@ class Handover:
         if only_shared:
             shared = await self._database.read(ownership.shared_project_ids, owner_id)
             projects = [project for project in projects if project.project_id in shared]
-            threads = []
+            linked = await self._database.read(shares.shared_thread_ids, owner_id)
+            threads = [thread for thread in threads if thread.thread_id in linked]
+        # Skills go before agents, which then follow one that is renamed.
+        skills = await self._skills.hand_on(owner_id, heir_id, only_shared=only_shared)
+        agents = await self._database.write(assistants.hand_on, owner_id, heir_id, only_shared=only_shared)
         for thread in threads:
             async with self._dispatcher.hold(thread.thread_id):
                 give = partial(self._database.write, ownership.give_thread, thread, heir_id)
@@ -43,8 +49,8 @@ class Handover:
             "threads": len(threads),
             "projects": len(projects),
             "schedules": schedules,
-            "agents": 0,
-            "skills": 0,
+            "agents": agents,
+            "skills": skills,
         }
 
     async def _with_files(

@@ -163,10 +163,7 @@ class SkillService:
         )
 
     async def hand_on(self, from_id: str, to_id: str, *, only_shared: bool) -> int:
-        """Gives a user's skills to another, with their shares, and counts them. It authorizes nothing.
-
-        Call it before the user's agents are handed on, so that those follow a skill that is renamed.
-        """
+        """Gives a user's skills to another, with their shares, and counts them. It authorizes nothing."""
         folder_of = self._extensions.user_skills.folder_of
         source = await asyncio.to_thread(folder_of, from_id)
         shared = await self._database.read(skills.shared_by, from_id)
