@@ -62,8 +62,8 @@ from sika.runtime.threads.maintenance import ThreadMaintenance
 from sika.runtime.threads.state import ThreadStates
 from sika.services.assistants import AssistantService
 from sika.services.authorization import Authorizer
-from sika.services.exports import ExportService
 from sika.services.connections import ConnectionService
+from sika.services.exports import ExportService
 from sika.services.files import FileService
 from sika.services.groups import GroupService
 from sika.services.handover import Handover
@@ -287,7 +287,14 @@ async def _open_services(
         store=StoreService(authorizer, stores),
         suggestions=SuggestionService(config, database, thread_service, lead_agent),
         users=UserService(
-            authorizer, database, auth.accounts, run_service, maintenance, project_service, handover, skill_service
+            authorizer,
+            database,
+            auth.accounts,
+            run_service,
+            maintenance,
+            project_service,
+            handover,
+            skill_service,
         ),
         exports=ExportService(config, authorizer, database, deps.workspaces),
         groups=GroupService(authorizer, database, lead_agent),

@@ -7,9 +7,9 @@ import pytest
 from langgraph_sdk.errors import NotFoundError
 from support.chat import Chat
 from support.extensions import skill_text
+from support.knowledge import User
 from support.scripted_model import Reply
 from support.server import eventually
-from support.knowledge import User
 from support.team import group_of
 
 pytestmark = pytest.mark.both_backends

@@ -6,9 +6,9 @@ import httpx
 import jsonschema
 import pytest
 from support.chat import Chat
+from support.extensions import skill_text
 from support.knowledge import User
 from support.web import OUTPUTS, handing_over
-from support.extensions import skill_text
 
 pytestmark = pytest.mark.both_backends
 

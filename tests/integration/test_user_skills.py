@@ -8,8 +8,8 @@ import zipfile
 import pytest
 from support.chat import Chat
 from support.extensions import add_skill, no_extensions_left, skill_text  # noqa: F401
-from support.scripted_model import Reply
 from support.knowledge import User
+from support.scripted_model import Reply
 from support.team import group_of
 
 from sika.services.skills import MAX_PER_USER

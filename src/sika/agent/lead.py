@@ -16,8 +16,8 @@ from sika.agent.context import RunOptions, parse_options
 from sika.agent.dependencies import AgentDependencies
 from sika.agent.loop import AgentLoop
 from sika.agent.messages import with_ids
-from sika.agent.middleware.allowed_tools import ALWAYS_ALLOWED, AllowedTools
 from sika.agent.middleware.agent_access import AgentAccess
+from sika.agent.middleware.allowed_tools import ALWAYS_ALLOWED, AllowedTools
 from sika.agent.middleware.approval import Approval, addressed_decisions
 from sika.agent.middleware.base import ContextSource, Middleware
 from sika.agent.middleware.clarification import Clarification, as_answer

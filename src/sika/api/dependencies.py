@@ -18,8 +18,8 @@ from sika.runtime.runs.limits import OpenStreams
 from sika.runtime.streaming.follower import RunFollower
 from sika.services.assistants import AssistantService
 from sika.services.authorization import Authorizer
-from sika.services.exports import ExportService
 from sika.services.connections import ConnectionService
+from sika.services.exports import ExportService
 from sika.services.files import FileService
 from sika.services.groups import GroupService
 from sika.services.memory import MemoryService

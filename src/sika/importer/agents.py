@@ -18,7 +18,7 @@ from sika.importer.report import Outcome
 from sika.importer.source import DEFAULT_USER, NO_USER, subfolders
 from sika.runtime import wire
 from sika.storage import assistants
-from sika.storage.records import SYSTEM_OWNER, Json
+from sika.storage.records import Json
 
 # What DeerFlow calls its own agent, in one place or another.
 _LEAD_NAMES = ("", "default", "__default__", "lead_agent", "lead-agent")

@@ -1,10 +1,14 @@
 // Generated from the server's OpenAPI document by `make api-types`. Do not edit.
 
 export type AnyResponse =
+  | AgentAccessOut
   | AgentOut
   | AssistantOut
+  | AuthorizationOut
   | BearerToken
   | BotState
+  | BudgetList
+  | BudgetOut
   | ChannelOut
   | ConfigStatus
   | ConnectCode
@@ -15,6 +19,8 @@ export type AnyResponse =
   | CronPreview
   | CustomSkillOut
   | DayUsage
+  | DeliveryError
+  | DiskUsage
   | DocumentText
   | FactOut
   | FeedbackOut
@@ -31,6 +37,8 @@ export type AnyResponse =
   | ListedRun
   | LoggedIn
   | McpConfig
+  | McpConnectionOut
+  | McpConnections
   | McpStatus
   | Member
   | MemberList
@@ -39,16 +47,20 @@ export type AnyResponse =
   | MessagePageOut
   | ModelList
   | ModelOut
+  | ModelUsage
+  | MonthUsage
   | NewToken
   | Output
   | Outputs
   | Overview
+  | OwnBudgets
   | PageCount
   | Problem
   | ProjectList
   | ProjectOut
   | ProviderOut
   | Providers
+  | RecipientsOut
   | Requirement
   | Restarted
   | Result
@@ -60,6 +72,10 @@ export type AnyResponse =
   | SearchStatus
   | ServerStatus
   | SetupStatus
+  | ShareList
+  | ShareOut
+  | SharedChatOut
+  | SharedMessage
   | SheetOut
   | SheetRow
   | SkillList
@@ -79,12 +95,25 @@ export type AnyResponse =
   | UploadList
   | Uploaded
   | UsageByDay
-  | UserOut;
+  | UserOut
+  | UserSkillFile
+  | UserSkillList
+  | UserSkillOut;
 export type BotState = "disabled" | "starting" | "running" | "failed";
 export type RunStatus = "pending" | "running" | "success" | "error" | "interrupted" | "timeout";
 export type StopReason = "interrupt" | "rollback" | "shutdown" | "timeout" | "lost_ownership";
 export type ThreadStatus = "idle" | "busy" | "interrupted" | "error";
 
+export interface AgentAccessOut {
+  /**
+   * Whether the caller may use the lead agent, and make agents.
+   */
+  built_in_allowed: boolean;
+  /**
+   * Whether there is anyone to share with.
+   */
+  can_share: boolean;
+}
 export interface AgentOut {
   description?: string | null;
   /**
@@ -104,7 +133,7 @@ export interface AgentOut {
   thinking_enabled?: boolean | null;
   reasoning_effort?: string | null;
   /**
-   * Only an admin can share an agent.
+   * With everyone, which only an admin can set.
    */
   shared: boolean;
   name: string;
@@ -133,10 +162,52 @@ export interface AssistantOut {
   created_at: string;
   updated_at: string;
 }
+export interface AuthorizationOut {
+  /**
+   * To be opened in a browser in which the caller is logged in.
+   */
+  url: string;
+}
 export interface BearerToken {
   access_token: string;
   token_type: "bearer";
   expires_in: number;
+}
+export interface BudgetList {
+  budgets: BudgetOut[];
+  /**
+   * That of each model's price, or null. A budget in money counts only its own currency.
+   */
+  currencies: {
+    [k: string]: string | null;
+  };
+}
+export interface BudgetOut {
+  budget_id: string;
+  user_id: string | null;
+  group_id: string | null;
+  /**
+   * The user's email or the group's name. Null for everyone.
+   */
+  holder: string | null;
+  is_shared: boolean;
+  unit: string;
+  amount: number;
+  period: "day" | "month";
+  warn_at: number;
+  /**
+   * Null in an admin's list, where each member has their own count.
+   */
+  spent: number | null;
+  /**
+   * By the runs in progress, on top of `spent`.
+   */
+  reserved: number | null;
+  state: ("ok" | "warning" | "spent") | null;
+  /**
+   * At 00:00 UTC.
+   */
+  resets_on: string;
 }
 export interface ChannelOut {
   provider: "feishu" | "slack" | "telegram";
@@ -242,6 +313,11 @@ export interface CronOut {
    * The run that it started last, while that is kept.
    */
   last_run: RunSummary | null;
+  deliver_to: string | null;
+  /**
+   * Why the last result was not sent to the chat.
+   */
+  delivery_error: DeliveryError | null;
   now: string;
   created_at: string;
   updated_at: string;
@@ -254,6 +330,10 @@ export interface RunSummary {
     [k: string]: unknown;
   } | null;
   created_at: string;
+}
+export interface DeliveryError {
+  code: string;
+  message: string;
 }
 export interface CronPreview {
   next_run_date: string;
@@ -276,9 +356,12 @@ export interface Requirement {
   name: string;
 }
 export interface DayUsage {
-  day: string;
   user_id: string;
   email: string;
+  /**
+   * Whether the user has been deleted.
+   */
+  is_deleted: boolean;
   model: string;
   calls: number;
   input_tokens: number;
@@ -288,9 +371,22 @@ export interface DayUsage {
   reasoning_tokens: number;
   estimated_calls: number;
   /**
+   * Null for calls with no known price.
+   */
+  cost: number | null;
+  currency: string | null;
+  day: string;
+  /**
    * In a user's own usage: the part that none of their listed runs accounts for, such as follow-up suggestions and deleted runs.
    */
   unlisted_tokens?: number | null;
+}
+export interface DiskUsage {
+  /**
+   * Null if there is no limit.
+   */
+  used_bytes: number | null;
+  limit_bytes: number | null;
 }
 export interface DocumentText {
   markdown: string;
@@ -415,7 +511,7 @@ export interface ListedAgent {
   thinking_enabled?: boolean | null;
   reasoning_effort?: string | null;
   /**
-   * Only an admin can share an agent.
+   * With everyone, which only an admin can set.
    */
   shared: boolean;
   name: string;
@@ -425,6 +521,10 @@ export interface ListedAgent {
    * The crons that run it, of all users. For its owner alone.
    */
   schedule_count: number | null;
+  /**
+   * Its owner's email, if they share it with users or groups.
+   */
+  shared_by: string | null;
 }
 export interface ListedRun {
   llm_call_count: number;
@@ -435,6 +535,13 @@ export interface ListedRun {
   total_cache_write_tokens: number;
   total_reasoning_tokens: number;
   estimated_call_count: number;
+  /**
+   * By currency. Calls with no known price are not in it.
+   */
+  costs: {
+    [k: string]: number;
+  };
+  unpriced_call_count: number;
   run_id: string;
   thread_id: string;
   assistant_id: string;
@@ -483,6 +590,23 @@ export interface McpConfig {
     };
   };
 }
+export interface McpConnectionOut {
+  name: string;
+  description: string;
+  /**
+   * Where the credentials are sent.
+   */
+  host: string;
+  user_auth: "oauth" | "headers";
+  /**
+   * The headers whose values the user gives.
+   */
+  user_headers: string[];
+  status: ("connected" | "expired" | "insufficient_scope") | "not_connected";
+}
+export interface McpConnections {
+  connections: McpConnectionOut[];
+}
 export interface McpStatus {
   servers: {
     [k: string]: ServerStatus;
@@ -493,7 +617,7 @@ export interface McpStatus {
   error: string | null;
 }
 export interface ServerStatus {
-  status: "connected" | "connecting" | "error" | "disabled";
+  status: "connected" | "connecting" | "error" | "disabled" | "per_user";
   error: string | null;
   /**
    * The cause of the `error`.
@@ -585,6 +709,38 @@ export interface ModelOut {
   supports_thinking: boolean;
   supports_reasoning_effort: boolean;
 }
+export interface ModelUsage {
+  user_id: string;
+  email: string;
+  /**
+   * Whether the user has been deleted.
+   */
+  is_deleted: boolean;
+  model: string;
+  calls: number;
+  input_tokens: number;
+  output_tokens: number;
+  cached_tokens: number;
+  cache_write_tokens: number;
+  reasoning_tokens: number;
+  estimated_calls: number;
+  /**
+   * Null for calls with no known price.
+   */
+  cost: number | null;
+  currency: string | null;
+}
+export interface MonthUsage {
+  month: string;
+  /**
+   * A row for each user, model and currency.
+   */
+  usage: ModelUsage[];
+  /**
+   * Those in which anything was spent, oldest first.
+   */
+  months: string[];
+}
 export interface NewToken {
   id: string;
   name: string;
@@ -610,6 +766,9 @@ export interface Overview {
   channels: {
     [k: string]: ChannelOut;
   };
+}
+export interface OwnBudgets {
+  budgets: BudgetOut[];
 }
 export interface PageCount {
   /**
@@ -640,6 +799,10 @@ export interface Providers {
   enabled: boolean;
   providers: ChannelOut[];
 }
+export interface RecipientsOut {
+  emails: string[];
+  group_ids: string[];
+}
 export interface Restarted {
   success: boolean;
   message: string;
@@ -665,6 +828,13 @@ export interface RunOut {
   total_cache_write_tokens: number;
   total_reasoning_tokens: number;
   estimated_call_count: number;
+  /**
+   * By currency. Calls with no known price are not in it.
+   */
+  costs: {
+    [k: string]: number;
+  };
+  unpriced_call_count: number;
   run_id: string;
   thread_id: string;
   assistant_id: string;
@@ -725,6 +895,57 @@ export interface SetupStatus {
   needs_setup: boolean;
   registration_enabled: boolean;
   auth_enabled: boolean;
+}
+export interface ShareList {
+  shares: ShareOut[];
+  allow_public_links: boolean;
+}
+export interface ShareOut {
+  share_id: string;
+  title: string | null;
+  /**
+   * As it was made. That counts only while public links are allowed.
+   */
+  public: boolean;
+  /**
+   * The presented files, and the pictures and other parts they show.
+   */
+  files: string[];
+  created_at: string;
+  thread_id: string;
+}
+export interface SharedChatOut {
+  share_id: string;
+  title: string | null;
+  /**
+   * As it was made. That counts only while public links are allowed.
+   */
+  public: boolean;
+  /**
+   * The presented files, and the pictures and other parts they show.
+   */
+  files: string[];
+  created_at: string;
+  /**
+   * Only for the owner.
+   */
+  thread_id: string | null;
+  /**
+   * The owner's email, only for a reader who has an account.
+   */
+  owner: string | null;
+  messages: SharedMessage[];
+}
+/**
+ * All that a link holds of a message.
+ */
+export interface SharedMessage {
+  id: string;
+  role: "user" | "assistant";
+  text: string;
+  attachments?: string[];
+  steps?: string[];
+  files?: string[];
 }
 export interface SheetOut {
   name: string;
@@ -811,6 +1032,13 @@ export interface ThreadUsage {
   total_cache_write_tokens: number;
   total_reasoning_tokens: number;
   estimated_call_count: number;
+  /**
+   * By currency. Calls with no known price are not in it.
+   */
+  costs: {
+    [k: string]: number;
+  };
+  unpriced_call_count: number;
   thread_id: string;
   total_runs: number;
   by_model: {
@@ -878,4 +1106,69 @@ export interface UserOut {
   oauth_provider: string | null;
   created_at: string;
   needs_setup: false;
+}
+export interface UserSkillFile {
+  skill_id: string;
+  name: string;
+  description: string;
+  /**
+   * Changes with its SKILL.md.
+   */
+  digest: string;
+  /**
+   * The caller's runs get it only if this is `on`.
+   */
+  status: "on" | "off" | "changed" | "name_taken";
+  shared: boolean;
+  /**
+   * Its owner's email. Null for the caller's own.
+   */
+  shared_by: string | null;
+  /**
+   * Whether it takes the place of a skill of the server's.
+   */
+  replaces_servers: boolean;
+  /**
+   * What it says it needs and the sandbox lacks.
+   */
+  missing: Requirement[];
+  files: string[];
+  content: string;
+}
+export interface UserSkillList {
+  skills: UserSkillOut[];
+  /**
+   * The caller's skills that could not be loaded.
+   */
+  problems: Problem[];
+  /**
+   * Whether there is anyone to share with.
+   */
+  can_share: boolean;
+}
+export interface UserSkillOut {
+  skill_id: string;
+  name: string;
+  description: string;
+  /**
+   * Changes with its SKILL.md.
+   */
+  digest: string;
+  /**
+   * The caller's runs get it only if this is `on`.
+   */
+  status: "on" | "off" | "changed" | "name_taken";
+  shared: boolean;
+  /**
+   * Its owner's email. Null for the caller's own.
+   */
+  shared_by: string | null;
+  /**
+   * Whether it takes the place of a skill of the server's.
+   */
+  replaces_servers: boolean;
+  /**
+   * What it says it needs and the sandbox lacks.
+   */
+  missing: Requirement[];
 }

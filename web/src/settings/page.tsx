@@ -61,7 +61,8 @@ export default function SettingsPage() {
   // Until it is known whether there are any, a link to their page holds.
   const hasConnections = connections ? connections.length > 0 : page === "connections";
   const pages = PAGES.filter(
-    ({ path, forAdmins, needsLogins }) => (isAdmin || !forAdmins) && (hasLogins || !needsLogins) && (hasConnections || path !== "connections"),
+    ({ path, forAdmins, needsLogins }) =>
+      (isAdmin || !forAdmins) && (hasLogins || !needsLogins) && (hasConnections || path !== "connections"),
   );
   const current = pages.find(({ path }) => path === page);
   if (!current) return <Redirect to="/settings/general" replace />;
