@@ -89,7 +89,10 @@ async def things_of(server, token, model):
     cron = await http.post(f"/threads/{chat.id}/runs/crons", json={"schedule": FILLER["schedule"]})
     owner_id = (await http.get("/v1/auth/me")).json()["id"]
     link = ("slack", chat.id, chat.id, "Private", owner_id, "2026-01-01 00:00:00")
-    server.sql(f"INSERT INTO channel_links VALUES {link}")
+    server.sql(
+        f"INSERT INTO channel_links (channel, sender_id, link_id, sender_name, owner_id, created_at) "
+        f"VALUES {link}"
+    )
     skill = await http.post("/user-skills", json={"content": skill_text("private")})
     return {
         "skill_id": skill.json()["skill_id"],

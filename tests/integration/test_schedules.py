@@ -137,12 +137,15 @@ async def test_a_deleted_agents_crons_are_paused_until_they_get_another(server):
     assert (mended["last_error"], mended["next_run_date"][4:10]) == (None, "-01-01")
 
 
-async def test_a_cron_is_paused_when_its_agent_goes_with_its_maker(server):
+async def test_a_cron_outlasts_the_maker_of_its_shared_agent_and_is_paused_with_the_agent(server):
     maker, user = await server.new_user(admin=True), await server.http(await server.new_token())
     await (await server.http(maker.token)).post("/agents", json={"name": "leaving", "shared": True})
     fields = {"assistant_id": "leaving", "schedule": EVERY_SECOND, "input": {"messages": ["Hello."]}}
     path = f"/runs/crons/{(await user.post('/runs/crons', json=fields)).json()['cron_id']}"
     (await (await server.http()).delete(f"/v1/auth/users/{maker.id}")).raise_for_status()
+    assert (await user.get("/agents/leaving")).is_success
+    assert (await user.get(path)).json()["enabled"]
+    (await (await server.http()).delete("/agents/leaving")).raise_for_status()
 
     async def paused():
         return not (cron := (await user.get(path)).json())["enabled"] and cron

@@ -439,7 +439,10 @@ class Things:
     def connection_id(self):
         name, owner_id = self.new, self._call("GET", f"{AUTH}/me")["id"]
         link = ("slack", name, name, "Ada", owner_id, "2026-01-01 00:00:00")
-        self._server.sql(f"INSERT INTO channel_links VALUES {link}")
+        self._server.sql(
+            f"INSERT INTO channel_links (channel, sender_id, link_id, sender_name, owner_id, created_at) "
+            f"VALUES {link}"
+        )
         return name
 
     @cached_property

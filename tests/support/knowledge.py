@@ -7,7 +7,14 @@ from support.server import eventually
 class User:
     def __init__(self, account, http, client):
         self.account, self.http, self.client = account, http, client
-        self.id, self.email = account.id, account.email
+
+    @property
+    def id(self):
+        return self.account.id
+
+    @property
+    def email(self):
+        return self.account.email
 
     @classmethod
     async def new(cls, server, *, admin=False):

@@ -46,6 +46,7 @@ class ModelCatalog:
 
     def __init__(self, models: Sequence[ModelSettings], http_pool: HttpPool) -> None:
         self._settings = {model.name: model for model in reversed(models)}
+        self.names = [model.name for model in models]
         self._default = models[0].name if models else None
         self._http_pool = http_pool
         self._built: dict[tuple[ModelChoice, Provider], Model] = {}
@@ -62,10 +63,6 @@ class ModelCatalog:
 
     def settings_of(self, choice: ModelChoice) -> ModelSettings:
         return self._settings[choice.name]
-
-    @property
-    def names(self) -> list[str]:
-        return list(self._settings)
 
     def choose(self, options: Mapping[str, Any]) -> ModelChoice:
         """Reads and checks a run's `model_name`, `thinking_enabled` and `reasoning_effort`."""

@@ -196,7 +196,8 @@ def hand_on(db: Connection, from_id: str, to_id: str, *, only_shared: bool) -> i
 
 def revise(db: Connection, assistant: Assistant) -> Assistant:
     """Store a changed assistant as its next version."""
-    _require_small_metadata(assistant, get(db, assistant.owner_id, assistant.assistant_id).metadata)
+    before = by_id(db, assistant.assistant_id)
+    _require_small_metadata(assistant, before.metadata if before else None)
     newest = db.scalar(
         select(func.max(versions.c.version)).where(versions.c.assistant_id == assistant.assistant_id)
     )
