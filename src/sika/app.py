@@ -23,6 +23,7 @@ from sika.api import framed_pages, web_app
 from sika.api.authentication import DOCS_ASSETS, AuthMiddleware, CsrfMiddleware, document_bearer_auth
 from sika.api.custom_app import CustomRoutes
 from sika.api.dependencies import Services
+from sika.api.dialects.openai_errors import OpenAIErrorsMiddleware
 from sika.api.errors import install_error_handlers
 from sika.api.middleware import (
     CorsMiddleware,
@@ -63,6 +64,7 @@ from sika.runtime.threads.state import ThreadStates
 from sika.services.assistants import AssistantService
 from sika.services.authorization import Authorizer
 from sika.services.connections import ConnectionService
+from sika.services.downloads import DownloadService
 from sika.services.exports import ExportService
 from sika.services.files import FileService
 from sika.services.groups import GroupService
@@ -70,6 +72,7 @@ from sika.services.handover import Handover
 from sika.services.memory import MemoryService
 from sika.services.previews import PreviewService
 from sika.services.projects import ProjectService
+from sika.services.replies import ReplyService
 from sika.services.runs import RunService
 from sika.services.schedule_proposals import ScheduleProposals
 from sika.services.schedules import ScheduleService
@@ -107,6 +110,8 @@ _ROUTERS = (
     "sign_on", "users", "exports", "groups", "budgets", "connections", "search", "memory", "projects",
     "shares", "user_skills", "agent_access", "server",
 )  # fmt: skip
+# These come after an operator's own routes, which may well have such paths.
+_DIALECT_ROUTERS = ("openai", "agent_tools", "a2a", "downloads")
 
 
 @dataclass(frozen=True)
@@ -154,6 +159,7 @@ def build_app(locations: Locations, serving: ServeOptions) -> FastAPI:
         "redirect_slashes": False,
         "telemetry": request_spans(telemetry),
         "middleware": [
+            Middleware(OpenAIErrorsMiddleware, custom),
             Middleware(RequestIdMiddleware, telemetry),
             Middleware(PreparationMiddleware, config),
             Middleware(ProxyMiddleware, config),
@@ -175,6 +181,8 @@ def build_app(locations: Locations, serving: ServeOptions) -> FastAPI:
     app.include_router(framed_pages.router)
     if custom:
         app.router.routes.append(custom)
+    for name in _DIALECT_ROUTERS:
+        app.include_router(import_module(f"sika.api.routers.{name}").router)
     return app
 
 
@@ -275,6 +283,8 @@ async def _open_services(
         runs=run_service,
         schedules=ScheduleService(config, authorizer, database, run_service),
         files=file_service,
+        downloads=DownloadService(auth.signer, database, file_service),
+        replies=ReplyService(database, follower, thread_states, deps.workspaces),
         previews=PreviewService(
             deps.documents, deps.workspaces, auth.signer, database, project_service, share_service
         ),
@@ -318,7 +328,7 @@ async def _open_services(
     intake = Intake(
         config, authorizer, database, thread_service, run_service, services.files, services.memory
     )
-    answers = Answers(database, follower, thread_states, deps.workspaces)
+    answers = Answers(database, follower, thread_states, services.replies)
     await _start_work(services, coordination, maintenance, jobs, resources)
     await resources.enter_async_context(
         every(lambda: _INDEX_SECONDS, [indexer.add_jobs], partial(coordination.advisory_lock, "indexing"))

@@ -6,6 +6,7 @@ from urllib.parse import quote
 import httpx
 import pytest
 from support.chat import Chat, streamed_text
+from support.docs import run_recipe
 from support.nginx import Nginx
 from support.scripted_model import Reply
 from support.server import Browser, eventually, free_port
@@ -72,3 +73,12 @@ def test_a_dev_server_gets_the_pages_and_not_the_api(tmp_path, server, model):
             assert [http.get(path).status_code for path in ("/health", "/api/ok", "/docs")] == [200] * 3
     finally:
         nginx.stop()
+
+
+@pytest.mark.parametrize("dialect", ["OpenAI", "MCP", "A2A"])
+async def test_the_recipe_of_each_dialect_works(server, nginx, model, dialect):
+    server.configure(models=[model.entry("recipe")])
+    model.by_model["recipe"] = Reply(["Soft ", "rain."])
+    assert (
+        await run_recipe("clients.md", dialect, nginx.url, await server.new_token())
+    ).strip() == "Soft rain."

@@ -18,6 +18,7 @@ PUBLIC = {
     "/ready",
     "/ok",
     "/api/ok",
+    "/api/downloads/{name}",
     *(
         f"{AUTH}/{name}"
         for name in ("setup-status", "initialize", "register", "login/local", "token", "logout")
@@ -44,7 +45,7 @@ FILLER = {"input": {"messages": ["Hi."]}, "if_not_exists": "create", "if_exists"
 FILLER |= {"path": "/mnt/user-data/uploads/private.txt", "schedule": "0 0 1 1 *", "version": 1}
 FILLER |= {"id": 1, "method": "run.start", "channels": ["values"], "graph_id": "lead_agent"}
 FILLER |= {"query": "private", "email": "nobody@example.com", "message_id": "any"}
-FILLER |= {"content": "Private.", "enabled": True}
+FILLER |= {"content": "Private.", "enabled": True, "messages": [{"role": "user", "content": "Hi."}]}
 
 
 @pytest.fixture
@@ -102,6 +103,7 @@ async def things_of(server, token, model):
         "connection_id": chat.id,
         "cron_id": cron.json()["cron_id"],
         "agent_name": agent["name"],
+        "model": agent["assistant_id"],
         "assistant_id": agent["assistant_id"],
         "thread_id": chat.id,
         "run_id": run_id,
@@ -151,7 +153,7 @@ async def test_every_unsafe_route_wants_a_csrf_token_from_a_browser(server, rout
             response = await browser.request(
                 method, server.url + filled(path, {}), headers={"X-CSRF-Token": ""}
             )
-            assert response.json()["detail"]["code"] == "csrf_failed", (method, path)
+            assert response.json().get("error", response.json())["code"] == "csrf_failed", (method, path)
 
 
 def requests_naming(routes, theirs, own):

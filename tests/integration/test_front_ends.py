@@ -1,8 +1,10 @@
 """Every way to start a run gives the same principal the same decision."""
 
+import json
 import uuid
 
 import pytest
+from support.examples import rpc
 from support.platforms.feishu import Feishu
 from support.server import PROJECT, eventually
 
@@ -31,6 +33,9 @@ class FrontEnds:
         return decided | {
             "batch": await self.post("/runs/batch", [run]),
             "protocol": await self.post(f"{thread}/commands", command),
+            "openai": await self.openai(),
+            "mcp": await self.mcp(),
+            "a2a": await self.a2a(),
             "channel": await self.channel(),
             "schedule": await self.schedule(),
         }
@@ -40,6 +45,22 @@ class FrontEnds:
         if path.endswith("/commands") and response.json()["type"] == "error":
             return response.json()["message"]
         return ALLOWED if response.is_success else response.json()["detail"]
+
+    async def openai(self):
+        body = {"model": "lead_agent", **self.model.script().input}
+        response = await self.http.post(self.http.base_url.copy_with(path="/v1/chat/completions"), json=body)
+        return ALLOWED if response.is_success else response.json()["error"]["message"]
+
+    async def mcp(self):
+        body = rpc("tools/call", name="lead_agent", arguments={"message": self.model.script().text})
+        result = json.loads((await self.http.post("/mcp", json=body)).text.rpartition("data: ")[2])["result"]
+        return result["content"][0]["text"] if result.get("isError") else ALLOWED
+
+    async def a2a(self):
+        parts = [{"kind": "text", "text": self.model.script().text}]
+        body = rpc("message/send", message={"role": "user", "messageId": "1", "parts": parts})
+        answer = (await self.http.post("/a2a/lead_agent", json=body)).json()
+        return answer["error"]["message"] if "error" in answer else ALLOWED
 
     async def channel(self):
         before = len(self.person.replies)
@@ -85,7 +106,7 @@ async def test_every_front_end_gives_the_same_decision(own_server, tmp_path, mod
 
     allowed = await front_ends.decisions()
     assert allowed == dict.fromkeys(allowed, ALLOWED)
-    assert len(allowed) == 10
+    assert len(allowed) == 13
     # The handler saw each run once, as that user's.
     runs = (await http.get("/runs", params={"limit": 100})).json()
     assert {"channel", "cron_id"} <= {key for run in runs for key in run["metadata"]}

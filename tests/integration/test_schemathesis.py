@@ -251,7 +251,10 @@ def tracebacks_in(log):
 def fuzzer(own_server, model):
     telegram = Telegram()
     server = own_server(
-        tools=[entry for entry in tools.ENTRIES if entry["name"] in ("add", "ask")],
+        tools=[
+            {"name": "present_files"},
+            *(each for each in tools.ENTRIES if each["name"] in ("add", "ask")),
+        ],
         server={"heartbeat_seconds": 0.05},
         mcp={"allowed_commands": []},
         auth={

@@ -43,6 +43,24 @@ MODEL = {"provider": "compatible", "model": "second", "api_key": "sk-typed-in"}
 MCP_SERVER = {"type": "http", "url": "", "headers": {"a": "b"}, "enabled": False, "tool_call_timeout": 5}
 BUDGET = {"group_id": "{empty_group_id}", "is_shared": True, "unit": "USD", "amount": 5, "period": "day"}
 LOGIN = {"username": "{email}", "password": PASSWORD}
+PARTS = [
+    {"type": "text", "text": "Add."},
+    {"type": "file", "file": {"filename": "a.txt", "file_data": "data:text/plain;base64,SGku"}},
+]
+COMPLETION = {
+    "model": "lead_agent",
+    "messages": [{"role": "assistant", "content": "Hello."}, {"role": "user", "content": PARTS}],
+    "metadata": {"thread_id": "{new}", "a": "1"},
+    "context": OPTIONS,
+}
+TOOL_ARGUMENTS = {"message": "Add.", "thread_id": "{new}", "files": [{"name": "a.txt", "base64": "SGku"}]}
+A2A_PARTS = [{"kind": "text", "text": "Add."}, {"kind": "data", "data": {"a": 1}}]
+A2A_MESSAGE = {"role": "user", "messageId": "{new}", "contextId": "{new}", "parts": A2A_PARTS}
+
+
+def rpc(method, **params):
+    return {"jsonrpc": "2.0", "id": 1, "method": method, "params": params}
+
 
 # An operation gets those of the parameters and body fields that it has.
 BY_NAME = {
@@ -108,6 +126,10 @@ BY_OPERATION = {
         f"GET {THREAD}/previews/{view}/{{path}}": {"path": {"path": "{pdf_path}"}}
         for view in ("text", "pages", "page")
     },
+    "POST /v1/chat/completions": {"body": COMPLETION},
+    "POST /api/mcp": {"body": rpc("tools/call", name="lead_agent", arguments=TOOL_ARGUMENTS)},
+    "POST /api/a2a/{assistant_id}": {"body": rpc("message/send", message=A2A_MESSAGE)},
+    "GET /api/downloads/{name}": {"path": {"name": "a.txt"}, "query": {"token": "{download_token}"}},
     "POST /api/search": {"body": {"query": "Add."}},
     "POST /api/memory/facts": {"body": {"content": "{new}"}},
     "POST /api/memory/import": {
@@ -346,6 +368,17 @@ class Things:
         said = [{"type": "ai", "content": "", "tool_calls": [call]}, VALUES["messages"][2]]
         self._call("POST", f"{thread}/state", {"values": {"messages": said}})
         return self._call("POST", f"{thread}/shares")["share_id"]
+
+    @cached_property
+    def download_token(self):
+        self._upload("a.txt", b"", f"/api/threads/{(thread_id := self.new)}")  # That makes its folders.
+        (self._server.user_data(thread_id) / "outputs/a.txt").write_text("Notes.")
+        script = self._model.script(
+            Reply(calls=[("present_files", {"filepaths": ["../outputs/a.txt"]})]), "Ok."
+        )
+        body = {"model": "lead_agent", "metadata": {"thread_id": thread_id}, **script.input}
+        reply = self._call("POST", "/v1/chat/completions", body)["choices"][0]["message"]["content"]
+        return reply.rpartition("token=")[2].removesuffix(")")
 
     @cached_property
     def cron_id(self):

@@ -1,6 +1,8 @@
 """The rules of docs/architecture.md that import-linter cannot hold."""
 
 import ast
+import subprocess
+import sys
 from pathlib import Path
 
 import sika
@@ -70,3 +72,11 @@ def test_private_names_of_libraries_stay_in_their_modules():
 def test_the_runtime_names_no_graph():
     texts = [node.value for _, node in nodes(ast.Constant, "runtime/") if isinstance(node.value, str)]
     assert [text for text in texts if "lead_agent" in text] == []
+
+
+def test_the_libraries_of_other_protocols_load_on_first_use(tmp_path):
+    code = f"import sys, sika.app, sika.cli.main; sika.app.create_app({str(tmp_path)!r}); print(*sys.modules)"
+    loaded = subprocess.run(
+        [sys.executable, "-c", code], cwd=tmp_path, capture_output=True, text=True, check=True
+    )
+    assert not {"a2a", "fastmcp", "google.protobuf", "prompt_toolkit"} & {*loaded.stdout.split()}

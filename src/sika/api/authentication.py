@@ -31,6 +31,7 @@ DOCS_ASSETS = "/docs/assets"
 
 PUBLIC = re.compile(
     rf"/health|/ready|/(api/)?ok|/docs|/docs/oauth2-redirect|{DOCS_ASSETS}/.*|/redoc|/openapi\.json"
+    r"|/api/downloads/[^/]+"
     rf"|/api{AUTH_ROUTES}/(setup-status|initialize|register|login/local|token|logout|providers|(oauth|callback)/[^/]+)"
 )
 _HOW = (
@@ -112,7 +113,7 @@ async def _admit_guest(
             parsed = orjson.loads(body)
     path_params = _path_params(scope) if {"path_params", "request"} & wants else {}
     offered = {
-        "request": Request({**scope, "path_params": path_params}, _replaying(body or b"", receive)),
+        "request": Request({**scope, "path_params": path_params}, replaying(body or b"", receive)),
         "scope": scope,
         "body": parsed,
         "path": scope["path"].removeprefix("/api"),
@@ -122,7 +123,7 @@ async def _admit_guest(
         "headers": dict(scope["headers"]),
         "authorization": connection.headers.get("authorization"),
     }
-    return await guests.authenticate(offered), receive if body is None else _replaying(body, receive)
+    return await guests.authenticate(offered), receive if body is None else replaying(body, receive)
 
 
 def _path_params(scope: Scope) -> dict[str, str]:
@@ -133,7 +134,7 @@ def _path_params(scope: Scope) -> dict[str, str]:
     return {}
 
 
-def _replaying(body: bytes, receive: Receive) -> Receive:
+def replaying(body: bytes, receive: Receive) -> Receive:
     unsent: list[Message] = [{"type": "http.request", "body": body}]
 
     async def replay() -> Message:

@@ -19,12 +19,14 @@ from sika.runtime.streaming.follower import RunFollower
 from sika.services.assistants import AssistantService
 from sika.services.authorization import Authorizer
 from sika.services.connections import ConnectionService
+from sika.services.downloads import DownloadService
 from sika.services.exports import ExportService
 from sika.services.files import FileService
 from sika.services.groups import GroupService
 from sika.services.memory import MemoryService
 from sika.services.previews import PreviewService
 from sika.services.projects import ProjectService
+from sika.services.replies import ReplyService
 from sika.services.runs import RunService
 from sika.services.schedules import ScheduleService
 from sika.services.search import SearchService
@@ -54,6 +56,8 @@ class Services:
     runs: RunService
     schedules: ScheduleService
     files: FileService
+    downloads: DownloadService
+    replies: ReplyService
     previews: PreviewService
     search: SearchService
     memory: MemoryService

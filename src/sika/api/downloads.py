@@ -60,9 +60,14 @@ class OpenFileResponse(FileResponse):
             await super().__call__(scope, receive, send)
 
 
-def _media_type(name: str, sample: bytes) -> str:
+def named_type(name: str) -> str | None:
+    """The media type that a file's name tells."""
     extension = os.path.splitext(name)[1].lower()  # noqa: PTH122
-    known = _MISSING_TYPES.get(extension) or mimetypes.types_map.get(extension)
+    return _MISSING_TYPES.get(extension) or mimetypes.types_map.get(extension)
+
+
+def _media_type(name: str, sample: bytes) -> str:
+    known = named_type(name)
     if known and not known.startswith("text/"):
         return known
     encoding = text.encoding_of(sample)

@@ -9,10 +9,10 @@ from typing import Any
 
 from starlette.requests import HTTPConnection
 from starlette.responses import JSONResponse, Response
-from starlette.types import Receive, Scope, Send
+from starlette.types import Message, Receive, Scope, Send
 
 from sika.api.authentication import token_of
-from sika.api.dependencies import Services
+from sika.api.dependencies import Services, services_of
 from sika.auth.principal import Principal
 from sika.errors import AuthError, UnavailableError
 from sika.runtime import wire
@@ -58,16 +58,13 @@ class LongResponse(Response):
         self._heartbeat = b": heartbeat\n" if media_type == EVENT_STREAM else b"\n"
         self._interval = sika.config.settings.server.heartbeat_seconds
         self._on_disconnect = on_disconnect
-        self._last_sent = self._last_checked = time.monotonic()
-        self._auth = sika.auth
-        self._token: str | None = None
+        self._last_sent = time.monotonic()
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        if not self._auth.is_off and scope["user"].claims is None:
-            self._token = token_of(HTTPConnection(scope))
+        send = while_logged_in(scope, send)
         await send({"type": "http.response.start", "status": self.status_code, "headers": self.raw_headers})
         sending = asyncio.create_task(self._send_content(send))
-        listening = asyncio.create_task(_until_disconnect(receive))
+        listening = asyncio.create_task(until_disconnect(receive))
         try:
             while not (sending.done() or listening.done()):
                 if (silence := time.monotonic() - self._last_sent) >= self._interval:
@@ -93,14 +90,33 @@ class LongResponse(Response):
 
     async def _send(self, send: Send, data: bytes) -> None:
         self._last_sent = time.monotonic()
-        if self._token and self._last_sent - self._last_checked > min(self._interval, _RECHECK_SECONDS):
-            self._last_checked = self._last_sent
-            with suppress(UnavailableError):  # A stream does not need the database.
-                await self._auth.logins.user_of(self._token)
         await send({"type": "http.response.body", "body": data, "more_body": True})
 
 
-async def _until_disconnect(receive: Receive) -> None:
+async def require_logged_in(scope: Scope) -> None:
+    """Raises AuthError if a request's token has been revoked, or its user disabled, since it began."""
+    auth, token = services_of(scope).auth, token_of(HTTPConnection(scope))
+    if token and not auth.is_off and scope["user"].claims is None:
+        with suppress(UnavailableError):  # A stream does not need the database.
+            await auth.logins.user_of(token)
+
+
+def while_logged_in(scope: Scope, send: Send) -> Send:
+    """Makes `send` check the request's token every few seconds."""
+    interval = min(services_of(scope).config.settings.server.heartbeat_seconds, _RECHECK_SECONDS)
+    last_checked = time.monotonic()
+
+    async def checking(message: Message) -> None:
+        nonlocal last_checked
+        if time.monotonic() - last_checked > interval:
+            await require_logged_in(scope)
+            last_checked = time.monotonic()
+        await send(message)
+
+    return checking
+
+
+async def until_disconnect(receive: Receive) -> None:
     while (await receive())["type"] != "http.disconnect":
         pass
 

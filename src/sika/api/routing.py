@@ -18,8 +18,8 @@ _MAX_FORM_BYTES = 16 * 1024
 _PARSE_IN_THREAD_BYTES = 256 * 1024
 
 
-def new_router(tag: str, prefix: str = "") -> APIRouter:
-    return APIRouter(prefix=f"/api{prefix}", tags=[tag], route_class=_LimitedRoute)
+def new_router(tag: str, prefix: str = "", *, root: str = "/api") -> APIRouter:
+    return APIRouter(prefix=root + prefix, tags=[tag], route_class=_LimitedRoute)
 
 
 async def limited_body(request: Request, limit: int, setting: str) -> AsyncGenerator[bytes]:

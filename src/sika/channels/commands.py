@@ -37,6 +37,15 @@ def command_in(text: str) -> tuple[str, str]:
     return (found[1].lower(), found[2] or "") if found else ("", "")
 
 
+def decision_in(text: str) -> Json | None:
+    """Reads `yes`, `no`, `/approve` or `/reject` with a reason as the answer to an approval."""
+    name, argument = command_in(text)
+    name = name or _VERDICTS.get(text.strip().rstrip(_SENTENCE_ENDS).lower(), "")
+    if name == "reject" and argument:
+        return {"type": name, "message": argument}
+    return {"type": name} if name in ("approve", "reject") else None
+
+
 def worded_memory(memory: Memory, wording: Wording) -> str:
     lines = [f"- {literal(fact.content)}" for fact in memory.facts] or [wording.say(phrases.MEMORY_EMPTY)]
     return "\n".join(lines if memory.is_enabled else [wording.say(phrases.MEMORY_OFF), "", *lines])
@@ -75,15 +84,13 @@ class Commands:
     def answer(self, text: str, default_model: str | None) -> str | Turn:
         name, argument = command_in(text)
         model = self._conversation.model_name or default_model or next(iter(self._models), "")
-        if any(questions.is_approval(found["value"]) for found in self._interrupts):
-            name = name or _VERDICTS.get(text.strip().rstrip(_SENTENCE_ENDS).lower(), "")
+        if resume := questions.decisions(self._interrupts, decision_in(text)):
+            return Turn(resume)
         match name:
             case "":
                 return Turn(questions.answers(self._interrupts, text))
             case "approve" | "reject":
-                decision = {"type": name} | ({"message": argument} if name == "reject" and argument else {})
-                resume = questions.decisions(self._interrupts, decision)
-                return Turn(resume) if resume else self._say(phrases.NOTHING_TO_APPROVE)
+                return self._say(phrases.NOTHING_TO_APPROVE)
             case "new":
                 channels.save_conversation(self._db, replace(self._conversation, thread_id=str(uuid4())))
                 return self._say(phrases.NEW_CONVERSATION)

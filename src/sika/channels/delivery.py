@@ -2,15 +2,12 @@
 
 import asyncio
 import logging
-import os
 from collections.abc import Awaitable, Callable, Coroutine, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
 
-from langchain_core.messages import AIMessage
-from langgraph.checkpoint.serde.types import INTERRUPT
 from langgraph.types import Interrupt
 
 from sika.channels import phrases, questions
@@ -28,24 +25,18 @@ from sika.channels.wording import Wording, spell_size
 from sika.errors import InvalidInputError, NotFoundError
 from sika.runtime.streaming.follower import RunFollower
 from sika.runtime.threads.state import ThreadStates
-from sika.runtime.threads.transcript import messages_in
-from sika.storage import channels, messages, runs, threads
+from sika.services.replies import Draft, Reply, ReplyService
+from sika.storage import channels, runs, threads
 from sika.storage.channels import Exchange
 from sika.storage.database import Database
-from sika.storage.records import Json, Run, RunStatus
-from sika.workspace import paths
+from sika.storage.records import Run, RunStatus
 from sika.workspace.files import ThreadFiles
 from sika.workspace.paths import VirtualPath
-from sika.workspace.workspaces import Workspaces
 
 logger = logging.getLogger(__name__)
 
 _DRAFT_SECONDS = 0.7
 _WORKING = "…"
-_MAX_MESSAGES = 10_000
-
-Draft = dict[str, str]
-"""The text of each message that is streaming, by its id."""
 
 
 @dataclass(frozen=True)
@@ -61,55 +52,32 @@ class Answers:
     database: Database
     follower: RunFollower
     states: ThreadStates
-    workspaces: Workspaces
+    replies: ReplyService
 
     async def of(self, owner_id: str, run_id: str, wording: Wording, draft: Draft) -> Answer:
         """Waits for a run's stored answer, and keeps `draft` up to date meanwhile."""
         try:
             run = await self.database.read(runs.get, owner_id, None, run_id)
             if run.status.is_active:
-                await self._follow(run, draft)
-            return await self._answer(await self.follower.ended(run), wording)
+                async for events in self.follower.events(run):
+                    draft.add(events)
+            return await self._answer(await self.replies.of(run), wording)
         except NotFoundError:
             return Answer([wording.say(phrases.DELETED)])
 
-    async def _follow(self, run: Run, draft: Draft) -> None:
-        async for events in self.follower.events(run):
-            for message in (event.data[0] for event in events if event.mode == "messages"):
-                if message["type"] == "AIMessageChunk":
-                    draft[message["id"]] = draft.get(message["id"], "") + _text_of(message)
-                elif message["type"] == "remove":
-                    draft.pop(message["id"], None)
-
-    async def _answer(self, run: Run, wording: Wording) -> Answer:
-        rows = await self.database.read(
-            messages.page,
-            run.owner_id,
-            run.thread_id,
-            run_id=run.run_id,
-            before=None,
-            after=None,
-            limit=_MAX_MESSAGES,
-        )
-        added = [row.content for row in rows]
-        replies = [message for message in added if message["type"] == "ai"]
-        texts = [*map(_text_of, replies), *_memory_changes(added, wording)]
+    async def _answer(self, reply: Reply, wording: Wording) -> Answer:
+        run, texts = reply.run, [*reply.texts, *memory_changes(reply, wording)]
         if run.error:
             texts.append(wording.say(phrases.FAILED) * bool(run.attempt) + wording.failure(run.error))
             if run.is_unattended:
                 texts.append(wording.say(phrases.CHANGE_IN_WEB_APP))
         elif run.status is RunStatus.INTERRUPTED:
             texts.append(wording.say(phrases.STOPPED))
-        elif replies and replies[-1].get("response_metadata", {}).get("finish_reason") == "length":
+        elif reply.is_cut_off:
             texts.append(wording.say(phrases.CUT_OFF))
-        values = await self.states.values_after(run) if run.checkpoint_id else None
-        if not isinstance(values, dict):
-            return Answer(texts)
-        if run.status is RunStatus.SUCCESS and (interrupts := values.get(INTERRUPT)):
-            texts += await self._questions(run, interrupts, wording)
-        files = self.workspaces.of(run.owner_id, run.thread_id)
-        artifacts = await asyncio.to_thread(_artifacts, run, files, values, added)
-        return Answer(texts, [(files, path) for path in artifacts])
+        if reply.interrupts:
+            texts += await self._questions(run, reply.interrupts, wording)
+        return Answer(texts, [(self.replies.files_of(run), path) for path in reply.files])
 
     async def _questions(self, run: Run, interrupts: Sequence[Interrupt], wording: Wording) -> list[str]:
         if run.is_unattended:  # A reply in the chat would go to the conversation there, and not to this run.
@@ -122,39 +90,15 @@ class Answers:
         )
 
 
-def _text_of(message: Json) -> str:
-    return str(AIMessage(message["content"]).text)
-
-
-def _memory_changes(added: list[Json], wording: Wording) -> Iterator[str]:
+def memory_changes(reply: Reply, wording: Wording) -> Iterator[str]:
     """Words each change to the memory, so that none is made unseen."""
-    for message in added:
+    for message in reply.messages:
         if message["type"] == "tool" and message.get("name") == "remember":
             match message.get("artifact"):
                 case {"memory": {"after": {"content": str(content)}}}:
                     yield wording.say(phrases.REMEMBERED, fact=content)
                 case {"memory": {"before": {"content": str(content)}}}:
                     yield wording.say(phrases.FORGOTTEN, fact=content)
-
-
-def _artifacts(run: Run, files: ThreadFiles, values: Json, added: list[Json]) -> list[VirtualPath]:
-    """Finds the files that the run presented or changed. The state lists all of the thread's."""
-    done = {m["tool_call_id"] for m in added if m["type"] == "tool" and m.get("status") != "error"}
-    calls = [call for m in messages_in(values) if isinstance(m, AIMessage) for call in m.tool_calls]
-    presented = {
-        paths.parse(path)
-        for call in calls
-        if call["name"] == "present_files" and call["id"] in done
-        for path in call["args"].get("filepaths", ())
-    }
-    found, started = [], (run.started_at or run.created_at).timestamp()
-    for artifact in values.get("artifacts", ()):
-        with suppress(InvalidInputError, NotFoundError):
-            with files.open(path := paths.parse(str(artifact))) as file:
-                is_changed = os.fstat(file.fileno()).st_mtime >= started
-            if is_changed or path in presented:
-                found.append(path)
-    return found
 
 
 class Delivery:
@@ -200,7 +144,7 @@ class Delivery:
         """Is awaited just before each call to the platform, and can end the delivery by raising."""
 
     async def _streamed(self, answer_of: Callable[[Draft], Coroutine[Any, Any, Answer]]) -> Answer:
-        draft: Draft = {}
+        draft = Draft()
         answer = asyncio.create_task(answer_of(draft))
         try:
             while not (await asyncio.wait([answer], timeout=_DRAFT_SECONDS))[0]:
@@ -215,7 +159,7 @@ class Delivery:
         action: Action = "edit" if self._exchange.reply_id else "send"
         if self._limiter.seconds_until_allowed(self._platform.rate_limits(self._to, action)):
             return
-        page = (await self._pages(*draft.values()) or await self._pages(_WORKING))[-1]
+        page = (await self._pages(*draft.texts) or await self._pages(_WORKING))[-1]
         if page != self._shown:
             with suppress(RejectedError, UnreachableError):
                 self._shown = page

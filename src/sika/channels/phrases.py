@@ -117,6 +117,7 @@ CHANGE_IN_WEB_APP = Phrase(
 # How an answer ends
 
 DONE = Phrase("Done.", "已完成。")
+STARTING_OVER = Phrase("(That was cut short. Starting over.)", "（回答被中断，重新开始。）")
 STOPPED = Phrase("Stopped.", "已停止。")
 CUT_OFF = Phrase("That was cut off at the model's limit.", "已达到模型的长度上限，回答被截断。")
 DELETED = Phrase("This conversation was deleted.", "此对话已被删除。")

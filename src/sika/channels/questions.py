@@ -44,12 +44,12 @@ def worded(
     return texts
 
 
-def decisions(interrupts: Sequence[Json], decision: Json) -> Json:
-    """Gives the same decision for every call that waits."""
+def decisions(interrupts: Sequence[Json], decision: Json | None) -> Json:
+    """Gives the same decision, if there is one, for every call that waits."""
     return {
         found["id"]: {"decisions": [decision] * len(found["value"]["action_requests"])}
         for found in interrupts
-        if is_approval(found["value"])
+        if decision and is_approval(found["value"])
     }
 
 

@@ -7,6 +7,7 @@ from sika.channels.delivery import Answer, Answers, Delivery
 from sika.channels.platform import Incoming
 from sika.errors import ForbiddenError, SikaError
 from sika.services.deliveries import Tick
+from sika.services.replies import Draft
 from sika.storage import channels, crons, users
 from sika.storage.channels import Exchange
 
@@ -37,7 +38,7 @@ class ScheduledDelivery(Delivery):
         tick = Tick.model_validate(exchange.message)
         heading = wording.say(phrases.SCHEDULED_TASK if tick.title else phrases.SCHEDULED, title=tick.title)
         if exchange.owner_id and exchange.run_id:
-            answer = await answers.of(exchange.owner_id, exchange.run_id, wording, {})
+            answer = await answers.of(exchange.owner_id, exchange.run_id, wording, Draft())
             texts = answer.texts if any(answer.texts) else [wording.say(phrases.DONE)]
             return Answer([heading, *texts], answer.files)
         assert tick.refusal

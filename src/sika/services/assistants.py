@@ -213,6 +213,10 @@ class AssistantService:
         async with self._graph(principal, assistant) as graph:
             return await asyncio.to_thread(schemas_of, graph, graph_id, self._graphs[graph_id].context_schema)
 
+    async def input_schema(self, principal: Principal, assistant: Assistant) -> Json:
+        async with self._graph(principal, assistant) as graph:
+            return await asyncio.to_thread(graph.get_input_jsonschema)
+
     async def subgraphs(
         self, principal: Principal, name: str, namespace: str | None, *, recurse: bool
     ) -> Json:
