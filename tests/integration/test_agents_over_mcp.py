@@ -7,7 +7,7 @@ import httpx
 import pytest
 from fastmcp import Client
 from support.knowledge import User
-from support.scripted_model import Reply, text_of
+from support.scripted_model import Reply, in_turn, text_of
 from support.server import eventually
 from support.web import handing_over
 
@@ -132,3 +132,29 @@ async def test_a_hosted_graph_is_a_tool_with_its_own_schema(host):
         answered = await call(client, "asking", message="This.", thread_id=asked["thread_id"])
         assert answered["output"] == {"trail": ["answer: This."]}
         assert (await client.call_tool("broken", {"message": "Hi."}, raise_on_error=False)).is_error
+
+
+@pytest.mark.parametrize("mode", ["auto", "legacy"])
+async def test_a_shutdown_ends_the_call_but_not_the_run(own_server, model, mode):
+    server = own_server(runs={"drain_seconds": 1}).start()
+    user, script = (
+        await User.new(server),
+        model.script(in_turn(Reply(["A", "B"], pause_after=1), "Finished.")),
+    )
+
+    async def calling():
+        async with client_of(server, user.account.token, mode=mode) as client:
+            await call(client, message=script.text)
+
+    waiting = asyncio.create_task(calling())
+    await eventually(lambda: script.requests)
+    await asyncio.to_thread(server.restart)
+    assert isinstance((await asyncio.gather(waiting, return_exceptions=True))[0], Exception)
+
+    async def ended():
+        return (status := (await user.call("GET", "/runs"))[0]["status"]) not in (
+            "pending",
+            "running",
+        ) and status
+
+    assert await eventually(ended) == "success"

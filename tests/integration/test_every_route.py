@@ -103,7 +103,6 @@ async def things_of(server, token, model):
         "connection_id": chat.id,
         "cron_id": cron.json()["cron_id"],
         "agent_name": agent["name"],
-        "model": agent["assistant_id"],
         "assistant_id": agent["assistant_id"],
         "thread_id": chat.id,
         "run_id": run_id,
@@ -172,6 +171,10 @@ def requests_naming(routes, theirs, own):
             yield method, path, {name}, filled(path, own | {name: theirs[name]}), body
         for name in fields & theirs.keys() - {"path"}:
             yield method, path, {name}, filled(path, own), body | {name: theirs[name]}
+        if path == "/v1/chat/completions":
+            yield method, path, {"assistant_id"}, path, body | {"model": theirs["assistant_id"]}
+            naming = {"model": "lead_agent", "metadata": {"thread_id": theirs["thread_id"]}}
+            yield method, path, {"thread_id"}, path, body | naming
         if "ids" in fields:
             yield method, path, {"thread_id"}, filled(path, own), body | {"ids": [theirs["thread_id"]]}
 

@@ -152,6 +152,9 @@ class Fuzzer:
             self.send(operation, request)
         if operation.method != "get":
             self.things.forget()
+        if operation.path.startswith("/api/budgets"):  # One for everybody would refuse all later runs.
+            self.server.sql("DELETE FROM budgets")
+            self.things.forget()
         if operation.method != "get" and operation.path.startswith(("/api/config", "/api/channels")):
             self.server.configure()
 

@@ -35,6 +35,7 @@ from sika.services.replies import PARAGRAPH, Draft
 from sika.storage.records import Json, Run, StopReason
 
 _MAX_RUNS = 1000
+_SUSPENSION_SECONDS = 5
 _PAGE_SIZE, _MAX_PAGE_SIZE = 50, 100
 
 # The SDK logs a traceback for each malformed request, which its sender has been told of.
@@ -66,7 +67,11 @@ def card_of(agents: Agents, agent: Agent) -> Json:
 
 
 def app_for(agents: Agents, agent: Agent) -> ASGIApp:
-    dispatcher = JsonRpcDispatcher(_Handler(agents, agent), _Headers(), enable_v0_3_compat=True)
+    # At a shutdown, a stream lasts until its run has ended or been set aside.
+    grace = agents.sika.config.settings.runs.drain_seconds + _SUSPENSION_SECONDS
+    dispatcher = JsonRpcDispatcher(
+        _Handler(agents, agent), _Headers(), enable_v0_3_compat=True, shutdown_grace_period=grace
+    )
 
     async def serve(scope: Scope, receive: Receive, send: Send) -> None:
         await (await dispatcher.handle_requests(Request(scope, receive)))(scope, receive, send)

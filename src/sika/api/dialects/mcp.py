@@ -5,13 +5,14 @@ import re
 import time
 from collections import Counter
 from collections.abc import Sequence
+from contextlib import suppress
 from importlib.metadata import version
 from typing import Any
 from uuid import uuid4
 
 import anyio
 from fastmcp import FastMCP
-from fastmcp.server.dependencies import get_context
+from fastmcp.server.dependencies import get_context, is_docket_available
 from fastmcp.server.providers import Provider
 from fastmcp.tools import Tool, ToolResult
 from mcp.types import ContentBlock, ResourceLink, TextContent
@@ -22,7 +23,7 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 from sika.api.dependencies import THREAD_ID_PATTERN
 from sika.api.dialects import agents as dialect
 from sika.api.dialects.agents import Agent, Agents, Attachment, Prompt, Result, decoded
-from sika.errors import SikaError, spell_key
+from sika.errors import SikaError, UnavailableError, spell_key
 from sika.runtime import wire
 from sika.services.replies import Draft
 from sika.storage.records import Json, Run, RunStatus
@@ -34,6 +35,8 @@ _REQUEST_KEY = "mcp_request"
 _PROGRESS_SECONDS = 1
 _MAX_NAME = 55  # Models take 64 characters, and a namesake's gets nine more.
 _MAX_ACTIVE = 1000
+
+is_docket_available()  # FastMCP's first look reads the disk, which must not happen on the event loop.
 
 
 class _File(BaseModel):
@@ -157,7 +160,8 @@ class _AgentTool(Tool):
                     await context.report_progress(reports, message=message)
             return await self._agents.result(run)
         except asyncio.CancelledError:
-            with anyio.CancelScope(shield=True):
+            with anyio.CancelScope(shield=True), suppress(UnavailableError):
+                await self._agents.sika.runs.require_ready()  # A shutdown ends the call too, but not the run.
                 await self._agents.sika.runs.abandon(self._agents.caller, run)
             raise
 
