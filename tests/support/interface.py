@@ -38,9 +38,14 @@ def openapi():
 
 def interface(api):
     """For each route, command, config file and Python name: its parts."""
-    from sika.cli.main import app
+    from sika.cli.main import make_app
 
-    parts = [*_operations(api), *_commands(typer.main.get_command(app), "sika"), *_config(), *_python()]
+    parts = [
+        *_operations(api),
+        *_commands(typer.main.get_command(make_app()), "sika"),
+        *_config(),
+        *_python(),
+    ]
     return {name: sorted(set(entries)) for name, entries in parts}
 
 

@@ -4,30 +4,32 @@ import sys
 
 import typer
 
-from sika.cli import accounts, data, doctor, importing, serve
+from sika.cli.chat.command import chat
 from sika.errors import SikaError, means_disk_full
 
-app = typer.Typer(
-    help="Sika, a self-hosted agent gateway.",
-    no_args_is_help=True,
-    add_completion=False,
-    pretty_exceptions_enable=False,
-)
-app.command()(serve.serve)
-app.command()(serve.worker)
-app.command()(data.migrate)
-app.command()(doctor.doctor)
-app.command()(data.backup)
-app.command()(data.restore)
-app.add_typer(importing.app, name="import")
-app.add_typer(accounts.user, name="user")
-app.add_typer(accounts.token, name="token")
+
+def make_app(*, only_chat: bool = False) -> typer.Typer:
+    """Gathers the commands. All but `chat` import parts of the server, which takes a second."""
+    app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
+    app.callback(help="Sika, a self-hosted agent gateway.")(lambda: None)
+    if only_chat:
+        app.command()(chat)
+        return app
+
+    from sika.cli import accounts, data, doctor, importing, serve
+
+    for command in (serve.serve, chat, serve.worker, data.migrate, doctor.doctor, data.backup, data.restore):
+        app.command()(command)
+    app.add_typer(importing.app, name="import")
+    app.add_typer(accounts.user, name="user")
+    app.add_typer(accounts.token, name="token")
+    return app
 
 
 def main() -> None:
     """Runs the command line, and reports Sika's own errors and a full disk without a traceback."""
     try:
-        app(prog_name="sika")
+        make_app(only_chat=sys.argv[1:2] == ["chat"])(prog_name="sika")
     except SikaError as error:
         sys.exit(f"sika: {error}")
     except OSError as error:
