@@ -9,6 +9,7 @@ from typing import Any, Self
 import aiohttp
 import orjson
 from model import Order
+from pages import PAGE_BYTES
 from servers import Running
 
 
@@ -33,6 +34,7 @@ class Client:
             connector=aiohttp.TCPConnector(limit=0, force_close=True),
             raise_for_status=True,
             read_bufsize=2**22,
+            timeout=aiohttp.ClientTimeout(total=1800),
         ) as http:
             yield cls(server, http)
 
@@ -61,6 +63,23 @@ class Client:
         if len(words) != order.tokens or words != (sorted(set(words)) if order.pace else order.words()):
             raise RuntimeError(f"{order} was answered with {len(words)} tokens: {words[:10]}")
         return answer
+
+    async def work(self, order: Order, stream_mode: str) -> None:
+        """Streams a run of many steps on a new thread. Raises unless each step is in its final state."""
+        thread = f"/threads/{await self.new_thread()}"
+        run = {
+            "assistant_id": self.server.assistant,
+            "input": {"messages": [{"role": "user", "content": order.text}]},
+            "stream_mode": [stream_mode],
+            "config": {"recursion_limit": 1000},
+        }
+        async with self._http.post(f"{self.server.api}{thread}/runs/stream", json=run) as response:
+            async for _ in response.content.iter_any():
+                pass
+        messages = (await self.request("GET", f"{thread}/state"))["values"]["messages"]
+        pages = [message for message in messages if message["type"] == "tool"]
+        if {len(page["content"]) for page in pages} != {PAGE_BYTES} or len(pages) != order.steps:
+            raise RuntimeError(f"{order} ended after {len(pages)} steps: {messages[-1]}")
 
 
 async def _texts(response: aiohttp.ClientResponse) -> AsyncIterator[str]:

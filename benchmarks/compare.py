@@ -16,11 +16,21 @@ from client import Client
 from report import PEER, Round
 from workloads import WORKLOADS
 
-_USUAL = ("turns", "flood", "crowd-25", "crowd-100", "crowd-200", "long-100", "long-1000")
+_USUAL = (
+    "turns",
+    "flood",
+    "crowd-25",
+    "crowd-100",
+    "crowd-200",
+    "long-100",
+    "long-1000",
+    "steps-30",
+    "steps-300",
+)
 # These are set against the peer's smaller ones. What it stores grows with the square of a thread's length.
 _NOT_FOR_THE_PEER = ("crowd-200", "long-1000", "many-threads")
 # The machine's speed changes within seconds, so the servers take several turns each at the short workloads.
-_PASSES = {"turns": 7, "flood": 3}
+_PASSES = {"turns": 7, "flood": 3, "steps-30": 3}
 
 
 async def measure(running: Mapping[str, servers.Running], workloads: Sequence[str]) -> Round:

@@ -4,7 +4,7 @@ import asyncio
 import random
 import sys
 import time
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from typing import Any
 from uuid import uuid4
 
@@ -17,6 +17,7 @@ class Order:
     tokens: int
     seed: int = 0
     pace: float = 0  # Seconds between tokens. A paced token is the time at which it was sent.
+    steps: int = 0  # calls of the tool that come first
 
     @property
     def text(self) -> str:
@@ -33,7 +34,7 @@ _SUMMARY = Order(400)
 async def complete(request: web.Request) -> web.StreamResponse:
     asked = orjson.loads(await request.read())
     last = asked["messages"][-1]["content"]
-    order = Order(**orjson.loads(last)) if last.startswith("{") else _SUMMARY
+    order = Order(**orjson.loads(last.partition("\n")[0])) if last.startswith("{") else _SUMMARY
     response = web.StreamResponse(headers={"Content-Type": "text/event-stream"})
     await response.prepare(request)
     envelope = {
@@ -43,17 +44,22 @@ async def complete(request: web.Request) -> web.StreamResponse:
         "model": asked["model"],
     }
 
-    async def send(delta: dict[str, str], finish_reason: str | None = None, **more: Any) -> None:
+    async def send(delta: dict[str, Any], finish_reason: str | None = None, **more: Any) -> None:
         choices = [{"index": 0, "delta": delta, "finish_reason": finish_reason}]
         await response.write(b"data: %b\n\n" % orjson.dumps(envelope | {"choices": choices} | more))
 
     await send({"role": "assistant", "content": ""})
-    for word in order.words():
+    if order.steps:
+        # The tool puts the order at the top of its result, so each request tells what is left to do.
+        arguments = orjson.dumps({"order": replace(order, steps=order.steps - 1).text}).decode()
+        call = {"index": 0, "id": uuid4().hex, "function": {"name": "read_page", "arguments": arguments}}
+        await send({"tool_calls": [call | {"type": "function"}]})
+    for word in () if order.steps else order.words():
         await send({"content": f"{time.time():.4f} " if order.pace else f"{word} "})
         if order.pace:
             await asyncio.sleep(order.pace)
     usage = {"prompt_tokens": 1, "completion_tokens": order.tokens, "total_tokens": order.tokens + 1}
-    await send({}, "stop", usage=usage)
+    await send({}, "tool_calls" if order.steps else "stop", usage=usage)
     await response.write(b"data: [DONE]\n\n")
     return response
 

@@ -4,13 +4,8 @@ import os
 
 from langchain.agents import create_agent
 from langchain_openai import ChatOpenAI
-
-
-def count_words(text: str) -> int:
-    """Count the words in a text."""
-    return len(text.split())
-
+from pages import read_page
 
 graph = create_agent(
-    ChatOpenAI(model="scripted", base_url=os.environ["MODEL_URL"], api_key="none"), [count_words]
+    ChatOpenAI(model="scripted", base_url=os.environ["MODEL_URL"], api_key="none"), [read_page]
 )

@@ -16,6 +16,8 @@ from support.nginx import Nginx
 from support.server import SIKA, Server, clean_environment, free_port, wait_for_port
 from support.services import Postgres, Redis
 
+from sika.agent.tools.toolbox import BUILT_IN
+
 HERE = Path(__file__).parent
 AEGRA_VERSION = "0.11.0"
 
@@ -128,7 +130,12 @@ STARTERS: dict[str, Callable[[ExitStack, str], Running]] = {
 def _sika(ending: ExitStack, folder: Path, model_url: str, **options: object) -> Server:
     entry = {"name": "scripted", "use": "langchain_openai:ChatOpenAI", "model": "scripted"}
     config = {"models": [entry | {"api_key": "none", "base_url": model_url}]}
-    server = Server(folder, config, environment={"MODEL_URL": model_url}, **options)
+    config["tools"] = [
+        *({"name": name} for name in BUILT_IN if name != "python"),
+        {"name": "read_page", "use": "pages:read_page"},
+    ]
+    environment = {"MODEL_URL": model_url, "PYTHONPATH": str(HERE)}
+    server = Server(folder, config, environment=environment, **options)
     server.command = [*SIKA, *server.arguments]
     ending.callback(server.stop)
     return server.start()

@@ -9,6 +9,7 @@ from statistics import median, quantiles
 
 from client import Answer, Client
 from model import Order
+from pages import PAGE_BYTES
 
 Figures = dict[str, float]
 
@@ -58,12 +59,26 @@ async def crowd(client: Client, chats: int) -> Figures:
 
 async def long_thread(client: Client, length: int) -> Figures:
     """Each reply is 1 kB."""
-    thread_id, stored = await client.new_thread(), client.server.stored_bytes()
+    thread_id, before = await client.new_thread(), client.server.stored_bytes()
     answers = [await client.ask(Order(200, seed), thread_id) for seed in range(length)]
+    stored = client.server.stored_bytes() - before
+    firsts = [await client.ask(Order(200, seed)) for seed in range(10)]
     return {
-        f"stored for {length:,} turns, kB": (client.server.stored_bytes() - stored) / 1e3,
+        f"stored for {length:,} turns, kB": stored / 1e3,
         f"first token at turn {length:,}, ms": first_token_ms(answers[-10:]),
+        f"first token at turn 1, right after turn {length:,}, ms": first_token_ms(firsts),
     }
+
+
+async def steps(client: Client, count: int) -> Figures:
+    """One run that calls a tool `count` times, in each of the two usual stream modes."""
+    figures = {f"content of {count} steps, kB": count * PAGE_BYTES / 1e3}
+    for mode in ("messages-tuple", "values"):
+        cpu, stored = client.server.cpu_seconds(), client.server.stored_bytes()
+        await client.work(Order(20, steps=count), mode)
+        figures[f"CPU a step of {count}, {mode}, ms"] = (client.server.cpu_seconds() - cpu) * 1e3 / count
+        figures[f"stored for {count} steps, kB"] = (client.server.stored_bytes() - stored) / 1e3
+    return figures
 
 
 async def many_threads(client: Client, clients: int = 8) -> Figures:
@@ -111,5 +126,6 @@ WORKLOADS: dict[str, Callable[[Client], Awaitable[Figures]]] = {
     "flood": flood,
     **{f"crowd-{chats}": partial(crowd, chats=chats) for chats in (25, 100, 200)},
     **{f"long-{length}": partial(long_thread, length=length) for length in (100, 1000)},
+    **{f"steps-{count}": partial(steps, count=count) for count in (30, 300)},
     "many-threads": many_threads,
 }

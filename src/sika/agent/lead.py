@@ -7,6 +7,7 @@ from functools import partial
 from typing import Any, cast
 
 from langchain_core.runnables import RunnableConfig
+from langgraph.channels.delta import DeltaChannel
 from langgraph.prebuilt import ToolNode
 from langgraph.types import Command, Interrupt
 
@@ -99,6 +100,12 @@ class LeadAgent(GraphSource):
 
     def attempt_hooks(self, context: Json) -> PartialSteps:
         return PartialSteps(self._deps.database)
+
+    def shared_channel(self, name: str) -> DeltaChannel[Any] | None:
+        """Nothing is known of what an operator's middleware does to messages."""
+        build = self._build
+        channel = None if build.settings.middleware.custom else build.graph.channels.get(name)
+        return channel if isinstance(channel, DeltaChannel) else None
 
     def context_schema(self, graph: Graph) -> Json:
         return RunOptions.model_json_schema()

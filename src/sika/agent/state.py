@@ -14,8 +14,8 @@ from sika.storage.records import MAX_TITLE_CHARS
 
 T = TypeVar("T")
 
-# A snapshot repeats the whole transcript, and a load replays every write since the last one.
-_WRITES_PER_SNAPSHOT = 100
+# A snapshot repeats the whole transcript, so none is asked for. LangGraph still takes one every 5,000 steps.
+_WRITES_PER_SNAPSHOT = 10**9
 
 
 class Todo(TypedDict):

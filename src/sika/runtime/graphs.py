@@ -6,6 +6,7 @@ from contextlib import AbstractAsyncContextManager, asynccontextmanager, nullcon
 from typing import TYPE_CHECKING, Any, Literal
 
 from langchain_core.runnables import RunnableConfig
+from langgraph.channels.delta import DeltaChannel
 from langgraph.pregel import Pregel
 from langgraph.runtime import Runtime
 from langgraph.types import Command, Interrupt, StateSnapshot
@@ -84,6 +85,10 @@ class GraphSource(ABC):
         """Makes the hooks for an attempt. Older graphs look for a run's `context` in `configurable`."""
         return AttemptHooks(context)
 
+    def shared_channel(self, name: str) -> DeltaChannel[Any] | None:
+        """Gives a channel whose items no node changes in place, so that they can stay in memory."""
+        return None
+
     def context_schema(self, graph: Graph) -> Json | None:
         return graph.get_context_jsonschema()
 
@@ -122,6 +127,7 @@ class GraphRegistry:
         self.default_id = next(iter(sources))
         self._checkpointer = checkpointer
         self._stores = stores
+        checkpointer.share_values(lambda graph_id, name: self[graph_id].shared_channel(name))
 
     def __getitem__(self, graph_id: str) -> GraphSource:
         return self.sources.get(graph_id) or _MissingGraph(graph_id)

@@ -63,6 +63,8 @@ class PostgresTables(CheckpointTables):
         writes: f"{WRITE_KEYS}, blob",
         "checkpoint_blobs": "checkpoint_ns, channel, version, type, blob",
     }
+    graph_id = "c.metadata ->> 'graph_id'"
+    is_delta = "c.metadata -> 'counters_since_delta_snapshot' -> CAST(? AS text) IS NOT NULL"
 
     def __init__(
         self,

@@ -42,6 +42,8 @@ class SqliteTables(CheckpointTables):
     saver: SqliteSaver
     writes = "writes"
     columns = {"checkpoints": CHECKPOINT_COLUMNS, writes: f"{WRITE_KEYS}, value"}
+    graph_id = "json_extract(CAST(c.metadata AS TEXT), '$.graph_id')"
+    is_delta = "json_type(CAST(c.metadata AS TEXT), '$.counters_since_delta_snapshot.' || ?) IS NOT NULL"
 
     def __init__(self, connection: sqlite3.Connection) -> None:
         self._connection = connection

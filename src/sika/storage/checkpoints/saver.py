@@ -20,10 +20,12 @@ from langgraph.checkpoint.base import (
 from langgraph.checkpoint.base.id import uuid6
 
 from sika.concurrency import BatchingExecutor, run_on_loop
+from sika.storage.checkpoints.replay import ReplayCache, SharedChannel
 from sika.storage.checkpoints.tables import ALIAS, CheckpointTables, Heads, RestorePoint, Statements, Write
 from sika.storage.records import Fence, now
 
 _GATHER_SECONDS = 0.02
+_CACHE_BYTES = 64 * 2**20
 T = TypeVar("T")
 
 
@@ -38,8 +40,9 @@ class _Batch:
 class WriteBatcher:
     """Gathers a burst of writes into one sync to disk. A batch is one thread's, and fails no other."""
 
-    def __init__(self, tables: CheckpointTables, executor: BatchingExecutor) -> None:
+    def __init__(self, tables: CheckpointTables, executor: BatchingExecutor, cache_bytes: int) -> None:
         self.tables = tables
+        self.replays = ReplayCache(tables, cache_bytes)
         self.executor = executor
         self._batches: dict[str, _Batch] = {}
 
@@ -117,7 +120,11 @@ class Checkpointer(BaseCheckpointSaver[str]):
             for _ in range(connections):
                 executor = BatchingExecutor("sika-checkpoints")
                 resources.push_async_callback(asyncio.to_thread, executor.close)
-                batchers.append(batcher := WriteBatcher(await executor.call(connect), executor))
+                batchers.append(
+                    batcher := WriteBatcher(
+                        await executor.call(connect), executor, _CACHE_BYTES // connections
+                    )
+                )
                 resources.push_async_callback(batcher.close)
             yield cls(batchers)
 
@@ -125,6 +132,11 @@ class Checkpointer(BaseCheckpointSaver[str]):
         """Let loading build these classes too. Each is a module's name and a class's name."""
         for batcher in self._batchers:
             batcher.tables.saver.serde = batcher.tables.saver.with_allowlist(types).serde
+
+    def share_values(self, shared_channel: SharedChannel) -> None:
+        """Says which channels' values may be kept in memory, and be given to one reader after another."""
+        for batcher in self._batchers:
+            batcher.replays.shared_channel = shared_channel
 
     def with_allowlist(self, extra_allowlist: Collection[tuple[str, ...]]) -> Self:
         self.allow(extra_allowlist)
@@ -180,10 +192,8 @@ class Checkpointer(BaseCheckpointSaver[str]):
     async def aget_delta_channel_history(
         self, *, config: RunnableConfig, channels: Sequence[str]
     ) -> Mapping[str, DeltaChannelHistory]:
-        return await self._read(
-            _thread_of(config),
-            lambda tables: tables.saver.get_delta_channel_history(config=config, channels=channels),
-        )
+        replays = self._batcher(thread_id := _thread_of(config)).replays
+        return await self._read(thread_id, lambda _: replays.history(config, channels))
 
     async def aput(
         self,
@@ -224,7 +234,11 @@ class Checkpointer(BaseCheckpointSaver[str]):
         run_on_loop(self._loop, self.aput_writes(*arguments, **options))
 
     async def adelete_thread(self, thread_id: str) -> None:
-        await self._write(thread_id, lambda tables: tables.delete(thread_id))
+        def delete(tables: CheckpointTables) -> None:
+            self._batcher(thread_id).replays.forget(thread_id)
+            tables.delete(thread_id)
+
+        await self._write(thread_id, delete)
 
     async def acopy_thread(self, source_thread_id: str, target_thread_id: str) -> None:
         await self._write(source_thread_id, lambda tables: tables.copy(source_thread_id, target_thread_id))

@@ -1,5 +1,6 @@
 """How values become the bytes of a checkpoint."""
 
+import threading
 from dataclasses import dataclass
 from typing import Any
 
@@ -27,6 +28,17 @@ _KNOWN = zstandard.ZstdCompressionDict(
 )
 
 
+class _Codec(threading.local):
+    """Setting one up costs more than a small value does, and no two OS threads may share one."""
+
+    def __init__(self) -> None:
+        self.compressor = zstandard.ZstdCompressor(dict_data=_KNOWN)
+        self.decompressor = zstandard.ZstdDecompressor(dict_data=_KNOWN)
+
+
+_codec = _Codec()
+
+
 @dataclass(frozen=True)
 class Boxed:
     """Is stored as the value itself. It keeps a saver from treating a plain value in its own way."""
@@ -49,10 +61,10 @@ class Serializer(JsonPlusSerializer):
 def compressed(kind: str, data: bytes) -> tuple[str, bytes]:
     if len(data) <= _WORTH_COMPRESSING:
         return kind, data
-    return kind + _ZSTD, zstandard.ZstdCompressor(dict_data=_KNOWN).compress(data)
+    return kind + _ZSTD, _codec.compressor.compress(data)
 
 
 def decompressed(kind: str, data: bytes) -> tuple[str, bytes]:
     if not kind.endswith(_ZSTD):
         return kind, data
-    return kind.removesuffix(_ZSTD), zstandard.ZstdDecompressor(dict_data=_KNOWN).decompress(data)
+    return kind.removesuffix(_ZSTD), _codec.decompressor.decompress(data)

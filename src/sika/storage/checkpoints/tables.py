@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
-from typing import Any, ClassVar, Self, TypeVar
+from typing import Any, ClassVar, NamedTuple, Self, TypeVar
 
 import ormsgpack
 from langgraph.checkpoint.base import BaseCheckpointSaver
@@ -21,6 +21,8 @@ WRITE_KEYS = "checkpoint_ns, checkpoint_id, task_id, task_path, idx, channel, ty
 _OPEN = "thread_id = ? AND (checkpoint_id >= ? OR checkpoint_id = ?)"
 # The channel of a write which says that its checkpoint stands for an older one. Its task id is that one's id.
 ALIAS = "__sika_alias_of__"
+# Above LangGraph's limit on the steps between two snapshots. It ends a line that runs in a circle.
+_MAX_DEPTH = 20_000
 
 
 @dataclass(frozen=True)
@@ -48,6 +50,11 @@ class RestorePoint:
         return cls(Heads(root, newest), forked_from, pending_writes)
 
 
+class Ancestor(NamedTuple):
+    checkpoint_id: str
+    graph_id: str | None  # if a run wrote it
+
+
 class Statements:
     """Stands in for a cursor, so that a saver serializes a write now and we execute it later."""
 
@@ -68,6 +75,9 @@ class CheckpointTables(ABC):
     writes: ClassVar[str]
     # The columns of each table, after `thread_id`.
     columns: ClassVar[dict[str, str]]
+    # From the metadata of the checkpoint `c`: its graph, and whether it lacks a snapshot of the channel `?`.
+    graph_id: ClassVar[str]
+    is_delta: ClassVar[str]
 
     @abstractmethod
     def attempt(self, work: Callable[[], T]) -> T:
@@ -107,6 +117,35 @@ class CheckpointTables(ABC):
         all_three = f"SELECT {of_root}, ({newest} AND checkpoint_ns > ''), ({aliased})"
         ((root, of_subgraphs, original),) = self.query(all_three, *[thread_id] * 4)
         return Heads(original or root, max(root, of_subgraphs))
+
+    def ancestors(self, thread_id: str, checkpoint_id: str, channel: str, *, until: str) -> list[Ancestor]:
+        """Lists a root checkpoint and those before it, oldest first, as far as `until` or a snapshot.
+
+        It unpacks none of them: LangGraph's metadata counts a channel's steps since its last snapshot.
+        """
+        columns = f"c.checkpoint_id, c.parent_checkpoint_id, {self.graph_id}, {self.is_delta}"
+        is_root = "c.thread_id = ? AND c.checkpoint_ns = ''"
+        line = f"""
+            WITH RECURSIVE line (id, parent_id, graph_id, is_delta, depth) AS (
+                SELECT {columns}, 0 FROM checkpoints c WHERE {is_root} AND c.checkpoint_id = ?
+                UNION ALL
+                SELECT {columns}, depth + 1 FROM line CROSS JOIN checkpoints c
+                WHERE {is_root} AND c.checkpoint_id = line.parent_id
+                AND line.is_delta AND line.id <> ? AND depth < {_MAX_DEPTH}
+            )
+            SELECT id, graph_id FROM line ORDER BY depth DESC
+        """
+        rows = self.query(line, channel, thread_id, checkpoint_id, channel, thread_id, until)
+        return [Ancestor(*row) for row in rows]
+
+    def writes_between(self, thread_id: str, channel: str, first: str, last: str) -> list[Any]:
+        """Reads a channel's writes at the root: checkpoint, task's path and id, index, type and data."""
+        data = self.columns[self.writes].rpartition(" ")[2]
+        return self.query(
+            f"SELECT checkpoint_id, task_path, task_id, idx, type, {data} FROM {self.writes} "
+            "WHERE thread_id = ? AND checkpoint_ns = '' AND checkpoint_id BETWEEN ? AND ? AND channel = ?",
+            *(thread_id, first, last, channel),
+        )
 
     def current_point(self, thread_id: str, forked_from: str) -> RestorePoint:
         heads = self.heads(thread_id)
