@@ -24,8 +24,10 @@ models: # The first is the default.
 
 log_level: info
 
+server:
+  langgraph_defaults: true # Queue a run on a busy thread, and the rest of what LangGraph's clients expect.
+
 runs:
-  multitask_strategy: reject
   timeout_seconds: 3600
 
 middleware:

@@ -9,6 +9,7 @@ from support.chat import Chat, streamed_text
 from support.nginx import Nginx
 from support.scripted_model import Reply
 from support.server import Browser, eventually, free_port
+from support.thread_socket import open_socket
 
 
 @pytest.fixture
@@ -55,6 +56,16 @@ async def test_a_browser_logs_in_and_sika_learns_its_address(server, nginx):
         assert (await browser.post("/threads", json={})).is_success
     assert "127.0.0.7" in server.log
     assert "127.0.0.8" not in server.log
+
+
+async def test_a_page_runs_a_thread_over_a_websocket(server, nginx, model):
+    async with Browser(base_url=f"{nginx.url}/api", headers={"Origin": nginx.url}) as browser:
+        await browser.log_in((await server.new_user()).email)
+    headers = {"Origin": nginx.url, "Cookie": f"access_token={browser.cookies['access_token']}"}
+    async with open_socket(nginx.url, headers) as socket:
+        await socket.subscribe("values", "lifecycle")
+        await socket.command("run.start", input=model.script("Through.").input)
+        assert (await socket.one_run())[-2]["params"]["data"]["messages"][-1]["content"] == "Through."
 
 
 async def test_the_access_log_has_the_request_id_and_no_query(nginx):

@@ -89,3 +89,17 @@ async def test_the_pause_survives_a_restart_and_a_config_that_no_longer_asks(own
     assert await chat.status() == "interrupted"
     _, _, rejected, _, unasked, _ = contents(await chat.say(command=deciding({"type": "reject"})))
     assert (rejected.startswith("The user rejected"), unasked) == (True, "2")
+
+
+@pytest.mark.parametrize(
+    ("decision", "result"),
+    [(APPROVE, "1"), (edit(a=20, b=2), "22"), ({"type": "reject", "message": "No."}, "They said: No.")],
+)
+async def test_a_decision_as_agent_chat_ui_sends_it(server, chat, model, decision, result):
+    server.configure(middleware=GATED)
+    await chat.say(model.script(adding(1), "Done."))
+    sent = {"input": {}, "command": deciding(decision), "checkpoint": (await chat.state())["checkpoint"]}
+    parts = [part async for part in chat.client.runs.stream(chat.id, "lead_agent", **sent)]
+    assert parts[-1].data["status"] == "success"
+    called, answer = (await chat.contents())[2:]
+    assert (called.endswith(result), answer) == (True, "Done.")

@@ -8,6 +8,7 @@ from langgraph_sdk.client import LangGraphClient
 from langgraph_sdk.errors import AuthenticationError, NotFoundError, PermissionDeniedError
 from support.chat import Chat, new_thread, trail
 from support.server import PROJECT, Server, eventually
+from support.thread_socket import open_socket, refusal_of
 
 pytestmark = pytest.mark.both_backends
 
@@ -150,3 +151,18 @@ async def test_a_guest_gets_no_token_and_our_accounts_still_work(guarded, guest,
     response = await guest("ada", team).http.client.post("/v1/auth/tokens", json={"name": "mine"})
     assert response.status_code == 401
     assert await (await guarded.client()).threads.count() == 0
+
+
+async def test_a_socket_asks_the_authenticator_and_the_handlers(guarded, guest, team):
+    thread_id, start = await new_thread(guest("ada", team)), {"assistant_id": "whoami", "input": trail()}
+
+    def socket_of(name, team, thread_id=thread_id):
+        return open_socket(guarded.url, {"Authorization": f"Team {name} {team}"}, thread_id)
+
+    async with socket_of("reader", team) as reader, socket_of("bob", team) as bob:
+        await reader.subscribe("values", "lifecycle")
+        assert (await reader.command("run.start", **start))["error"] == "permission_denied"
+        await bob.command("run.start", **start)
+        assert (await reader.one_run())[-2]["params"]["data"] == trail(f"bob of {team}")
+    assert await refusal_of(socket_of("eve", "others")) == 404
+    assert await refusal_of(socket_of("ada", team, "sealed")) == 403

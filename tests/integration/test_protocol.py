@@ -173,3 +173,51 @@ async def test_a_reader_who_comes_back_after_a_restart_gets_the_end(own_server, 
     assert statuses(after) in (
         [["completed"], ["running", "completed"]] if server.backend else [["completed"]]
     )
+
+
+def deltas(events):
+    return [data["delta"] for data in data_of(events, "messages") if data["event"] == "content-block-delta"]
+
+
+def streamed_ids(events):
+    return [data["id"] for data in data_of(events, "messages") if data["event"] == "message-start"]
+
+
+async def test_a_message_that_no_model_made_comes_only_with_the_values(thread):
+    await thread.start("echo", {"messages": ["Hi."]})
+    events = await thread.events()
+    assert data_of(events, "messages") == []
+    assert data_of(events, "values")[-1]["messages"][-1]["content"] == "echo: Hi."
+
+
+async def test_tokens_of_astream_events_arrive_while_the_model_still_writes(thread, model):
+    reply = Reply(["First ", "second."], pause_after=1)
+    await thread.start("by_events", model.script(reply).input)
+    async with asyncio.timeout(30), aclosing(thread.follow(channels=["messages"])) as early:
+        while (await anext(early))["data"].get("delta", {}).get("text") != "First ":
+            pass
+    reply.resume.set()
+    events = await thread.events()
+    assert texts(events) == ["First second."]
+    assert streamed_ids(events) == [data_of(events, "values")[-1]["messages"][-1]["id"]]
+
+
+@pytest.mark.parametrize("which", ["quiet", "named"])
+async def test_astream_events_streams_one_message_with_all_its_blocks(thread, which):
+    await thread.start("by_events", {"messages": [which]})
+    events = await thread.events()
+    stored, (*sent, finish) = data_of(events, "values")[-1]["messages"][-1], data_of(events, "messages")
+    assert streamed_ids(events) == [stored["id"]]
+    assert [delta.get("reasoning") or delta["text"] for delta in deltas(events)[:3]] == [
+        "Hm.",
+        "One ",
+        "two.",
+    ]
+    blocks = [data["content"] for data in sent if data["event"] == "content-block-finish"]
+    assert (blocks[-1:], finish["usage"]["total_tokens"]) == (stored["tool_calls"], 7)
+
+
+async def test_astream_events_of_a_model_that_is_not_to_stream_sends_nothing(thread):
+    await thread.start("by_events", {"messages": ["hidden"]})
+    events = await thread.events()
+    assert (data_of(events, "messages"), statuses(events)[-1]) == ([], "completed")

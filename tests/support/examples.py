@@ -92,6 +92,7 @@ BY_OPERATION = {
     f"POST {THREAD}/state": {"body": {"values": VALUES, "as_node": "model", "checkpoint": CHECKPOINT}},
     f"POST {THREAD}/state/checkpoint": {"body": {"checkpoint": CHECKPOINT}},
     f"POST {THREAD}/branches/switch": {"body": {"message_id": "{message_id}"}},
+    f"GET {THREAD}/history": {"query": {"limit": 2}},
     f"POST {THREAD}/history": {"body": {"before": CHECKPOINT, "metadata": {"step": 1}}},
     f"POST {THREAD}/runs": {"body": START | {"multitask_strategy": "interrupt"}},
     f"POST {THREAD}/runs/stream": {"body": START | {"checkpoint": CHECKPOINT, "stream_mode": ["debug"]}},

@@ -61,11 +61,34 @@ class AuthMiddleware:
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         respond = self._app
         try:
-            if scope["type"] != "lifespan":
+            if scope["type"] == "http":
                 receive = await _identify(HTTPConnection(scope), receive)
+            elif scope["type"] == "websocket":
+                scope["user"] = await principal_for_post(HTTPConnection(scope), scope["path"], b"")
         except SikaError as error:
             respond = response_to(error)
         await respond(scope, receive, send)
+
+
+async def principal_for_post(socket: HTTPConnection, path: str, body: bytes) -> Principal:
+    """Authenticates a WebSocket, or one of its messages, as a POST with the headers that opened it.
+
+    So an operator's authenticator sees one kind of request, and an old socket keeps no right that is gone.
+    """
+    as_post = {"type": "http", "method": "POST", "path": path, "scheme": _http_scheme(socket)}
+    request, sika = HTTPConnection({**socket.scope, **as_post}), services_of(socket.scope)
+    if sika.auth.is_off:
+        return await _sole_user(request)
+
+    async def hang_up() -> Message:
+        return {"type": "http.disconnect"}
+
+    return (await _authenticate(request, _replaying(body, hang_up)))[0]
+
+
+async def _sole_user(request: HTTPConnection) -> Principal:
+    _require_this_machine(request)
+    return Principal(await services_of(request.scope).auth.accounts.sole_user())
 
 
 async def _identify(request: HTTPConnection, receive: Receive) -> Receive:
@@ -74,8 +97,7 @@ async def _identify(request: HTTPConnection, receive: Receive) -> Receive:
     if is_for_frame(scope):
         return receive
     if sika.auth.is_off:
-        _require_this_machine(request)
-        scope["user"] = Principal(await sika.auth.accounts.sole_user())
+        scope["user"] = await _sole_user(request)
     elif not (PUBLIC.fullmatch(scope["path"]) or is_for_web_app(scope)):
         try:
             scope["user"], receive = await _authenticate(request, receive)
@@ -94,7 +116,7 @@ async def _authenticate(request: HTTPConnection, receive: Receive) -> tuple[Prin
             raise AuthError("not_authenticated", _HOW)
         return Principal(await sika.auth.logins.user_of(token)), receive
     except AuthError as error:
-        takes_guests = scope["type"] == "http" and not scope["path"].startswith(_ACCOUNTS_ONLY)
+        takes_guests = not scope["path"].startswith(_ACCOUNTS_ONLY)
         if error.code == "account_disabled" or not (sika.guests and takes_guests):
             raise
         return await _admit_guest(sika.guests, request, receive)
@@ -153,6 +175,9 @@ class CsrfMiddleware:
         try:
             if scope["type"] == "http" and scope["method"] not in _SAFE_METHODS:
                 _check_csrf(HTTPConnection(scope))
+            elif scope["type"] == "websocket" and _header_token(Headers(scope=scope)) is None:
+                # A page can give a socket no header, and CORS does not keep other sites from reading one.
+                _require_own_page(HTTPConnection(scope))
         except AuthError as error:
             respond = response_to(error)
         await respond(scope, receive, send)
@@ -188,6 +213,12 @@ def _header_token(headers: Headers) -> str | None:
 def token_of(request: HTTPConnection) -> str | None:
     token = _header_token(request.headers)
     return request.cookies.get(LOGIN_COOKIE) if token is None else token
+
+
+def token_to_recheck(request: HTTPConnection) -> str | None:
+    """The token that has to stay valid while a stream is open. A guest's is not ours to check."""
+    is_ours = not services_of(request.scope).auth.is_off and request.user.claims is None
+    return token_of(request) if is_ours else None
 
 
 def set_login_cookies(request: HTTPConnection, response: Response, login: Login, *, remember: bool) -> None:
@@ -262,7 +293,11 @@ def _is_addressed_as_loopback(request: HTTPConnection) -> bool:
 
 
 def _as_addressed(request: HTTPConnection) -> str:
-    return f"{request.scope['scheme']}://{request.headers.get('host', '')}"
+    return f"{_http_scheme(request)}://{request.headers.get('host', '')}"
+
+
+def _http_scheme(request: HTTPConnection) -> str:
+    return "https" if request.scope["scheme"] in ("https", "wss") else "http"
 
 
 def document_bearer_auth(app: FastAPI) -> None:

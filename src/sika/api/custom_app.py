@@ -13,7 +13,7 @@ from sika.errors import AuthError
 # What ASGI defines. The rest of our scope is our router's own.
 _PASSED_ON = (
     "type", "asgi", "http_version", "method", "scheme", "raw_path", "query_string", "root_path", "headers",
-    "client", "server", "extensions",
+    "client", "server", "extensions", "subprotocols",
 )  # fmt: skip
 
 

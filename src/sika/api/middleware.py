@@ -24,6 +24,7 @@ _USABLE_ID = re.compile(r"[A-Za-z0-9_.:-]{1,128}")
 _PROBES = ("/health", "/ready", "/ok", "/metrics")
 _MAX_LOGGED_PATH = 500
 _ALIAS = "/api/langgraph/"
+_HANDSHAKES = {"websocket.accept": 101, "websocket.close": 403}
 _ALWAYS = {
     b"x-content-type-options": b"nosniff",
     b"x-frame-options": b"SAMEORIGIN",
@@ -57,7 +58,7 @@ class RequestIdMiddleware:
         self._responses = telemetry.metrics.requests
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        if scope["type"] != "http":
+        if scope["type"] == "lifespan":
             return await self._app(scope, receive, send)
         given, began, status = Headers(scope=scope).get(_HEADER, ""), time.monotonic(), None
         request_id = given if _USABLE_ID.fullmatch(given) else uuid4().hex
@@ -68,7 +69,7 @@ class RequestIdMiddleware:
         def send_with_id(message: Message) -> Awaitable[None]:
             nonlocal status
             if status is None:
-                status = message["status"]
+                status = _HANDSHAKES.get(message["type"]) or message["status"]
                 others = [pair for pair in message.get("headers", ()) if pair[0] != _HEADER.encode()]
                 message["headers"] = [*others, (_HEADER.encode(), request_id.encode())]
                 self._responses.labels(status).inc()
@@ -89,7 +90,8 @@ class RequestIdMiddleware:
                     else share_links.for_log(scope["path"])[:_MAX_LOGGED_PATH]
                 )
                 seconds = round(time.monotonic() - began, 3)
-                logs.log_event("request", method=scope["method"], path=path, status=status, seconds=seconds)
+                method = scope.get("method", "GET")  # A WebSocket's scope has none.
+                logs.log_event("request", method=method, path=path, status=status, seconds=seconds)
 
 
 class PreparationMiddleware:
@@ -100,7 +102,7 @@ class PreparationMiddleware:
         self._config = config
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        if scope["type"] == "http":
+        if scope["type"] != "lifespan":
             await self._config.refresh()
             if scope["path"].startswith(_ALIAS):
                 scope = {**scope, "path": "/api/" + scope["path"].removeprefix(_ALIAS)}

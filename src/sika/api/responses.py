@@ -11,7 +11,7 @@ from starlette.requests import HTTPConnection
 from starlette.responses import JSONResponse, Response
 from starlette.types import Receive, Scope, Send
 
-from sika.api.authentication import token_of
+from sika.api.authentication import token_to_recheck
 from sika.api.dependencies import Services
 from sika.auth.principal import Principal
 from sika.errors import AuthError, UnavailableError
@@ -25,7 +25,7 @@ _Callback = Callable[[], Awaitable[None]] | None
 EVENT_STREAM = "text/event-stream"
 
 # An open response sends nothing more once its token has been revoked, or its user disabled, for this long.
-_RECHECK_SECONDS = 5
+RECHECK_SECONDS = 5
 _UNBUFFERED = {
     "Cache-Control": "no-cache, no-transform",
     "Connection": "keep-alive",
@@ -63,8 +63,7 @@ class LongResponse(Response):
         self._token: str | None = None
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        if not self._auth.is_off and scope["user"].claims is None:
-            self._token = token_of(HTTPConnection(scope))
+        self._token = token_to_recheck(HTTPConnection(scope))
         await send({"type": "http.response.start", "status": self.status_code, "headers": self.raw_headers})
         sending = asyncio.create_task(self._send_content(send))
         listening = asyncio.create_task(_until_disconnect(receive))
@@ -93,7 +92,7 @@ class LongResponse(Response):
 
     async def _send(self, send: Send, data: bytes) -> None:
         self._last_sent = time.monotonic()
-        if self._token and self._last_sent - self._last_checked > min(self._interval, _RECHECK_SECONDS):
+        if self._token and self._last_sent - self._last_checked > min(self._interval, RECHECK_SECONDS):
             self._last_checked = self._last_sent
             with suppress(UnavailableError):  # A stream does not need the database.
                 await self._auth.logins.user_of(self._token)

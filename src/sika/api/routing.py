@@ -2,14 +2,17 @@
 
 import asyncio
 from collections.abc import AsyncGenerator, Callable, Coroutine
-from typing import Any
+from functools import cached_property
+from typing import Any, Literal
 
 import orjson
 from fastapi import APIRouter, Request, Response, params
+from fastapi.exceptions import RequestValidationError
 from fastapi.routing import APIRoute
+from pydantic import TypeAdapter, ValidationError
 from starlette.requests import ClientDisconnect
 
-from sika.api.dependencies import services_of
+from sika.api.dependencies import Services, services_of
 from sika.errors import InvalidInputError, TooLargeError
 
 MAX_JSON_DEPTH = 64
@@ -18,18 +21,27 @@ _MAX_FORM_BYTES = 16 * 1024
 _PARSE_IN_THREAD_BYTES = 256 * 1024
 
 
-def new_router(tag: str, prefix: str = "") -> APIRouter:
-    return APIRouter(prefix=f"/api{prefix}", tags=[tag], route_class=_LimitedRoute)
+def new_router(tag: str, prefix: str = "", route_class: type["LimitedRoute"] | None = None) -> APIRouter:
+    return APIRouter(prefix=f"/api{prefix}", tags=[tag], route_class=route_class or LimitedRoute)
+
+
+def unknown_fields(sika: Services) -> Literal["ignore"] | None:
+    """Pydantic's `extra` for a body of LangGraph's API. With None, each model decides for itself."""
+    return "ignore" if sika.config.settings.server.langgraph_defaults else None
+
+
+def too_large(limit: int, setting: str) -> TooLargeError:
+    return TooLargeError(f"body: larger than the limit of {limit} bytes ({setting})")
 
 
 async def limited_body(request: Request, limit: int, setting: str) -> AsyncGenerator[bytes]:
-    too_large = TooLargeError(f"body: larger than the limit of {limit} bytes ({setting})")
+    refusal = too_large(limit, setting)
     if int(request.headers.get("content-length", 0)) > limit:
-        raise too_large
+        raise refusal
     try:
         async for piece in request.stream():
             if (limit := limit - len(piece)) < 0:
-                raise too_large
+                raise refusal
             yield piece
     except ClientDisconnect:
         raise InvalidInputError("body", "the connection closed before all of it arrived") from None
@@ -61,7 +73,11 @@ class _FormRequest(Request):
         return limited_body(Request(self.scope, self.receive), _MAX_FORM_BYTES, "a form")
 
 
-class _LimitedRoute(APIRoute):
+class LimitedRoute(APIRoute):
+    def prepared(self, sika: Services, parsed: Any) -> Any:
+        """What FastAPI gets in place of a JSON body."""
+        return parsed
+
     def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
         handle = super().get_route_handler()
         if self.body_field is None:
@@ -73,15 +89,36 @@ class _LimitedRoute(APIRoute):
             return await handle(limited)
 
         async def parse_and_handle(request: Request) -> Response:
-            body = await whole_body(request)
-            small = len(body) < _PARSE_IN_THREAD_BYTES
-            return await handle(
-                _ParsedRequest(request, _parse(body) if small else await asyncio.to_thread(_parse, body))
-            )
+            parsed = await parse_body(await whole_body(request))
+            return await handle(_ParsedRequest(request, self.prepared(services_of(request.scope), parsed)))
 
         return (
             read_form_and_handle if isinstance(self.body_field.field_info, params.Form) else parse_and_handle
         )
+
+
+class LangGraphRoute(LimitedRoute):
+    """A route of LangGraph's API. With `server.langgraph_defaults` it ignores unknown fields."""
+
+    def prepared(self, sika: Services, parsed: Any) -> Any:
+        """Validates the body, since FastAPI cannot be told to ignore fields. It takes a model as it is."""
+        if not (extra := unknown_fields(sika)):
+            return parsed
+        try:
+            return self._body_type.validate_python(parsed, extra=extra)
+        except ValidationError as error:
+            problems = [problem | {"loc": ("body", *problem["loc"])} for problem in error.errors()]
+            raise RequestValidationError(problems) from None
+
+    @cached_property
+    def _body_type(self) -> TypeAdapter[Any]:
+        assert self.body_field
+        assert self.body_field.field_info.annotation
+        return TypeAdapter(self.body_field.field_info.annotation)
+
+
+async def parse_body(body: bytes) -> Any:
+    return _parse(body) if len(body) < _PARSE_IN_THREAD_BYTES else await asyncio.to_thread(_parse, body)
 
 
 def _parse(body: bytes) -> Any:

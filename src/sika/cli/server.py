@@ -27,7 +27,7 @@ class _Server(uvicorn.Server):
         config = uvicorn.Config(
             app,
             lifespan="off",
-            ws="none",
+            ws="websockets-sansio",
             log_config=None,
             log_level="warning",
             access_log=False,

@@ -129,6 +129,7 @@ class ServerSettings(Section):
     cors_origins: list[Origin] = []
     max_body_bytes: Count = 10 * MIB
     heartbeat_seconds: Seconds = 5
+    langgraph_defaults: bool = False
 
 
 class ProviderSettings(Section):
@@ -327,6 +328,12 @@ class Settings(Section):
     @property
     def is_cluster(self) -> bool:
         return self.stream_bridge.type == "redis"
+
+    @property
+    def default_strategy(self) -> MultitaskStrategy:
+        """For a run that names none. One that the file names wins over LangGraph's default."""
+        is_chosen = "multitask_strategy" in self.runs.model_fields_set
+        return "enqueue" if self.server.langgraph_defaults and not is_chosen else self.runs.multitask_strategy
 
     @model_validator(mode="after")
     def _require_postgres_for_redis(self) -> Self:

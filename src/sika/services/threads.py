@@ -13,8 +13,8 @@ from sika.errors import SikaError
 from sika.runtime import wire
 from sika.runtime.streaming.changes import ChangeFeed
 from sika.runtime.streaming.follower import RunFollower, ThreadFollower, ThreadStreamMode
-from sika.runtime.streaming.log import Event, position_of
-from sika.runtime.streaming.protocol import Subscription, subscribe
+from sika.runtime.streaming.log import Event
+from sika.runtime.streaming.protocol import Cursor, subscribe
 from sika.runtime.threads import branches, transcript
 from sika.runtime.threads.maintenance import ThreadMaintenance
 from sika.runtime.threads.state import ThreadStates, require_idle
@@ -243,16 +243,16 @@ class ThreadService:
         )
 
     async def subscribe(
-        self, principal: Principal, thread_id: str, subscription: Subscription
+        self, principal: Principal, thread_id: str, cursors: Collection[Cursor]
     ) -> AsyncIterator[list[Event]]:
-        """Opens a stream in the thread-scoped protocol. The thread need not exist yet."""
+        """Opens one stream of the thread-scoped protocol for the cursors. The thread need not exist yet."""
         thread = await self.find(principal, thread_id)
         owner_id = thread.owner_id if thread else principal.user_id
-        # With no `since` only the latest run, or a client would take an earlier end for that of its own.
-        latest, since = await self._database.read(runs.newest_in_line, thread_id), subscription.since
-        position = position_of(since) if since is not None else latest.position if latest else 0
-        in_turn = self._follower.runs(principal, owner_id, thread_id, position, is_owed=bool(since))
-        return subscribe(in_turn, self._run_follower, subscription)
+        latest = await self._database.read(runs.newest_in_line, thread_id)
+        position = min(cursor.place(latest) for cursor in cursors)
+        is_owed = any(cursor.is_within_run for cursor in cursors if cursor.position == position)
+        in_turn = self._follower.runs(principal, owner_id, thread_id, position, is_owed=is_owed)
+        return subscribe(in_turn, self._run_follower, cursors)
 
     async def _query(self, principal: Principal, filters: Json) -> sql.Query:
         value = filters | {"metadata": dict(filters["metadata"] or {})}

@@ -7,9 +7,11 @@ from graphs import one_node
 from langchain.agents import create_agent
 from langchain_core.runnables import RunnableConfig
 from langchain_openai import ChatOpenAI
+from langgraph.constants import TAG_NOSTREAM
 from langgraph.graph import START, MessagesState, StateGraph
 from langgraph.types import Send
 from langgraph_sdk.runtime import ServerRuntime
+from support.chunked_model import ChunkedModel
 from support.tools import add, ask
 
 _model = ChatOpenAI(model="scripted", base_url=os.environ["MODEL_URL"], api_key="unused")
@@ -36,6 +38,23 @@ def chorus():
         return [Send("speak", message.text) for message in state["messages"]]
 
     return StateGraph(MessagesState).add_node(speak).add_conditional_edges(START, each)
+
+
+def by_events():
+    """Asks the model that the message names, or else the scripted one, by `astream_events`."""
+
+    models = {
+        "quiet": ChunkedModel(),
+        "named": ChunkedModel(reply_id="reply-1"),
+        "hidden": ChunkedModel(tags=[TAG_NOSTREAM]),
+    }
+
+    async def speak(state):
+        text = state["messages"][-1].text
+        model = models.get(text, _model)
+        return {"messages": [await (await model.astream_events(text, version="v3")).output]}
+
+    return one_node(speak, MessagesState)
 
 
 def plain():

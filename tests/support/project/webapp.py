@@ -1,6 +1,6 @@
 from contextlib import asynccontextmanager
 
-from fastapi import FastAPI, Request
+from fastapi import FastAPI, Request, WebSocket
 
 
 @asynccontextmanager
@@ -19,3 +19,10 @@ async def crash():
 @app.get("/hello/{name}")
 async def hello(name: str, request: Request):
     return {"name": name, "user": request.user.identity, "started": request.state.started}
+
+
+@app.websocket("/greeting")
+async def greeting(socket: WebSocket):
+    await socket.accept()
+    await socket.send_text(socket.user.identity)
+    await socket.close()

@@ -8,12 +8,12 @@ from pydantic import BaseModel, Field
 
 from sika.api.dependencies import THREAD_ID_PATTERN, Caller, Sika
 from sika.api.responses import JsonResponse
-from sika.api.routing import new_router
+from sika.api.routing import LangGraphRoute, LimitedRoute, new_router
 from sika.api.schemas.common import MAX_INT, Body, Config, Limit, Offset, Options, Paging, selected, shown
 from sika.api.schemas.recipients import RecipientsIn, RecipientsOut
 from sika.storage.records import Assistant, Json
 
-router = new_router("assistants", "/assistants")
+router = new_router("assistants", "/assistants", LangGraphRoute)
 
 SortField = Literal["assistant_id", "graph_id", "name", "created_at", "updated_at"]
 
@@ -126,10 +126,15 @@ async def get_assistant_recipients(assistant_id: str, caller: Caller, sika: Sika
     return RecipientsOut.of(await sika.assistants.recipients(caller, assistant_id))
 
 
-@router.put("/{assistant_id}/recipients")
 async def share_assistant(assistant_id: str, body: RecipientsIn, caller: Caller, sika: Sika) -> RecipientsOut:
     """They can use the assistant and read its options, but not change it."""
     return RecipientsOut.of(await sika.assistants.share(caller, assistant_id, body.emails, body.group_ids))
+
+
+# It is no part of LangGraph's API, and a misspelt field that was ignored would end the sharing.
+router.add_api_route(
+    "/{assistant_id}/recipients", share_assistant, methods=["PUT"], route_class_override=LimitedRoute
+)
 
 
 @router.get("/{assistant_id}/graph")

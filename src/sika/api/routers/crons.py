@@ -8,12 +8,12 @@ from pydantic import AfterValidator, BaseModel, Field, model_validator
 
 from sika.api.dependencies import Caller, Services, Sika, ThreadId
 from sika.api.responses import JsonResponse
-from sika.api.routing import new_router
+from sika.api.routing import LangGraphRoute, new_router
 from sika.api.schemas.common import Body, Paging, selected, shown
 from sika.api.schemas.runs import RunSettings
 from sika.storage.records import Cron, Json, RunSummary, now
 
-router = new_router("crons")
+router = new_router("crons", route_class=LangGraphRoute)
 
 _CLEARABLE = ("end_time", "deliver_to")
 

@@ -1,120 +1,31 @@
-"""The thread-scoped protocol: commands go in by one route, and events come out of the other."""
+"""The thread-scoped protocol: a route for commands, a route for events, and a WebSocket for both."""
 
-from typing import Any
+from fastapi import Response, WebSocket
 
-from fastapi import Response
-from pydantic import BaseModel, Field, ValidationError
-from pydantic.alias_generators import to_snake
-
-from sika import errors
-from sika.api.dependencies import LONG_LIVED, Caller, Services, Sika, ThreadId
+from sika.api.commands import ProtocolCommand, carry_out
+from sika.api.dependencies import LONG_LIVED, Caller, Sika, ThreadId
 from sika.api.responses import JsonResponse, stream_response
-from sika.api.routing import new_router
-from sika.api.schemas.common import Body, without_nulls
-from sika.api.schemas.runs import RunCreate
-from sika.runtime.runs.request import without_reserved
-from sika.runtime.streaming.log import id_before
-from sika.runtime.streaming.protocol import Subscription
-from sika.storage.records import Json, Thread
+from sika.api.routing import LangGraphRoute, new_router
+from sika.api.thread_socket import ThreadSocket
+from sika.runtime.streaming.protocol import Cursor, Subscription
 
-router = new_router("protocol", "/threads/{thread_id}")
-
-_MODES = ["values", "updates", "messages-tuple", "custom", "tasks", "tools", "lifecycle"]
-_SPECIFIED = ("input.inject", "agent.getTree", "state.", "subscription.")
-_CODES: dict[type[Exception], str] = {
-    errors.ForbiddenError: "permission_denied",
-    errors.AuthHandlerError: "permission_denied",
-    errors.LimitError: "permission_denied",
-    errors.UnavailableError: "unknown_error",
-}
-
-
-class ProtocolCommand(Body):
-    id: int = Field(ge=0, lt=2**53)
-    method: str
-    params: Json = {}
-
-
-class _Answer(BaseModel):
-    interrupt_id: str
-    response: Any = None
-
-
-class _Answers(BaseModel):
-    responses: list[_Answer] = Field(min_length=1)
-
-
-class _CommandError(Exception):
-    def __init__(self, code: str, message: str) -> None:
-        super().__init__(message)
-        self.code = code
-
-
-async def _as_run(sika: Services, thread_id: str, thread: Thread | None, command: ProtocolCommand) -> Json:
-    """Translates a command into the fields of a run."""
-    params = {to_snake(key): value for key, value in without_nulls(command.params).items()}
-    if command.method == "run.start":
-        fork = params.pop("fork_from", None)
-        start = {"if_not_exists": "create", "checkpoint": fork, **params}
-        # As on LangGraph's server, input on a paused thread is the answer.
-        is_answer = "input" in start and thread and sika.threads.needs_resume(thread)
-        if is_answer and not RunCreate.model_validate(start).spec(thread_id).request.checkpoint_id:
-            start["command"] = {"resume": start.pop("input")}
-        return start
-    if command.method != "input.respond":
-        code = "not_supported" if command.method.startswith(_SPECIFIED) else "unknown_command"
-        raise _CommandError(code, f"{command.method[:100]} is not supported. Use run.start or input.respond.")
-    answers = (
-        _Answers.model_validate(params).responses
-        if "responses" in params
-        else [_Answer.model_validate(params)]
-    )
-    if thread is None:
-        raise errors.NotFoundError("Thread", thread_id)
-    if unknown := {a.interrupt_id for a in answers} - {*thread.open_interrupt_ids}:
-        raise _CommandError("no_such_interrupt", f"The interrupt '{unknown.pop()[:100]}' is not open.")
-    # The answer goes on with the run that asked, so it has that run's options unless it brings its own.
-    last = await sika.threads.latest_run(thread)
-    earlier: Json = {name: last.kwargs.get(name) for name in ("config", "context")} if last else {}
-    if earlier.get("config"):
-        earlier["config"] |= {"configurable": without_reserved(earlier["config"].get("configurable", {}))}
-    resume = {answer.interrupt_id: answer.response for answer in answers}
-    return {
-        "assistant_id": thread.metadata.get("assistant_id", thread.graph_id),
-        "command": {"resume": resume, "update": params.get("update"), "goto": params.get("goto")},
-        **earlier,
-        **{name: params[name] for name in ("config", "metadata") if name in params},
-    }
+router = new_router("protocol", "/threads/{thread_id}", LangGraphRoute)
 
 
 @router.post("/commands")
 async def send_command(thread_id: ThreadId, body: ProtocolCommand, caller: Caller, sika: Sika) -> Response:
     """A refused command is an answer of the type `error`, with status 200."""
-    thread = await sika.threads.find(caller, thread_id)
-    try:
-        # A client that has just cancelled a run sends the next without waiting.
-        fields = {"multitask_strategy": "enqueue"} | await _as_run(sika, thread_id, thread, body)
-        create = RunCreate.model_validate(fields | {"stream_mode": _MODES, "stream_subgraphs": True})
-        run = await sika.runs.start(caller, create.spec(thread_id, thread_scoped=True))
-    except ValidationError as error:
-        first = error.errors()[0]
-        code, message = "invalid_argument", f"{errors.spell_key(first['loc'])}: {first['msg']}"
-    except _CommandError as error:
-        code, message = error.code, str(error)
-    except errors.SikaError as error:
-        code, message = (
-            next((c for kind, c in _CODES.items() if isinstance(error, kind)), "invalid_argument"),
-            str(error),
-        )
-    else:
-        meta = {"applied_through_seq": id_before(run, 0)}
-        return JsonResponse(
-            {"type": "success", "id": body.id, "result": {"run_id": run.run_id}, "meta": meta}
-        )
-    return JsonResponse({"type": "error", "id": body.id, "error": code, "message": message})
+    return JsonResponse(await carry_out(sika, caller, thread_id, body))
 
 
 @router.post("/stream/events", dependencies=LONG_LIVED)
 async def stream_events(thread_id: ThreadId, body: Subscription, caller: Caller, sika: Sika) -> Response:
     """Stays open across runs. The thread need not exist yet."""
-    return stream_response(sika, await sika.threads.subscribe(caller, thread_id, body), {})
+    return stream_response(sika, await sika.threads.subscribe(caller, thread_id, [Cursor(body)]), {})
+
+
+@router.websocket("/stream/events", dependencies=LONG_LIVED)
+async def open_socket(thread_id: ThreadId, socket: WebSocket, caller: Caller, sika: Sika) -> None:
+    """Carries both commands and events. It is refused with the status that the stream would be."""
+    await sika.threads.find(caller, thread_id)
+    await ThreadSocket(sika, socket, thread_id).serve()

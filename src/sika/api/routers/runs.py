@@ -7,7 +7,7 @@ from pydantic import BaseModel, Field
 
 from sika.api.dependencies import LONG_LIVED, Caller, LastEventId, Services, Sika, ThreadId
 from sika.api.responses import EVENT_STREAM, JsonResponse, events_response, result_response, run_headers
-from sika.api.routing import new_router
+from sika.api.routing import LangGraphRoute, new_router
 from sika.api.schemas.common import AnyListForm, Limit, Offset, selected
 from sika.api.schemas.runs import (
     BatchedRun,
@@ -22,7 +22,7 @@ from sika.auth.principal import Principal
 from sika.errors import InvalidInputError
 from sika.storage.records import Run, RunStatus, StopReason
 
-router = new_router("runs")
+router = new_router("runs", route_class=LangGraphRoute)
 
 MAX_BATCH = 100
 _OF_THREAD = "/threads/{thread_id}/runs"

@@ -6,11 +6,12 @@ from fastapi import Query, Response
 
 from sika.api.dependencies import Caller, Sika, ThreadId
 from sika.api.responses import JsonResponse
-from sika.api.routing import new_router
+from sika.api.routing import LangGraphRoute, new_router
+from sika.api.schemas.common import Limit
 from sika.api.schemas.threads import HistoryQuery, StateFields, StateOut, StateQuery, StateUpdate
 from sika.storage.records import Json
 
-router = new_router("state", "/threads/{thread_id}")
+router = new_router("state", "/threads/{thread_id}", LangGraphRoute)
 
 Select = Annotated[StateFields, Query(default_factory=list)]
 
@@ -71,3 +72,11 @@ async def get_history(thread_id: ThreadId, body: HistoryQuery, caller: Caller, s
     address, before = body.checkpoint.given(), body.before.checkpoint_id
     states = await sika.threads.history(caller, thread_id, address, before, body.metadata, body.limit)
     return JsonResponse([_selected(state, body.select) for state in states])
+
+
+@router.get("/history", response_model=list[StateOut])
+async def list_history(
+    thread_id: ThreadId, caller: Caller, sika: Sika, limit: Limit = 10, before: str = ""
+) -> Response:
+    """The states of the root graph, newest first. `before` is a checkpoint's id."""
+    return JsonResponse(await sika.threads.history(caller, thread_id, {}, before, None, limit))

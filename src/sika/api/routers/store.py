@@ -7,12 +7,12 @@ from pydantic import Field
 
 from sika.api.dependencies import Caller, Sika
 from sika.api.responses import JsonResponse
-from sika.api.routing import new_router
+from sika.api.routing import LangGraphRoute, new_router
 from sika.api.schemas.common import Body, Limit, Minutes, Offset
 from sika.errors import NotFoundError
 from sika.storage.records import Json
 
-router = new_router("store", "/store")
+router = new_router("store", "/store", LangGraphRoute)
 
 Namespace = Annotated[tuple[str, ...], Field(max_length=100)]
 
@@ -54,11 +54,15 @@ async def put_item(body: ItemIn, caller: Caller, sika: Sika) -> None:
 async def get_item(
     key: str, caller: Caller, sika: Sika, namespace: str = "", refresh_ttl: bool | None = None
 ) -> Response:
-    """`namespace` has its labels joined with dots."""
+    """`namespace` has its labels joined with dots.
+
+    A missing item is a 404, or null with `server.langgraph_defaults`.
+    """
     address = {"namespace": tuple(namespace.split(".")) if namespace else (), "key": key}
-    if (item := await sika.store.get(caller, address, refresh_ttl)) is None:
+    item = await sika.store.get(caller, address, refresh_ttl)
+    if item is None and not sika.config.settings.server.langgraph_defaults:
         raise NotFoundError("Item", key)
-    return JsonResponse(item.dict())
+    return JsonResponse(item and item.dict())
 
 
 @router.delete("/items", status_code=204)

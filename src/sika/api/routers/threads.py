@@ -7,7 +7,7 @@ from fastapi import Header, Query, Response
 
 from sika.api.dependencies import LONG_LIVED, Caller, LastEventId, Services, Sika, ThreadId
 from sika.api.responses import JsonResponse, stream_response
-from sika.api.routing import new_router
+from sika.api.routing import LangGraphRoute, new_router
 from sika.api.schemas.common import AnyListForm, selected, shown
 from sika.api.schemas.threads import (
     ThreadCreate,
@@ -22,7 +22,7 @@ from sika.runtime import wire
 from sika.runtime.streaming.follower import ThreadStreamMode
 from sika.storage.records import Json, Thread
 
-router = new_router("threads", "/threads")
+router = new_router("threads", "/threads", LangGraphRoute)
 
 _STEP = re.compile(r"\[(-?\d+)\]|([^.\[]+)")
 

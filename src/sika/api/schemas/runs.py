@@ -64,7 +64,8 @@ class RunSettings(Body):
 
     def request(self, **more: Any) -> RunRequest:
         return RunRequest(
-            input=self.input,
+            # Front ends such as agent-chat-ui send an empty input with each command.
+            input=None if more.get("command") and self.input == {} else self.input,
             config=self.config,
             context=self.context,
             interrupt_before=self.interrupt_before,

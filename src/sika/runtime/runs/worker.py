@@ -25,6 +25,7 @@ from sika.runtime.runs.lifecycle import ROLLED_BACK, Claim, Outcome, StateSummar
 from sika.runtime.runs.meter import METER_KEY, Meter
 from sika.runtime.runs.request import fitted_context, without_reserved
 from sika.runtime.streaming.log import RunLog, id_before
+from sika.runtime.streaming.model_events import ModelEventRelay
 from sika.runtime.streaming.recorder import Recorder
 from sika.runtime.threads import transcript
 from sika.runtime.threads.branches import Departure
@@ -74,6 +75,8 @@ class Worker:
             has_budget = claim.has_budget or bool(settings.limits.daily_tokens)
             guard = BudgetGuard(self._config, self._database, run, meter, has_budget)
             callbacks = [meter, guard, *watch.callbacks]
+            if "messages" in recorder.modes:
+                callbacks.append(ModelEventRelay())
             attempt = _Attempt(settings, checkpointer, checkpoints, hooks, recorder, meter, callbacks)
             outcome = await attempt.run(abort)
             if checkpoints.fork_from and outcome.state:

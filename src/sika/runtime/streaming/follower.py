@@ -225,7 +225,9 @@ class ThreadFollower:
                 else:
                     yield None
                     with suppress(TimeoutError):
-                        await asyncio.wait_for(changed.wait(), _RECHECK_SECONDS)
+                        # Not `wait_for`, which on Python 3.11 swallows a cancel that comes with the change.
+                        async with asyncio.timeout(_RECHECK_SECONDS):
+                            await changed.wait()
             raise RunSuspendedError("The server is shutting down.")
 
     async def events(

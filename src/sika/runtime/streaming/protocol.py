@@ -15,7 +15,7 @@ from pydantic import BaseModel, Field, StringConstraints
 from sika.config.settings import MAX_ATTEMPTS
 from sika.runtime.runs.request import RunRequest
 from sika.runtime.streaming.follower import RunFollower
-from sika.runtime.streaming.log import Event, Namespace, id_before
+from sika.runtime.streaming.log import Event, Namespace, id_before, position_of
 from sika.runtime.streaming.recorder import STEP, TOOL_EVENTS
 from sika.storage.records import Json, Run
 
@@ -56,37 +56,67 @@ class Subscription(BaseModel):
         )
 
 
+class Cursor:
+    """How far a subscription has been served, so that another stream can go on with it."""
+
+    def __init__(self, subscription: Subscription) -> None:
+        self.subscription = subscription
+        self.seq = subscription.since or 0
+        self.position = None if subscription.since is None else position_of(self.seq)
+        self.is_within_run = bool(self.seq)
+
+    def place(self, latest: Run | None) -> int:
+        """Gives the position of the first run that is still to be read.
+
+        With no `since` that is the latest, or a client would take an earlier end for that of its own.
+        """
+        if self.position is None:
+            self.position = latest.position if latest else 0
+        return self.position
+
+    def has_reached(self, run: Run) -> bool:
+        return self.position is not None and self.position <= run.position
+
+
 async def subscribe(
-    runs: AsyncIterator[Run | None], follower: RunFollower, subscription: Subscription
+    runs: AsyncIterator[Run | None], follower: RunFollower, cursors: Collection[Cursor]
 ) -> AsyncIterator[list[Event]]:
-    """Yields the events of one run after another, as far as they match the subscription."""
+    """Yields the events of one run after another that any cursor wants, each once, and moves the cursors.
+
+    A cursor may be taken out of `cursors` meanwhile.
+    """
     async for run in runs:
-        if run:
-            numbering = _Numbering(run, subscription)
-            async for batch in follower.all_events(run):
-                yield [made for event in batch for made in numbering.envelopes(event)]
+        if not run:
+            continue
+        numbering = _Numbering(run, {name for cursor in cursors for name in cursor.subscription.channels})
+        async for batch in follower.all_events(run):
+            reading = [cursor for cursor in cursors if cursor.has_reached(run)]
+            yield [made for event in batch for made in numbering.envelopes(event, reading)]
+            has_ended = batch[-1].mode == "end"
+            for cursor in reading:
+                cursor.seq = max(cursor.seq, numbering.seq)
+                cursor.position, cursor.is_within_run = run.position + has_ended, not has_ended
 
 
 class _Numbering:
     """Wraps one run's protocol events in envelopes, whose numbers are the same for every reader."""
 
-    def __init__(self, run: Run, subscription: Subscription) -> None:
-        self._subscription = subscription
-        self._translator = _Translator(run, subscription.channels)
-        self._start = self._seq = id_before(run, max(1, run.attempt))
+    def __init__(self, run: Run, channels: Collection[str]) -> None:
+        self._translator = _Translator(run, channels)
+        self._start = self.seq = id_before(run, max(1, run.attempt))
         self._closing = id_before(run, MAX_ATTEMPTS + 1) - _SEQS_PER_EVENT
 
-    def envelopes(self, event: Event) -> Iterator[Event]:
+    def envelopes(self, event: Event, cursors: Collection[Cursor]) -> Iterator[Event]:
         if event.mode == "metadata":
             self._start = event.event_id - 1
         if event.event_id:
-            self._seq = max(self._seq + 1, self._start + (event.event_id - self._start) * _SEQS_PER_EVENT) - 1
+            self.seq = max(self.seq + 1, self._start + (event.event_id - self._start) * _SEQS_PER_EVENT) - 1
         elif event.mode != "gap":
             # It stands in for the run's lost end, so it must come after all that a reader may have had.
-            self._seq = max(self._seq, self._closing)
+            self.seq = max(self.seq, self._closing)
         for made in self._translator.translate(event):
-            self._seq += 1
-            if self._seq > (self._subscription.since or 0) and self._subscription.matches(made):
+            self.seq += 1
+            if any(self.seq > cursor.seq and cursor.subscription.matches(made) for cursor in cursors):
                 params = {
                     "namespace": made.namespace,
                     "timestamp": time.time_ns() // 10**6,
@@ -94,12 +124,12 @@ class _Numbering:
                 }
                 envelope = {
                     "type": "event",
-                    "event_id": str(self._seq),
-                    "seq": self._seq,
+                    "event_id": str(self.seq),
+                    "seq": self.seq,
                     "method": made.method,
                     "params": params | ({"node": made.node} if made.node else {}),
                 }
-                yield Event.of(made.method, envelope, self._seq)
+                yield Event.of(made.method, envelope, self.seq)
 
 
 class _Translator:
@@ -108,6 +138,7 @@ class _Translator:
     def __init__(self, run: Run, channels: Collection[str]) -> None:
         self._run = run
         self._wants_messages = "messages" in channels
+        self._plain = _PLAIN | {"custom": ("custom", lambda data: _custom(data, channels))}
         self._by_node: defaultdict[tuple[Namespace, str], _NodeMessages] = defaultdict(_NodeMessages)
         self._latest: dict[str, Event] = {}  # the root's, by mode
         # After a gap a message may lack its beginning, until the state and then the end of a step have come.
@@ -137,8 +168,8 @@ class _Translator:
                 yield from self._finish_messages((), self._error)
             case "end":
                 yield from self._end(event.data["status"])
-            case mode if mode in _PLAIN:
-                method, convert = _PLAIN[mode]
+            case mode if mode in self._plain:
+                method, convert = self._plain[mode]
                 yield ProtocolEvent(method, namespace, convert(event.data))
         if not namespace:
             self._latest[event.mode] = event
@@ -155,7 +186,7 @@ class _Translator:
         yield ProtocolEvent("lifecycle", (), {"event": ending, "graph_name": self._run.graph_id, **failure})
 
     def _message(self, namespace: Namespace, message: Json, metadata: Json) -> Iterator[ProtocolEvent]:
-        if (chunk := _as_chunk(message)) is not None:
+        if (chunk := _as_chunk(message, metadata)) is not None:
             node = metadata.get("langgraph_node", "")
             for data in self._by_node[namespace, node].add(message["id"], chunk):
                 yield ProtocolEvent("messages", namespace, data, node)
@@ -224,15 +255,17 @@ def _subgraph(data: Json) -> Json:
     return made | ({"error": data["error"]["message"]} if "error" in data else {})
 
 
-def _custom(data: Any) -> Json:
-    is_named = isinstance(data, dict) and data.keys() == {"name", "payload"} and isinstance(data["name"], str)
-    return data if is_named else {"payload": data}
+def _custom(data: Any, channels: Collection[str]) -> Json:
+    """Puts what a node wrote under `payload`. A reader who asks for a dict by its `name` gets it as it is."""
+    if not (isinstance(data, dict) and isinstance(name := data.get("name"), str)):
+        return {"payload": data}
+    is_as_written = f"custom:{name}" in channels or data.keys() == {"name", "payload"}
+    return data if is_as_written else {"name": name, "payload": data}
 
 
 _PLAIN: dict[str, tuple[str, Callable[[Any], Json]]] = {
     "tools": ("tools", _tool),
     "lifecycle": ("lifecycle", _subgraph),
-    "custom": ("custom", _custom),
     "tasks": ("tasks", dict),
     STEP: ("checkpoints", dict),
 }
@@ -328,9 +361,9 @@ class _NodeMessages:
             yield from current.finish() if error is None else [{"event": "error", "message": error}]
 
 
-def _as_chunk(message: Json) -> AIMessageChunk | None:
-    """Reads a model's message as a chunk. A whole reply is its own last one, and other kinds give None."""
-    if message["type"] == "ai":
+def _as_chunk(message: Json, metadata: Json) -> AIMessageChunk | None:
+    """Reads a model's message as a chunk. A whole reply is its own last one. What no model made is None."""
+    if message["type"] == "ai" and metadata.get("ls_integration") == "langchain_chat_model":
         message = message | {"type": "AIMessageChunk", "chunk_position": "last"}
     return AIMessageChunk(**message) if message["type"] == "AIMessageChunk" else None
 
