@@ -11,7 +11,7 @@ from starlette.requests import HTTPConnection
 from starlette.responses import JSONResponse, Response
 from starlette.types import Message, Receive, Scope, Send
 
-from sika.api.authentication import token_of
+from sika.api.authentication import token_to_recheck
 from sika.api.dependencies import Services, services_of
 from sika.auth.principal import Principal
 from sika.errors import AuthError, UnavailableError
@@ -25,7 +25,7 @@ _Callback = Callable[[], Awaitable[None]] | None
 EVENT_STREAM = "text/event-stream"
 
 # An open response sends nothing more once its token has been revoked, or its user disabled, for this long.
-_RECHECK_SECONDS = 5
+RECHECK_SECONDS = 5
 _UNBUFFERED = {
     "Cache-Control": "no-cache, no-transform",
     "Connection": "keep-alive",
@@ -95,15 +95,14 @@ class LongResponse(Response):
 
 async def require_logged_in(scope: Scope) -> None:
     """Raises AuthError if a request's token has been revoked, or its user disabled, since it began."""
-    auth, token = services_of(scope).auth, token_of(HTTPConnection(scope))
-    if token and not auth.is_off and scope["user"].claims is None:
+    if token := token_to_recheck(HTTPConnection(scope)):
         with suppress(UnavailableError):  # A stream does not need the database.
-            await auth.logins.user_of(token)
+            await services_of(scope).auth.logins.user_of(token)
 
 
 def while_logged_in(scope: Scope, send: Send) -> Send:
     """Makes `send` check the request's token every few seconds."""
-    interval = min(services_of(scope).config.settings.server.heartbeat_seconds, _RECHECK_SECONDS)
+    interval = min(services_of(scope).config.settings.server.heartbeat_seconds, RECHECK_SECONDS)
     last_checked = time.monotonic()
 
     async def checking(message: Message) -> None:
