@@ -84,7 +84,7 @@ async def principal_for_post(socket: HTTPConnection, path: str, body: bytes) -> 
     async def hang_up() -> Message:
         return {"type": "http.disconnect"}
 
-    return (await _authenticate(request, _replaying(body, hang_up)))[0]
+    return (await _authenticate(request, replaying(body, hang_up)))[0]
 
 
 async def _sole_user(request: HTTPConnection) -> Principal:
