@@ -64,8 +64,8 @@ class Client:
             raise RuntimeError(f"{order} was answered with {len(words)} tokens: {words[:10]}")
         return answer
 
-    async def work(self, order: Order, stream_mode: str) -> None:
-        """Streams a run of many steps on a new thread. Raises unless each step is in its final state."""
+    async def work(self, order: Order, stream_mode: str) -> str:
+        """Streams a run of many steps on a new thread, and gives its path. Raises if a step is missing."""
         thread = f"/threads/{await self.new_thread()}"
         run = {
             "assistant_id": self.server.assistant,
@@ -73,13 +73,21 @@ class Client:
             "stream_mode": [stream_mode],
             "config": {"recursion_limit": 1000},
         }
-        async with self._http.post(f"{self.server.api}{thread}/runs/stream", json=run) as response:
-            async for _ in response.content.iter_any():
-                pass
+        await self.drain("POST", f"{thread}/runs/stream", json=run)
         messages = (await self.request("GET", f"{thread}/state"))["values"]["messages"]
         pages = [message for message in messages if message["type"] == "tool"]
         if {len(page["content"]) for page in pages} != {PAGE_BYTES} or len(pages) != order.steps:
             raise RuntimeError(f"{order} ended after {len(pages)} steps: {messages[-1]}")
+        return thread
+
+    async def open_stream(self, method: str, path: str, **options: Any) -> aiohttp.ClientResponse:
+        """Gives a response that nobody reads, so that it stalls once a small buffer is full."""
+        return await self._http.request(method, self.server.api + path, read_bufsize=2**16, **options)
+
+    async def drain(self, method: str, path: str, **options: Any) -> None:
+        async with self._http.request(method, self.server.api + path, **options) as response:
+            async for _ in response.content.iter_any():
+                pass
 
 
 async def _texts(response: aiohttp.ClientResponse) -> AsyncIterator[str]:

@@ -26,6 +26,7 @@ _USUAL = (
     "long-1000",
     "steps-30",
     "steps-300",
+    "heavy",
 )
 # These are set against the peer's smaller ones. What it stores grows with the square of a thread's length.
 _NOT_FOR_THE_PEER = ("crowd-200", "long-1000", "many-threads")
@@ -39,6 +40,8 @@ async def measure(running: Mapping[str, servers.Running], workloads: Sequence[st
         clients = {name: await ending.enter_async_context(Client.open(running[name])) for name in running}
         for workload in ("idle", *workloads):
             names = [name for name in running if name != PEER or workload not in _NOT_FOR_THE_PEER]
+            if workload == "heavy":
+                names = [name for name in names if running[name].other_token]
             for name in names * _PASSES.get(workload, 1):
                 for figure, value in (await WORKLOADS[workload](clients[name])).items():
                     samples[name][figure].append(value)

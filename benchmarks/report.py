@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from statistics import median
 
@@ -19,6 +20,7 @@ class Target:
     ours: str
     theirs: str | None = None  # if the peer is given less to do
     more_is_better: bool = False
+    against: str = PEER
 
     def cost(self, ratio: float) -> float:
         return 1 / ratio if self.more_is_better else ratio
@@ -26,9 +28,11 @@ class Target:
 
 _DELAY = "{} chats: p99 token delay, ms".format
 _FIRST_TOKEN = "first token at turn {:,}, ms".format
+_BESIDE = "first token beside {}, ms".format
+_own = partial(Target, against="sika")
 
 TARGETS = (
-    Target("first token", 0.4, "first token, ms"),
+    Target("first token", 0.35, "first token, ms"),
     Target("turns a second", 3, "turns a second", more_is_better=True),
     Target("CPU a token", 0.07, "CPU a token, µs"),
     Target("p99 token delay, 100 chats", 0.15, _DELAY(100)),
@@ -36,6 +40,25 @@ TARGETS = (
     Target("stored for 100 turns", 0.1, "stored for 100 turns, kB"),
     Target("first token, turn 1,000 to Aegra's turn 100", 1, _FIRST_TOKEN(1000), _FIRST_TOKEN(100)),
     Target("idle memory", 0.5, "idle memory, MB"),
+    *(
+        Target(f"CPU a step of {count}, {mode}", 0.33, f"CPU a step of {count}, {mode}, ms")
+        for count in (30, 300)
+        for mode in ("messages-tuple", "values")
+    ),
+    _own(
+        "first token at turn 1,000, to turn 1",
+        1.5,
+        _FIRST_TOKEN(1000),
+        "first token at turn 1, right after turn 1,000, ms",
+    ),
+    _own("stored for 1,000 turns, to 100", 11, "stored for 1,000 turns, kB", "stored for 100 turns, kB"),
+    _own(
+        "stored for 300 steps, to their content", 1.5, "stored for 300 steps, kB", "content of 300 steps, kB"
+    ),
+    *(
+        _own(f"first token beside {work}, to an idle server", 2, _BESIDE(work), _BESIDE("nothing"))
+        for work in ("a long run", "its history", "stalled readers", "idle streams")
+    ),
 )
 
 
@@ -58,7 +81,11 @@ def targets_table(rounds: Sequence[Round]) -> str:
         ]
         for target, ratios in _measured(rounds)
     ]
-    return _table(["Sika to Aegra", "Median", "Rounds", "Target", "Met"], rows) if rows else ""
+    return (
+        _table(["Sika, to Aegra unless it says otherwise", "Median", "Rounds", "Target", "Met"], rows)
+        if rows
+        else ""
+    )
 
 
 def draw(rounds: Sequence[Round], path: Path) -> None:
@@ -67,11 +94,11 @@ def draw(rounds: Sequence[Round], path: Path) -> None:
 
     shown = [(target, median(ratios)) for target, ratios in _measured(rounds) if not target.theirs][::-1]
     labels = ["time a turn, 8 clients" if target.more_is_better else target.label for target, _ in shown]
-    figure, axes = pyplot.subplots(figsize=(8, 3), layout="constrained")
+    figure, axes = pyplot.subplots(figsize=(8, 4), layout="constrained")
     axes.barh(labels, 1, color="#dddddd", label="Aegra")
     bars = axes.barh(labels, [target.cost(ratio) for target, ratio in shown], color="#1f6f5c", label="Sika")
     axes.bar_label(bars, fmt="%.2f", padding=4)
-    axes.set(xlim=(0, 1), xlabel="Sika's cost as a share of Aegra's (less is better)")
+    axes.set(xlabel="Sika's cost as a share of Aegra's (less is better)")
     axes.spines[["top", "right"]].set_visible(False)
     figure.legend(loc="outside right upper", frameon=False)
     figure.savefig(path, dpi=120, metadata={"Software": None})
@@ -79,13 +106,13 @@ def draw(rounds: Sequence[Round], path: Path) -> None:
 
 def _measured(rounds: Sequence[Round]) -> Iterator[tuple[Target, list[float]]]:
     for target in TARGETS:
-        if ratios := _ratios(rounds, "sika", target.ours, target.theirs or target.ours):
+        if ratios := _ratios(rounds, "sika", target.ours, target.theirs or target.ours, target.against):
             yield target, ratios
 
 
-def _ratios(rounds: Sequence[Round], name: str, ours: str, theirs: str) -> list[float]:
-    is_measured = ours in rounds[0].get(name, {}) and theirs in rounds[0].get(PEER, {})
-    return [each[name][ours] / each[PEER][theirs] for each in rounds] if is_measured else []
+def _ratios(rounds: Sequence[Round], name: str, ours: str, theirs: str, against: str = PEER) -> list[float]:
+    is_measured = ours in rounds[0].get(name, {}) and theirs in rounds[0].get(against, {})
+    return [each[name][ours] / each[against][theirs] for each in rounds] if is_measured else []
 
 
 def _cell(rounds: Sequence[Round], name: str, figure: str) -> str:

@@ -8,7 +8,7 @@ import sys
 import tempfile
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack, closing
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import psutil
@@ -39,6 +39,10 @@ class Running:
     assistant: str = "agent"
     token: str | None = None
     data: Path | None = None
+    other_token: str | None = None
+
+    def as_another_user(self) -> "Running":
+        return replace(self, token=self.other_token)
 
     def cpu_seconds(self) -> float:
         """Those of children that have ended count too."""
@@ -76,7 +80,8 @@ def model(ending: ExitStack) -> str:
 
 def sika(ending: ExitStack, model_url: str) -> Running:
     server = _sika(ending, _folder(ending), model_url)
-    return Running(f"{server.url}/api", [server.process.pid], "lead_agent", _token(server), server.home)
+    pids, api = [server.process.pid], f"{server.url}/api"
+    return Running(api, pids, "lead_agent", _token(server), server.home, _token(server))
 
 
 def hosted(ending: ExitStack, model_url: str) -> Running:

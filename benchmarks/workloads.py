@@ -8,10 +8,9 @@ from itertools import pairwise
 from statistics import median, quantiles
 
 from client import Answer, Client
+from heavy import Figures, heavy
 from model import Order
 from pages import PAGE_BYTES
-
-Figures = dict[str, float]
 
 SHORT = Order(20)
 
@@ -127,5 +126,6 @@ WORKLOADS: dict[str, Callable[[Client], Awaitable[Figures]]] = {
     **{f"crowd-{chats}": partial(crowd, chats=chats) for chats in (25, 100, 200)},
     **{f"long-{length}": partial(long_thread, length=length) for length in (100, 1000)},
     **{f"steps-{count}": partial(steps, count=count) for count in (30, 300)},
+    "heavy": heavy,
     "many-threads": many_threads,
 }

@@ -8,6 +8,7 @@ from contextlib import contextmanager, suppress
 import httpx
 import psutil
 import pytest
+from redis import Redis
 from support import documents
 from support.chat import Chat, contents, new_thread, streamed_text
 from support.nginx import Nginx
@@ -82,6 +83,28 @@ async def test_a_run_on_one_node_is_joined_cancelled_and_followed_up_on_the_othe
     await on_b.cancel(run_id)
     assert [(event.event, event.data["status"]) for event in await rest] == [("end", "interrupted")]
     assert contents(await on_b.say(next_one)) == [script.text, "".join(words(5)), next_one.text, "Next."]
+
+
+async def test_values_reach_the_other_node_whole_and_cross_redis_once(nodes, model, redis):
+    chat, text = await Chat.open(await nodes.a.client()), "x" * 5000
+    steps = [Reply(text, calls=[("add", {"a": step, "b": 1})], gap=0.02) for step in range(20)]
+    run_id = await chat.start(model.script(*steps, "Done."))
+    there = Chat(await nodes.b.client(await nodes.a.token()), chat.id)
+    states = [
+        part.data
+        async for part in there.client.runs.join_stream(chat.id, run_id, stream_mode="values")
+        if part.event == "values"
+    ]
+    final = await chat.join(run_id)
+    assert [state["messages"] for state in states] == [final["messages"][:count] for count in range(1, 43)]
+    with Redis.from_url(redis.url) as client:
+        held = sum(len(fields[b"events"]) for _, fields in client.xrange(f"sika:run:{run_id}"))
+    assert held < 8 * 20 * len(text)  # Other modes have it too. Whole, the values alone are 21 times that.
+    # Each node goes on from what the other has added to the transcript that it keeps in memory.
+    for each in (there, chat, there):
+        before = await each.contents()
+        assert (await each.say(model.script("More.")))["messages"][len(before) - 1]["content"] == before[-1]
+    assert await chat.contents() == await there.contents()
 
 
 async def test_tokens_come_through_nginx_as_they_are_made(nodes, model):

@@ -4,7 +4,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from sika.config.settings import StreamBridgeSettings
-from sika.runtime.streaming.log import Event, MemoryBridge
+from sika.runtime.streaming.events import Event
+from sika.runtime.streaming.log import MemoryBridge
 
 
 def everything_after(log, cursor):

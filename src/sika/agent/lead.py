@@ -99,7 +99,9 @@ class LeadAgent(GraphSource):
         return as_answer(with_ids(graph_input, run.run_id), interrupts) if can_ask else None
 
     def attempt_hooks(self, context: Json) -> PartialSteps:
-        return PartialSteps(self._deps.database)
+        hooks = PartialSteps(self._deps.database)
+        hooks.has_immutable_messages = self.shared_channel("messages") is not None
+        return hooks
 
     def shared_channel(self, name: str) -> DeltaChannel[Any] | None:
         """Nothing is known of what an operator's middleware does to messages."""

@@ -8,8 +8,8 @@ from functools import partial
 from typing import Any
 
 from starlette.requests import HTTPConnection
-from starlette.responses import JSONResponse, Response
-from starlette.types import Message, Receive, Scope, Send
+from starlette.responses import JSONResponse, Response, StreamingResponse
+from starlette.types import Receive, Scope, Send
 
 from sika.api.authentication import token_to_recheck
 from sika.api.dependencies import Services, services_of
@@ -17,7 +17,7 @@ from sika.auth.principal import Principal
 from sika.errors import AuthError, UnavailableError
 from sika.runtime import wire
 from sika.runtime.runs.request import StreamMode
-from sika.runtime.streaming.log import Event
+from sika.runtime.streaming.events import PIECE_BYTES, Event, in_pieces
 from sika.storage.records import Run
 
 _Callback = Callable[[], Awaitable[None]] | None
@@ -25,7 +25,9 @@ _Callback = Callable[[], Awaitable[None]] | None
 EVENT_STREAM = "text/event-stream"
 
 # An open response sends nothing more once its token has been revoked, or its user disabled, for this long.
-RECHECK_SECONDS = 5
+_RECHECK_SECONDS = 5
+_IDLE_RECHECKS = 12
+_WHOLE_ARRAY_BYTES = 2**20
 _UNBUFFERED = {
     "Cache-Control": "no-cache, no-transform",
     "Connection": "keep-alive",
@@ -36,6 +38,30 @@ _UNBUFFERED = {
 class JsonResponse(JSONResponse):
     def render(self, content: Any) -> bytes:
         return wire.encode(content)
+
+
+async def array_response(items: AsyncIterator[Any]) -> Response:
+    """Gives a JSON array, of which a long one is made as it is sent.
+
+    Its start is made at once, so that a failure there has a status. A later one breaks the connection.
+    """
+    start, size = [], 0
+    async for item in items:
+        start.append(encoded := wire.encode(item))
+        if (size := size + len(encoded)) >= _WHOLE_ARRAY_BYTES:
+            break
+    else:
+        return Response(b"[%b]" % b",".join(start), media_type="application/json")
+
+    async def pieces() -> AsyncIterator[bytes]:
+        yield b"[" + b",".join(start)
+        start.clear()
+        async for item in items:
+            yield b"," + wire.encode(item)
+            await asyncio.sleep(0)  # A quick reader never makes this wait, and others need their turn.
+        yield b"]"
+
+    return StreamingResponse(pieces(), media_type="application/json")
 
 
 class LongResponse(Response):
@@ -59,16 +85,18 @@ class LongResponse(Response):
         self._interval = sika.config.settings.server.heartbeat_seconds
         self._on_disconnect = on_disconnect
         self._last_sent = time.monotonic()
+        self._is_sending = False
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        send = while_logged_in(scope, send)
+        token = TokenCheck(scope)
         await send({"type": "http.response.start", "status": self.status_code, "headers": self.raw_headers})
-        sending = asyncio.create_task(self._send_content(send))
+        sending = asyncio.create_task(self._send_content(send, token))
         listening = asyncio.create_task(until_disconnect(receive))
         try:
             while not (sending.done() or listening.done()):
                 if (silence := time.monotonic() - self._last_sent) >= self._interval:
-                    await self._send(send, self._heartbeat)
+                    await token.while_idle()
+                    await self._beat(send)
                 else:
                     await asyncio.wait(
                         [sending, listening], timeout=self._interval - silence, return_when="FIRST_COMPLETED"
@@ -84,35 +112,47 @@ class LongResponse(Response):
             sending.cancel()
             listening.cancel()
 
-    async def _send_content(self, send: Send) -> None:
+    async def _send_content(self, send: Send, token: "TokenCheck") -> None:
         async for data in self._content:
-            await self._send(send, data)
+            await token.before_sending()
+            self._is_sending = True
+            await send({"type": "http.response.body", "body": data, "more_body": True})
+            self._is_sending, self._last_sent = (
+                self.media_type == EVENT_STREAM and data[-2:] != b"\n\n",
+                time.monotonic(),
+            )
+            if len(data) >= PIECE_BYTES:
+                await asyncio.sleep(0)  # A quick reader never makes this wait, and others need their turn.
 
-    async def _send(self, send: Send, data: bytes) -> None:
+    async def _beat(self, send: Send) -> None:
+        """Sends a heartbeat, unless that would land in the middle of an event."""
         self._last_sent = time.monotonic()
-        await send({"type": "http.response.body", "body": data, "more_body": True})
+        if not self._is_sending:
+            await send({"type": "http.response.body", "body": self._heartbeat, "more_body": True})
 
 
-async def require_logged_in(scope: Scope) -> None:
-    """Raises AuthError if a request's token has been revoked, or its user disabled, since it began."""
-    if token := token_to_recheck(HTTPConnection(scope)):
-        with suppress(UnavailableError):  # A stream does not need the database.
-            await services_of(scope).auth.logins.user_of(token)
+class TokenCheck:
+    """Raises AuthError once the token of an open response has been revoked, or its user disabled."""
 
+    def __init__(self, scope: Scope) -> None:
+        self._sika = services_of(scope)
+        self._token = token_to_recheck(HTTPConnection(scope))
+        self._interval = min(self._sika.config.settings.server.heartbeat_seconds, _RECHECK_SECONDS)
+        self.idle_seconds = self._interval * _IDLE_RECHECKS
+        self._last_checked = time.monotonic()
 
-def while_logged_in(scope: Scope, send: Send) -> Send:
-    """Makes `send` check the request's token every few seconds."""
-    interval = min(services_of(scope).config.settings.server.heartbeat_seconds, RECHECK_SECONDS)
-    last_checked = time.monotonic()
+    async def before_sending(self) -> None:
+        await self._check_after(self._interval)
 
-    async def checking(message: Message) -> None:
-        nonlocal last_checked
-        if time.monotonic() - last_checked > interval:
-            await require_logged_in(scope)
-            last_checked = time.monotonic()
-        await send(message)
+    async def while_idle(self) -> None:
+        """Checks more rarely, since a silent stream gives nothing away and there may be thousands."""
+        await self._check_after(self.idle_seconds)
 
-    return checking
+    async def _check_after(self, seconds: float) -> None:
+        if self._token and time.monotonic() - self._last_checked >= seconds:
+            with suppress(UnavailableError):  # A stream does not need the database.
+                await self._sika.auth.logins.user_of(self._token)
+            self._last_checked = time.monotonic()
 
 
 async def until_disconnect(receive: Receive) -> None:
@@ -158,5 +198,5 @@ def stream_response(
     headers: dict[str, str],
     on_disconnect: _Callback = None,
 ) -> LongResponse:
-    frames = (b"".join([event.frame for event in batch]) async for batch in batches if batch)
+    frames = (piece async for batch in batches for piece in in_pieces(batch))
     return LongResponse(sika, frames, EVENT_STREAM, headers, on_disconnect)

@@ -9,16 +9,16 @@ from uuid import uuid4
 from pydantic import BaseModel, ValidationError
 from starlette.websockets import WebSocket, WebSocketDisconnect, WebSocketState
 
-from sika.api.authentication import principal_for_post, token_to_recheck
+from sika.api.authentication import principal_for_post
 from sika.api.commands import CommandError, ProtocolCommand, carry_out, refused, succeeded
 from sika.api.dependencies import Services
 from sika.api.errors import response_to
-from sika.api.responses import RECHECK_SECONDS
+from sika.api.responses import TokenCheck
 from sika.api.routing import parse_body, too_large, unknown_fields
 from sika.auth.principal import Principal
-from sika.errors import InvalidInputError, NotFoundError, SikaError, UnavailableError
+from sika.errors import InvalidInputError, NotFoundError, SikaError
 from sika.runtime import wire
-from sika.runtime.streaming.log import Event
+from sika.runtime.streaming.events import Event
 from sika.runtime.streaming.protocol import Cursor, Subscription
 from sika.storage.records import Json
 
@@ -46,6 +46,7 @@ class ThreadSocket:
         self._sika = sika
         self._socket = socket
         self._thread_id = thread_id
+        self._token = TokenCheck(socket.scope)
         self._cursors: dict[str, Cursor] = {}
         self._tasks = asyncio.TaskGroup()
         self._reader: asyncio.Task[None] | None = None
@@ -122,16 +123,15 @@ class ThreadSocket:
         async for batch in batches:
             if batch and _is_ending(batch[-1]):
                 await asyncio.sleep(settled_at - time.monotonic())
+            await self._token.before_sending()
             for event in batch:
                 await self._write(event.encoded_data)
         raise NotFoundError("Thread", self._thread_id)
 
     async def _watch_token(self) -> None:
-        """Raises once the token has been revoked, or its user disabled."""
-        while token := token_to_recheck(self._socket):
-            await asyncio.sleep(min(self._sika.config.settings.server.heartbeat_seconds, RECHECK_SECONDS))
-            with suppress(UnavailableError):  # A stream does not need the database.
-                await self._sika.auth.logins.user_of(token)
+        while True:
+            await asyncio.sleep(self._token.idle_seconds)
+            await self._token.while_idle()
 
     async def _caller(self, route: str, body: bytes) -> Principal:
         await self._sika.config.refresh()

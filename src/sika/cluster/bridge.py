@@ -6,7 +6,7 @@ So readers only ever see logs in memory, and a run never waits for Redis.
 
 import asyncio
 import logging
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager, suppress
 from typing import Any
 from uuid import uuid4
@@ -22,7 +22,8 @@ from redis.exceptions import RedisError
 from sika.concurrency import cancel_all, every
 from sika.config.settings import StreamBridgeSettings
 from sika.errors import OutageError, SetupError
-from sika.runtime.streaming.log import Event, MemoryBridge, RunLog, StreamBridge
+from sika.runtime.streaming.events import Event
+from sika.runtime.streaming.log import MemoryBridge, RunLog, StreamBridge
 from sika.storage import runs
 from sika.storage.database import Database
 from sika.storage.records import Run
@@ -40,6 +41,33 @@ _LIVE_SECONDS = 3600
 
 def _key(run_id: str) -> str:
     return f"sika:run:{run_id}"
+
+
+def _packed(event: Event, base: Event | None) -> list[Any]:
+    """Gives a message that `base` has too as its place there, so that Redis holds it only once."""
+    if not event.messages:
+        return [event.event_id, event.mode, event.outline]
+    places = {message: place for place, message in enumerate(base.messages)} if base else {}
+    messages = [places.get(message, message) for message in event.messages]
+    return [event.event_id, event.mode, event.outline, base.event_id if base else 0, messages]
+
+
+def _unpacked(
+    log: RunLog,
+    event_id: int,
+    mode: str,
+    outline: bytes,
+    base_id: int = 0,
+    messages: Sequence[bytes | int] = (),
+) -> Event | None:
+    """None if the copy lacks the event that this one refers to. Its readers are then told of a gap."""
+    base = log.newest_with_messages
+    if base_id and not (base and base.event_id == base_id):
+        return None
+    known = base.messages if base else ()
+    return Event(
+        event_id, mode, outline, [known[each] if isinstance(each, int) else each for each in messages]
+    )
 
 
 class RedisBridge(StreamBridge):
@@ -64,6 +92,8 @@ class RedisBridge(StreamBridge):
         self._is_up = True
         self._is_closed = False
         self._sent: dict[str, int] = {}  # For each log that was written here: the last id that Redis has.
+        self._bases: dict[str, Event | None] = {}  # Of those, the last that has messages.
+        self._whole: dict[str, int] = {}  # And the id of the last that was sent with all of them.
         self._unsent: dict[str, RunLog] = {}
         self._news: list[tuple[str, str]] = []
         self._has_output = asyncio.Event()
@@ -145,6 +175,10 @@ class RedisBridge(StreamBridge):
         self._local.thread_changed(thread_id)
         self._announce("thread", thread_id)
 
+    def wake_all(self) -> None:
+        self._local.wake_all()
+        self._announce("all", "")
+
     def _appended(self, log: RunLog) -> None:
         if not log.is_copy:
             self._sent.setdefault(log.run_id, 0)
@@ -155,6 +189,8 @@ class RedisBridge(StreamBridge):
         """Drops a log's stream too, so that Redis holds no more than the nodes that wrote to it do."""
         if log.run_id not in self._local.live and self._sent.pop(log.run_id, None) is not None:
             self._unsent.pop(log.run_id, None)
+            self._bases.pop(log.run_id, None)
+            self._whole.pop(log.run_id, None)
             if log.has_ended:
                 self._announce("forgotten", log.run_id)
 
@@ -171,25 +207,35 @@ class RedisBridge(StreamBridge):
 
     async def _send(self) -> None:
         logs, news, self._unsent, self._news = self._unsent, self._news, {}, []
-        batch, reached = self._redis.pipeline(transaction=False), {}
+        batch, reached, bases = self._redis.pipeline(transaction=False), {}, {}
         for run_id, log in logs.items():
-            reached[run_id] = log.last_id
+            reached[run_id], bases[run_id] = log.last_id, log.newest_with_messages
             self._add_entries(batch, log)
         if forgotten := [_key(name) for kind, name in news if kind == "forgotten"]:
             batch.unlink(*forgotten)
         batch.publish(_NEWS, ormsgpack.packb([self._node, [*news, *(("grew", run_id) for run_id in logs)]]))
         if await self._execute(batch) is None:
             self._unsent |= {run_id: log for run_id, log in logs.items() if run_id in self._sent}
+            self._news += [("all", "")] * bool(news)
             self._has_output.set()
         else:
             self._sent |= {run_id: last_id for run_id, last_id in reached.items() if run_id in self._sent}
+            self._bases |= {run_id: base for run_id, base in bases.items() if run_id in self._sent}
 
     def _add_entries(self, batch: Pipeline, log: RunLog) -> None:
         """Adds a log's unsent events. Entry ids are event ids, so Redis refuses those of a replaced node."""
         key, sent = _key(log.run_id), self._sent.get(log.run_id, 0)
+        # A reader who comes now gets nothing that was dropped, so no event may refer to that.
+        base = self._bases.get(log.run_id) if self._whole.get(log.run_id, 0) > log.dropped_through else None
         while events := log.after(sent):
             sent = events[-1].event_id
-            packed = ormsgpack.packb([log.start, [(e.event_id, e.mode, e.frame) for e in events]])
+            entries = []
+            for event in events:
+                entries.append(_packed(event, base))
+                if event.messages and base is None:
+                    self._whole[log.run_id] = event.event_id
+                base = event if event.messages else base
+            packed = ormsgpack.packb([log.start, entries])
             batch.xadd(key, {"events": packed}, id=sent, minid=log.dropped_through + 1, approximate=False)
         batch.pexpire(
             key, round(1000 * (self._settings.stream_ttl_seconds + _LIVE_SECONDS * (not log.has_ended)))
@@ -200,6 +246,7 @@ class RedisBridge(StreamBridge):
             with suppress(RedisError):
                 async with self._redis.pubsub(ignore_subscribe_messages=True) as channel:
                     await channel.subscribe(_NEWS)
+                    self._local.wake_all()
                     while True:
                         if message := await channel.get_message(timeout=_PATIENCE_SECONDS):
                             self._hear(*ormsgpack.unpackb(message["data"]))
@@ -209,6 +256,8 @@ class RedisBridge(StreamBridge):
         for kind, name in news if node != self._node else ():
             if kind == "thread":
                 self._local.thread_changed(name)
+            elif kind == "all":
+                self._local.wake_all()
             elif kind == "closed":
                 self._local.close(name)
             elif kind == "grew" and name in self._local.live:
@@ -230,7 +279,7 @@ class RedisBridge(StreamBridge):
         for log, entries in zip(logs, await self._execute(batch) or (), strict=False):
             for _, fields in entries if isinstance(entries, list) and log.is_copy and not log.closed else ():
                 start, events = ormsgpack.unpackb(fields[b"events"])
-                log.merge(start, [Event(*event) for event in events])
+                log.merge(start, filter(None, (_unpacked(log, *event) for event in events)))
             if log.has_ended and log.is_copy:
                 self._local.close(log.run_id)
 

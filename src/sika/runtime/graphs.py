@@ -36,6 +36,8 @@ class AttemptHooks:
 
     # The stream modes that `on_event` needs beyond `values` and `updates`.
     stream_modes: Collection[str] = ()
+    # Whether no node changes a message in place.
+    has_immutable_messages = False
 
     def __init__(self, configurable: Json | None = None) -> None:
         self.configurable = configurable or {}  # added to the config of the running graph

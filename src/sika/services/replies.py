@@ -12,8 +12,8 @@ from langgraph.checkpoint.serde.types import INTERRUPT
 from langgraph.types import Interrupt
 
 from sika.errors import InvalidInputError, NotFoundError
+from sika.runtime.streaming.events import Event
 from sika.runtime.streaming.follower import RunFollower
-from sika.runtime.streaming.log import Event
 from sika.runtime.threads.state import ThreadStates
 from sika.runtime.threads.transcript import messages_in
 from sika.storage import messages

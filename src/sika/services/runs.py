@@ -251,6 +251,7 @@ class RunService:
 
     async def cancel_started_by(self, admin: Principal, user_id: str) -> None:
         await self._authorizer.authorize(admin, "server", "administer")
+        self._bridge.wake_all()  # So that a disabled user's silent streams end.
         for run in reversed(await self._database.read(runs.active_of, actor_id=user_id)):
             with suppress(ConflictError, NotFoundError):
                 await self._cancel(run, StopReason.INTERRUPT)

@@ -12,8 +12,8 @@ from sika.auth.principal import Principal
 from sika.errors import SikaError
 from sika.runtime import wire
 from sika.runtime.streaming.changes import ChangeFeed
+from sika.runtime.streaming.events import Event
 from sika.runtime.streaming.follower import RunFollower, ThreadFollower, ThreadStreamMode
-from sika.runtime.streaming.log import Event
 from sika.runtime.streaming.protocol import Cursor, subscribe
 from sika.runtime.threads import branches, transcript
 from sika.runtime.threads.maintenance import ThreadMaintenance
@@ -169,11 +169,9 @@ class ThreadService:
         before: str,
         metadata: Json | None,
         limit: int,
-    ) -> list[Json]:
+    ) -> AsyncIterator[Json]:
         thread = await self.get(principal, thread_id)
-        return await self._states.history(
-            principal, thread, address, before=before, metadata=metadata, limit=limit
-        )
+        return self._states.history(principal, thread, address, before=before, metadata=metadata, limit=limit)
 
     async def update_state(
         self, principal: Principal, thread_id: str, address: Json, values: Any, as_node: str | None

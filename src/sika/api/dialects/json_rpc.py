@@ -8,7 +8,7 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from sika.api.authentication import replaying
 from sika.api.errors import response_to
-from sika.api.responses import while_logged_in
+from sika.api.responses import TokenCheck
 from sika.errors import AuthError
 from sika.runtime import wire
 from sika.storage.records import Json
@@ -25,11 +25,12 @@ class LibraryResponse(Response):
         self._body = body
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        checking, has_begun = while_logged_in(scope, send), False
+        token, has_begun = TokenCheck(scope), False
 
         async def sending(message: Message) -> None:
             nonlocal has_begun
-            await checking(message)
+            await token.before_sending()
+            await send(message)
             has_begun = True
 
         # Without its length, which no longer fits the body.

@@ -10,7 +10,7 @@ from sika.api.dialects import openai_completion, openai_history
 from sika.api.dialects.agents import Agent, Agents, Result
 from sika.api.dialects.openai_errors import NO_RETRY, ROOT
 from sika.api.errors import refusal, response_to
-from sika.api.responses import EVENT_STREAM, JsonResponse, LongResponse, require_logged_in, until_disconnect
+from sika.api.responses import EVENT_STREAM, JsonResponse, LongResponse, TokenCheck, until_disconnect
 from sika.api.routing import new_router
 from sika.api.schemas.openai import ChatRequest
 from sika.errors import InvalidInputError, NotFoundError, SikaError
@@ -83,12 +83,12 @@ async def _result(agents: Agents, run: Run, request: Request) -> Result:
         await until_disconnect(request.receive)
         await asyncio.shield(agents.sika.runs.abandon(agents.caller, run))
 
-    listening = asyncio.create_task(stop_on_disconnect())
+    token, listening = TokenCheck(request.scope), asyncio.create_task(stop_on_disconnect())
     try:
         result = await agents.result(run)
     finally:
         listening.cancel()
-    await require_logged_in(request.scope)
+    await token.before_sending()
     return result
 
 

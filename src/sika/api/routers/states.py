@@ -5,7 +5,7 @@ from typing import Annotated
 from fastapi import Query, Response
 
 from sika.api.dependencies import Caller, Sika, ThreadId
-from sika.api.responses import JsonResponse
+from sika.api.responses import JsonResponse, array_response
 from sika.api.routing import LangGraphRoute, new_router
 from sika.api.schemas.common import Limit
 from sika.api.schemas.threads import HistoryQuery, StateFields, StateOut, StateQuery, StateUpdate
@@ -71,7 +71,7 @@ async def get_history(thread_id: ThreadId, body: HistoryQuery, caller: Caller, s
     """The thread's states, newest first."""
     address, before = body.checkpoint.given(), body.before.checkpoint_id
     states = await sika.threads.history(caller, thread_id, address, before, body.metadata, body.limit)
-    return JsonResponse([_selected(state, body.select) for state in states])
+    return await array_response(_selected(state, body.select) async for state in states)
 
 
 @router.get("/history", response_model=list[StateOut])
@@ -79,4 +79,4 @@ async def list_history(
     thread_id: ThreadId, caller: Caller, sika: Sika, limit: Limit = 10, before: str = ""
 ) -> Response:
     """The states of the root graph, newest first. `before` is a checkpoint's id."""
-    return JsonResponse(await sika.threads.history(caller, thread_id, {}, before, None, limit))
+    return await array_response(await sika.threads.history(caller, thread_id, {}, before, None, limit))

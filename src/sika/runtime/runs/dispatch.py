@@ -73,6 +73,9 @@ class Dispatcher(ABC):
     async def recover(self) -> None:
         """Takes up every unfinished run that nothing is going to work on."""
 
+    def announce_deletion(self, thread_id: str) -> None:
+        self._bridge.thread_changed(thread_id)
+
     @property
     def is_draining(self) -> bool:
         return self._draining is not None
@@ -80,6 +83,7 @@ class Dispatcher(ABC):
     async def drain(self) -> None:
         """Gives runs `runs.drain_seconds` to finish, and suspends the rest for another start or node."""
         self._draining = self._draining or asyncio.create_task(self._drain())
+        self._bridge.wake_all()
         await self._draining
 
     async def _drain(self) -> None:

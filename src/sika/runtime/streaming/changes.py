@@ -7,11 +7,11 @@ from contextlib import suppress
 from dataclasses import dataclass
 
 from sika.runtime.runs.dispatch import Dispatcher
-from sika.runtime.streaming.log import Event, StreamBridge
+from sika.runtime.streaming.events import Event
+from sika.runtime.streaming.log import StreamBridge
 
 # A page reads again at each event, so a burst of changes gets one.
 _PAUSE_SECONDS = 0.5
-_SHUTDOWN_CHECK_SECONDS = 0.5
 # A stream then ends, so that a guest is authenticated again.
 _LIFETIME_SECONDS = 300
 
@@ -33,7 +33,8 @@ class ChangeFeed:
                 yield [Event.of("changed", {})]
                 await asyncio.sleep(_PAUSE_SECONDS)
             with suppress(TimeoutError):
-                await asyncio.wait_for(changed.wait(), _SHUTDOWN_CHECK_SECONDS)
+                async with asyncio.timeout(end - time.monotonic()):
+                    await changed.wait()
 
 
 def _topic(owner_id: str) -> str:

@@ -16,7 +16,8 @@ from sika.runtime import wire
 from sika.runtime.runs import lifecycle
 from sika.runtime.runs.dispatch import Dispatcher
 from sika.runtime.runs.request import RunRequest, StreamMode
-from sika.runtime.streaming.log import Event, RunLog, StreamBridge, id_before, position_of
+from sika.runtime.streaming.events import PIECE_BYTES, Event
+from sika.runtime.streaming.log import RunLog, StreamBridge, id_before, position_of
 from sika.runtime.streaming.recorder import STEP, event_name
 from sika.runtime.threads.state import ThreadStates
 from sika.storage import runs, threads, users
@@ -26,8 +27,8 @@ from sika.storage.records import Run, Thread
 _ALWAYS_SENT = {"metadata", "command", "error", "end"}
 _FROM_THE_START = (None, "", "-", "-1", "0")
 _POLL_SECONDS = 0.2
-# How soon a silent stream notices that its thread is gone, or that its user is disabled.
-_RECHECK_SECONDS = 1
+# A silent stream is woken for whatever concerns it. This is for what the `sika` command does meanwhile.
+_RECHECK_SECONDS = 60
 
 ThreadStreamMode = Literal["run_modes", "lifecycle", "state_update"]
 
@@ -300,8 +301,12 @@ async def _with_whole_messages(
         if event.mode == "messages":
             list(shown(event))
     async for batch in batches:
-        yield [
-            made
-            for event in batch
-            for made in ([*[event] * keep_chunks, *shown(event)] if event.mode == "messages" else [event])
-        ]
+        made: list[Event] = []
+        length = 0
+        for event in batch:
+            new = [*[event] * keep_chunks, *shown(event)] if event.mode == "messages" else [event]
+            made += new
+            if (length := length + sum(each.length for each in new)) >= PIECE_BYTES:
+                yield made
+                made, length = [], 0
+        yield made

@@ -2,17 +2,15 @@
 
 import asyncio
 import time
-from collections import deque
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections import Counter, deque
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
 from itertools import islice
-from typing import Any, Protocol, Self
+from typing import Any, Protocol
 from weakref import WeakValueDictionary
 
-import orjson
-
 from sika.config.settings import MAX_ATTEMPTS, StreamBridgeSettings
-from sika.runtime import wire
+from sika.runtime.streaming.events import PIECE_BYTES, Event, Namespace
 from sika.storage.records import Run
 
 _IDS_PER_ATTEMPT = 10**8
@@ -20,9 +18,6 @@ _EVENT_OVERHEAD = 160
 _MAX_BATCH = 256
 _WINDOW_SECONDS = 0.05
 _FLOOD = 10  # events in a window
-_DATA = b"\ndata: "
-
-Namespace = tuple[str, ...]
 
 
 def id_before(run: Run, attempt: int) -> int:
@@ -35,37 +30,6 @@ def position_of(event_id: int) -> int:
     return event_id // ((MAX_ATTEMPTS + 1) * _IDS_PER_ATTEMPT)
 
 
-@dataclass(frozen=True, slots=True)
-class Event:
-    """One event, already encoded as a frame of server-sent events, so that no reader encodes it again."""
-
-    event_id: int  # 0 for one that is made for a single reader
-    mode: str
-    frame: bytes
-
-    @classmethod
-    def of(cls, mode: str, data: Any, event_id: int = 0, namespace: Namespace = ()) -> Self:
-        name, tail = "|".join((mode, *namespace)), b"\nid: %d\n\n" % event_id if event_id else b"\n\n"
-        return cls(event_id, mode, b"".join((b"event: ", name.encode(), _DATA, wire.encode(data), tail)))
-
-    @property
-    def namespace(self) -> Namespace:
-        return tuple(self.frame[: self.frame.index(_DATA)].decode().split("|")[1:])
-
-    @property
-    def encoded_data(self) -> bytes:
-        start = self.frame.index(_DATA) + len(_DATA)
-        return self.frame[start : self.frame.index(b"\n", start)]
-
-    @property
-    def data(self) -> Any:
-        return orjson.loads(self.encoded_data)
-
-    @property
-    def size(self) -> int:
-        return len(self.frame) + _EVENT_OVERHEAD
-
-
 class RunLog:
     """The events of a run's latest attempt. Those up to `dropped_through` are no longer held."""
 
@@ -76,10 +40,13 @@ class RunLog:
         self.is_copy = is_copy  # of a log that another node writes
         self._on_resize = on_resize
         self._events: deque[Event] = deque()
+        self._messages: dict[bytes, bytes] = {}  # The one copy of each, which its events share.
+        self._uses: Counter[bytes] = Counter()
         self._changed = asyncio.Event()
         self.start = self.dropped_through = self.last_id = 0
         self.size = 0
         self.closed = False
+        self.newest_with_messages: Event | None = None
         self._window_end, self._in_window = 0.0, 0
 
     def begin(self, start: int) -> None:
@@ -94,7 +61,7 @@ class RunLog:
     def is_flooded(self) -> bool:
         return self._in_window >= _FLOOD
 
-    def merge(self, start: int, events: Sequence[Event]) -> None:
+    def merge(self, start: int, events: Iterable[Event]) -> None:
         """Adds another node's events of the attempt that began at `start`. Some may repeat or be missing."""
         if start > self.start:
             self.begin(start)
@@ -104,22 +71,36 @@ class RunLog:
             if event.event_id > self.last_id:
                 self.add(event)
 
-    def append(self, mode: str, data: Any, namespace: Namespace = ()) -> None:
-        self.add(Event.of(mode, data, self.last_id + 1, namespace))
+    def append(self, mode: str, data: Any, namespace: Namespace = (), messages: Sequence[bytes] = ()) -> None:
+        self.add(Event.of(mode, data, self.last_id + 1, namespace, messages))
 
     def add(self, event: Event) -> None:
+        growth = event.size
+        if messages := event.messages:
+            growth += sum(map(len, {*messages}.difference(self._messages)))
+            event = replace(event, messages=tuple(map(self._messages.setdefault, messages, messages)))
+            self._uses.update(event.messages)
+            self.newest_with_messages = event
         self._events.append(event)
         self.last_id += 1
-        self.size += event.size
-        self._on_resize(self, event.size)
+        self.size += growth
+        self._on_resize(self, growth)
         self._wake_unless_flooded()
 
     def after(self, event_id: int) -> list[Event]:
+        """Gives the next few events. A reader holds them until it has sent them, dropped or not."""
         skip = max(0, event_id - self.dropped_through)
         if (unread := len(self._events) - skip) <= _MAX_BATCH:
             # From the end, or a reader who keeps up would walk the whole log for each event.
-            return [*islice(reversed(self._events), max(0, unread))][::-1]
-        return list(islice(self._events, skip, skip + _MAX_BATCH))
+            events = [*islice(reversed(self._events), max(0, unread))][::-1]
+        else:
+            events = [*islice(self._events, skip, skip + _MAX_BATCH)]
+        length = 0
+        for count, event in enumerate(events, start=1):
+            # The end stays with the event before it, which may be its error.
+            if (length := length + event.length) >= PIECE_BYTES and event.mode != "error":
+                return events[:count]
+        return events
 
     def through(self, event_id: int) -> list[Event]:
         return list(islice(self._events, max(0, event_id - self.dropped_through)))
@@ -130,14 +111,19 @@ class RunLog:
     @property
     def spare_size(self) -> int:
         """The bytes that may be dropped. The newest event stays, so that readers who keep up miss nothing."""
-        return self.size - self._events[-1].size if self._events else 0
+        return self.size - self._events[-1].size if len(self._events) > 1 else 0
 
     def drop_oldest(self) -> int:
         """Drops one event, and returns the bytes freed."""
         event = self._events.popleft()
         self.dropped_through = event.event_id
-        self.size -= event.size
-        return event.size
+        freed = event.size
+        self._uses.subtract(event.messages)
+        for message in {message for message in event.messages if not self._uses[message]}:
+            del self._uses[message], self._messages[message]
+            freed += len(message)
+        self.size -= freed
+        return freed
 
     def close(self) -> None:
         self.closed = True
@@ -145,6 +131,9 @@ class RunLog:
 
     def _skip_to(self, event_id: int) -> None:
         self._events.clear()
+        self._messages.clear()
+        self._uses.clear()
+        self.newest_with_messages = None
         self.dropped_through = self.last_id = event_id
         freed, self.size = self.size, 0
         self._on_resize(self, -freed)
@@ -189,9 +178,12 @@ class StreamBridge(Protocol):
         """Drops the finished logs that are older than `stream_ttl_seconds`."""
 
     def next_change(self, thread_id: str) -> asyncio.Event:
-        """Gives an event that is set when the thread gains a run, or its state is edited."""
+        """Gives an event that is set when the thread gains a run, is edited or is deleted."""
 
     def thread_changed(self, thread_id: str) -> None: ...
+
+    def wake_all(self) -> None:
+        """Has every waiting reader look again: after a user was disabled, or news may have been missed."""
 
     def require_up(self) -> None:
         """Raises if events cannot be had just now."""
@@ -251,6 +243,10 @@ class MemoryBridge(StreamBridge):
     def thread_changed(self, thread_id: str) -> None:
         if watched := self._watched.pop(thread_id, None):
             watched.set()
+
+    def wake_all(self) -> None:
+        for thread_id in [*self._watched]:
+            self.thread_changed(thread_id)
 
     def require_up(self) -> None:
         pass

@@ -2,7 +2,7 @@
 
 import time
 from collections import defaultdict
-from collections.abc import AsyncIterator, Callable, Collection, Iterator
+from collections.abc import AsyncIterator, Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Annotated, Any
 
@@ -14,8 +14,9 @@ from pydantic import BaseModel, Field, StringConstraints
 
 from sika.config.settings import MAX_ATTEMPTS
 from sika.runtime.runs.request import RunRequest
+from sika.runtime.streaming.events import Event, Namespace
 from sika.runtime.streaming.follower import RunFollower
-from sika.runtime.streaming.log import Event, Namespace, id_before, position_of
+from sika.runtime.streaming.log import id_before, position_of
 from sika.runtime.streaming.recorder import STEP, TOOL_EVENTS
 from sika.storage.records import Json, Run
 
@@ -33,6 +34,7 @@ class ProtocolEvent:
     namespace: Namespace
     data: Any
     node: str | None = None
+    messages: Sequence[bytes] = ()  # for the hole in `data`
 
 
 class Subscription(BaseModel):
@@ -129,7 +131,7 @@ class _Numbering:
                     "method": made.method,
                     "params": params | ({"node": made.node} if made.node else {}),
                 }
-                yield Event.of(made.method, envelope, self.seq)
+                yield Event.of(made.method, envelope, self.seq, messages=made.messages)
 
 
 class _Translator:
@@ -155,7 +157,7 @@ class _Translator:
             case "metadata" | "gap":
                 self._values_awaited = 2 if event.mode == "gap" else 0
                 yield from self._begin()
-            case "messages" if _REMOVAL in event.frame and event.data[0]["type"] == "remove":
+            case "messages" if _REMOVAL in event.outline and event.data[0]["type"] == "remove":
                 yield from self._withdraw(namespace, *event.data)
             case "messages" if self._wants_messages and not self._values_awaited:
                 yield from self._message(namespace, *event.data)
@@ -204,14 +206,14 @@ class _Translator:
                     yield ProtocolEvent("messages", namespace, data, node)
 
     def _state(self, event: Event, namespace: Namespace) -> Iterator[ProtocolEvent]:
-        encoded = event.encoded_data
+        encoded = event.outlined_data
         if _INTERRUPT_KEY in encoded and isinstance(data := event.data, dict) and INTERRUPT in data:
             interrupts = data.pop(INTERRUPT)
             if self._values_awaited:
                 yield ProtocolEvent("values", namespace, data)
             yield from self._pause(namespace, interrupts)
         else:
-            yield ProtocolEvent("values", namespace, orjson.Fragment(encoded))
+            yield ProtocolEvent("values", namespace, orjson.Fragment(encoded), messages=event.messages)
         if not namespace:
             self._values_awaited = max(0, self._values_awaited - 1)
         yield from self._finish_messages(namespace)

@@ -14,7 +14,8 @@ from langgraph.types import StreamMode as LibraryMode
 from sika.runtime import wire
 from sika.runtime.graphs import AttemptHooks
 from sika.runtime.runs.request import RunRequest
-from sika.runtime.streaming.log import Namespace, RunLog
+from sika.runtime.streaming.events import MessageEncoder, Namespace
+from sika.runtime.streaming.log import RunLog
 from sika.storage.records import Json, Run, RunStatus
 
 # The mode of the small events that tell the thread-scoped protocol which checkpoint some values belong to.
@@ -42,6 +43,7 @@ class Recorder:
         self, log: RunLog, request: RunRequest, hooks: AttemptHooks, with_title: Callable[[Any], Any]
     ) -> None:
         self._hooks = hooks
+        self._encoder = MessageEncoder(are_immutable=hooks.has_immutable_messages)
         self._with_title = with_title
         self._log = log
         self._request = request
@@ -145,7 +147,8 @@ class Recorder:
             data = wire.checkpoint_event(data)
         elif mode == "debug" and data["type"] == "checkpoint":
             data = data | {"payload": wire.checkpoint_event(data["payload"])}
-        self._log.append(mode, data, namespace)
+        data, messages = self._encoder.split(data) if mode == "values" else (data, ())
+        self._log.append(mode, data, namespace, messages)
 
     def _as_output(self, update: Any) -> Any:
         """Cuts an update down to the output schema. A node that writes a field twice gives a list of them."""

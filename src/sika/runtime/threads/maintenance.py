@@ -144,6 +144,7 @@ class ThreadMaintenance:
 
     async def _erase(self, thread: Thread) -> None:
         """Removes checkpoints, files and row. The row goes last, so a sweep finds what a crash leaves."""
+        self._dispatcher.announce_deletion(thread.thread_id)
         async with self._dispatcher.hold(thread.thread_id):
             # Someone else may have finished the job, and the id may be in use again.
             if await self._database.read(threads.is_disposable, thread.thread_id):

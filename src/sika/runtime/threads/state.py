@@ -31,6 +31,8 @@ from sika.storage.records import Json, Run, Thread, ThreadStatus
 
 logger = logging.getLogger(__name__)
 
+_HISTORY_PAGE = 10
+
 
 @dataclass(frozen=True)
 class ThreadStates:
@@ -74,14 +76,19 @@ class ThreadStates:
         before: str | None,
         metadata: Json | None,
         limit: int,
-    ) -> list[Json]:
+    ) -> AsyncIterator[Json]:
+        """Yields states, newest first. Each holds a whole transcript, so they are read a few at a time."""
         config = await self.locate(principal, thread, address)
-        end: RunnableConfig | None = {"configurable": {"checkpoint_id": before}} if before else None
-        async with self.graph_of(principal, thread) as graph:
-            reader = _graph_at(graph, address) or graph
-            snapshots = reader.aget_state_history(config, filter=metadata, before=end, limit=limit)
-            with _reading():
-                return [self._shown(thread, snapshot) async for snapshot in snapshots]
+        while size := min(limit, _HISTORY_PAGE):
+            end: RunnableConfig | None = {"configurable": {"checkpoint_id": before}} if before else None
+            async with self.graph_of(principal, thread) as graph:
+                reader = _graph_at(graph, address) or graph
+                snapshots = reader.aget_state_history(config, filter=metadata, before=end, limit=size)
+                with _reading():
+                    page = [self._shown(thread, snapshot) async for snapshot in snapshots]
+            for state in page:
+                yield state
+            limit, before = (limit - size, page[-1]["checkpoint_id"]) if len(page) == size else (0, None)
 
     async def update(
         self, principal: Principal, thread: Thread, address: Json, values: Any, as_node: str | None

@@ -1,5 +1,6 @@
 """Keeps the message index equal to a thread's `messages`, through runs, forks and rollbacks."""
 
+import weakref
 import zlib
 from collections.abc import Sequence
 from dataclasses import replace
@@ -15,6 +16,9 @@ from sika.runtime.threads.branches import Departure
 from sika.storage import messages as index
 from sika.storage import runs
 from sika.storage.records import MAX_TITLE_CHARS, MessageRow, Thread, now
+
+# By the `id()` of a message, for as long as it lives.
+_fingerprints: dict[int, int] = {}
 
 
 def messages_in(values: Any) -> list[BaseMessage]:
@@ -113,7 +117,9 @@ def _shared_length(stored: Sequence[int], transcript: Sequence[BaseMessage]) -> 
 
 
 def _fingerprint(message: BaseMessage) -> int:
-    fields = message.__dict__
-    return zlib.crc32(
-        wire.encode((message.id, message.content, message.additional_kwargs, fields.get("tool_calls")))
-    )
+    """Is worked out once for each object. A long thread's stay in memory from one run to the next."""
+    if (known := _fingerprints.get(key := id(message))) is None:
+        parts = message.id, message.content, message.additional_kwargs, message.__dict__.get("tool_calls")
+        known = _fingerprints[key] = zlib.crc32(wire.encode(parts))
+        weakref.finalize(message, _fingerprints.pop, key, None)
+    return known

@@ -1,0 +1,112 @@
+"""A long thread, or a run of many steps, is stored and held once, and still read whole."""
+
+import asyncio
+import json
+import random
+
+import pytest
+from support.chat import AGENT, Chat, contents
+from support.scripted_model import Reply
+
+from sika.agent.state import ThreadState
+from sika.compat.langgraph import messages_reducer
+from sika.config.settings import DatabaseSettings
+from sika.storage.checkpoints.replay import ReplayCache
+from sika.storage.database import Database
+
+pytestmark = pytest.mark.both_backends
+
+CHANNEL = ThreadState.__annotations__["messages"].__args__[0].__metadata__[0]
+
+
+def adding(model, steps):
+    return model.script(*(Reply(calls=[("add", {"a": step, "b": 1})]) for step in range(steps)), "Done.")
+
+
+def pages(count, size=7500):
+    texts = (random.Random(number).randbytes(size // 2).hex() for number in range(count))
+    return [{"role": ("user", "assistant")[number % 2], "content": text} for number, text in enumerate(texts)]
+
+
+async def test_no_checkpoint_repeats_the_transcript(server, chat, model):
+    await chat.say(adding(model, 55))
+    rows = server.sql(f"SELECT metadata FROM checkpoints WHERE thread_id = '{chat.id}'", "checkpoints.db")
+    # LangGraph leaves the counter out where it has taken a snapshot.
+    assert ["counters_since_delta_snapshot" in str(row) for row in rows] == [True] * 113
+
+
+@pytest.mark.parametrize("seed", [1, 2])
+async def test_what_is_kept_in_memory_is_what_the_saver_reads(server, chat, model, seed):
+    """After turns, edits, forks and rollbacks, at every checkpoint, and in whatever order they are read."""
+    chance, threads = random.Random(seed), chat.client.threads
+    await chat.say(adding(model, 8))
+    for _ in range(12):
+        states = await threads.get_history(chat.id, limit=100)
+        settled, messages = [state for state in states if not state["next"]], states[0]["values"]["messages"]
+        match chance.choice(["turn", "turn", "fork", "edit", "rollback"]):
+            case "turn":
+                await chat.say(adding(model, 1))
+            case "fork":
+                await chat.say(model.script(), checkpoint_id=chance.choice(settled)["checkpoint_id"])
+            case "edit":
+                edit = {"type": "human", "id": messages[0]["id"], "content": str(chance.random())}
+                await threads.update_state(chat.id, {"messages": [edit]})
+            case "rollback":
+                run_id = await chat.start(model.script(Reply(["Un", "done"], pause_after=1)))
+                await chat.follow(run_id, until="Un")
+                await chat.cancel(run_id, "rollback")
+    states = {state["checkpoint_id"]: state for state in await threads.get_history(chat.id, limit=1000)}
+
+    def folded(read, checkpoint_id):
+        config = {"configurable": {"thread_id": chat.id, "checkpoint_ns": "", "checkpoint_id": checkpoint_id}}
+        history = read(config=config, channels=["messages"])["messages"]
+        start = CHANNEL.from_checkpoint(history.get("seed")).get()
+        return [
+            (each.id, each.content) for each in messages_reducer(start, [w[2] for w in history["writes"]])
+        ]
+
+    async with Database.open(server.home, DatabaseSettings(**server.backend.get("database", {}))) as database:
+        tables = database.backend.checkpoint_tables()
+        cache = ReplayCache(tables, 2**20)
+        cache.shared_channel = lambda graph_id, name: CHANNEL
+        for checkpoint_id in [*sorted(states), *chance.sample(sorted(states), len(states))]:
+            expected = folded(tables.saver.get_delta_channel_history, checkpoint_id)
+            assert folded(cache.history, checkpoint_id) == expected
+        tables.close()
+    assert [
+        row["content"] for row in await chat.client.http.get(f"/threads/{chat.id}/messages?limit=200")
+    ] == await chat.messages()
+
+
+async def test_values_of_many_steps_fit_in_little_memory_and_come_whole(own_server, model):
+    """Each of its 23 events has 150 kB. A reader who pauses gets no heartbeat in the middle of one."""
+    server = own_server(stream_bridge={"max_bytes": 500_000}, server={"heartbeat_seconds": 0.01}).start()
+    chat, http, script = await Chat.open(await server.client()), await server.http(), adding(model, 10)
+    given = {"messages": [*pages(20), *script.input["messages"]]}
+    run = await chat.client.runs.create(chat.id, AGENT, input=given)
+    final = await chat.join(run["run_id"])
+    async with http.stream(
+        "GET", f"/threads/{chat.id}/runs/{run['run_id']}/stream", headers={"Last-Event-ID": "-1"}
+    ) as response:
+        await asyncio.sleep(0.1)
+        lines = [line async for line in response.aiter_lines()]
+    assert "event: gap" not in lines
+    states = [
+        json.loads(lines[at + 1].removeprefix("data: "))
+        for at, line in enumerate(lines)
+        if line == "event: values"
+    ]
+    assert [contents(state) for state in states] == [contents(final)[:count] for count in range(21, 43)]
+    assert states[-1] == final
+
+
+async def test_a_long_history_comes_whole_and_in_order(chat, model):
+    script = adding(model, 12)
+    await chat.client.runs.wait(chat.id, AGENT, input={"messages": [*pages(20), *script.input["messages"]]})
+    states = await chat.client.threads.get_history(chat.id, limit=1000)
+    assert [state["metadata"]["step"] for state in states] == [*range(25, -2, -1)]
+    assert [len(state["values"]["messages"]) for state in states] == [*range(46, 20, -1), 0]
+    assert (
+        await chat.client.threads.get_history(chat.id, limit=15, before=states[2]["checkpoint_id"])
+        == states[3:18]
+    )
