@@ -1,16 +1,24 @@
-# Each target sets up what it needs in .venv: with uv if it is there, otherwise with venv and pip.
+# Each target sets up what it needs in .venv, with uv. Where there is none, pip fetches it.
 VENV := .venv
 BIN := $(VENV)/bin
 PYTHON ?= python3
-EXTRAS := anthropic,cluster,google,ocr,ollama,sandbox,search,feishu,slack,telegram,otel,dev
+SERVING := anthropic,cluster,google,ocr,ollama,sandbox,search,feishu,slack,telegram,otel
+EXTRAS := $(SERVING),dev
 
 ifneq ($(shell command -v uv),)
+UV := uv
 CREATE := uv venv --quiet --seed --python '>=3.11' $(VENV)
-INSTALL := uv pip install --quiet --compile-bytecode --python $(BIN)/python --constraint constraints.txt
 else
-CREATE := $(PYTHON) -m venv $(VENV)
-INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt
+UV := $(BIN)/uv
+CREATE := $(PYTHON) -m venv $(VENV) && { $(BIN)/python -m pip install --quiet uv || true; }
 endif
+
+# uv does not read pip's settings, so it is told of a mirror. If it cannot do the job all the same, pip does.
+MIRROR = $${UV_DEFAULT_INDEX:-$${PIP_INDEX_URL:-$$($(BIN)/python -m pip config get global.index-url 2>/dev/null)}}
+install_with = mirror="$(MIRROR)"; \
+	$(UV) pip install $${mirror:+--default-index "$$mirror"} $(2) --python $(BIN)/python \
+		--constraint constraints.txt --editable '.[$(1)]' \
+	|| $(BIN)/python -m pip install --constraint constraints.txt --editable '.[$(1)]'
 
 # The web app is built where there is a Node.js that can do it. Without one, the API works all the same.
 HAS_NODE := $(shell node web/has-node.js 2>/dev/null && command -v npm)
@@ -46,7 +54,8 @@ endif
 openapi: $(VENV)/installed
 	PYTHONPATH=tests $(BIN)/python -c 'import json, support.interface as i; print(json.dumps(i.openapi()))' > $(OPENAPI)
 
-serve: install
+serve:
+	@$(MAKE) --no-print-directory --silent --jobs 2 $(VENV)/installed-serving web
 	$(BIN)/sika serve $(ARGS)
 
 serve-local: $(VENV)/installed-local web
@@ -72,14 +81,15 @@ test-chaos: $(VENV)/installed
 test-fuzz: $(VENV)/installed
 	FUZZ_DEPTH=15 $(BIN)/pytest tests/integration/test_schemathesis.py --capture no $(ARGS)
 
-test-real-model: $(VENV)/installed-local
+test-real-model: $(VENV)/installed $(VENV)/installed-local
 	$(BIN)/pytest -m real_model --capture no
 
 eval: $(VENV)/installed
 	PYTHONPATH=tests $(BIN)/python evals/run.py $(ARGS)
 
 bench: $(VENV)/installed
-	PYTHONPATH=tests $(BIN)/python benchmarks/compare.py $(ARGS)
+	PATH="$$PATH:$(CURDIR)/$(BIN)" PYTHONPATH=tests $(BIN)/python benchmarks/compare.py $(ARGS)
+	$(if $(ARGS),,PYTHONPATH=tests $(BIN)/python benchmarks/first_start.py)
 
 check: $(VENV)/installed check-web
 	$(BIN)/ruff check .
@@ -87,22 +97,29 @@ check: $(VENV)/installed check-web
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-# Pins the newest versions that pyproject.toml allows. Needs uv.
+# Pins the newest versions that pyproject.toml allows.
 constraints:
-	uv pip compile --quiet --upgrade --universal --python-version 3.11 --no-header --no-annotate \
+	$(UV) pip compile --quiet --upgrade --universal --python-version 3.11 --no-header --no-annotate \
 		$(addprefix --extra=,$(shell echo $(EXTRAS) | tr , ' ')) pyproject.toml --output-file constraints.txt
 
 $(BIN)/python:
 	$(CREATE)
 
-$(VENV)/installed: pyproject.toml constraints.txt | $(BIN)/python
-	@echo "Installing Sika and its dependencies in $(VENV) ..."
-	$(INSTALL) --editable '.[$(EXTRAS)]'
+# The libraries are compiled in the background, for the sandbox, which can only read them.
+$(VENV)/installed-serving: pyproject.toml constraints.txt | $(BIN)/python
+	@echo "Installing Sika in $(VENV) ..."
+	@$(call install_with,$(SERVING))
+	@nice -n 19 $(BIN)/python -m compileall -qq $(VENV)/lib >/dev/null 2>&1 &
 	@touch $@
 
-$(VENV)/installed-local: $(VENV)/installed
+$(VENV)/installed: pyproject.toml constraints.txt | $(BIN)/python
+	@echo "Installing Sika and its test tools in $(VENV) ..."
+	@$(call install_with,$(EXTRAS),--quiet --compile-bytecode)
+	@touch $@ $(VENV)/installed-serving
+
+$(VENV)/installed-local: $(VENV)/installed-serving
 	@echo "Installing PyTorch and Transformers, which is a large download ..."
-	$(INSTALL) --editable '.[local]'
+	@$(call install_with,local)
 	@touch $@
 
 $(WEB_PACKAGES): web/package-lock.json

@@ -384,6 +384,12 @@ async def _say_what_is_missing(services: Services, serving: ServeOptions) -> Non
     settings = services.config.settings
     if not settings.models:
         logger.warning(HOW_TO_ADD_A_MODEL)
+    if serving.cluster_for != "sika worker" and not await asyncio.to_thread(web_app.is_built):
+        logger.warning(
+            "The web app is missing, because Node.js 20.19 or newer was not there when Sika was installed. "
+            "The API works, and `sika user add EMAIL --admin` makes the first user. For the web app, "
+            "install Node.js and then Sika again."
+        )
     if serving.no_auth:
         user = await services.auth.accounts.sole_user(create=True)
         logger.warning("Authentication is off: every program on this machine can act as %s.", user.email)

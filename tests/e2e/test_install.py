@@ -156,3 +156,16 @@ async def test_a_run_reads_an_uploaded_document_and_a_bundled_skill(chat, model)
 async def test_the_sandbox_has_its_libraries(bubblewrap, chat, model):
     command = "python -c 'import matplotlib, openpyxl, pandas; print(pandas.Series([1, 2]).sum())'"
     assert await chat.call(model, "bash", command=command) == "3"
+
+
+def test_without_the_web_app_the_server_says_so(installed, tmp_path):
+    """An install without Node.js leaves this folder out."""
+    (built,) = installed.parent.glob("lib/*/site-packages/sika/static")
+    built.rename(aside := built.with_name("aside"))
+    server = Server(tmp_path, {}, environment=OUTSIDE)
+    server.command = [installed / "sika", *server.arguments]
+    try:
+        assert "The web app is missing, because Node.js" in server.start(patience=180).log
+    finally:
+        server.close()
+        aside.rename(built)

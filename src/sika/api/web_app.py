@@ -52,6 +52,11 @@ _NOT_BUILT = """\
 """
 
 
+def is_built() -> bool:
+    """Blocks."""
+    return (BUILT / "index.html").is_file()
+
+
 def is_for_web_app(scope: Scope) -> bool:
     """Whether a request is for the web app. With another method, the path may be an operator's route."""
     return scope.get("method") in _METHODS and bool(_PATHS.fullmatch(scope["path"]))
