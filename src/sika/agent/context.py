@@ -1,6 +1,6 @@
 """The run context: whose run this is and what it asked for, as seen from a node, a middleware or a tool."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextvars import ContextVar
 from dataclasses import dataclass
 from typing import Any
@@ -17,6 +17,7 @@ from sika.models.catalog import ModelCatalog, ModelChoice
 from sika.runtime.graphs import RUN_KEY
 from sika.storage.checkpoints import Checkpointer
 from sika.storage.records import Fence, Json, Memory, Project, Run
+from sika.storage.skills import Switch
 from sika.workspace.files import ThreadFiles
 from sika.workspace.workspaces import Workspaces
 
@@ -91,6 +92,7 @@ class Knowledge:
     project: Project | None = None
     is_private: bool = False  # whether only the actor can read the thread
     memory: Memory | None = None  # None where it may be neither read nor written
+    skill_switches: Sequence[Switch] | None = None  # None where the actor has only the server's skills
 
 
 KNOWLEDGE = ContextVar[Knowledge]("sika_knowledge")

@@ -165,7 +165,7 @@ def assemble(settings: Settings, models: ModelCatalog, deps: AgentDependencies) 
     if chosen.summarization.enabled:
         counter = TokenCounter(settings.memory.token_counting)
         compactor_for = partial(Compactor, chosen.summarization, models, counter)
-    loader = LoadKnowledge(deps.database, settings) if deps.database else None
+    loader = LoadKnowledge(deps.database, settings, deps.extensions.user_skills) if deps.database else None
     outer = [
         CallThrough(deps.extensions.mcp),
         PythonInOrder(),
@@ -176,7 +176,7 @@ def assemble(settings: Settings, models: ModelCatalog, deps: AgentDependencies) 
         FreshExtensions(deps.extensions),
         mcp_tools,
         Profile(tool_groups(settings)),
-        SkillPrompt(deps.extensions, deps.database),
+        SkillPrompt(deps.extensions),
         *([AgentAccess(deps.database)] if deps.database else []),
         *_features(settings, models, deps, sandbox),
     ]

@@ -71,10 +71,12 @@ class Authorizer:
             Permissions.load, principal.account, self._config.settings.authorization
         )
 
-    async def model(self, principal: Principal, asked: str | None) -> str | None:
+    async def model(
+        self, principal: Principal, asked: str | None, permissions: Permissions | None = None
+    ) -> str | None:
         """Gives the model that was asked for, or else the principal's default, if they may use it."""
         configured = [model.name for model in self._config.settings.models]
-        return (await self.permissions(principal)).model(asked, configured)
+        return (permissions or await self.permissions(principal)).model(asked, configured)
 
     async def assistant(
         self,

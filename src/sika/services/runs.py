@@ -97,7 +97,8 @@ class RunService:
 
     async def authorize_start(self, principal: Principal, spec: RunSpec) -> AuthorizedRun:
         """Decides whether the principal may start a run, without starting it."""
-        assistant = await self._assistants.runnable(principal, spec.assistant_id)
+        permissions = await self._authorizer.permissions(principal)
+        assistant = await self._assistants.runnable(principal, spec.assistant_id, permissions)
         value: Json = {
             "thread_id": spec.thread_id,
             "assistant_id": assistant.assistant_id,
@@ -114,7 +115,9 @@ class RunService:
         request = RunRequest.model_validate(value["kwargs"])
         if key := self._graphs[assistant.graph_id].model_key:
             whole = request.on_top_of(assistant)
-            await self._authorizer.model(principal, (whole.config.configurable | whole.context).get(key))
+            await self._authorizer.model(
+                principal, (whole.config.configurable | whole.context).get(key), permissions
+            )
         if request.checkpoint_id:
             thread = await self._database.read(threads.get, owner_id, spec.thread_id)
             await self._states.locate(principal, thread, {"checkpoint_id": request.checkpoint_id})

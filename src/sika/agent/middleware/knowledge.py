@@ -2,6 +2,7 @@
 
 from collections.abc import AsyncIterator, Collection, Sequence
 from contextlib import asynccontextmanager
+from dataclasses import replace
 from posixpath import basename
 from urllib.parse import quote
 
@@ -19,11 +20,13 @@ from sika.agent.tools.definitions import as_tool
 from sika.auth.permissions import Permissions
 from sika.auth.principal import Principal
 from sika.config.settings import Settings
+from sika.extensions.skills.personal import UserSkills
 from sika.knowledge.search import Query, Result, Searcher
 from sika.storage import memory, projects, threads
 from sika.storage.access import AccessFilter
 from sika.storage.database import Database
 from sika.storage.records import GUEST_PREFIX, Project
+from sika.storage.skills import switches_of
 from sika.workspace.paths import PROJECT
 
 _RESULTS = 8
@@ -35,9 +38,10 @@ passages, and read_file reads on. Cite what you use as a link, such as \
 
 
 class LoadKnowledge(ContextSource):
-    """Reads the project and the actor's memory and permissions for each call, so a change holds at once."""
+    """Reads the project and the actor's memory, skills and rights for each call, so a change holds at once."""
 
-    def __init__(self, database: Database, settings: Settings) -> None:
+    def __init__(self, database: Database, settings: Settings, user_skills: UserSkills) -> None:
+        self._user_skills = user_skills
         self._database = database
         self._settings = settings.memory
         self._roles = settings.authorization
@@ -59,7 +63,11 @@ class LoadKnowledge(ContextSource):
 
         def read(db: Connection) -> tuple[Knowledge, Permissions]:
             actor = Principal.load(db, run.actor_id).account
-            return self._read(db, run.thread_id, run.actor_id), Permissions.load(db, actor, self._roles)
+            known = self._read(db, run.thread_id, run.actor_id)
+            switches = switches_of(db, run.actor_id)
+            if switches or self._user_skills.path_of(run.actor_id).exists():
+                known = replace(known, skill_switches=switches)
+            return known, Permissions.load(db, actor, self._roles)
 
         known, allowed = await self._database.read(read)
         of_knowledge, of_permissions = KNOWLEDGE.set(known), PERMISSIONS.set(allowed)

@@ -6,10 +6,9 @@ from collections.abc import AsyncIterator, Collection, Mapping, Sequence
 from contextlib import asynccontextmanager
 
 from langchain.tools.tool_node import ToolCallRequest
-from langchain_core.messages import AIMessage, AnyMessage, HumanMessage
-from sqlalchemy import Connection
+from langchain_core.messages import AIMessage, AnyMessage
 
-from sika.agent.context import RUN_SKILLS, run_context
+from sika.agent.context import RUN_SKILLS, knowledge, run_context
 from sika.agent.middleware.base import (
     Attachment,
     ContextSource,
@@ -23,8 +22,6 @@ from sika.agent.state import ThreadState
 from sika.extensions.service import Extensions
 from sika.extensions.skills.library import Skill
 from sika.extensions.skills.manifest import MAX_DESCRIPTION
-from sika.storage.database import Database
-from sika.storage.skills import Switch, switches_of
 
 _INSTRUCTIONS = """\
 # Skills
@@ -36,10 +33,9 @@ _INVOCATION = re.compile(r"/(?<!\S/)([\w-]++(?:\.[\w-]++)*+)(?!/)")
 class SkillPrompt(ContextSource):
     """Reads the actor's skills before each call, so that a share that is taken away ends at once."""
 
-    def __init__(self, extensions: Extensions, database: Database | None) -> None:
+    def __init__(self, extensions: Extensions) -> None:
         self._skills = extensions.skills
         self._user_skills = extensions.user_skills
-        self._database = database
 
     async def awrap_model_call(self, request: Request, handler: ModelHandler) -> ModelResult:
         async with self._loaded():
@@ -61,7 +57,7 @@ class SkillPrompt(ContextSource):
         """Attaches a skill to the first message that called for it, from where on it holds."""
         waiting, attached = dict(self._offered()), {}
         for index, message in enumerate(transcript if waiting else ()):
-            if isinstance(message, HumanMessage):
+            if message.type == "human":
                 names = _INVOCATION.findall(
                     message.content if isinstance(message.content, str) else message.text
                 )
@@ -85,21 +81,14 @@ class SkillPrompt(ContextSource):
 
     @asynccontextmanager
     async def _loaded(self) -> AsyncIterator[None]:
-        run, found = run_context().run, None
-        if run and self._database:
-            switches = await self._database.read(self._switches, run.actor_id)
-            if switches is not None:
-                found = await asyncio.to_thread(self._user_skills.for_run, run.actor_id, switches)
+        found = None
+        if (switches := knowledge().skill_switches) is not None:
+            found = await asyncio.to_thread(self._user_skills.for_run, run_context().actor_id, switches)
         token = RUN_SKILLS.set(found)
         try:
             yield
         finally:
             RUN_SKILLS.reset(token)
-
-    def _switches(self, db: Connection, user_id: str) -> list[Switch] | None:
-        """Gives None for a user who has only the server's skills, which spares most runs a second trip."""
-        switches = switches_of(db, user_id)
-        return switches if switches or self._user_skills.path_of(user_id).exists() else None
 
 
 def _invoked(name: str, skill: Skill) -> Attachment:
