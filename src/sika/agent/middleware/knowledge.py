@@ -38,7 +38,7 @@ passages, and read_file reads on. Cite what you use as a link, such as \
 
 
 class LoadKnowledge(ContextSource):
-    """Reads the project and the actor's memory, skills and rights for each call, so a change holds at once."""
+    """Reads the project and the actor's memory, skills and rights at each call, so changes hold at once."""
 
     def __init__(self, database: Database, settings: Settings, user_skills: UserSkills) -> None:
         self._user_skills = user_skills
