@@ -1,23 +1,16 @@
 """Runs the tests in js/, which use the JS SDK and both React hooks as they are published."""
 
-import json
-import shutil
 import subprocess
 
 import pytest
+from support.node import FOLDER, install_clients, run_script
 from support.scripted_model import Reply, in_turn, words
 from support.server import TESTS, clean_environment
-
-FOLDER = TESTS / "js"
 
 
 @pytest.fixture(scope="module")
 def node():
-    if not shutil.which("npm"):
-        pytest.skip("Node.js and npm are not installed")
-    installed = FOLDER / "node_modules" / ".package-lock.json"
-    if not installed.exists() or installed.stat().st_mtime < (FOLDER / "package-lock.json").stat().st_mtime:
-        subprocess.run(["npm", "ci", "--no-audit", "--no-fund"], cwd=FOLDER, check=True)
+    install_clients()
 
 
 @pytest.mark.parametrize("name", sorted(path.name for path in FOLDER.glob("*.test.js")))
@@ -38,9 +31,7 @@ async def test_js(node, host, model, name):
         "cues": {key: model.script(*replies).text for key, replies in scripts.items()},
         "long": "".join(words(9)),
     }
-    environment = clean_environment(GIVEN=json.dumps(given))
-    result = subprocess.run(["node", name], cwd=FOLDER, env=environment, text=True, capture_output=True)
-    assert result.returncode == 0, result.stdout + result.stderr
+    run_script(name, **given)
 
 
 async def test_the_example(node, host, model):

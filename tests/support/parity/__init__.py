@@ -1,0 +1,1 @@
+"""Compares Sika with `langgraph dev`: the graphs, the requests, and the list of what differs."""
