@@ -9,6 +9,7 @@ from langgraph_sdk.errors import RateLimitError
 from support.chat import Chat
 from support.scripted_model import Reply, text_of
 from support.server import eventually
+from support.team import group_of
 
 pytestmark = pytest.mark.both_backends
 
@@ -27,11 +28,6 @@ async def add_budget(server, http, model):
 
     yield add
     server.sql("DELETE FROM budgets")
-
-
-async def new_group(http, *members):
-    body = {"name": uuid.uuid4().hex, "member_ids": [user.id for user in members]}
-    return (await http.post("/groups", json=body)).json()["group_id"]
 
 
 async def chat_of(server, user):
@@ -75,7 +71,7 @@ async def test_a_budget_in_money_warns_and_then_stops(server, http, model, add_b
 
 async def test_a_group_shares_a_budget_which_keeps_what_leavers_spent(server, http, model, add_budget):
     *members, outsider = [await server.new_user() for _ in range(4)]
-    group_id = await new_group(http, *members)
+    group_id = await group_of(server, *members)
     await add_budget(group_id=group_id, is_shared=True, unit="USD", amount=6, period="day")
     await (await chat_of(server, outsider)).say(model.script())
     await (await chat_of(server, members[0])).say(model.script())
@@ -96,7 +92,7 @@ async def test_the_nearest_budget_holds_and_so_does_every_shared_one(server, htt
     await add_budget(unit="tokens", amount=0)
     await add_budget(unit="tokens", amount=10**12, is_shared=True)
     for amount in (300, 200):
-        await add_budget(group_id=await new_group(http, own, grouped), unit="tokens", amount=amount)
+        await add_budget(group_id=await group_of(server, own, grouped), unit="tokens", amount=amount)
     await add_budget(user_id=own.id, unit="tokens", amount=100)
     server.configure(limits={"daily_tokens": 5000})
     chats = [await chat_of(server, user) for user in users]

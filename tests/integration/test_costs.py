@@ -173,11 +173,13 @@ async def test_a_scripted_month_costs_what_the_provider_would_bill(server, http,
     assert costs_in(march) == expected | {(bob.email, "gpt-4o", None): None}
     assert (len(expected), expected[bob.email, "large", "CNY"]) == (5, 9.3)
     assert {row["email"]: row["is_deleted"] for row in march["usage"]} == {ada.email: False, bob.email: True}
-    assert march["months"][:3] == ["2025-02", "2025-03", "2025-04"]
+    # The server is shared, so other years may have spending too.
+    assert [each for each in march["months"] if each.startswith("2025")] == ["2025-02", "2025-03", "2025-04"]
     for month in ("2025-02", "2025-04"):
         assert costs_in((await http.get(f"/v1/auth/usage/month?month={month}")).json()) == bill.of(month)
     own = await clients[ada].http.get("/v1/auth/me/usage/month", params={"month": "2025-03"})
     assert costs_in(own) == bill.of("2025-03", email=ada.email)
+    assert own["months"] == ["2025-02", "2025-03"]
 
     rows = rows_of(await http.get("/v1/auth/usage/export?month=2025-03"))
     assert summed(rows) == {key[1:]: cost for key, cost in bill.owed.items() if key[0] == "2025-03"}
