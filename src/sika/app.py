@@ -223,8 +223,9 @@ async def _open_services(
     coordination = await _coordinate(config, database, worker, resources)
     bridge, dispatcher = coordination.bridge, coordination.dispatcher
     thread_states = ThreadStates(config, database, checkpointer, graphs, dispatcher, bridge)
+    quota = deps.uploads.quota
     maintenance = ThreadMaintenance(
-        config, database, checkpointer, graphs, thread_states, dispatcher, deps.workspaces
+        config, database, checkpointer, graphs, thread_states, dispatcher, deps.workspaces, quota
     )
     follower = RunFollower(database, thread_states, dispatcher, bridge)
     thread_follower = ThreadFollower(database, thread_states, follower, dispatcher, bridge)
@@ -258,10 +259,10 @@ async def _open_services(
     )
     project_service = ProjectService(config, authorizer, database, deps.workspaces, deps.uploads)
     share_service = ShareService(
-        config, authorizer, database, thread_service, thread_states, maintenance, deps.workspaces
+        config, authorizer, database, thread_service, thread_states, maintenance, deps.workspaces, quota
     )
     file_service = FileService(database, thread_service, deps.workspaces, deps.uploads)
-    skill_service = SkillService(config, authorizer, database, deps.extensions, file_service)
+    skill_service = SkillService(config, authorizer, database, deps.extensions, file_service, quota)
     handover = Handover(config, database, dispatcher, skill_service)
     assert deps.searcher
     services = Services(
@@ -283,7 +284,7 @@ async def _open_services(
         projects=project_service,
         shares=share_service,
         skills=skill_service,
-        spending=SpendingService(config, authorizer, database, deps.uploads.quota),
+        spending=SpendingService(config, authorizer, database, quota),
         store=StoreService(authorizer, stores),
         suggestions=SuggestionService(config, database, thread_service, lead_agent),
         users=UserService(

@@ -1,11 +1,9 @@
 """The settings and the runs page, in Chromium against the real server."""
 
-import io
 import json
-import zipfile
 
 from playwright.async_api import expect
-from support.extensions import extensions_file, no_extensions_left, skill_text, stub  # noqa: F401
+from support.extensions import extensions_file, no_extensions_left, skill_text, stub, zipped  # noqa: F401
 from support.scripted_model import Reply
 from support.web import IN_CHROMIUM, NARROW, Tab, chromium, tab  # noqa: F401
 
@@ -78,9 +76,8 @@ async def test_mcp_servers_and_skills(tab, server):
     await tab.sees("Skills for everyone")
     await tab.click("New skill")
     await tab.save({"SKILL.md": skill_text("typed")})
-    with zipfile.ZipFile(archive := io.BytesIO(), "w") as packed:
-        packed.writestr("packed/SKILL.md", skill_text("packed"))
-    file = {"name": "packed.skill", "mimeType": "application/zip", "buffer": archive.getvalue()}
+    archive = zipped({"packed/SKILL.md": skill_text("packed")})
+    file = {"name": "packed.skill", "mimeType": "application/zip", "buffer": archive}
     await tab.page.locator("input[type=file]").last.set_input_files(file)
     await tab.page.get_by_role("switch", name="packed").click()
     await expect(tab.page.get_by_role("switch", name="packed")).not_to_be_checked()

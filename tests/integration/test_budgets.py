@@ -7,9 +7,12 @@ import uuid
 import pytest
 from langgraph_sdk.errors import RateLimitError
 from support.chat import Chat
+from support.extensions import skill_text, zipped
+from support.knowledge import User
 from support.scripted_model import Reply, text_of
 from support.server import eventually
 from support.team import group_of
+from support.web import handing_over
 
 pytestmark = pytest.mark.both_backends
 
@@ -177,6 +180,41 @@ async def test_the_quota_holds_for_uploads_copies_and_tools(server, model):
     assert (await (await chat_of(server, await server.new_user())).upload(("a.bin", content))).is_success
     await chat.client.threads.delete(chat.id)
     assert (await (await chat_of(server, user)).upload(("a.bin", content))).is_success
+
+
+async def test_the_quota_holds_for_links_their_copies_and_skills(server, model):
+    server.configure(limits={"disk_bytes": 1400 * KIB})
+    owner, reader = await User.new(server), await User.new(server)
+    chat, content = await Chat.open(owner.client), os.urandom(400 * KIB)
+    writing, presenting = handing_over({"big.bin": ""})
+    await chat.say(model.script(writing, "Written."))
+    (server.user_data(chat.id) / "outputs" / "big.bin").write_bytes(content)
+    await chat.say(model.script(presenting, "Here."))
+
+    async def statuses(user, path, count):
+        together = await asyncio.gather(*(user.http.post(path) for _ in range(count)))
+        assert {each.json()["code"] for each in together if each.is_error} <= {"disk_quota"}
+        return sorted(each.status_code for each in together)
+
+    assert await statuses(owner, f"/threads/{chat.id}/shares", 3) == [200, 200, 413]
+    kept, revoked = (link["share_id"] for link in (await owner.call("GET", "/shares"))["shares"])
+    await owner.call("DELETE", f"/shares/{revoked}")
+    assert [path.name for path in server.user_data(chat.id).parent.glob("shares/*")] == [kept]
+    # A copy of the chat needs no room for the files of its link.
+    assert await statuses(owner, f"/threads/{chat.id}/copy", 2) == [200, 413]
+    assert await statuses(reader, f"/shares/{kept}/copy", 4) == [200, 200, 200, 413]
+    assert await reader.client.threads.count() == 3
+
+    archive = zipped({"SKILL.md": skill_text("big"), "data.bin": content})
+    refused = await reader.http.post("/user-skills/upload", files={"files": ("big.skill", archive)})
+    assert (refused.status_code, refused.json()["code"]) == (413, "disk_quota")
+    made = await reader.call("POST", "/user-skills", {"content": skill_text("small")})
+    for method, path, name in (("POST", "", "long"), ("PUT", f"/{made['skill_id']}", "small")):
+        long = {"content": skill_text(name, body="a" * 200 * KIB)}
+        assert (await reader.http.request(method, f"/user-skills{path}", json=long)).status_code == 413
+    assert [skill["digest"] for skill in (await reader.call("GET", "/user-skills"))["skills"]] == [
+        made["digest"]
+    ]
 
 
 async def test_metadata_is_bounded_also_when_it_is_merged(server, model):

@@ -1,13 +1,12 @@
 """Skills: found, listed, read, invoked, installed and changed."""
 
-import io
 import shutil
 import stat
 import zipfile
 
 import pytest
 from support.chat import contents
-from support.extensions import add_skill, no_extensions_left, skill_text  # noqa: F401
+from support.extensions import add_skill, no_extensions_left, skill_text, zipped  # noqa: F401
 from support.scripted_model import text_of
 from support.server import run_cli
 
@@ -15,14 +14,6 @@ from sika.extensions.skills.manifest import Manifest, parse
 
 BUNDLED = ["data-analysis", "documents", "frontend-design", "pdfs", "research-report", "slides", "workbooks"]
 TIDY = skill_text("tidy", "Tidies up.", "Sweep the floor.")
-
-
-def zipped(entries, method=zipfile.ZIP_DEFLATED):
-    data = io.BytesIO()
-    with zipfile.ZipFile(data, "w", method) as archive:
-        for name, content in entries.items():
-            archive.writestr(name, content)
-    return data.getvalue()
 
 
 def with_mode(name, mode):

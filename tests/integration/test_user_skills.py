@@ -1,13 +1,11 @@
 """Users' own skills, sharing them, and handing them on."""
 
-import io
 import shutil
 import uuid
-import zipfile
 
 import pytest
 from support.chat import Chat
-from support.extensions import add_skill, no_extensions_left, skill_text  # noqa: F401
+from support.extensions import add_skill, no_extensions_left, skill_text, zipped  # noqa: F401
 from support.knowledge import User
 from support.scripted_model import Reply
 from support.team import group_of
@@ -17,13 +15,6 @@ from sika.services.skills import MAX_PER_USER
 pytestmark = pytest.mark.both_backends
 
 TIDY = "/mnt/skills/custom/tidy/SKILL.md"
-
-
-def zipped(files):
-    with zipfile.ZipFile(data := io.BytesIO(), "w") as archive:
-        for name, content in files.items():
-            archive.writestr(name, content)
-    return data.getvalue()
 
 
 async def write(member, name, description="Does a thing.", body="The steps."):

@@ -3,13 +3,11 @@
 A value such as `{thread_id}` stands for the attribute of `Things` with that name.
 """
 
-import io
 import uuid
-import zipfile
 from functools import cached_property
 
 from support import documents
-from support.extensions import skill_text
+from support.extensions import skill_text, zipped
 from support.mcp_oauth import Tracker
 from support.platforms.telegram import TOKEN
 from support.scripted_model import Reply
@@ -384,9 +382,7 @@ class Things:
 
     @property
     def archive(self):
-        with zipfile.ZipFile(packed := io.BytesIO(), "w") as archive:
-            archive.writestr("SKILL.md", skill_text(self.new))
-        return packed.getvalue()
+        return zipped({"SKILL.md": skill_text(self.new)})
 
     @property
     def skill_path(self):

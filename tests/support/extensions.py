@@ -1,8 +1,10 @@
 """Sets up MCP servers and skills the way an operator does."""
 
+import io
 import json
 import shutil
 import sys
+import zipfile
 
 import psutil
 import pytest
@@ -26,6 +28,14 @@ def set_servers(server, **entries):
 
 def skill_text(name, description="Does a thing.", body="The steps."):
     return f"---\nname: {name}\ndescription: {description}\n---\n{body}\n"
+
+
+def zipped(entries, method=zipfile.ZIP_DEFLATED):
+    data = io.BytesIO()
+    with zipfile.ZipFile(data, "w", method) as archive:
+        for name, content in entries.items():
+            archive.writestr(name, content)
+    return data.getvalue()
 
 
 def add_skill(server, place, content):

@@ -29,10 +29,11 @@ class Install(Body):
 
 @asynccontextmanager
 async def uploaded_archive(request: Request, limits: SkillSettings) -> AsyncIterator[BinaryIO]:
-    """Gives the request's one file. What is too large, here or within the block, gets a skill's code."""
+    """Gives the request's one file. An archive that is too large, also in the block, gets a skill's code."""
     try:
         async with uploaded_file(request, limits.max_archive_bytes, "skills.max_archive_bytes") as archive:
             yield archive.file
     except TooLargeError as error:
-        error.coded("skill_archive_too_large")
+        if error.code != "disk_quota":
+            error.coded("skill_archive_too_large")
         raise

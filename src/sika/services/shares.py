@@ -4,6 +4,7 @@ import asyncio
 import secrets
 import sys
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import BinaryIO
 
 from langgraph.types import StateUpdate
@@ -15,7 +16,7 @@ from sika.agent.state import MAX_MESSAGES
 from sika.auth.audit import audit
 from sika.auth.principal import Principal
 from sika.config.live import LiveConfig
-from sika.errors import ConflictError, ForbiddenError, NotFoundError
+from sika.errors import ConflictError, ForbiddenError, NotFoundError, TooLargeError
 from sika.runtime.threads.maintenance import ThreadMaintenance
 from sika.runtime.threads.state import ThreadStates
 from sika.services.authorization import Authorizer
@@ -29,6 +30,7 @@ from sika.workspace import images
 from sika.workspace import shares as copies
 from sika.workspace.files import ThreadFiles
 from sika.workspace.paths import VirtualPath
+from sika.workspace.quota import DiskQuota, RoomCheck
 from sika.workspace.workspaces import Workspaces
 
 _ID_BYTES = 20
@@ -52,6 +54,7 @@ class ShareService:
     _states: ThreadStates
     _maintenance: ThreadMaintenance
     _workspaces: Workspaces
+    _quota: DiskQuota
 
     @property
     def allows_public(self) -> bool:
@@ -121,7 +124,8 @@ class ShareService:
         thread = await self._threads.create(principal, None, {"graph_id": GRAPH_ID}, supersteps=steps)
         source, target = self._files_of(chat.share), self._workspaces.of(thread.owner_id, thread.thread_id)
         try:
-            await asyncio.to_thread(copies.copy_shown, source, target, chat.messages)
+            async with self._quota.writing(thread.owner_id) as require_room:
+                await asyncio.to_thread(copies.copy_shown, source, target, chat.messages, require_room)
             await self._find(principal, share_id)  # If it was revoked meanwhile, files are missing.
         except Exception:
             await self._maintenance.delete(thread)
@@ -162,7 +166,11 @@ class ShareService:
         source, limit = self._workspaces.of(owner_id, thread_id), self._config.settings.sharing.max_bytes
         try:
             target = copies.files_of(source, share_id)
-            copied = await asyncio.to_thread(copies.copy_shown, source, target, said, limit, others)
+            async with self._quota.writing(owner_id) as within_quota:
+                require_room = partial(_require_room, limit, within_quota)
+                copied = await asyncio.to_thread(
+                    copies.copy_shown, source, target, said, require_room, others
+                )
             said = [replace(each, files=[path for path in each.files if path in copied]) for each in said]
             share = Share(share_id, thread_id, owner_id, thread.title, is_public, copied, now())
             await self._database.write(shares.add, share, said)
@@ -170,6 +178,13 @@ class ShareService:
             await asyncio.to_thread(copies.remove, source, share_id)
             raise
         return share
+
+
+def _require_room(limit: int, within_quota: RoomCheck, size: int) -> None:
+    if size > limit:
+        problem = f"A link may hold at most {limit} bytes of files (sharing.max_bytes)."
+        raise TooLargeError(problem).coded("share_too_large")
+    within_quota(size)
 
 
 def _first_steps(chat: SharedChat) -> list[list[StateUpdate]]:

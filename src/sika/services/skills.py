@@ -33,11 +33,12 @@ from sika.extensions.skills.personal import UserFolder, UserSkill
 from sika.services.authorization import Action, Authorizer
 from sika.services.files import FileService
 from sika.services.recipients import Recipients, recipients_of, set_recipients
-from sika.storage import assistants, grants, skills
+from sika.storage import assistants, skills
 from sika.storage.database import Database
 from sika.storage.grants import Subject
 from sika.storage.skills import Switch
 from sika.workspace.paths import THREAD_FOLDERS, VirtualPath
+from sika.workspace.quota import DiskQuota
 
 logger = logging.getLogger(__name__)
 
@@ -60,6 +61,7 @@ class SkillService:
     _database: Database
     _extensions: Extensions
     _files: FileService
+    _quota: DiskQuota
 
     async def every(self, principal: Principal) -> list[ListedSkill]:
         """Lists the principal's own skills, then those that are shared with them."""
@@ -97,11 +99,13 @@ class SkillService:
         return await asyncio.to_thread(custom.browse, listed.found.skill, file)
 
     async def create(self, principal: Principal, content: str) -> ListedSkill:
-        return await self._add(principal, lambda folder: custom.create(folder, content))
+        async with self._quota.room_for(principal.user_id, len(content.encode())):
+            return await self._add(principal, lambda folder: custom.create(folder, content))
 
     async def install(self, principal: Principal, archive: BinaryIO) -> ListedSkill:
         limits = self._config.settings.skills
-        return await self._add(principal, lambda folder: custom.install(folder, archive, limits))
+        async with self._quota.writing(principal.user_id) as room:
+            return await self._add(principal, lambda folder: custom.install(folder, archive, limits, room))
 
     async def install_from_thread(
         self, principal: Principal, thread_id: str, path: VirtualPath
@@ -120,7 +124,8 @@ class SkillService:
 
     async def write(self, principal: Principal, skill_id: str, content: str) -> ListedSkill:
         name = await self._own(principal, skill_id, "update")
-        await self._change(principal, lambda folder: custom.write(folder, name, content))
+        async with self._quota.room_for(principal.user_id, len(content.encode())):
+            await self._change(principal, lambda folder: custom.write(folder, name, content))
         audit("user_skill_written", skill=name, by=principal.email)
         return await self.get(principal, skill_id)
 
@@ -145,9 +150,6 @@ class SkillService:
         switch = Switch(found.owner_id, found.name, is_on, found.skill.digest)
         await self._database.write(skills.set_switch, principal.user_id, switch)
         return await self.get(principal, skill_id)
-
-    async def can_share(self, principal: Principal) -> bool:
-        return await self._database.read(grants.has_other_accounts, principal.user_id)
 
     async def recipients(self, principal: Principal, skill_id: str) -> Recipients:
         name = await self._own(principal, skill_id, "read")

@@ -4,7 +4,6 @@ Each link has a folder beside the thread's own, where no command can reach it. I
 folder, so that files are served and previewed from it in the same way.
 """
 
-import math
 import os
 import re
 import shutil
@@ -19,11 +18,12 @@ from urllib.parse import unquote
 
 from sika.config.section import MIB
 from sika.documents import text
-from sika.errors import DiskFullError, InvalidInputError, NotFoundError, TooLargeError, means_disk_full
+from sika.errors import DiskFullError, InvalidInputError, NotFoundError, means_disk_full
 from sika.storage.records import SharedMessage
 from sika.workspace import images, paths
 from sika.workspace.files import ThreadFiles
 from sika.workspace.paths import VirtualPath
+from sika.workspace.quota import RoomCheck
 from sika.workspace.workspaces import SHARES
 
 _Period = tuple[datetime, datetime]
@@ -52,7 +52,7 @@ def copy_shown(
     source: ThreadFiles,
     target: ThreadFiles,
     messages: Sequence[SharedMessage],
-    max_bytes: float = math.inf,
+    require_room: RoomCheck,
     other_branches: Sequence[_Period] = (),
 ) -> list[str]:
     """Copy the files that messages show, and return their paths. One that is gone is passed over.
@@ -60,7 +60,7 @@ def copy_shown(
     They are the pictures in replies, the presented files, and what a presented report or page embeds. A
     thread's branches all write to one folder, so a file that was last written while another ran is left out.
     """
-    copier = _Copier(source, target, max_bytes, other_branches)
+    copier = _Copier(source, target, require_room, other_branches)
     try:
         for message in messages:
             if message.role == "assistant":
@@ -79,11 +79,11 @@ def copy_shown(
 
 class _Copier:
     def __init__(
-        self, source: ThreadFiles, target: ThreadFiles, max_bytes: float, left_out: Sequence[_Period]
+        self, source: ThreadFiles, target: ThreadFiles, require_room: RoomCheck, left_out: Sequence[_Period]
     ) -> None:
         self._source = source
         self._target = target
-        self._max_bytes = max_bytes
+        self._require_room = require_room
         self._left_out = left_out
         self._bytes = 0
         self.copied: set[str] = set()
@@ -103,9 +103,7 @@ class _Copier:
 
     def _store(self, path: VirtualPath, file: BinaryIO) -> None:
         self._bytes += os.fstat(file.fileno()).st_size
-        if self._bytes > self._max_bytes:
-            problem = f"A link may hold at most {self._max_bytes} bytes of files (sharing.max_bytes)."
-            raise TooLargeError(problem).coded("share_too_large")
+        self._require_room(self._bytes)
         self._target.create()
         with self._target.atomic_writer(path) as stored:
             shutil.copyfileobj(file, stored)

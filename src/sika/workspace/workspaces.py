@@ -42,12 +42,13 @@ class Workspaces:
         files = ThreadFiles(owner_id, project_id, folder / "user-data", self._skills())
         return replace(files, project=files)
 
-    def copy(self, source: tuple[str, str], target: tuple[str, str]) -> None:
-        """Copy one thread's files to another, links as links, but not its shares. Blocks.
+    def copied_parts(self, owner_id: str, thread_id: str) -> list[Path]:
+        """List what a copy of a thread gets from its folder, which is all but its shares. Blocks."""
+        return [part for part in self._folder(owner_id, thread_id).glob("*") if part.name != SHARES]
 
-        Each is an owner and a thread.
-        """
-        if parts := [part for part in self._folder(*source).glob("*") if part.name != SHARES]:
+    def copy(self, source: tuple[str, str], target: tuple[str, str]) -> None:
+        """Copy one thread's files to another, links as links. Each is an owner and a thread. Blocks."""
+        if parts := self.copied_parts(*source):
             self._folder(*target).mkdir(parents=True, exist_ok=True)
             subprocess.run(["cp", "-RPp", *parts, self._folder(*target)], check=True, capture_output=True)
 

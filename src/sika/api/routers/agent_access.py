@@ -5,6 +5,7 @@ from pydantic import BaseModel, Field
 from sika.agent.lead import GRAPH_ID
 from sika.api.dependencies import Caller, Sika
 from sika.api.routing import new_router
+from sika.api.team import can_share
 
 router = new_router("agents", "/agent-access")
 
@@ -18,5 +19,5 @@ class AgentAccessOut(BaseModel):
 async def get_agent_access(caller: Caller, sika: Sika) -> AgentAccessOut:
     return AgentAccessOut(
         built_in_allowed=await sika.assistants.is_graph_allowed(caller, GRAPH_ID),
-        can_share=await sika.assistants.can_share(caller),
+        can_share=await can_share(sika, caller),
     )

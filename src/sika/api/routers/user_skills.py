@@ -11,6 +11,7 @@ from sika.api.routing import new_router
 from sika.api.schemas.common import Body
 from sika.api.schemas.recipients import RecipientsIn, RecipientsOut
 from sika.api.skill_sources import Install, SkillContent, uploaded_archive
+from sika.api.team import can_share
 from sika.extensions.skills.library import Problem
 from sika.extensions.skills.personal import Status
 from sika.extensions.skills.requirements import Requirement
@@ -67,7 +68,7 @@ async def list_user_skills(caller: Caller, sika: Sika) -> UserSkillList:
     return UserSkillList(
         skills=[_shown(sika, each) for each in await sika.skills.every(caller)],
         problems=await sika.skills.problems(caller),
-        can_share=await sika.skills.can_share(caller),
+        can_share=await can_share(sika, caller),
     )
 
 

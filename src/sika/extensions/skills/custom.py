@@ -19,6 +19,7 @@ from sika.errors import ConflictError, InvalidInputError, NotFoundError, TooLarg
 from sika.extensions.file import explain_write_errors, temp_path_beside, write_atomically
 from sika.extensions.skills.library import CUSTOM, Skill
 from sika.extensions.skills.manifest import FILE_NAME, MAX_BYTES, BadSkillError, is_manifest, parse, parse_new
+from sika.workspace.quota import RoomCheck, any_size
 
 _MAX_DEPTH = 32
 _MAX_NAME_BYTES = 255
@@ -35,7 +36,9 @@ class SkillFolder(Protocol):
     def holder_of(self, name: str) -> Skill | None: ...
 
 
-def install(skills: SkillFolder, file: BinaryIO, limits: SkillSettings) -> str:
+def install(
+    skills: SkillFolder, file: BinaryIO, limits: SkillSettings, require_room: RoomCheck = any_size
+) -> str:
     """Unpack a skill from a zip archive, and return its name. It appears whole or not at all."""
     try:
         archive = _SkillArchive(file, limits)
@@ -43,6 +46,7 @@ def install(skills: SkillFolder, file: BinaryIO, limits: SkillSettings) -> str:
         folder = skills.folder / CUSTOM / name
         if skills.holder_of(name):
             raise _taken(name)
+        require_room(archive.unpacked_bytes)
         draft = temp_path_beside(folder)
         with explain_write_errors(folder):
             try:
@@ -160,6 +164,10 @@ class _SkillArchive:
                 "(skills.max_unpacked_bytes)."
             )
         self._files = _skill_files(_validate_entries(entries))
+
+    @property
+    def unpacked_bytes(self) -> int:
+        return sum(entry.file_size for entry in self._files.values())
 
     def manifest(self) -> bytes:
         with _explain_zip_errors(), self._zip.open(self._files[PurePosixPath(FILE_NAME)]) as content:

@@ -43,14 +43,14 @@ class ThreadMaintenance:
     _states: ThreadStates
     _dispatcher: Dispatcher
     _workspaces: Workspaces
+    _quota: DiskQuota
     # A thread that is used again moves behind this one. After a restart, each is looked at once more.
     _last_pruned: Thread | None = None
 
     async def copy(self, thread: Thread, owner_id: str, metadata: Json) -> Thread:
         """Copies an idle thread for `owner_id`, with its checkpoints and files but not its runs or links."""
-        folder = self._workspaces.of(thread.owner_id, thread.thread_id).user_data.parent
-        await DiskQuota(self._config).require_room(owner_id, folder)
-        async with self._states.idle(thread) as source:
+        parts = await asyncio.to_thread(self._workspaces.copied_parts, thread.owner_id, thread.thread_id)
+        async with self._states.idle(thread) as source, self._quota.room_for(owner_id, parts):
             # Temporary until it is whole, so that a sweep takes away what a crash leaves.
             copy = await self._database.write(
                 threads.create, owner_id, None, source.metadata | metadata, visibility=Visibility.TEMPORARY
