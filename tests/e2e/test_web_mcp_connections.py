@@ -3,17 +3,11 @@
 import pytest
 from playwright.async_api import expect
 from support.extensions import no_extensions_left, set_servers  # noqa: F401
-from support.mcp_oauth import Tracker
+from support.mcp_oauth import tracker  # noqa: F401
 from support.scripted_model import Reply
 from support.web import IN_CHROMIUM, NARROW, Tab, chromium, tab  # noqa: F401
 
 pytestmark = IN_CHROMIUM
-
-
-@pytest.fixture
-def tracker():
-    with Tracker() as tracker:
-        yield tracker
 
 
 async def call(tab, model, name):

@@ -16,6 +16,7 @@ from support.platforms.slack import Slack
 from support.platforms.telegram import Telegram
 from support.scripted_model import Reply, text_of
 from support.server import Server, eventually
+from support.team import group_of
 
 ALLOWED = [str(number) for number in range(1, 100)]
 PINGS = '<!channel> <@U1> @everyone <at id=all></at> [you](tg://user?id=1) `<at id="all">`'
@@ -362,10 +363,8 @@ async def test_commands(bots, model):
 
 
 async def test_the_model_commands_keep_to_what_a_group_allows(bots):
-    person, admin = bots.person(), await bots.server.http()
-    account, _, _ = await bots.link(person)
-    group = {"name": "Few models", "member_ids": [account.id], "allowed": {"models": ["oth*"]}}
-    (await admin.post("/groups", json=group)).raise_for_status()
+    account, _, _ = await bots.link(person := bots.person())
+    await group_of(bots.server, account, allowed={"models": ["oth*"]})
     assert (await person.ask("/models", "other")).text == "• other (in use)"
     await person.ask("/model scripted", "You may not use the model scripted.")
     await person.ask("/model other", "I use other")
@@ -561,6 +560,17 @@ async def test_delivery_stops_with_the_account_or_the_link_and_the_schedule_says
     await http.patch(path, json={"enabled": False})
     assert (await delivery_error(http, path), len(person.replies)) == ("link_removed", 3)
     assert (await http.patch(path, json={"deliver_to": None})).json()["delivery_error"] is None
+
+
+async def test_a_schedule_that_is_handed_on_no_longer_delivers_to_the_leavers_chat(bots, model):
+    person, heir = bots.person(bots.telegram), await bots.server.new_user()
+    account, http, _ = await bots.link(person)
+    path, theirs = await delivering(http, model.script().text), await bots.server.http(heir.token)
+    admin = await bots.server.http()
+    await admin.post(f"/v1/auth/users/{account.id}/transfer", json={"to_user_id": heir.id})
+    assert (await theirs.patch(path, json={"enabled": True})).json()["deliver_to"] is None
+    await tick(bots.server, path)
+    assert await delivery_error(theirs, path) is None
 
 
 async def test_a_schedule_delivers_only_to_a_direct_chat_of_its_own_user(bots):

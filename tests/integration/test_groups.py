@@ -7,6 +7,7 @@ import pytest
 from support.chat import AGENT, Chat, contents, sse
 from support.scripted_model import Reply
 from support.server import eventually
+from support.team import group_of
 
 pytestmark = pytest.mark.both_backends
 
@@ -20,12 +21,10 @@ def second_model(server):
     return {"models": models}
 
 
-async def member_of(server, http, *allowed):
+async def member_of(server, *allowed):
     """Puts a new user in a new group for each set of lists. Gives the user, a chat, and the groups' paths."""
-    user, paths = await server.new_user(), []
-    for index, lists in enumerate(allowed):
-        body = {"name": f"{user.id} {index}", "allowed": lists, "member_ids": [user.id]}
-        paths.append(f"/groups/{(await http.post('/groups', json=body)).json()['group_id']}")
+    user = await server.new_user()
+    paths = [f"/groups/{await group_of(server, user, allowed=lists)}" for lists in allowed]
     return user, await Chat.open(await server.client(user.token)), *paths
 
 
@@ -34,7 +33,7 @@ async def models_of(chat):
 
 
 async def test_a_member_gets_only_the_listed_models(server, http, model, second_model):
-    _, chat, group, _ = await member_of(server, http, {"models": ["sm*"]}, {})
+    _, chat, group, _ = await member_of(server, {"models": ["sm*"]}, {})
     assert await models_of(chat) == ["small"]
     await chat.say(script := model.script("Hi."))
     assert script.requests[0]["model"] == "small"
@@ -69,7 +68,7 @@ async def test_lists_add_up_and_the_default_holds_where_no_group_has_a_say(own_s
         ([{"tools": []}], "c"),
         ([{"models": ["a"]}, {"models": ["b"]}, {}], "ab"),
     ):
-        assert await models_of((await member_of(server, http, *lists))[1]) == [*expected]
+        assert await models_of((await member_of(server, *lists))[1]) == [*expected]
     assert len((await http.get("/models")).json()["models"]) == 3
 
     taken = (await http.get("/groups")).json()[0]["name"].upper()
@@ -83,7 +82,7 @@ async def test_lists_add_up_and_the_default_holds_where_no_group_has_a_say(own_s
 
 
 async def test_a_tool_that_is_not_listed_is_neither_offered_nor_run_also_by_a_sub_agent(server, http, model):
-    _, chat, _ = await member_of(server, http, {"tools": ["task", "nap"]})
+    _, chat, _ = await member_of(server, {"tools": ["task", "nap"]})
     inner = model.script(ADDING, "Refused.")
     script = model.script(ADDING, Reply(calls=[("task", {"prompt": inner.text})]), "Done.")
     await chat.say(script)
@@ -96,7 +95,7 @@ async def test_a_tool_that_is_not_listed_is_neither_offered_nor_run_also_by_a_su
 async def test_a_right_that_is_taken_away_holds_for_a_run_in_progress_and_a_schedule(
     server, http, model, second_model
 ):
-    _, chat, group = await member_of(server, http, {})
+    _, chat, group = await member_of(server, {})
     large = {"model_name": "scripted"}
     cron = await chat.client.crons.create(
         AGENT, schedule="0 0 1 1 *", input=model.script().input, context=large
@@ -122,7 +121,7 @@ async def test_a_right_that_is_taken_away_holds_for_a_run_in_progress_and_a_sche
 
 async def test_an_open_stream_ends_when_its_token_is_revoked(server, http):
     server.configure(server={"heartbeat_seconds": 0.2})
-    user, chat = await member_of(server, http)
+    user, chat = await member_of(server)
     async with chat.client.http.client.stream("GET", f"/threads/{chat.id}/stream") as response:
         await http.patch(f"/v1/auth/users/{user.id}", json={"revoke_tokens": True})
         with pytest.raises(httpx.RemoteProtocolError):
@@ -133,7 +132,7 @@ async def test_deerflows_roles_hold_on_top(server, http, model, second_model):
     roles = {"admin": {}, "user": {"models": {"allow": ["small"]}, "tools": {"allow": "*", "deny": ["add"]}}}
     provider = {"use": "deerflow.authz.rbac:RbacAuthorizationProvider", "config": {"roles": roles}}
     server.configure(**second_model, authorization={"enabled": True, "provider": provider})
-    _, chat, _ = await member_of(server, http, {"models": ["*"]})
+    _, chat, _ = await member_of(server, {"models": ["*"]})
     done = await chat.say(script := model.script(ADDING, "Done."))
     assert (await models_of(chat), "add" in script.tools(), "nap" in script.tools()) == (
         ["small"],

@@ -7,23 +7,20 @@ from dataclasses import dataclass
 import httpx
 import pytest
 from mcp.shared.auth import OAuthClientInformationFull
+from support import mcp_oauth
 from support.chat import AGENT, Chat
 from support.extensions import extensions_file, no_extensions_left, set_servers  # noqa: F401
 from support.mcp_oauth import Tracker
 from support.scripted_model import Reply
 from support.server import Account, Server, eventually
 from support.services import cluster_config
+from support.team import group_of
 
 pytestmark = pytest.mark.slow
+tracker = mcp_oauth.tracker
 
 PROMPT = "The user has to connect their own account to 't'"
 PAGE = "/settings/connections"
-
-
-@pytest.fixture
-def tracker():
-    with Tracker() as tracker:
-        yield tracker
 
 
 @dataclass
@@ -168,11 +165,10 @@ async def test_a_key_is_tried_first_and_goes_only_to_the_address_that_it_was_for
     assert await alice.chat.call(model, "a_b_whoami") == "alice"
     assert (await alice.http.put("/connections/a%2Fb", json={"headers": {"Authorization": key}})).is_success
 
-    limits = {"name": key, "allowed": {"mcp_servers": ["other"]}, "member_ids": [alice.account.id]}
-    group = (await http.post("/groups", json=limits)).json()
+    group_id = await group_of(server, alice.account, allowed={"mcp_servers": ["other"]})
     assert await alice.statuses() == {}
     assert (await alice.http.put("/connections/a%2Fb", json={"headers": {}})).status_code == 404
-    await http.delete(f"/groups/{group['group_id']}")
+    await http.delete(f"/groups/{group_id}")
     assert await alice.statuses() == {"a/b": "connected"}
 
     assert (

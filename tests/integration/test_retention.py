@@ -33,6 +33,19 @@ async def test_old_threads_go_unless_something_still_needs_them(host, sdk, model
     await sdk.crons.delete(cron["cron_id"])
 
 
+async def test_a_new_link_keeps_an_old_thread_and_an_old_one_goes_with_it(host, sdk, model):
+    chats, http = [await Chat.open(sdk) for _ in range(2)], sdk.http.client
+    for chat in chats:
+        await chat.say(model.script())
+    old, new = [(await http.post(f"/threads/{chat.id}/shares")).json()["share_id"] for chat in chats]
+    host.sql(f"UPDATE shares SET created_at = '2001-01-01 00:00:00.000000' WHERE share_id = '{old}'")
+    make_old(host, *(chat.id for chat in chats))
+
+    host.configure(retention={"thread_days": 30})
+    await eventually(lambda: not host.sql(f"SELECT 1 FROM shares WHERE share_id = '{old}'"))
+    assert [(await http.get(f"/shares/{each}")).status_code for each in (old, new)] == [404, 200]
+
+
 async def test_old_history_goes_and_every_thread_goes_on_from_the_same_state(host, sdk, model):
     paused, fresh, mixed = [await Chat.open(sdk) for _ in range(3)]
     for chat in (paused, fresh, mixed):

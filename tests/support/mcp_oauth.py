@@ -9,6 +9,7 @@ import secrets
 import threading
 from collections import Counter
 
+import pytest
 import uvicorn
 from fastmcp import FastMCP
 from fastmcp.server.auth.auth import ClientRegistrationOptions, RevocationOptions
@@ -152,3 +153,9 @@ class Tracker:
     def __exit__(self, *_):
         self._server.should_exit = True
         self._thread.join(30)
+
+
+@pytest.fixture
+def tracker():
+    with Tracker() as tracker:
+        yield tracker

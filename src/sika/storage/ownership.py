@@ -76,7 +76,11 @@ def shared_project_ids(db: Connection, owner_id: str) -> set[str]:
 
 
 def _as_handed_on(heir_id: str) -> Json:
-    """A schedule is paused, since it would spend its new owner's budget and use their credentials."""
+    """A schedule is paused, since it would spend its new owner's budget and use their credentials.
+
+    It delivers nowhere, since the chat that it delivered to is the earlier owner's.
+    """
     reason = SikaError("It was handed on to you, so it is paused.").coded("schedule_handed_on")
     paused = {"enabled": False, "next_run_date": None, **cron_queries.error_columns(reason)}
-    return paused | {"owner_id": heir_id, "actor_id": heir_id, "actor_claims": None}
+    undelivered = {"deliver_to": None, "delivery_error": None}
+    return paused | undelivered | {"owner_id": heir_id, "actor_id": heir_id, "actor_claims": None}

@@ -15,6 +15,7 @@ from sika.storage.metadata import require_small
 from sika.storage.records import TRANSITIONS, Json, Thread, ThreadStatus, TitleSource, Visibility, now
 from sika.storage.sql import Query, all_as, columns_of, contains, first_as, lock_name, note_change, select_as
 from sika.storage.tables import crons, jobs, runs, threads
+from sika.storage.tables.shares import shares
 
 _BY_ID = select_as(Thread, threads).where(threads.c.thread_id == bindparam("id"))
 _LOCK = _BY_ID.with_for_update(key_share=True)
@@ -199,11 +200,12 @@ def _is_idle_since(cutoff: datetime) -> ColumnElement[bool]:
 
 
 def _is_deletable(cutoff: datetime) -> ColumnElement[bool]:
-    return and_(_is_idle_since(cutoff), threads.c.expires_at.is_(None), ~_HAS_CRON)
+    has_new_link = exists().where(shares.c.thread_id == threads.c.thread_id, shares.c.created_at >= cutoff)
+    return and_(_is_idle_since(cutoff), threads.c.expires_at.is_(None), ~_HAS_CRON, ~has_new_link)
 
 
 def deletable(db: Connection, cutoff: datetime, limit: int) -> list[str]:
-    """Finds the threads that retention may delete: idle since `cutoff`, with no cron and no expiry."""
+    """Finds those that retention may delete: idle since `cutoff`, with no cron, expiry or newer link."""
     return list(db.scalars(select(threads.c.thread_id).where(_is_deletable(cutoff)).limit(limit)))
 
 
