@@ -70,3 +70,11 @@ def test_private_names_of_libraries_stay_in_their_modules():
 def test_the_runtime_names_no_graph():
     texts = [node.value for _, node in nodes(ast.Constant, "runtime/") if isinstance(node.value, str)]
     assert [text for text in texts if "lead_agent" in text] == []
+
+
+def test_every_event_of_the_security_log_is_documented():
+    calls = [node for _, node in nodes(ast.Call) if ast.unparse(node.func) in ("audit", "_audit")]
+    events = {call.args[0].value for call in calls if isinstance(call.args[0], ast.Constant)}
+    manual = (Path(__file__).parents[2] / "docs" / "security.md").read_text()
+    assert "login" in events
+    assert [event for event in events if f"`{event}`" not in manual] == []
