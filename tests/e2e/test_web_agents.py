@@ -108,6 +108,7 @@ async def test_a_user_shares_a_skill_from_a_chat_and_an_agent(chromium, server, 
         await adas.save({"SKILL.md": skill_text("slides")})
         await adas.sees("it takes the place of the skill for everyone")
         await adas.choose("tidy", "Share")
+        await expect(adas.page.get_by_label("These people")).to_be_focused()
         await adas.fill({"These people": f"{bob.email}, nobody@example.com"})
         await adas.click("Save")
         await adas.sees("No other account has the email nobody@example.com.")

@@ -84,7 +84,8 @@ async def test_on_a_phone_a_member_goes_from_a_chat_to_its_project_and_leaves_it
 
 
 async def test_from_a_projects_pdf_to_the_cited_page(tab, server, model):
-    await tab.page.get_by_role("link", name="Projects").click()
+    other = await server.new_user()
+    await tab.page.goto("/projects")
     await tab.click("New project")
     await tab.save({"Name": "Travel", "Instructions": "Quote the policy."})
     await tab.attach(
@@ -94,7 +95,7 @@ async def test_from_a_projects_pdf_to_the_cited_page(tab, server, model):
     await tab.attach("cut.docx", b"PK")
     await tab.sees("Its text cannot be read. It is damaged")
     await tab.click("Share")
-    await tab.save({"Email": (other := await server.new_user()).email}, "Share")
+    await tab.save({"Email": other.email}, "Share")
     await tab.sees(other.email)
     await tab.assert_accessible()
 

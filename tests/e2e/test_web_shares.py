@@ -21,6 +21,8 @@ async def new_link(tab):
 
 
 async def test_a_second_user_logs_in_reads_a_link_and_continues_it(tab, chromium, server, model):
+    account = await server.new_user()
+    await tab.page.reload()
     files = handing_over({"report.md": "# Sales rose", "page.html": "<h1>A page</h1>"})
     await tab.send(model.script(*files, "It is ready. See [my notes](notes.txt).", text="Sales?").text)
     await tab.answered("It is ready.")
@@ -37,7 +39,7 @@ async def test_a_second_user_logs_in_reads_a_link_and_continues_it(tab, chromium
     async with Tab.open(chromium, server) as reader:
         await reader.page.goto(link)
         await reader.sees("Log in to open this link.")
-        await reader.fill({"Email": (await server.new_user()).email, "Password": PASSWORD})
+        await reader.fill({"Email": account.email, "Password": PASSWORD})
         await reader.click("Log in")
         await reader.sees(f"A chat of {tab.account.email}")
         await expect(reader.answer).to_contain_text("It is ready.")

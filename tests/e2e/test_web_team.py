@@ -1,10 +1,13 @@
 """An admin's pages for a team: groups, and what becomes of a leaver's work."""
 
+import re
 import zipfile
 
+import pytest
 from playwright.async_api import expect
 from support.chat import Chat
-from support.web import IN_CHROMIUM, Tab, chromium, tab  # noqa: F401
+from support.server import PASSWORD
+from support.web import IN_CHROMIUM, NARROW, Tab, chromium, tab  # noqa: F401
 
 pytestmark = IN_CHROMIUM
 
@@ -49,3 +52,56 @@ async def test_a_leavers_work_is_exported_and_handed_on(tab, server, model):
     await tab.save({}, "Delete")
     await tab.page.get_by_role("link", name=script.text).click()
     await tab.answered("Noted.")
+
+
+@pytest.mark.parametrize("has_logins", [True, False], ids=["one account", "no auth"])
+async def test_someone_who_is_alone_is_offered_nothing_for_a_team(chromium, own_server, model, has_logins):
+    server = own_server(arguments=[] if has_logins else ["--no-auth"]).start()
+    async with Tab.open(chromium, server) as tab:
+        if has_logins:
+            await tab.log_in()
+        await tab.page.goto("/")
+        await tab.send((script := model.script("Noted.")).text)
+        await tab.answered("Noted.")
+        pages = tab.page.get_by_role("navigation", name="Settings").get_by_role("link")
+        for_teams = pages.filter(has_text=re.compile("Shared links|Budgets|Connections"))
+
+        async def offers_sharing(count):
+            await tab.click(f"Actions for {script.text}")
+            await expect(tab.page.get_by_role("menuitem", name="Rename")).to_be_visible()
+            await expect(tab.page.get_by_role("menuitem", name="Share")).to_have_count(count)
+            await tab.page.keyboard.press("Escape")
+
+        await tab.page.get_by_role("link", name="Projects").click()
+        await tab.click("New project")
+        await tab.save({"Name": "Garden"})
+        await tab.sees("Add files")
+        await expect(tab.button("Share")).to_have_count(0)
+
+        await tab.page.get_by_role("link", name="Settings").click()
+        await pages.filter(has_text="Users").click()
+        await tab.sees("Joined")
+        await expect(for_teams).to_have_count(0)
+        await expect(tab.button("Add a group")).to_have_count(0)
+        await offers_sharing(0)
+
+        await tab.page.goto("/settings/budgets")
+        await tab.click("New budget")
+        await tab.save({"Amount": "1000000"})
+        await pages.filter(has_text="Users").click()
+        await expect(for_teams).to_have_text(["Budgets"])
+
+        await tab.click("Add a user")
+        await tab.save({"Email": "second@example.com", "Password": PASSWORD}, "Add")
+        await expect(for_teams).to_have_count(1 + has_logins)
+        await expect(tab.button("Add a group")).to_have_count(int(has_logins))
+        await offers_sharing(int(has_logins))
+
+
+async def test_on_a_phone_the_current_settings_page_stays_in_view(chromium, server):
+    await server.new_user()
+    async with Tab.open(chromium, server, viewport=NARROW) as tab:
+        await tab.log_in()
+        await tab.page.goto("/settings/tokens")
+        await expect(tab.page.get_by_role("link", name="Shared links")).to_be_attached()
+        await expect(tab.page.get_by_role("link", name="API tokens")).to_be_in_viewport(ratio=1)

@@ -1,12 +1,12 @@
 import { Download, FolderInput, Pencil, Share2, Trash2 } from "lucide-react";
 import { useState } from "react";
 import { useLocation } from "wouter";
-import { useHasLogins } from "~/auth/session";
 import { queries, refresh, useAction } from "~/lib/cache";
 import { t } from "~/lib/i18n";
 import { client } from "~/lib/langgraph";
 import { MoveDialog } from "~/projects/parts";
 import { ShareDialog } from "~/shares/dialog";
+import { useOffersLinks } from "~/shares/links";
 import { DeleteDialog, FormDialog } from "~/ui/dialog";
 import { Field, type Values } from "~/ui/form";
 import { MenuItem, MoreMenu } from "~/ui/menu";
@@ -17,7 +17,7 @@ import { patchThread, THREADS, type Thread, titleOf } from "./threads";
 export function ThreadMenu({ thread, className }: { thread: Thread; className?: string }) {
   const [path, navigate] = useLocation();
   const [dialog, setDialog] = useState<"share" | "rename" | "move" | "delete">();
-  const canShare = useHasLogins();
+  const canShare = useOffersLinks();
   const exporting = useAction(exportThread);
   const id = thread.thread_id;
   const close = () => setDialog(undefined);

@@ -1,6 +1,7 @@
 import { useQuery } from "@tanstack/react-query";
 import { useLocation } from "wouter";
 import { useMe } from "~/auth/session";
+import { useIsAlone } from "~/auth/team";
 import { api } from "~/lib/api";
 import { refresh, useAction } from "~/lib/cache";
 import { projectsQuery } from "~/lib/catalog";
@@ -27,6 +28,9 @@ export function Members({ project }: { project: ProjectOut }) {
     },
     isOwner ? [route] : projectsQuery.queryKey,
   );
+
+  const isAlone = useIsAlone();
+  if (isAlone !== false) return null;
 
   async function share(values: Values) {
     await api.post(route, { email: values.raw("email"), role: values.raw("role") });

@@ -1,6 +1,8 @@
-import { useQuery } from "@tanstack/react-query";
+import { queryOptions, useQuery } from "@tanstack/react-query";
 import { Wallet } from "lucide-react";
 import { useState } from "react";
+import { useMe } from "~/auth/session";
+import { useIsAlone } from "~/auth/team";
 import { AUTH, api } from "~/lib/api";
 import { refresh } from "~/lib/cache";
 import { t } from "~/lib/i18n";
@@ -34,8 +36,18 @@ async function load() {
   return { ...list, users, groups };
 }
 
+const budgetsQuery = queryOptions({ queryKey: [PATH], queryFn: load });
+
+/** Someone who is alone on the server is not led to budgets, unless they have one. */
+export function useOffersBudgets() {
+  const { isAdmin } = useMe();
+  const isAlone = useIsAlone();
+  const { data } = useQuery({ ...budgetsQuery, enabled: isAdmin && !!isAlone });
+  return isAlone === false || !!data?.budgets.length;
+}
+
 export function BudgetSettings() {
-  const query = useQuery({ queryKey: [PATH], queryFn: load });
+  const query = useQuery(budgetsQuery);
   const choices = query.data;
   return (
     <Section

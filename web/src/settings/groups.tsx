@@ -2,6 +2,7 @@ import { useQuery } from "@tanstack/react-query";
 import { UsersRound } from "lucide-react";
 import { type ReactNode, useState } from "react";
 import { signOnQuery } from "~/auth/session";
+import { useIsAlone } from "~/auth/team";
 import { api } from "~/lib/api";
 import { refresh } from "~/lib/cache";
 import { agentsQuery, modelsQuery } from "~/lib/catalog";
@@ -54,7 +55,7 @@ function useOptions(): Record<Kind, Options> | undefined {
 
 function limitsOf({ allowed }: GroupOut) {
   const limits = Object.entries(KINDS).flatMap(([kind, label]) =>
-    allowed[kind] ? `${label}: ${allowed[kind].length}` : [],
+    allowed[kind] ? t("{kind}: {count}", { kind: label, count: allowed[kind].length }) : [],
   );
   return limits.join(" · ");
 }
@@ -65,7 +66,8 @@ export function GroupSettings({ users }: { users: UserOut[] }) {
   const hasSignOn = !!useQuery(signOnQuery).data?.length;
   const options = useOptions();
   const [isEditingDefault, setEditingDefault] = useState(false);
-  if (users.length < 2 && !hasSignOn && (query.data?.length ?? 0) < 2) return null;
+  const isAlone = useIsAlone();
+  if (isAlone !== false && !hasSignOn && (query.data?.length ?? 0) < 2) return null;
   const dialog = (group: GroupOut | undefined, onClose: () => void) =>
     options && <GroupDialog {...{ group, users, options, hasSignOn, onClose }} />;
   return (
@@ -86,7 +88,10 @@ export function GroupSettings({ users }: { users: UserOut[] }) {
                     <Row
                       key={group.group_id}
                       title={group.name}
-                      detail={[t("Members: {count}", { count: group.members.length }), limitsOf(group)]
+                      detail={[
+                        t("{kind}: {count}", { kind: t("Members"), count: group.members.length }),
+                        limitsOf(group),
+                      ]
                         .filter(Boolean)
                         .join(" · ")}
                     >

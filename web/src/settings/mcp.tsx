@@ -65,11 +65,7 @@ export function McpSettings() {
     </>
   );
   return (
-    <Section
-      title={t("MCP servers")}
-      about={t("They give the agent more tools, which every user can call.")}
-      action={actions}
-    >
+    <Section title={t("MCP servers")} about={t("They give the agent more tools.")} action={actions}>
       <Loaded query={query}>
         {({ entries, servers, error }) => (
           <>

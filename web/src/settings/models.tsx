@@ -34,7 +34,7 @@ export function ModelSettings() {
   return (
     <Section
       title={t("Models")}
-      about={t("Everyone on this server can use them. They are saved in config.yaml.")}
+      about={t("What the agent answers with. They are saved in config.yaml.")}
       action={<AddButton label={t("Add a model")} editor={(close) => <ModelDialog onClose={close} />} />}
     >
       {fault && (

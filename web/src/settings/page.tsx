@@ -10,18 +10,21 @@ import {
   Link2,
   MessagesSquare,
   Plug,
+  Share2,
   SlidersHorizontal,
   Users,
   Wallet,
 } from "lucide-react";
+import { useLayoutEffect, useRef } from "react";
 import { Link, Redirect, useParams } from "wouter";
 import { useHasLogins, useMe } from "~/auth/session";
 import { connectionsQuery } from "~/connections/connect";
 import { t } from "~/lib/i18n";
+import { useOffersLinks } from "~/shares/links";
 import { ShareSettings } from "~/shares/settings";
 import { Header } from "~/shell/header";
 import { AgentSettings } from "./agents";
-import { BudgetSettings } from "./budgets";
+import { BudgetSettings, useOffersBudgets } from "./budgets";
 import { ChannelSettings } from "./channels";
 import { ConnectionSettings } from "./connections";
 import { GeneralSettings } from "./general";
@@ -43,15 +46,11 @@ const PAGES = [
   { path: "connections", label: t("Connections"), icon: Link2, Page: ConnectionSettings },
   { path: "schedules", label: t("Scheduled runs"), icon: CalendarClock, Page: ScheduleSettings },
   { path: "channels", label: t("Channels"), icon: MessagesSquare, Page: ChannelSettings },
-  { path: "links", label: t("Shared links"), icon: Link2, Page: ShareSettings, needsLogins: true },
+  { path: "links", label: t("Shared links"), icon: Share2, Page: ShareSettings, needsLogins: true },
   { path: "tokens", label: t("API tokens"), icon: KeyRound, Page: TokenSettings },
   { path: "users", label: t("Users"), icon: Users, Page: UserSettings, forAdmins: true },
   { path: "budgets", label: t("Budgets"), icon: Wallet, Page: BudgetSettings, forAdmins: true },
 ];
-
-function reveal(link: HTMLElement | null) {
-  link?.scrollIntoView({ block: "nearest", inline: "center" });
-}
 
 export default function SettingsPage() {
   const { page } = useParams();
@@ -60,11 +59,18 @@ export default function SettingsPage() {
   const { data: connections } = useQuery(connectionsQuery);
   // Until it is known whether there are any, a link to their page holds.
   const hasConnections = connections ? connections.length > 0 : page === "connections";
+  // A page that is not offered still opens by its address.
+  const isOffered: Record<string, boolean> = { links: useOffersLinks(), budgets: useOffersBudgets() };
   const pages = PAGES.filter(
     ({ path, forAdmins, needsLogins }) =>
       (isAdmin || !forAdmins) && (hasLogins || !needsLogins) && (hasConnections || path !== "connections"),
-  );
+  ).filter(({ path }) => path === page || isOffered[path] !== false);
   const current = pages.find(({ path }) => path === page);
+  const link = useRef<HTMLAnchorElement>(null);
+  // biome-ignore lint/correctness/useExhaustiveDependencies: a page that is listed late moves the current one
+  useLayoutEffect(() => {
+    link.current?.scrollIntoView({ block: "nearest", inline: "center" });
+  }, [page, pages.length]);
   if (!current) return <Redirect to="/settings/general" replace />;
   return (
     <div className="flex min-w-0 grow flex-col">
@@ -78,7 +84,7 @@ export default function SettingsPage() {
             {pages.map(({ path, label, icon: Icon }) => (
               <Link
                 key={path}
-                ref={path === page ? reveal : undefined}
+                ref={path === page ? link : undefined}
                 to={`/settings/${path}`}
                 aria-current={path === page ? "page" : undefined}
                 className={clsx(

@@ -7,6 +7,7 @@ import { meQuery, signOnQuery, useMe } from "~/auth/session";
 import { AUTH, api } from "~/lib/api";
 import { download } from "~/lib/browser";
 import { refresh } from "~/lib/cache";
+import { agentListQuery } from "~/lib/catalog";
 import { formatDate } from "~/lib/format";
 import { t } from "~/lib/i18n";
 import type { UserOut } from "~/lib/schemas";
@@ -21,7 +22,7 @@ import { AddButton } from "./parts";
 
 const PATH = `${AUTH}/users`;
 
-const changed = () => refresh([PATH], meQuery.queryKey);
+const changed = () => refresh([PATH], meQuery.queryKey, agentListQuery.queryKey);
 const roleIn = (values: Values) => (values.has("admin") ? "admin" : "user");
 
 export function UserSettings() {
@@ -72,9 +73,11 @@ function UserRow({ user, users }: { user: UserOut; users: UserOut[] }) {
         <MenuItem icon={Pencil} onSelect={() => setDialog("edit")}>
           {t("Edit")}
         </MenuItem>
-        <MenuItem icon={Download} onSelect={() => download(`/api${PATH}/${user.id}/export`)}>
-          {t("Export their work")}
-        </MenuItem>
+        {user.id !== me.id && (
+          <MenuItem icon={Download} onSelect={() => download(`/api${PATH}/${user.id}/export`)}>
+            {t("Export their work")}
+          </MenuItem>
+        )}
         {heirsOf(user, users).length > 0 && (
           <MenuItem icon={ArrowRightLeft} onSelect={() => setDialog("transfer")}>
             {t("Hand on their work")}

@@ -1,3 +1,4 @@
+import { useQuery } from "@tanstack/react-query";
 import { useState } from "react";
 import { nameOf } from "~/files/paths";
 import { api } from "~/lib/api";
@@ -10,7 +11,7 @@ import { CancelButton, Dialog } from "~/ui/dialog";
 import { Checkbox, Form, type Values } from "~/ui/form";
 import { Loaded } from "~/ui/notice";
 import { Rows } from "~/ui/section";
-import { addressOf, LinkRow, SHARES, useShares } from "./links";
+import { addressOf, LinkRow, SHARES, sharesQuery } from "./links";
 
 interface ShareDialogProps {
   threadId: string;
@@ -20,7 +21,9 @@ interface ShareDialogProps {
 export function ShareDialog(props: ShareDialogProps) {
   return (
     <Dialog title={t("Share this chat")} onClose={props.onClose}>
-      <Loaded query={useShares(props.threadId)}>{(list) => <Links {...props} {...list} />}</Loaded>
+      <Loaded query={useQuery(sharesQuery(props.threadId))}>
+        {(list) => <Links {...props} {...list} />}
+      </Loaded>
     </Dialog>
   );
 }

@@ -1,8 +1,10 @@
 // The links that a user has made, as the Share dialog and the settings both list them.
 
-import { useQuery } from "@tanstack/react-query";
+import { queryOptions, useQuery } from "@tanstack/react-query";
 import { ExternalLink, Link2Off } from "lucide-react";
 import { useState } from "react";
+import { useHasLogins } from "~/auth/session";
+import { useIsAlone } from "~/auth/team";
 import { api } from "~/lib/api";
 import { refresh } from "~/lib/cache";
 import { formatMoment } from "~/lib/format";
@@ -19,9 +21,17 @@ export const SHARES = ["shares"];
 export const addressOf = ({ share_id }: ShareOut) => `${location.origin}/share/${share_id}`;
 
 /** The links to one chat, or to all of the user's. */
-export function useShares(threadId?: string) {
+export function sharesQuery(threadId?: string) {
   const route = threadId ? `/threads/${threadId}/shares` : "/shares";
-  return useQuery({ queryKey: [...SHARES, route], queryFn: () => api.get<ShareList>(route) });
+  return queryOptions({ queryKey: [...SHARES, route], queryFn: () => api.get<ShareList>(route) });
+}
+
+/** Someone who is alone on the server has a use for links only if they may be public, or to revoke one. */
+export function useOffersLinks() {
+  const hasLogins = useHasLogins();
+  const isAlone = useIsAlone();
+  const { data } = useQuery({ ...sharesQuery(), enabled: hasLogins && !!isAlone, refetchOnMount: false });
+  return hasLogins && (isAlone === false || !!data?.allow_public_links || !!data?.shares.length);
 }
 
 interface LinkRowProps {

@@ -1,3 +1,4 @@
+import { useQuery } from "@tanstack/react-query";
 import { Link2 } from "lucide-react";
 import { useMe } from "~/auth/session";
 import { api } from "~/lib/api";
@@ -7,13 +8,13 @@ import { t } from "~/lib/i18n";
 import { Switch } from "~/ui/form";
 import { Empty, Loaded } from "~/ui/notice";
 import { Row, Rows, Section } from "~/ui/section";
-import { LinkRow, SHARES, useShares } from "./links";
+import { LinkRow, SHARES, sharesQuery } from "./links";
 
 export function ShareSettings() {
   const { isAdmin } = useMe();
   return (
     <Section title={t("Shared links")} about={t("Each shows a chat as it stood when you made the link.")}>
-      <Loaded query={useShares()}>
+      <Loaded query={useQuery(sharesQuery())}>
         {({ shares, allow_public_links }) => (
           <>
             {isAdmin && <PublicLinks areAllowed={allow_public_links} />}

@@ -15,7 +15,7 @@ export const groups = {
     "成员可以使用其任一用户组列出的内容。管理员不受限制。",
   "Add a group": "添加用户组",
   "No groups yet": "还没有用户组",
-  "Members: {count}": "成员：{count}",
+  "{kind}: {count}": "{kind}：{count}",
   "Its limits and its budget no longer hold, and its members lose what was shared with it.":
     "其限制和预算将不再生效，成员也会失去共享给该组的内容。",
   "Where no group has a say": "用户组未作规定时",
@@ -35,7 +35,7 @@ export const groups = {
     "其对话、文件、项目、智能体、技能和定时任务将转给他人。正在进行的运行会停止，定时任务会暂停。",
   To: "移交给",
   "Shared projects, agents and skills are kept, and so is the whole of each chat that has a link.":
-    "已共享的项目、智能体和技能会保留，有分享链接的对话也会完整保留。",
+    "已共享的项目、智能体和技能会保留，有共享链接的对话也会完整保留。",
   "What is kept goes to": "保留的内容转给",
   "Each has their own chats and files. An admin can export or hand on those, and that is logged.":
     "每个人都有自己的对话和文件。管理员可以导出或移交，操作会记入日志。",

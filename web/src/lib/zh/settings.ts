@@ -21,8 +21,8 @@ export const settings = {
 
   // Models
   Models: "模型",
-  "Everyone on this server can use them. They are saved in config.yaml.":
-    "此服务器的所有用户都可以使用。配置保存在 config.yaml 中。",
+  "What the agent answers with. They are saved in config.yaml.":
+    "智能体用这些模型作答。配置保存在 config.yaml 中。",
   "Add a model": "添加模型",
   "Make it the default": "设为默认",
   "Its key is removed with it. Agents and scheduled runs that name it will need another model.":
@@ -65,7 +65,7 @@ export const settings = {
 
   // MCP servers
   "MCP servers": "MCP 服务器",
-  "They give the agent more tools, which every user can call.": "为智能体提供更多工具，所有用户都可以调用。",
+  "They give the agent more tools.": "为智能体提供更多工具。",
   "Add a server": "添加服务器",
   "No servers yet": "还没有服务器",
   "Add one by its URL or its command, or paste its JSON.": "可通过 URL 或命令添加，也可以直接粘贴 JSON。",
