@@ -263,7 +263,7 @@ async def _open_services(
     )
     file_service = FileService(database, thread_service, deps.workspaces, deps.uploads)
     skill_service = SkillService(config, authorizer, database, deps.extensions, file_service, quota)
-    handover = Handover(config, database, dispatcher, skill_service)
+    handover = Handover(config, database, dispatcher, skill_service, share_service)
     assert deps.searcher
     services = Services(
         config=config,

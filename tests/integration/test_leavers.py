@@ -9,6 +9,7 @@ from support.chat import AGENT, Chat, contents
 from support.knowledge import User
 from support.scripted_model import Reply, words
 from support.server import PASSWORD, eventually
+from support.web import OUTPUTS, handing_over
 
 pytestmark = pytest.mark.both_backends
 
@@ -93,8 +94,33 @@ async def test_deleting_a_user_hands_on_only_what_they_shared(server, http, mode
         ("Orchard", "owner")
     ]
     assert "Quinces are ripe." in (await reader.http.get(link)).text
-    assert [thread["thread_id"] for thread in await heir.client.threads.search()] == [leaver.chat.id]
+    (kept,) = await heir.client.threads.search()
+    assert contents(kept["values"])[1:] == ["Quinces are ripe."]
     assert (await heir.call("GET", "/agents"))["agents"] == []
+
+
+async def test_a_deleted_users_links_bring_their_heir_nothing_that_was_not_shared(
+    server, http, model, leaver
+):
+    reader, heir, links = await User.new(server), await User.new(server), []
+    for draft in ("First draft.", "Second draft."):
+        await leaver.chat.say(model.script(*handing_over({"report.md": draft}), "Here."))
+        links.append((await leaver.call("POST", f"/threads/{leaver.chat.id}/shares"))["share_id"])
+    await leaver.chat.say(last := model.script("Said later."))
+    assert "Likes rye." in str(last.requests)
+    (await http.delete(f"{USERS}/{leaver.id}?to_user_id={heir.id}")).raise_for_status()
+
+    files = [f"/shares/{link}/artifacts{OUTPUTS}/report.md" for link in links]
+    assert [(await reader.http.get(path)).text for path in files] == ["First draft.", "Second draft."]
+    (kept,) = await heir.client.threads.search()
+    chat, script = Chat(heir.client, kept["thread_id"]), model.script()
+    await chat.say(script)
+    seen = str([script.requests, await heir.client.threads.get_history(chat.id, limit=100)])
+    assert [text in seen for text in ("Quinces", "Likes rye.", "Said later.")] == [True, False, False]
+    assert (await heir.call("GET", f"/threads/{chat.id}/uploads/list"))["files"] == []
+    assert (await heir.http.get(f"/threads/{chat.id}/artifacts{OUTPUTS}/report.md")).text == "Second draft."
+    await heir.call("DELETE", f"/shares/{links[0]}")
+    assert [(await reader.http.get(path)).status_code for path in files] == [404, 200]
 
 
 @pytest.mark.parametrize("revokes", [False, True])

@@ -7,11 +7,14 @@ from functools import partial
 from pathlib import Path
 from typing import Literal
 
+from sika.auth.principal import Principal
 from sika.config.live import LiveConfig
 from sika.runtime.runs.dispatch import Dispatcher
+from sika.services.shares import ShareService
 from sika.services.skills import SkillService
 from sika.storage import assistants, ownership, shares
 from sika.storage.database import Database
+from sika.storage.records import Thread
 
 
 @dataclass(frozen=True)
@@ -22,6 +25,7 @@ class Handover:
     _database: Database
     _dispatcher: Dispatcher
     _skills: SkillService
+    _shares: ShareService
 
     async def give(self, owner_id: str, heir_id: str, *, only_shared: bool) -> dict[str, int]:
         """Returns how many there were of each kind. The owner's runs must have been asked to stop."""
@@ -35,10 +39,9 @@ class Handover:
         # Skills go before agents, which then follow one that is renamed.
         skills = await self._skills.hand_on(owner_id, heir_id, only_shared=only_shared)
         agents = await self._database.write(assistants.hand_on, owner_id, heir_id, only_shared=only_shared)
+        heir = await self._database.read(Principal.load, heir_id)
         for thread in threads:
-            async with self._dispatcher.hold(thread.thread_id):
-                give = partial(self._database.write, ownership.give_thread, thread, heir_id)
-                await self._with_files("threads", thread.thread_id, owner_id, heir_id, give)
+            await (self._shares.hand_on(thread, heir) if only_shared else self._give_thread(thread, heir_id))
         for project in projects:
             give = partial(self._database.write, ownership.give_project, project, heir_id)
             await self._with_files("projects", project.project_id, owner_id, heir_id, give)
@@ -52,6 +55,11 @@ class Handover:
             "agents": agents,
             "skills": skills,
         }
+
+    async def _give_thread(self, thread: Thread, heir_id: str) -> None:
+        async with self._dispatcher.hold(thread.thread_id):
+            give = partial(self._database.write, ownership.give_thread, thread, heir_id)
+            await self._with_files("threads", thread.thread_id, thread.owner_id, heir_id, give)
 
     async def _with_files(
         self,

@@ -3,6 +3,8 @@
 import asyncio
 import secrets
 import sys
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import BinaryIO
@@ -30,7 +32,7 @@ from sika.workspace import images
 from sika.workspace import shares as copies
 from sika.workspace.files import ThreadFiles
 from sika.workspace.paths import VirtualPath
-from sika.workspace.quota import DiskQuota, RoomCheck
+from sika.workspace.quota import DiskQuota, RoomCheck, any_size
 from sika.workspace.workspaces import Workspaces
 
 _ID_BYTES = 20
@@ -120,19 +122,43 @@ class ShareService:
     async def copy(self, principal: Principal, share_id: str) -> Thread:
         """Makes a thread of the principal's own from what the link holds, and from nothing else."""
         chat = await self.read(principal, share_id)
+        async with self._new_thread(principal, chat) as target:
+            async with self._quota.writing(principal.user_id) as require_room:
+                await self._copy_files(chat, target, require_room)
+            await self._find(principal, share_id)  # If it was revoked meanwhile, files are missing.
+        _audit("share_copied", chat.share, principal)
+        return target
+
+    async def hand_on(self, thread: Thread, heir: Principal) -> None:
+        """Moves a thread's links to a copy of the newest, which is the heir's. It authorizes nothing.
+
+        The thread itself has what was never shared, such as later messages, uploads and its owner's memory.
+        """
+        links = await self._database.read(shares.matching, AccessFilter(thread.owner_id), thread.thread_id)
+        if not links:
+            return
+        chat = SharedChat(links[0], await self._database.read(shares.messages_of, links[0].share_id), None)
+        async with self._new_thread(heir, chat) as target:
+            await self._copy_files(chat, target, any_size)
+            old, new = (self._workspaces.of(each.owner_id, each.thread_id) for each in (thread, target))
+            await asyncio.to_thread(copies.copy_all, old, new)
+            await self._database.write(shares.move, thread.thread_id, target.thread_id)
+
+    @asynccontextmanager
+    async def _new_thread(self, principal: Principal, chat: SharedChat) -> AsyncIterator[Thread]:
+        """Makes a thread with a link's messages, and deletes it again if the block fails."""
         steps = await asyncio.to_thread(_first_steps, chat)
         thread = await self._threads.create(principal, None, {"graph_id": GRAPH_ID}, supersteps=steps)
-        source, target = self._files_of(chat.share), self._workspaces.of(thread.owner_id, thread.thread_id)
         try:
-            async with self._quota.writing(thread.owner_id) as require_room:
-                await asyncio.to_thread(copies.copy_shown, source, target, chat.messages, require_room)
-            await self._find(principal, share_id)  # If it was revoked meanwhile, files are missing.
+            yield thread
         except Exception:
             await self._maintenance.delete(thread)
             raise
         await self._database.write(threads.mark_unindexed, thread.thread_id)
-        _audit("share_copied", chat.share, principal)
-        return thread
+
+    async def _copy_files(self, chat: SharedChat, thread: Thread, require_room: RoomCheck) -> None:
+        source, target = self._files_of(chat.share), self._workspaces.of(thread.owner_id, thread.thread_id)
+        await asyncio.to_thread(copies.copy_shown, source, target, chat.messages, require_room)
 
     async def _find(self, reader: Principal | None, share_id: str) -> Share:
         share = await self._database.read(shares.find, share_id)

@@ -64,5 +64,9 @@ def runs_of_other_branches(db: Connection, thread_id: str) -> list[tuple[datetim
     return [(start, end) for run_id, start, end in db.execute(query) if run_id in others and start and end]
 
 
+def move(db: Connection, from_thread_id: str, to_thread_id: str) -> None:
+    db.execute(shares.update().where(shares.c.thread_id == from_thread_id).values(thread_id=to_thread_id))
+
+
 def delete(db: Connection, share_id: str) -> None:
     db.execute(shares.delete().where(shares.c.share_id == share_id))

@@ -48,6 +48,12 @@ def remove_others(thread: ThreadFiles, kept: Collection[str]) -> None:
             remove(thread, folder.name)
 
 
+def copy_all(source: ThreadFiles, target: ThreadFiles) -> None:
+    """Give another thread the files of all of a thread's links."""
+    if _folder(source).exists():
+        shutil.copytree(_folder(source), _folder(target))
+
+
 def copy_shown(
     source: ThreadFiles,
     target: ThreadFiles,

@@ -95,7 +95,7 @@ export function DeleteUserDialog({ user, users, onClose }: LeaverProps) {
                 "This is your own account. You will be logged out, and your chats and files will be gone for good.",
               )
             : t("All their chats and files will be gone for good. Disabling the account keeps them."),
-          t("Shared projects, agents and skills are kept, and so is the whole of each chat that has a link."),
+          t("Shared projects, agents and skills are kept, and so are links with what they show."),
         )}
       </p>
       <HeirField user={user} users={users} label={t("What is kept goes to")} />

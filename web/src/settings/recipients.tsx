@@ -43,7 +43,7 @@ export function RecipientsDialog({ name, about, route, stale, onClose }: Recipie
               hint={t("Their emails, one on each line. Delete a line to stop sharing.")}
             >
               <textarea
-                // biome-ignore lint/a11y/noAutofocus: it is not there yet when the dialog takes the focus
+                // It is not there yet when the dialog takes the focus.
                 autoFocus
                 name="emails"
                 rows={4}

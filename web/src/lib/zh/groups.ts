@@ -34,8 +34,8 @@ export const groups = {
   "Their chats, files, projects, agents, skills and schedules go to someone else. Their runs are stopped, and their schedules are paused.":
     "其对话、文件、项目、智能体、技能和定时任务将转给他人。正在进行的运行会停止，定时任务会暂停。",
   To: "移交给",
-  "Shared projects, agents and skills are kept, and so is the whole of each chat that has a link.":
-    "已共享的项目、智能体和技能会保留，有共享链接的对话也会完整保留。",
+  "Shared projects, agents and skills are kept, and so are links with what they show.":
+    "已共享的项目、智能体和技能会保留，共享链接及其显示的内容也会保留。",
   "What is kept goes to": "保留的内容转给",
   "Each has their own chats and files. An admin can export or hand on those, and that is logged.":
     "每个人都有自己的对话和文件。管理员可以导出或移交，操作会记入日志。",
