@@ -3,7 +3,8 @@
 import signal
 from contextlib import ExitStack, closing
 
-from support.platforms.schedules import delivering, tick
+from support.crons import tick
+from support.platforms.schedules import delivering
 from support.platforms.slack import Slack
 from support.scripted_model import Reply
 from support.server import Server, eventually

@@ -3,7 +3,7 @@
 from contextlib import closing
 
 from playwright.async_api import expect
-from support.platforms.schedules import tick
+from support.crons import tick
 from support.platforms.telegram import Telegram
 from support.scripted_model import Reply
 from support.server import eventually

@@ -10,8 +10,9 @@ from dataclasses import dataclass
 
 import pytest
 import yaml
+from support.crons import tick
 from support.platforms.feishu import Feishu
-from support.platforms.schedules import delivering, tick
+from support.platforms.schedules import delivering
 from support.platforms.slack import Slack
 from support.platforms.telegram import Telegram
 from support.scripted_model import Reply, text_of

@@ -6,6 +6,7 @@ import uuid
 import pytest
 from langgraph_sdk.errors import NotFoundError
 from support.chat import Chat
+from support.crons import tick
 from support.extensions import skill_text
 from support.knowledge import User
 from support.scripted_model import Reply
@@ -165,13 +166,11 @@ async def test_a_shared_agent_is_used_but_not_changed_until_the_share_ends(serve
     await (await server.http()).patch(f"/groups/{group}", json={"member_ids": []})
     reply.resume.set()
     assert (await run_as(bob, agent, model.script())).status_code == 404
-    server.sql(f"UPDATE crons SET next_run_date = '2020-01-01 00:00:00' WHERE cron_id = '{cron['cron_id']}'")
+    await tick(server, cron["cron_id"])
 
     async def reasons():
-        ended, (tick,) = await chat.run(run["run_id"]), await bob.client.crons.search()
-        return (
-            ended["error"] and tick["last_error_code"] and (ended["error"]["code"], tick["last_error_code"])
-        )
+        ended, (ticked,) = await chat.run(run["run_id"]), await bob.client.crons.search()
+        return ended["error"] and (ended["error"]["code"], ticked["last_error_code"])
 
     assert await eventually(reasons) == ("assistant_not_found", "assistant_not_found")
     assert len(script.requests) == 1
@@ -191,6 +190,19 @@ async def test_sharing_puts_no_agent_in_the_place_of_another(server, model, name
     assert (
         await eve.http.put(f"/assistants/{name}/recipients", json={"emails": [bob.email]})
     ).status_code == 422
+
+
+async def test_a_shared_agent_keeps_to_its_recipients_lists(server, model, name):
+    server.configure(models=[model.entry(), model.entry("large")])
+    ada, bob = await User.new(server), await User.new(server)
+    agent = (await ada.call("POST", "/agents", {"name": name, "model": "large"}))["assistant_id"]
+    group = await group_of(server, bob, allowed={"models": ["scripted"], "tools": ["nap"]})
+    await ada.call("PUT", f"/assistants/{agent}/recipients", {"group_ids": [group]})
+    assert (await run_as(bob, agent, model.script())).json()["code"] == "model_not_allowed"
+
+    script = model.script(Reply(calls=[("add", {"a": 1, "b": 2})]), "Done.")
+    done = await bob.client.runs.wait(None, agent, input=script.input, context={"model_name": "scripted"})
+    assert done["messages"][-2]["content"] == "Error: this user may not use add."
 
 
 async def test_a_group_allows_agents_by_an_admins_name_or_by_id(server, model, name):

@@ -5,6 +5,7 @@ import asyncio
 import httpx
 import pytest
 from support.chat import AGENT, Chat, contents, sse
+from support.crons import tick
 from support.scripted_model import Reply
 from support.server import eventually
 from support.team import group_of
@@ -108,15 +109,8 @@ async def test_a_right_that_is_taken_away_holds_for_a_run_in_progress_and_a_sche
     assert (await chat.follow(run_id))[-2].data["code"] == "model_not_allowed"
     assert (await chat.contents())[-1] == "Error: this user may not use add."
 
-    async def is_refused():
-        return (await chat.client.http.get(f"/runs/crons/{cron['cron_id']}"))[
-            "last_error_code"
-        ] == "model_not_allowed"
-
-    server.sql(
-        f"UPDATE crons SET next_run_date = '2001-01-01 00:00:00.000000' WHERE cron_id = '{cron['cron_id']}'"
-    )
-    await eventually(is_refused)
+    await tick(server, path := f"/runs/crons/{cron['cron_id']}")
+    assert (await chat.client.http.get(path))["last_error_code"] == "model_not_allowed"
 
 
 async def test_an_open_stream_ends_when_its_token_is_revoked(server, http):

@@ -9,6 +9,7 @@ import pytest
 from mcp.shared.auth import OAuthClientInformationFull
 from support import mcp_oauth
 from support.chat import AGENT, Chat
+from support.crons import tick
 from support.extensions import extensions_file, no_extensions_left, set_servers  # noqa: F401
 from support.mcp_oauth import Tracker
 from support.scripted_model import Reply
@@ -127,7 +128,7 @@ async def test_sub_agents_and_schedules_use_their_actors_credentials(server, mod
 
     script = model.script(Reply(calls=[("t_whoami", {})]), "Done.")
     cron = await bob.chat.client.crons.create(AGENT, schedule="0 0 1 1 *", input=script.input)
-    server.sql(f"UPDATE crons SET next_run_date = '2020-01-01 00:00:00' WHERE cron_id = '{cron['cron_id']}'")
+    await tick(server, cron["cron_id"])
     await eventually(lambda: len(script.requests) == 2)
     assert script.requests[-1]["messages"][-1]["content"] == "bob"
 
