@@ -67,6 +67,7 @@ async def test_someone_who_is_alone_is_offered_nothing_for_a_team(chromium, own_
         for_teams = pages.filter(has_text=re.compile("Shared links|Budgets|Connections"))
 
         async def offers_sharing(count):
+            await tab.page.get_by_role("link", name=script.text).hover()
             await tab.click(f"Actions for {script.text}")
             await expect(tab.page.get_by_role("menuitem", name="Rename")).to_be_visible()
             await expect(tab.page.get_by_role("menuitem", name="Share")).to_have_count(count)
