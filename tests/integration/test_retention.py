@@ -77,3 +77,14 @@ async def test_old_history_goes_and_every_thread_goes_on_from_the_same_state(hos
     assert await sdk.runs.wait(nested, "nesting", command={"resume": "B"}) == {
         "result": ["inside", "answer: B"]
     }
+
+
+async def test_a_ttl_of_null_keeps_a_thread_for_good(sdk):
+    path, http = f"/threads/{await new_thread(sdk, ttl=600)}", sdk.http.client
+    for ttl, status, is_left in (
+        ({}, 422, True),
+        ({"ttl": None}, 200, False),
+        ({"ttl": 5, "strategy": None}, 200, True),
+    ):
+        assert (await http.patch(path, json={"ttl": ttl})).status_code == status
+        assert bool((await http.get(path, params={"include": "ttl"})).json()["ttl"]) == is_left

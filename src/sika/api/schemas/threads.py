@@ -4,10 +4,19 @@ from datetime import datetime
 from typing import Annotated, Any, Literal
 
 from langgraph.types import StateUpdate as GraphUpdate
-from pydantic import BaseModel, Field, StringConstraints
+from pydantic import BaseModel, BeforeValidator, Field, StringConstraints
 
 from sika.api.dependencies import THREAD_ID_PATTERN
-from sika.api.schemas.common import MAX_PAGE, AnyListForm, Body, CheckpointAddress, Limit, Minutes, Paging
+from sika.api.schemas.common import (
+    MAX_PAGE,
+    AnyListForm,
+    Body,
+    CheckpointAddress,
+    Limit,
+    Minutes,
+    Paging,
+    Patch,
+)
 from sika.runtime.runs.request import RunCommand
 from sika.storage.records import MAX_TITLE_CHARS, Json, ThreadStatus
 
@@ -34,9 +43,11 @@ class Ttl(Body):
     strategy: Literal["delete", "keep_latest"] = "delete"
 
 
-class TtlChange(Body):
+class TtlChange(Patch):
     ttl: Minutes | None = Field(description="Null keeps the thread for good.")
-    strategy: Literal["delete", "keep_latest"] = "delete"
+    strategy: Annotated[
+        Literal["delete", "keep_latest"], BeforeValidator(lambda given: "delete" if given is None else given)
+    ] = "delete"
 
 
 class StepUpdate(Body):
