@@ -53,9 +53,7 @@ def pytest_generate_tests(metafunc):
     if "backend" in metafunc.fixturenames:
         marked = metafunc.definition.get_closest_marker
         if marked("both_backends") and not marked("sqlite_only"):
-            # A cluster for one test alone takes seconds to set up, and more to get over a kill.
-            marks = [pytest.mark.slow] if "own_server" in metafunc.fixturenames else []
-            metafunc.parametrize("backend", ["sqlite", pytest.param("cluster", marks=marks)])
+            metafunc.parametrize("backend", ["sqlite", pytest.param("cluster", marks=pytest.mark.slow)])
         else:
             on_cluster = metafunc.config.option.cluster and not marked("sqlite_only")
             metafunc.parametrize("backend", ["cluster" if on_cluster else "sqlite"])

@@ -7,23 +7,21 @@ from dataclasses import dataclass
 import httpx
 import pytest
 from mcp.shared.auth import OAuthClientInformationFull
+from support import mcp_oauth
 from support.chat import AGENT, Chat
+from support.crons import tick
 from support.extensions import extensions_file, no_extensions_left, set_servers  # noqa: F401
 from support.mcp_oauth import Tracker
 from support.scripted_model import Reply
 from support.server import Account, Server, eventually
 from support.services import cluster_config
+from support.team import group_of
 
 pytestmark = pytest.mark.slow
+tracker = mcp_oauth.tracker
 
 PROMPT = "The user has to connect their own account to 't'"
 PAGE = "/settings/connections"
-
-
-@pytest.fixture
-def tracker():
-    with Tracker() as tracker:
-        yield tracker
 
 
 @dataclass
@@ -130,7 +128,7 @@ async def test_sub_agents_and_schedules_use_their_actors_credentials(server, mod
 
     script = model.script(Reply(calls=[("t_whoami", {})]), "Done.")
     cron = await bob.chat.client.crons.create(AGENT, schedule="0 0 1 1 *", input=script.input)
-    server.sql(f"UPDATE crons SET next_run_date = '2020-01-01 00:00:00' WHERE cron_id = '{cron['cron_id']}'")
+    await tick(server, cron["cron_id"])
     await eventually(lambda: len(script.requests) == 2)
     assert script.requests[-1]["messages"][-1]["content"] == "bob"
 
@@ -168,11 +166,10 @@ async def test_a_key_is_tried_first_and_goes_only_to_the_address_that_it_was_for
     assert await alice.chat.call(model, "a_b_whoami") == "alice"
     assert (await alice.http.put("/connections/a%2Fb", json={"headers": {"Authorization": key}})).is_success
 
-    limits = {"name": key, "allowed": {"mcp_servers": ["other"]}, "member_ids": [alice.account.id]}
-    group = (await http.post("/groups", json=limits)).json()
+    group_id = await group_of(server, alice.account, allowed={"mcp_servers": ["other"]})
     assert await alice.statuses() == {}
     assert (await alice.http.put("/connections/a%2Fb", json={"headers": {}})).status_code == 404
-    await http.delete(f"/groups/{group['group_id']}")
+    await http.delete(f"/groups/{group_id}")
     assert await alice.statuses() == {"a/b": "connected"}
 
     assert (

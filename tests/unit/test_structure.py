@@ -80,3 +80,11 @@ def test_the_libraries_of_other_protocols_load_on_first_use(tmp_path):
         [sys.executable, "-c", code], cwd=tmp_path, capture_output=True, text=True, check=True
     )
     assert not {"a2a", "fastmcp", "google.protobuf", "prompt_toolkit"} & {*loaded.stdout.split()}
+
+
+def test_every_event_of_the_security_log_is_documented():
+    calls = [node for _, node in nodes(ast.Call) if ast.unparse(node.func) in ("audit", "_audit")]
+    events = {call.args[0].value for call in calls if isinstance(call.args[0], ast.Constant)}
+    manual = (Path(__file__).parents[2] / "docs" / "security.md").read_text()
+    assert "login" in events
+    assert [event for event in events if f"`{event}`" not in manual] == []

@@ -3,7 +3,10 @@
 import asyncio
 import secrets
 import sys
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import BinaryIO
 
 from langgraph.types import StateUpdate
@@ -15,7 +18,7 @@ from sika.agent.state import MAX_MESSAGES
 from sika.auth.audit import audit
 from sika.auth.principal import Principal
 from sika.config.live import LiveConfig
-from sika.errors import ConflictError, ForbiddenError, NotFoundError
+from sika.errors import ConflictError, ForbiddenError, NotFoundError, TooLargeError
 from sika.runtime.threads.maintenance import ThreadMaintenance
 from sika.runtime.threads.state import ThreadStates
 from sika.services.authorization import Authorizer
@@ -29,6 +32,7 @@ from sika.workspace import images
 from sika.workspace import shares as copies
 from sika.workspace.files import ThreadFiles
 from sika.workspace.paths import VirtualPath
+from sika.workspace.quota import DiskQuota, RoomCheck, any_size
 from sika.workspace.workspaces import Workspaces
 
 _ID_BYTES = 20
@@ -52,6 +56,7 @@ class ShareService:
     _states: ThreadStates
     _maintenance: ThreadMaintenance
     _workspaces: Workspaces
+    _quota: DiskQuota
 
     @property
     def allows_public(self) -> bool:
@@ -117,18 +122,43 @@ class ShareService:
     async def copy(self, principal: Principal, share_id: str) -> Thread:
         """Makes a thread of the principal's own from what the link holds, and from nothing else."""
         chat = await self.read(principal, share_id)
+        async with self._new_thread(principal, chat) as target:
+            async with self._quota.writing(principal.user_id) as require_room:
+                await self._copy_files(chat, target, require_room)
+            await self._find(principal, share_id)  # If it was revoked meanwhile, files are missing.
+        _audit("share_copied", chat.share, principal)
+        return target
+
+    async def hand_on(self, thread: Thread, heir: Principal) -> None:
+        """Moves a thread's links to a copy of the newest, which is the heir's. It authorizes nothing.
+
+        The thread itself has what was never shared, such as later messages, uploads and its owner's memory.
+        """
+        links = await self._database.read(shares.matching, AccessFilter(thread.owner_id), thread.thread_id)
+        if not links:
+            return
+        chat = SharedChat(links[0], await self._database.read(shares.messages_of, links[0].share_id), None)
+        async with self._new_thread(heir, chat) as target:
+            await self._copy_files(chat, target, any_size)
+            old, new = (self._workspaces.of(each.owner_id, each.thread_id) for each in (thread, target))
+            await asyncio.to_thread(copies.copy_all, old, new)
+            await self._database.write(shares.move, thread.thread_id, target.thread_id)
+
+    @asynccontextmanager
+    async def _new_thread(self, principal: Principal, chat: SharedChat) -> AsyncIterator[Thread]:
+        """Makes a thread with a link's messages, and deletes it again if the block fails."""
         steps = await asyncio.to_thread(_first_steps, chat)
         thread = await self._threads.create(principal, None, {"graph_id": GRAPH_ID}, supersteps=steps)
-        source, target = self._files_of(chat.share), self._workspaces.of(thread.owner_id, thread.thread_id)
         try:
-            await asyncio.to_thread(copies.copy_shown, source, target, chat.messages)
-            await self._find(principal, share_id)  # If it was revoked meanwhile, files are missing.
+            yield thread
         except Exception:
             await self._maintenance.delete(thread)
             raise
         await self._database.write(threads.mark_unindexed, thread.thread_id)
-        _audit("share_copied", chat.share, principal)
-        return thread
+
+    async def _copy_files(self, chat: SharedChat, thread: Thread, require_room: RoomCheck) -> None:
+        source, target = self._files_of(chat.share), self._workspaces.of(thread.owner_id, thread.thread_id)
+        await asyncio.to_thread(copies.copy_shown, source, target, chat.messages, require_room)
 
     async def _find(self, reader: Principal | None, share_id: str) -> Share:
         share = await self._database.read(shares.find, share_id)
@@ -162,7 +192,11 @@ class ShareService:
         source, limit = self._workspaces.of(owner_id, thread_id), self._config.settings.sharing.max_bytes
         try:
             target = copies.files_of(source, share_id)
-            copied = await asyncio.to_thread(copies.copy_shown, source, target, said, limit, others)
+            async with self._quota.writing(owner_id) as within_quota:
+                require_room = partial(_require_room, limit, within_quota)
+                copied = await asyncio.to_thread(
+                    copies.copy_shown, source, target, said, require_room, others
+                )
             said = [replace(each, files=[path for path in each.files if path in copied]) for each in said]
             share = Share(share_id, thread_id, owner_id, thread.title, is_public, copied, now())
             await self._database.write(shares.add, share, said)
@@ -170,6 +204,13 @@ class ShareService:
             await asyncio.to_thread(copies.remove, source, share_id)
             raise
         return share
+
+
+def _require_room(limit: int, within_quota: RoomCheck, size: int) -> None:
+    if size > limit:
+        problem = f"A link may hold at most {limit} bytes of files (sharing.max_bytes)."
+        raise TooLargeError(problem).coded("share_too_large")
+    within_quota(size)
 
 
 def _first_steps(chat: SharedChat) -> list[list[StateUpdate]]:
