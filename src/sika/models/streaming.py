@@ -4,6 +4,7 @@ import asyncio
 import json
 from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import asynccontextmanager
+from copy import copy
 from typing import Any
 
 import orjson
@@ -42,7 +43,7 @@ async def stream_reply(
         if model.provider.cuts_long_prompts:
             _require_room(model, messages, getattr(bound, "kwargs", {}).get("tools", ()))
         async with watchdog(model.chunk_timeout, on_wait) as on_progress:
-            async for chunk in (bound or model.chat).astream(messages, config):
+            async for chunk in (bound or model.chat).astream([*map(_with_own_blocks, messages)], config):
                 chunks.append(chunk)
                 on_progress()
     except (GraphBubbleUp, LimitError):
@@ -50,6 +51,16 @@ async def stream_reply(
     except Exception as error:
         raise ModelCallError(model.settings, error, _assemble(chunks) if chunks else None) from error
     return _assemble(chunks)
+
+
+def _with_own_blocks(message: BaseMessage) -> BaseMessage:
+    """Copies a message's content blocks, which runs and readers share.
+
+    Some model classes write into them, as Anthropic's does to mark the end of a cached prompt on Bedrock.
+    """
+    if isinstance(message.content, str):
+        return message
+    return message.model_copy(update={"content": [*map(copy, message.content)]})
 
 
 def _require_room(model: Model, messages: Sequence[BaseMessage], tools: Sequence[Any]) -> None:
