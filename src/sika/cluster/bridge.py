@@ -217,6 +217,7 @@ class RedisBridge(StreamBridge):
         if await self._execute(batch) is None:
             self._unsent |= {run_id: log for run_id, log in logs.items() if run_id in self._sent}
             self._news += [("all", "")] * bool(news)
+            self._whole.clear()  # Redis may lack those events now.
             self._has_output.set()
         else:
             self._sent |= {run_id: last_id for run_id, last_id in reached.items() if run_id in self._sent}
@@ -244,12 +245,17 @@ class RedisBridge(StreamBridge):
     async def _listen(self) -> None:
         while True:
             with suppress(RedisError):
-                async with self._redis.pubsub(ignore_subscribe_messages=True) as channel:
+                async with self._redis.pubsub() as channel:
                     await channel.subscribe(_NEWS)
-                    self._local.wake_all()
                     while True:
-                        if message := await channel.get_message(timeout=_PATIENCE_SECONDS):
-                            self._hear(*ormsgpack.unpackb(message["data"]))
+                        match await channel.get_message(timeout=_PATIENCE_SECONDS):
+                            case {"type": "message", "data": data}:
+                                self._hear(*ormsgpack.unpackb(data))
+                            case {"type": "subscribe"}:
+                                # Also after the client has reconnected by itself. News may have been missed,
+                                # and Redis may have restarted empty.
+                                self._local.wake_all()
+                                self._whole.clear()
             await asyncio.sleep(_POLL_SECONDS)
 
     def _hear(self, node: str, news: list[tuple[str, str]]) -> None:
