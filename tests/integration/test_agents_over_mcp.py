@@ -7,7 +7,7 @@ import httpx
 import pytest
 from fastmcp import Client
 from support.knowledge import User
-from support.scripted_model import Reply, in_turn, text_of
+from support.scripted_model import Reply, in_turn, text_of, words
 from support.server import eventually
 from support.web import handing_over
 
@@ -118,6 +118,13 @@ async def test_bad_arguments_and_failures_are_errors_that_name_the_cause(server,
             assert (result.is_error, cause in result.content[-1].text) == (True, True), result
 
 
+async def test_very_many_files_are_refused_by_their_count(server, user):
+    async with client_of(server, user.account.token) as client:
+        arguments = {"message": "Hi.", "files": [{"name": "a", "base64": ""}] * 1001}
+        result = await client.call_tool(AGENT, arguments, raise_on_error=False)
+    assert (result.is_error, "at most 1000" in result.content[0].text) == (True, True)
+
+
 async def test_a_hosted_graph_is_a_tool_with_its_own_schema(host):
     async with client_of(host, await host.new_token()) as client:
         schemas = {tool.name: tool.input_schema for tool in await client.list_tools()}
@@ -158,3 +165,19 @@ async def test_a_shutdown_ends_the_call_but_not_the_run(own_server, model, mode)
         ) and status
 
     assert await eventually(ended) == "success"
+
+
+async def test_a_call_that_ends_while_the_server_drains_gets_its_answer(own_server, model):
+    server = own_server(runs={"drain_seconds": 60}).start()
+    user, reply = await User.new(server), Reply(words(8), gap=0.1, pause_after=0)
+    script = model.script(reply)
+    params = {"name": AGENT, "arguments": {"message": script.text}}
+    body = {"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": params}
+    waiting = asyncio.create_task(
+        user.http.post("/mcp", json=body, headers={"Accept": "application/json, text/event-stream"})
+    )
+    await eventually(lambda: script.requests)
+    server.process.terminate()
+    reply.resume.set()
+    assert '"status":"completed"' in (await waiting).text
+    await asyncio.to_thread(server.process.wait, 60)

@@ -17,6 +17,7 @@ from fastmcp.server.providers import Provider
 from fastmcp.tools import Tool, ToolResult
 from mcp.types import ContentBlock, ResourceLink, TextContent
 from pydantic import BaseModel, ConfigDict, Field, PrivateAttr, ValidationError
+from sse_starlette.sse import AppStatus
 from starlette.datastructures import Headers, MutableHeaders
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
@@ -35,8 +36,12 @@ _REQUEST_KEY = "mcp_request"
 _PROGRESS_SECONDS = 1
 _MAX_NAME = 55  # Models take 64 characters, and a namesake's gets nine more.
 _MAX_ACTIVE = 1000
+_MAX_FILES = 1000
 
 is_docket_available()  # FastMCP's first look reads the disk, which must not happen on the event loop.
+# The library would end each call at the signal to shut down, which looks like its client's cancelling it.
+# A call ends by itself once its run has finished or been set aside.
+AppStatus.disable_automatic_graceful_drain()
 
 
 class _File(BaseModel):
@@ -49,7 +54,7 @@ class _Arguments(BaseModel):
 
     message: str = ""
     thread_id: str = Field(default="", pattern=f"^$|{THREAD_ID_PATTERN}")
-    files: list[_File] = []
+    files: list[_File] = Field(default=[], max_length=_MAX_FILES, fail_fast=True)
     input: Any = None
 
 
