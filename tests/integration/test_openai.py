@@ -124,6 +124,17 @@ async def test_chats_that_begin_alike_stay_apart(api, model):
         assert app.thread_id == thread_id
 
 
+async def test_the_reply_that_is_most_like_the_history_wins(api, model):
+    preamble = "Let me think. " * 20
+    answers = ["Yes, but no.", "Yes", f"{preamble}Heads.", f"{preamble}Tails.", "Yes, surely."]
+    opening, apps = model.script(in_turn(*answers)).text, [App(api) for _ in answers]
+    threads = [(await app.say(opening), app.thread_id)[1] for app in apps]
+    apps[-1].history[-1]["content"] = "Yes, sur"  # The user stopped the app, but the run had ended.
+    for app in apps:
+        await app.say(model.script().text)
+    assert [app.thread_id for app in apps] == threads
+
+
 async def test_an_unknown_history_is_given_whole_and_not_said_again(app, model):
     app.history = [
         {"role": "system", "content": "Answer in verse."},
@@ -204,6 +215,27 @@ async def test_an_approval_takes_a_yes_and_nothing_else_for_one(server, api, mod
     assert result in text_of(told)
 
 
+async def test_a_yes_allows_only_the_call_that_its_chat_has_shown(server, api, model):
+    server.configure(middleware={"approval": {"tools": ["add"]}})
+    script = model.script(in_turn(*(Reply(calls=[("add", {"a": a, "b": 1})]) for a in (10, 20))), "Fine.")
+    older, newer = App(api), App(api)
+    for app in (older, newer):
+        await app.say(script.text)
+    await older.say("yes")
+    assert said_in(script.requests[-1])[-1] == "11"
+    newer.history[-1]["content"] = ""  # The user stopped the app before the question came.
+    await newer.say("yes")
+    assert "cancelled" in said_in(script.requests[-1])[-2]
+
+
+async def test_one_approval_after_another_stays_in_its_thread(server, api, model):
+    server.configure(middleware={"approval": {"tools": ["add"]}})
+    calls = [Reply(text, calls=[("add", {"a": a, "b": 1})]) for text, a in (("One moment.", 10), ("", 20))]
+    app, script = App(api), model.script(*calls, "Fine.")
+    threads = {(await app.say(text), app.thread_id)[1] for text in (script.text, "yes", "yes")}
+    assert (len(threads), said_in(script.requests[-1])[-1]) == (1, "21")
+
+
 async def test_custom_agents_are_models_and_keep_their_own_settings(api, user, model):
     await user.call(
         "POST", "/agents", {"name": "poet", "soul": "You rhyme.", "model_settings": {"max_tokens": 50}}
@@ -237,6 +269,7 @@ def user_says(*parts):
         ({"tools": [{"type": "function", "function": {"name": "f"}}]}, "tools"),
         ({"response_format": {"type": "json_object"}}, "response_format"),
         ({"stop": ["."]}, "stop"),
+        ({"metadata": {"a\0": "b"}}, "metadata"),
         ({"temperature": 3}, "temperature"),
         ({"reasoning_effort": "high"}, "reasoning_effort"),
         ({"extra_body": {"colour": "red"}}, "colour"),
@@ -261,6 +294,15 @@ async def test_what_cannot_be_honoured_is_refused_by_name_and_leaves_nothing(api
             **{"model": AGENT, "messages": [{"role": "user", "content": "Hi."}]} | fields
         )
     assert (refused.value.param, refused.value.type) == (param, "invalid_request_error")
+    assert await user.client.threads.search() == []
+
+
+async def test_a_history_of_very_many_files_or_parts_is_refused_before_any_is_stored(api, user):
+    file = {"type": "file", "file": {"filename": "a.txt", "file_data": "aGk="}}
+    for parts, count, problem in (([file], 101, "in all messages"), ([{"type": "text"}] * 2001, 10, "parts")):
+        body = {"model": AGENT, "messages": [{"role": "user", "content": parts}] * count}
+        with pytest.raises(openai.APIStatusError, match=problem):
+            await api.post("/chat/completions", body=body, cast_to=object)
     assert await user.client.threads.search() == []
 
 
@@ -308,6 +350,17 @@ async def test_leaving_stops_the_run_and_the_chat_goes_on(app, user, model):
     assert len(await user.client.threads.search()) == 1
 
 
+async def test_a_turn_that_is_edited_while_its_run_stops_keeps_its_thread(api, user, model, tmp_path):
+    await (app := App(api)).say(model.script().text)
+    thread_id, log = app.thread_id, tmp_path / "log"
+    nap = Reply(calls=[("nap", {"seconds": 60, "slow_to_stop": 0.5, "log": str(log)})])
+    saying = asyncio.create_task(App(api, history=app.history).say(model.script(nap).text))
+    await eventually(log.exists)
+    await user.client.runs.cancel(thread_id, (await user.client.runs.list(thread_id))[0]["run_id"])
+    assert (await app.say(model.script("Edited.").text), app.thread_id) == ("Edited.", thread_id)
+    await saying
+
+
 async def test_a_run_outlasts_a_restart(own_server, model):
     server = own_server(runs={"drain_seconds": 0}).start()
     user, script = (
@@ -350,3 +403,14 @@ async def test_hosted_graphs_that_take_messages_are_models(host, model):
     ):
         with pytest.raises(openai.BadRequestError, match=problem):
             await app.say("Hi.", **more)
+
+
+async def test_replies_that_are_written_at_the_same_time_are_not_mixed(host, model):
+    replies = [Reply([f"{name}1 ", f"{name}2"], pause_after=1) for name in "AB"]
+    messages = [{"role": "user", "content": model.script(reply).text} for reply in replies]
+    api, text = client_of(host, await host.new_token()), ""
+    async for chunk in await api.chat.completions.create(model="chorus", messages=messages, stream=True):
+        text += chunk.choices[0].delta.content or ""
+        for reply in replies if "A1" in text and "B1" in text else ():
+            reply.resume.set()
+    assert text.endswith("A1 A2\n\nB1 B2")

@@ -7,7 +7,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from langchain_core.messages import AIMessage
+from langchain_core.messages import AIMessage, BaseMessage
 from langgraph.checkpoint.serde.types import INTERRUPT
 from langgraph.types import Interrupt
 
@@ -39,6 +39,11 @@ class Reply:
     @property
     def texts(self) -> list[str]:
         return [text for message in self._by_model if (text := _text_of(message))]
+
+    @property
+    def transcript(self) -> list[BaseMessage]:
+        """All of the thread's messages, as the run left them."""
+        return messages_in(self.values)
 
     @property
     def reasoning(self) -> str:
@@ -102,6 +107,12 @@ class Draft:
     def __init__(self) -> None:
         self._pieces: dict[str, list[str]] = {}  # by the id of their message
         self._has_gap = False
+        self._told: str | None = None  # once two messages were written at the same time
+
+    @property
+    def told(self) -> str:
+        """The text that the deltas add up to. They stop where messages interleave, which would mix them."""
+        return PARAGRAPH.join(self.texts) if self._told is None else self._told
 
     @property
     def texts(self) -> list[str]:
@@ -116,16 +127,19 @@ class Draft:
         return deltas
 
     def _deltas(self, message: Json) -> Iterator[Delta]:
-        if message["type"] == "remove" and self._pieces.pop(message["id"], None):
-            yield Delta("retraction", PARAGRAPH.join(self.texts))
+        if message["type"] == "remove" and self._pieces.pop(message["id"], None) and self._told is None:
+            yield Delta("retraction", self.told)
         if message["type"] not in ("ai", "AIMessageChunk"):
             return
         if reasoning := _reasoning_of(message):
             yield Delta("reasoning", reasoning)
         if text := _text_of(message):
             follows_another = bool(self._pieces) and message["id"] not in self._pieces
+            if message["id"] in self._pieces and message["id"] != next(reversed(self._pieces)):
+                self._told = self.told
             self._pieces.setdefault(message["id"], []).append(text)
-            yield Delta("text", PARAGRAPH * follows_another + text)
+            if self._told is None:
+                yield Delta("text", PARAGRAPH * follows_another + text)
         for call in message.get("tool_call_chunks") or message.get("tool_calls") or ():
             if call["name"]:
                 yield Delta("step", call["name"])

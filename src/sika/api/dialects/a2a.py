@@ -31,7 +31,7 @@ from sika.api.dialects.a2a_tasks import TASK_KEY, task_id_of
 from sika.api.dialects.agents import Agent, Agents, Attachment, Message, Prompt, name_for
 from sika.config.settings import MultitaskStrategy
 from sika.runtime import wire
-from sika.services.replies import PARAGRAPH, Draft
+from sika.services.replies import Draft
 from sika.storage.records import Json, Run, StopReason
 
 _MAX_RUNS = 1000
@@ -206,7 +206,7 @@ class _Handler(RequestHandler):
                     yield a2a_tasks.text_update(run, delta.text, append=has_begun and delta.kind == "text")
                     has_begun = True
         result = await self._agents.result(run)
-        for event in a2a_tasks.closing(result, PARAGRAPH.join(draft.texts) if has_begun else None):
+        for event in a2a_tasks.closing(result, draft.told if has_begun else None):
             yield event
 
     async def _task(self, run: Run) -> types.Task:

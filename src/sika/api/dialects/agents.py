@@ -40,6 +40,8 @@ State = Literal["completed", "input_required", "failed", "canceled"]
 
 # In a run's metadata: the dialect that started it.
 DIALECT_KEY = "dialect"
+# A history may bring as many files as this many messages could.
+_FULL_MESSAGES = 10
 
 
 @dataclass(frozen=True)
@@ -85,6 +87,8 @@ class Prompt:
     metadata: Json = field(default_factory=dict)
     strategy: MultitaskStrategy = "enqueue"
     after: Reply | None = None  # an earlier reply, from which a new branch is to go on
+    # If the thread was guessed: the ids of the questions that the caller has seen. It can decide no others.
+    seen: frozenset[str] | None = None
 
 
 @dataclass(frozen=True)
@@ -210,6 +214,7 @@ class Agents:
             return prompt.data
         if not (prompt.messages or prompt.data) or not isinstance(prompt.data, dict | None):
             raise InvalidInputError("message", "send some text or a file")
+        self._require_within_limits(agent, prompt.messages)
         messages = [await self._message(agent, message, spec) for message in prompt.messages]
         return (prompt.data or {}) | ({"messages": messages} if messages else {})
 
@@ -221,7 +226,6 @@ class Agents:
         if not agent.is_built_in:
             text = [{"type": "text", "text": message.text}] if message.text else []
             return made | {"content": text + await asyncio.to_thread(_blocks, message.attachments)}
-        self._require_within_limits(message.attachments)
 
         async def receive() -> list[tuple[str, BinaryIO]]:
             return [(each.name, io.BytesIO(each.content)) for each in message.attachments]
@@ -233,18 +237,23 @@ class Agents:
         content = message.text or ", ".join(upload.name for upload, _ in stored)
         return made | {"content": content, "additional_kwargs": {"files": files}}
 
-    def _require_within_limits(self, attachments: Sequence[Attachment]) -> None:
+    def _require_within_limits(self, agent: Agent, messages: Sequence[Message]) -> None:
+        """Checks all files before any is stored. The limits are for each message of a history."""
         limits = self.sika.config.settings.middleware.uploads
+        each_sizes = [[len(file.content) for file in each.attachments] for each in messages]
+        if not (agent.is_built_in and any(each_sizes)):
+            return
         if not limits.enabled:
             raise InvalidInputError("files", "uploads are off (uploads.enabled)").coded("uploads_disabled")
-        sizes = [len(each.content) for each in attachments]
-        for key, amount in {
-            "max_files": len(sizes),
-            "max_file_size": max(sizes),
-            "max_total_size": sum(sizes),
-        }.items():
-            if amount > (limit := getattr(limits, key)):
-                raise TooLargeError(f"files: over the limit of {limit} (uploads.{key})")
+        for sizes in filter(None, each_sizes):
+            amounts = {"max_files": len(sizes), "max_file_size": max(sizes), "max_total_size": sum(sizes)}
+            for key, amount in amounts.items():
+                if amount > (limit := getattr(limits, key)):
+                    raise TooLargeError(f"files: over the limit of {limit} (uploads.{key})")
+        if sum(map(len, each_sizes)) > (limit := _FULL_MESSAGES * limits.max_files):
+            raise TooLargeError(
+                f"files: over the limit of {limit} in all messages ({_FULL_MESSAGES} times uploads.max_files)"
+            )
 
     def _link(self, thread_id: str, path: VirtualPath) -> Link:
         name, token = path.parts[-1], self.sika.downloads.token_for(self.caller, thread_id, path)
@@ -284,7 +293,9 @@ def _resume(prompt: Prompt, waiting: Sequence[Json]) -> Any:
     text = PARAGRAPH.join(message.text for message in prompt.messages)
     if prompt.after and all(is_clarification(each["value"]) for each in waiting):
         return {each["id"]: text for each in waiting}  # It does that only for the thread's latest question.
-    return questions.decisions(waiting, decision_in(text)) or questions.answers(waiting, text) or None
+    has_seen_all = prompt.seen is None or prompt.seen >= {each["id"] for each in waiting}
+    decision = decision_in(text) if has_seen_all else None
+    return questions.decisions(waiting, decision) or questions.answers(waiting, text) or None
 
 
 def _as_json(reply: Reply) -> list[Json]:

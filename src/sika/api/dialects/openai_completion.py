@@ -44,7 +44,7 @@ async def chunks(agents: Agents, model: str, run: Run, *, with_usage: bool) -> A
         failure = result.reply.run.error or {}
         yield _event(openai_error(RUN_FAILED, failure["message"], failure.get("code")))
         return
-    rest = _unsent(result.answer, sent := PARAGRAPH.join(draft.texts), starting_over)
+    rest = _unsent(result.answer, sent := draft.told, starting_over)
     if ending := _ending(agents, result):
         rest += PARAGRAPH * bool(sent or rest) + ending
     if rest:

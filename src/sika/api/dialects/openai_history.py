@@ -9,22 +9,35 @@ import asyncio
 import hashlib
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from itertools import takewhile
 
 from langchain_core.messages import AIMessage, HumanMessage
 
 from sika.api.dialects.agents import Agent, Agents, Attachment, Message, Prompt, decoded, name_for
 from sika.api.schemas.openai import ChatMessage, ChatRequest, ContentPart
+from sika.channels import questions
+from sika.channels.wording import Wording
 from sika.errors import ConflictError, InvalidInputError, NotFoundError
 from sika.runtime import wire
 from sika.services.replies import PARAGRAPH, Reply
-from sika.storage.records import Json, Page, Run
+from sika.storage.records import Json, Page, Run, RunStatus
 
 # In metadata: the digest of the user's first message, and of all of theirs up to a run.
 _FIRST, _SO_FAR = "first_message_digest", "history_digest"
 _MAX_THREADS = 20
 _MAX_RUNS = 100
 _COMPARED_CHARACTERS = 200
+
+
+@dataclass(frozen=True)
+class _Match:
+    """A reply that may be the one that a client last showed."""
+
+    reply: Reply
+    latest: Run  # of its thread
+    seen: frozenset[str]  # the ids of its questions that the client has
+    likeness: tuple[int, int]  # how many of its characters the client has, and how many in whole texts
 
 
 async def start(agents: Agents, agent: Agent, body: ChatRequest) -> Run:
@@ -42,14 +55,20 @@ async def start(agents: Agents, agent: Agent, body: ChatRequest) -> Run:
         if await agents.sika.threads.find(agents.caller, thread_id):
             return await agents.start(agent, replace(prompt, thread_id=thread_id))
     elif history and (found := await _earlier(agents, digests[0], digests[known - 1], history[-1].text)):
-        reply, is_latest = found
-        following = replace(
-            prompt, thread_id=reply.run.thread_id, after=None if is_latest else reply, strategy="reject"
-        )
         # Requests may share a history, and none is to wait for another or to see its answer.
         with suppress(ConflictError, NotFoundError):
-            return await agents.start(agent, following)
+            return await agents.start(agent, await _following(agents, prompt, found))
     return await agents.start(agent, replace(prompt, thread_id=thread_id, messages=_opening(agent, messages)))
+
+
+async def _following(agents: Agents, prompt: Prompt, match: _Match) -> Prompt:
+    """Addresses a prompt to the thread of a reply. A run that is being stopped there is waited for."""
+    run = match.reply.run
+    if match.latest.stop_reason:
+        await agents.sika.follower.ended(match.latest)
+    is_last = match.latest.run_id == run.run_id and await _is_on_show(agents, run)
+    after = None if is_last else match.reply
+    return replace(prompt, thread_id=run.thread_id, after=after, seen=match.seen, strategy="reject")
 
 
 def _opening(agent: Agent, messages: Sequence[Message]) -> list[Message]:
@@ -58,22 +77,23 @@ def _opening(agent: Agent, messages: Sequence[Message]) -> list[Message]:
     return [each for each in kept if not (agent.is_built_in and each.role == "system")]
 
 
-async def _earlier(agents: Agents, first: str, so_far: str, shown: str) -> tuple[Reply, bool] | None:
-    """Finds the reply that a client last showed, and whether it is its thread's latest. Such a one wins."""
+async def _earlier(agents: Agents, first: str, so_far: str, shown: str) -> _Match | None:
+    """Finds the reply that is most like what a client last showed. Among equals, a thread's latest wins."""
     sika, caller = agents.sika, agents.caller
     filters = dict.fromkeys(("ids", "status", "values", "query")) | {"metadata": {_FIRST: first}}
-    candidates: list[tuple[Run, bool]] = []
+    candidates: list[tuple[Run, Run]] = []
     for thread in await sika.threads.search(caller, filters, Page("updated_at", True, _MAX_THREADS)):
         runs = await sika.runs.of_thread(
             caller, thread.thread_id, status=None, started=None, limit=_MAX_RUNS, offset=0
         )
-        candidates += [(run, run is runs[0]) for run in runs if run.metadata.get(_SO_FAR) == so_far]
-    for run, is_latest in sorted(candidates, key=lambda pair: not pair[1])[:_MAX_THREADS]:
+        candidates += [(run, runs[0]) for run in runs if run.metadata.get(_SO_FAR) == so_far]
+    matches = []
+    for run, latest in sorted(candidates, key=lambda pair: pair[0] is not pair[1])[:_MAX_THREADS]:
         if not run.status.is_active or run.stop_reason:
-            reply = await sika.replies.of(run)
-            if reply.run.checkpoint_id and _is_shown(reply, shown):
-                return reply, is_latest and await _is_on_show(agents, reply.run)
-    return None
+            with suppress(NotFoundError):  # Another chat may be deleted meanwhile.
+                reply = await sika.replies.of(run)
+                matches.append(await asyncio.to_thread(_match, reply, latest, shown, agents.wording))
+    return max(filter(None, matches), key=lambda match: match.likeness, default=None)
 
 
 async def _is_on_show(agents: Agents, run: Run) -> bool:
@@ -82,16 +102,30 @@ async def _is_on_show(agents: Agents, run: Run) -> bool:
     return all(row.run_id == run.run_id for row in page.rows)
 
 
-def _is_shown(reply: Reply, shown: str) -> bool:
-    """Tells apart the answers to one question. Apps trim them and add to them, and a stop cuts them short."""
-    last = ""
-    for message in reply.values.get("messages", ()) if isinstance(reply.values, dict) else ():
-        if isinstance(message, HumanMessage):
-            last = ""
-        elif isinstance(message, AIMessage):
-            last = str(message.text) or last
-    ours, theirs = "".join(last.split())[:_COMPARED_CHARACTERS], "".join(shown.split())
-    return reply.run.stop_reason is not None or ours in theirs
+def _match(reply: Reply, latest: Run, shown: str, wording: Wording) -> _Match | None:
+    """Tells apart the replies to one message. Apps trim them and add to them, and a stop cuts them short."""
+    theirs, texts = _plain(shown), _texts_of_turn(reply)
+    asked = {found.id: _plain(" ".join(questions.asked([found], wording))) for found in reply.interrupts}
+    seen = {id_: question for id_, question in asked.items() if question in theirs}
+    last = texts[-1] if texts else ""
+    is_cut_short = bool(theirs) and any(each.startswith(theirs) for each in (last, " ".join(texts)))
+    is_unfinished = reply.run.status is not RunStatus.SUCCESS
+    if not reply.run.checkpoint_id or not (
+        seen or last[:_COMPARED_CHARACTERS] in theirs or is_cut_short or is_unfinished
+    ):
+        return None
+    shared = sum(len(each) for each in (*texts, *seen.values()) if each in theirs)
+    return _Match(reply, latest, frozenset(seen), (len(theirs) if is_cut_short else shared, shared))
+
+
+def _texts_of_turn(reply: Reply) -> list[str]:
+    """Reads them from the state, since a branch that is not on show has no messages in the index."""
+    turn = takewhile(lambda each: not isinstance(each, HumanMessage), reversed(reply.transcript))
+    return [text for each in turn if isinstance(each, AIMessage) and (text := _plain(each.text))][::-1]
+
+
+def _plain(text: str) -> str:
+    return " ".join(text.split())
 
 
 def _digests(agent: Agent, body: ChatRequest, said: Sequence[Message]) -> Iterator[str]:

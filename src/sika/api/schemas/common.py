@@ -36,7 +36,7 @@ def without_nulls(data: Any) -> Any:
     )
 
 
-def _with_storable_keys(options: Json) -> Json:
+def with_storable_keys(options: Json) -> Json:
     """Refuses NUL in a key. LangGraph copies keys into metadata, where PostgreSQL cannot hold one."""
     if any("\0" in key for key in options):
         raise ValueError("a key may not have a NUL character")
@@ -44,11 +44,11 @@ def _with_storable_keys(options: Json) -> Json:
 
 
 def _with_storable_options(config: RunConfig) -> RunConfig:
-    _with_storable_keys(config.configurable | config.metadata)
+    with_storable_keys(config.configurable | config.metadata)
     return config
 
 
-Options = Annotated[Json, AfterValidator(_with_storable_keys)]
+Options = Annotated[Json, AfterValidator(with_storable_keys)]
 Config = Annotated[RunConfig, BeforeValidator(without_nulls), AfterValidator(_with_storable_options)]
 
 

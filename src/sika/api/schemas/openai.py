@@ -2,14 +2,15 @@
 
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, model_validator
+from pydantic import BaseModel, BeforeValidator, ConfigDict, FailFast, Field, field_validator, model_validator
 
 from sika.api.dependencies import THREAD_ID_PATTERN
-from sika.api.schemas.common import Options, without_nulls
+from sika.api.schemas.common import Options, with_storable_keys, without_nulls
 from sika.errors import InvalidInputError
 from sika.storage.records import Json
 
 MAX_MESSAGES = 10_000
+MAX_PARTS = 20_000
 
 # These change nothing about an answer, or promise nothing.
 _HINTS = {
@@ -63,7 +64,9 @@ def _as_parts(content: Any) -> Any:
 class ChatMessage(BaseModel):
     role: Literal["system", "developer", "user", "assistant"]
     content: Annotated[
-        list[ContentPart], BeforeValidator(_as_parts, json_schema_input_type=str | list[ContentPart] | None)
+        list[ContentPart],
+        FailFast(),
+        BeforeValidator(_as_parts, json_schema_input_type=str | list[ContentPart] | None),
     ] = []
 
 
@@ -76,12 +79,17 @@ class Metadata(BaseModel):
 
     thread_id: str | None = Field(default=None, pattern=THREAD_ID_PATTERN, description="To go on with.")
 
+    @model_validator(mode="after")
+    def _is_storable(self) -> Self:
+        with_storable_keys(self.model_extra or {})
+        return self
+
 
 class ChatRequest(BaseModel):
     model_config = ConfigDict(extra="allow")
 
     model: str = Field(description="An agent's name or id.")
-    messages: list[ChatMessage] = Field(min_length=1, max_length=MAX_MESSAGES)
+    messages: list[ChatMessage] = Field(min_length=1, max_length=MAX_MESSAGES, fail_fast=True)
     stream: bool = False
     stream_options: StreamOptions = StreamOptions()
     temperature: float | None = Field(default=None, ge=0, le=2)
@@ -97,6 +105,16 @@ class ChatRequest(BaseModel):
     @classmethod
     def _null_means_unset(cls, data: Any) -> Any:
         return without_nulls(data)
+
+    @field_validator("messages", mode="before")
+    @classmethod
+    def _has_few_parts(cls, messages: Any) -> Any:
+        """Counts them first, since making them holds up the event loop."""
+        given = messages[:MAX_MESSAGES] if isinstance(messages, list) else ()
+        contents = (message.get("content") for message in given if isinstance(message, dict))
+        if sum(len(content) for content in contents if isinstance(content, list)) > MAX_PARTS:
+            raise ValueError(f"at most {MAX_PARTS} parts in all")
+        return messages
 
     def require_supported(self) -> Self:
         extra: Json = self.model_extra or {}
