@@ -41,7 +41,7 @@ _MAX_FILES = 1000
 is_docket_available()  # FastMCP's first look reads the disk, which must not happen on the event loop.
 # The library would end each call at the signal to shut down, which looks like its client's cancelling it.
 # A call ends by itself once its run has finished or been set aside.
-AppStatus.disable_automatic_graceful_drain()
+AppStatus.enable_automatic_graceful_drain = False
 
 
 class _File(BaseModel):
