@@ -121,6 +121,58 @@ async def test_after_crashes_a_run_can_be_cancelled_or_gives_up_and_frees_its_th
         assert contents(await chat.say(model.script("Next.")))[::2] == [script.text, "Next."]
 
 
+@pytest.mark.slow
+@pytest.mark.both_backends
+async def test_clean_restarts_use_up_no_attempts(own_server, model):
+    server = own_server(runs={"drain_seconds": 0, "max_attempts": 1}).start()
+    chat = await Chat.open(await server.client())
+    script = model.script(reply := Reply(words(50), pause_after=10))
+    run_id = await chat.start(script)
+    for attempt in (1, 2, 3):
+        await eventually(lambda attempt=attempt: len(script.requests) == attempt)
+        server.restart()
+    reply.resume.set()
+    assert contents(await chat.join(run_id)) == [script.text, WHOLE]
+    assert (await chat.run(run_id))["attempt"] == 4
+
+
+@pytest.mark.slow
+@pytest.mark.both_backends
+async def test_a_finished_step_clears_the_count_of_crashes(own_server, model):
+    server = own_server(runs={"max_attempts": 2}).start()
+    chat = await Chat.open(await server.client())
+    steps = [Reply("Adding.", calls=[("add", {"a": n, "b": 1})], pause_after=0) for n in range(3)]
+    script = model.script(*steps, "Done.")
+    run_id = await chat.start(script)
+    for number, step in enumerate(steps):
+
+        async def is_stored(number=number):
+            state = await chat.state()
+            return (len(contents(state["values"])), state["next"]) == (1 + 2 * number, ["model"])
+
+        await eventually(is_stored)
+        server.restart(signal.SIGKILL)
+        step.resume.set()
+    assert contents(await chat.join(run_id))[2::2] == ["1", "2", "3"]
+    assert (await chat.run(run_id))["status"] == "success"
+
+
+@pytest.mark.slow
+async def test_a_run_ends_before_its_event_ids_reach_those_of_the_next(own_server, model):
+    server = own_server(runs={"drain_seconds": 0}).start()
+    chat = await Chat.open(await server.client())
+    script = model.script(Reply(words(50), pause_after=10))
+    run_id = await chat.start(script)
+    first = await chat.follow(run_id, until="w9")
+    assert first[0].id == "10100000001"  # as 0.1.0 numbers it
+    server.stop()
+    server.sql("UPDATE runs SET attempt = 98")
+    server.start()
+    *_, error, end = await chat.follow(run_id)
+    assert (error.data["code"], "98 attempts" in error.data["message"]) == ("attempts_exhausted", True)
+    assert int(first[-1].id) < int(end.id) < 2 * 10**10 < int((await chat.stream(model.script()))[0].id)
+
+
 async def test_a_slow_rollback_holds_the_thread_and_stays_undone(own_server, model, tmp_path):
     server = own_server().start()
     chat = await Chat.open(await server.client())

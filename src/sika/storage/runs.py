@@ -199,6 +199,20 @@ def reserve(db: Connection, run: Run, tokens: int, costs: Json) -> None:
     db.execute(_UPDATE.where(runs.c.attempt == run.attempt), {"id": run.run_id, **reserved})
 
 
+def count_crash(db: Connection, run: Run, checkpoint_id: str, limit: int) -> int:
+    """Notes that the attempt before this one crashed at a checkpoint, and returns how many have done so.
+
+    A newer checkpoint is progress, and the count begins again. But one that has reached `limit` stays, since
+    giving a run up writes a checkpoint too.
+    """
+    columns = select(runs.c.crashes, runs.c.crashed_at_checkpoint).where(runs.c.run_id == run.run_id)
+    crashes, earlier_id = db.execute(columns).first() or (0, None)
+    count: int = crashes + 1 if earlier_id == checkpoint_id or crashes >= limit else 1
+    noted = {"id": run.run_id, "crashes": count, "crashed_at_checkpoint": checkpoint_id}
+    db.execute(_UPDATE.where(runs.c.attempt == run.attempt), noted)
+    return count
+
+
 def count_active(db: Connection) -> dict[str, int]:
     counts = dict.fromkeys(("running", "queued", "delayed"), 0)
     query = select(runs.c.status, func.count(), func.count(runs.c.due_at)).where(IS_ACTIVE)

@@ -94,6 +94,7 @@ class Claim:
     title: str | None
     has_budget: bool  # whether the actor was held to one when the attempt began
     queued_at: datetime | None = None  # if it did not begin at its admission
+    follows_crash: bool = False  # whether the attempt before it never recorded an end
 
 
 @dataclass(frozen=True)
@@ -226,7 +227,9 @@ def claim(db: Connection, run: Run, limits: LimitSettings) -> Claim | None:
         started_at=run.started_at or now(),
         stop_reason=stop_reason,
     )
-    return replace(claim_of(db, begun), queued_at=run.updated_at)
+    return replace(
+        claim_of(db, begun), queued_at=run.updated_at, follows_crash=run.status is RunStatus.RUNNING
+    )
 
 
 def claim_of(db: Connection, run: Run) -> Claim:

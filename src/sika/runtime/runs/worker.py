@@ -14,11 +14,12 @@ from langgraph.errors import ParentCommand
 
 from sika.concurrency import RECANCEL_SECONDS
 from sika.config.live import LiveConfig
-from sika.config.settings import Settings
+from sika.config.settings import MAX_ATTEMPTS, Settings
 from sika.errors import LostOwnershipError, OutageError, RunError, SikaError, UnavailableError
 from sika.runtime import wire
 from sika.runtime.graphs import RUN_KEY, AttemptHooks, GraphRegistry
 from sika.runtime.runs import lifecycle
+from sika.runtime.runs.attempts import check_attempts
 from sika.runtime.runs.budgets import BudgetGuard
 from sika.runtime.runs.checkpoints import RunCheckpoints
 from sika.runtime.runs.lifecycle import ROLLED_BACK, Claim, Outcome, StateSummary
@@ -39,14 +40,6 @@ logger = logging.getLogger(__name__)
 Abort = asyncio.Future[StopReason]
 
 
-class AttemptsExhaustedError(RunError):
-    def __init__(self, attempts: int) -> None:
-        super().__init__(
-            f"The server stopped during each of this run's {attempts} attempts. Send it again.",
-            "attempts_exhausted",
-        )
-
-
 @dataclass(frozen=True)
 class Worker:
     """Executes runs, in the same way on a single server and on a node of a cluster."""
@@ -64,17 +57,20 @@ class Worker:
         before = await checkpointer.restore_point(
             run.thread_id, run.run_id, run.kwargs.get("checkpoint_id") or "", is_retry=run.attempt > 1
         )
+        exhausted = await check_attempts(claim, settings.runs.max_attempts, self._database, checkpointer)
         checkpoints = RunCheckpoints(claim, before, self._graphs, checkpointer, settings)
         hooks = source.attempt_hooks(without_reserved(checkpoints.request.context))
         recorder = Recorder(log, checkpoints.request, hooks, partial(source.with_title, title=claim.title))
-        log.begin(id_before(run, run.attempt))
+        log.begin(id_before(run, min(run.attempt, MAX_ATTEMPTS)))
         log.append("metadata", {"run_id": run.run_id, "thread_id": run.thread_id, "attempt": run.attempt})
         with self._telemetry.watch(run, claim.queued_at or run.created_at) as watch:
             meter = Meter(settings.models, watch.first_token)
             has_budget = claim.has_budget or bool(settings.limits.daily_tokens)
             guard = BudgetGuard(self._config, self._database, run, meter, has_budget)
             callbacks = [meter, guard, *watch.callbacks]
-            attempt = _Attempt(settings, checkpointer, checkpoints, hooks, recorder, meter, callbacks)
+            attempt = _Attempt(
+                settings, checkpointer, checkpoints, hooks, recorder, meter, callbacks, exhausted
+            )
             outcome = await attempt.run(abort)
             if checkpoints.fork_from and outcome.state:
                 left = Departure(before.heads.root, claim.title)
@@ -114,6 +110,7 @@ class _Attempt:
     recorder: Recorder
     meter: Meter
     callbacks: list[BaseCallbackHandler]
+    exhausted: RunError | None  # if the run is to be given up
     head: str | None = None  # the last checkpoint that the graph wrote
 
     async def run(self, abort: Abort) -> Outcome:
@@ -144,9 +141,9 @@ class _Attempt:
     async def _stream_until(self, abort: Abort) -> StopReason | None:
         """Streams the graph to its end, or returns why it was stopped before."""
         run, limits = self.checkpoints.run, self.settings.runs
-        if run.attempt > limits.max_attempts:
+        if self.exhausted:
             await self.hooks.on_stop(self.checkpoints)
-            raise AttemptsExhaustedError(run.attempt - 1)
+            raise self.exhausted
         if (start := await self.checkpoints.begin()) is None:
             return None
         write_behind = self.checkpoints.request.durability != "sync"

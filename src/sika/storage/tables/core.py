@@ -152,6 +152,9 @@ runs = Table(
     required("reserved_tokens", BigInteger, server_default="0"),
     Column("reserved_costs", JSON(none_as_null=True)),
     Column("failed_after", String),
+    # How many attempts in a row have crashed with this as the thread's newest checkpoint.
+    required("crashes", Integer, server_default="0"),
+    Column("crashed_at_checkpoint", String),
     partial_index("runs_failed", "thread_id", "failed_after IS NOT NULL"),
     Index("runs_by_owner", "owner_id", "created_at"),
     Index("runs_in_order", "thread_id", "position", unique=True),
