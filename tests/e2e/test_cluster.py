@@ -3,10 +3,11 @@
 import asyncio
 import signal
 from collections import namedtuple
-from contextlib import contextmanager, suppress
+from contextlib import asynccontextmanager, contextmanager, suppress
 
 import httpx
 import psutil
+import psycopg
 import pytest
 from support import documents
 from support.chat import Chat, contents, new_thread, streamed_text
@@ -24,7 +25,8 @@ Nodes = namedtuple("Nodes", "a b front")
 def cluster(tmp_path_factory, base_config, postgres, redis):
     folder, backend = tmp_path_factory.mktemp("cluster"), cluster_config(postgres, redis)
     backend["database"] = postgres.new_schema() | {"stall_seconds": STALL}
-    a, b = (Server(folder, base_config | {"runs": {"drain_seconds": 0}}, backend=backend) for _ in range(2))
+    config = base_config | {"runs": {"drain_seconds": 0, "sweep_seconds": 1}}
+    a, b = (Server(folder, config, backend=backend) for _ in range(2))
     front = Nginx(folder, [a.port, b.port]).start()
     yield Nodes(a, b, front)
     front.stop()
@@ -229,6 +231,53 @@ async def test_a_node_that_was_only_paused_writes_nothing_once_it_is_replaced(no
     assert nodes.b.sql(f"SELECT title FROM threads WHERE thread_id = '{undone.id}'") == [(None,)]
 
 
+@asynccontextmanager
+async def paused_while_holding(nodes, table, request):
+    """Pauses A while its request holds a thread, in the middle of a write to `table`."""
+    settings = nodes.a.backend["database"]
+    with psycopg.connect(settings["postgres_url"]) as db:
+        db.execute(f'LOCK "{settings["postgres_schema"]}".{table} IN EXCLUSIVE MODE')
+        sending = asyncio.create_task(request)
+        waiting = f"SELECT 1 FROM pg_locks WHERE NOT granted AND relation = '{table}'::regclass"
+        await eventually(lambda: nodes.a.sql(waiting))
+        with paused(nodes.a):
+            db.commit()
+            yield sending
+
+
+@pytest.mark.parametrize("edit", ["state", "prune"])
+async def test_an_edit_on_a_paused_node_writes_nothing_once_its_thread_has_gone_on(nodes, model, edit):
+    on_a = await through(nodes, nodes.a)
+    on_b, http = await through(nodes, nodes.b, on_a), on_a.client.http.client
+    await on_a.say(model.script("One."))
+    request = (
+        http.post(f"/threads/{on_a.id}/state", json={"values": model.script().input})
+        if edit == "state"
+        else http.post("/threads/prune", json={"thread_ids": [on_a.id], "strategy": "keep_latest"})
+    )
+    async with paused_while_holding(nodes, "checkpoints", request) as editing:
+        await on_b.say(model.script("Two."))
+        before = await on_b.client.threads.get_history(on_b.id, limit=100)
+    assert (await editing).status_code == 503
+    assert await on_b.client.threads.get_history(on_b.id, limit=100) == before
+
+
+async def test_an_erasure_on_a_paused_node_spares_a_new_thread_with_the_same_id(nodes, model):
+    on_a = await through(nodes, nodes.a)
+    on_b = await through(nodes, nodes.b, on_a)
+    await on_a.say(model.script("Old."))
+    await on_a.upload(("a.txt", b"old"))
+    request = on_a.client.http.client.delete(f"/threads/{on_a.id}")
+    async with paused_while_holding(nodes, "restore_points", request) as erasing:
+        await eventually(lambda: not nodes.b.sql(f"SELECT 1 FROM threads WHERE thread_id = '{on_a.id}'"))
+        await new_thread(on_b.client, thread_id=on_b.id)
+        await on_b.upload(("a.txt", b"new"))
+        await on_b.say(script := model.script("New."))
+    await erasing
+    assert await on_b.contents() == [script.text, "New."]
+    assert (nodes.b.user_data(on_b.id) / "uploads" / "a.txt").read_bytes() == b"new"
+
+
 async def are_ready(nodes, status):
     async with httpx.AsyncClient(verify=False) as http:
         return all([(await http.get(f"{node.url}/ready")).status_code == status for node in nodes[:2]])
@@ -327,6 +376,28 @@ async def test_a_worker_alone_and_several_processes_on_one_port(nodes, model):
     finally:
         worker.close()
         several.close()
+
+
+async def test_a_process_that_cannot_start_again_leaves_the_others_running(
+    tmp_path, base_config, postgres, redis, model
+):
+    backend = cluster_config(postgres, redis)
+    server = Server(tmp_path, base_config, arguments=["--workers", "2"], backend=backend).start()
+    try:
+        await eventually(lambda: server.log.count("Sika is ready") == 2)
+        chat = await Chat.open(await server.client())
+        doomed, survivor = psutil.Process(server.process.pid).children()
+        server.configure(runs={"max_attempts": "many"})
+        doomed.kill()
+        await eventually(lambda: server.log.count("sika: ") >= 2 or server.process.poll() is not None)
+        assert contents(await chat.say(model.script("Still here.")))[-1] == "Still here."
+        server.configure()
+        await eventually(lambda: server.log.count("Sika is ready") == 3)
+        assert survivor.is_running()
+        server.stop()
+        assert server.process.poll() == 0
+    finally:
+        server.close()
 
 
 @pytest.mark.parametrize(

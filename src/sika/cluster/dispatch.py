@@ -7,13 +7,14 @@ from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from contextvars import Context
 from datetime import timedelta
 from functools import partial
+from uuid import uuid4
 
 from procrastinate import App, BaseRetryStrategy, JobContext, RetryDecision
 from procrastinate.jobs import Job
 from sqlalchemy import Connection
 
 from sika.cluster.bridge import RedisBridge
-from sika.cluster.heartbeat import BEATS_PER_STALL, Heartbeat, is_free
+from sika.cluster.heartbeat import BEATS_PER_STALL, Heartbeat, are_free
 from sika.cluster.jobs import EXECUTE, QUEUE, TIMER, Connector, Jobs
 from sika.concurrency import PeriodicTask, every
 from sika.config.live import LiveConfig
@@ -23,7 +24,7 @@ from sika.runtime.runs.dispatch import LIMIT_RETRY_SECONDS, Coordination, Dispat
 from sika.runtime.runs.lifecycle import Claim
 from sika.runtime.runs.worker import Abort, Worker
 from sika.runtime.streaming.log import RunLog
-from sika.storage import runs
+from sika.storage import holds, runs
 from sika.storage.database import Database
 from sika.storage.postgres import Postgres
 from sika.storage.records import Run, RunStatus, StopReason, now
@@ -86,13 +87,24 @@ class JobDispatcher(Dispatcher):
 
     @asynccontextmanager
     async def hold(self, thread_id: str) -> AsyncIterator[None]:
-        """Takes the thread's advisory lock once it has no queue. A run that comes later waits for it."""
-        while True:
-            async with self._heartbeat.advisory_lock(_lock_of(thread_id), poll_seconds=_WAIT_SECONDS):
-                if not await self._database.read(runs.has_queue, thread_id):
-                    yield
-                    return
-            await asyncio.sleep(_WAIT_SECONDS)
+        """Takes the thread's advisory lock once it has no queue. A run that comes later waits for it.
+
+        Writes within the block are refused once the lock is lost. The token is locked first, so that it never
+        outlasts the thread's lock in a later session.
+        """
+        hold = holds.Hold(token=f"hold:{uuid4()}", writing=_write_lock_of(thread_id))
+
+        def is_quiet(db: Connection) -> bool:
+            return are_free(db, hold.writing) and not runs.has_queue(db, thread_id)
+
+        async with self._heartbeat.advisory_lock(hold.token):
+            while True:
+                async with self._heartbeat.advisory_lock(_lock_of(thread_id), poll_seconds=_WAIT_SECONDS):
+                    if await self._database.read(is_quiet):
+                        with holds.fencing(hold):
+                            yield
+                        return
+                await asyncio.sleep(_WAIT_SECONDS)
 
     def enqueue(self, db: Connection, run: Run) -> None:
         self._jobs.defer(db, run, is_admitting=True)
@@ -177,7 +189,7 @@ class JobDispatcher(Dispatcher):
 
         def claim(db: Connection) -> Claim | Run | float | None:
             run = runs.by_id(db, run_id)
-            if run is None or not is_free(db, _lock_of(run.thread_id)):
+            if run is None or not are_free(db, _lock_of(run.thread_id), _write_lock_of(run.thread_id)):
                 return run  # Its thread is held, for a moment.
             if is_claimed:
                 return lifecycle.claim_of(db, run) if run.attempt == 1 and run.status.is_active else None
@@ -225,6 +237,10 @@ class JobDispatcher(Dispatcher):
 
 def _lock_of(thread_id: str) -> str:
     return f"thread:{thread_id}"
+
+
+def _write_lock_of(thread_id: str) -> str:
+    return f"writing:{thread_id}"
 
 
 async def join(

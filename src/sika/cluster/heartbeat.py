@@ -19,12 +19,15 @@ BEATS_PER_STALL = 5
 
 _LOCK = "SELECT pg_try_advisory_lock(hashtextextended(current_schema || %s, 1))"
 _UNLOCK = "SELECT pg_advisory_unlock(hashtextextended(current_schema || %s, 1))"
-_PASS = text("SELECT pg_try_advisory_xact_lock_shared(hashtextextended(current_schema || :name, 1))")
+_PASS = text(
+    "SELECT bool_and(pg_try_advisory_xact_lock_shared(hashtextextended(current_schema || name, 1))) "
+    "FROM unnest(CAST(:names AS text[])) AS name"
+)
 
 
-def is_free(db: Connection, name: str) -> bool:
-    """Whether no node holds the advisory lock of this name. None can take it until the transaction ends."""
-    return bool(db.scalar(_PASS, {"name": name}))
+def are_free(db: Connection, *names: str) -> bool:
+    """Whether no node holds these advisory locks. None can take one until the transaction ends."""
+    return bool(db.scalar(_PASS, {"names": [*names]}))
 
 
 class Heartbeat:

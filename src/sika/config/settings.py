@@ -203,7 +203,7 @@ class DatabaseSettings(Section):
     postgres_url: SecretStr | None = None
     postgres_schema: str | None = None
     pool_size: int = Field(default=4, ge=1, le=100)
-    stall_seconds: float = Field(default=30, ge=1, le=86_400)
+    stall_seconds: float = Field(default=10, ge=1, le=86_400)
 
     @model_validator(mode="after")
     def _require_url(self) -> Self:

@@ -18,6 +18,7 @@ from sqlalchemy import Connection, NullPool, create_engine
 from sika.concurrency import BatchingExecutor
 from sika.config.settings import DatabaseSettings
 from sika.errors import DiskFullError, OutageError, SetupError, SikaError, UnavailableError, needing_extra
+from sika.storage import holds
 from sika.storage.checkpoints.tables import CheckpointTables
 from sika.storage.migrations import UnknownRevisionError, make_current
 from sika.storage.sql import CHANGED_OWNERS
@@ -94,8 +95,11 @@ class Database:
     ) -> T:
         """Run `query` as one transaction. It may be run again if it was cut off before its commit."""
         changed: set[str] = set()
+        held = holds.current()
 
         def noting_changes(db: Connection) -> T:
+            for hold in held:
+                hold.require(lambda sql, name: db.exec_driver_sql(sql.replace("?", "%s"), (name,)).all())
             db.info[CHANGED_OWNERS] = changed
             try:
                 return query(db, *args, **kwargs)

@@ -20,6 +20,7 @@ from langgraph.checkpoint.base import (
 from langgraph.checkpoint.base.id import uuid6
 
 from sika.concurrency import BatchingExecutor, run_on_loop
+from sika.storage import holds
 from sika.storage.checkpoints.tables import ALIAS, CheckpointTables, Heads, RestorePoint, Statements, Write
 from sika.storage.records import Fence, now
 
@@ -50,6 +51,7 @@ class WriteBatcher:
             timer = loop.call_later(_GATHER_SECONDS, self.send, thread_id)
             self._batches[thread_id] = _Batch([], set(), timer, loop.create_future())
         batch = self._batches[thread_id]
+        batch.writes.extend(partial(hold.require, self.tables.query) for hold in holds.current())
         batch.writes.append(write)
         if fence:
             batch.fences.add(fence)
