@@ -39,7 +39,7 @@ from sika.channels.access import ChannelService
 from sika.channels.bots import BotSupervisor
 from sika.channels.delivery import Answers
 from sika.channels.intake import Intake
-from sika.concurrency import every
+from sika.concurrency import PeriodicTask, every, in_thread
 from sika.config.defaults import HOW_TO_ADD_A_MODEL
 from sika.config.live import LiveConfig
 from sika.config.locations import Locations
@@ -91,6 +91,7 @@ from sika.storage.home import require_paired, server_lock
 from sika.storage.store import Stores
 from sika.telemetry import logs
 from sika.telemetry.service import Telemetry
+from sika.workspace import leftovers
 
 __all__ = ["create_app"]
 
@@ -205,7 +206,9 @@ async def _open_services(
     await asyncio.to_thread(mimetypes.init)
     await asyncio.to_thread(resources.enter_context, server_lock(home, or_cluster=settings.is_cluster))
     await resources.enter_async_context(telemetry.running())
+    await asyncio.to_thread(leftovers.sweep_if_full, home)
     database = await resources.enter_async_context(Database.open(home, settings.database))
+    await resources.enter_async_context(in_thread(leftovers.writing_to(home)))
     if settings.database.backend == "postgres":
         await database.write(require_paired, home)
     checkpointer = await resources.enter_async_context(
@@ -329,7 +332,14 @@ async def _open_services(
         config, authorizer, database, thread_service, run_service, services.files, services.memory
     )
     answers = Answers(database, follower, thread_states, services.replies)
+    await database.fill_reserve()
     await _start_work(services, coordination, maintenance, jobs, resources)
+    tidying: list[PeriodicTask] = [partial(asyncio.to_thread, leftovers.sweep, home), database.fill_reserve]
+    await resources.enter_async_context(
+        every(
+            lambda: config.settings.runs.sweep_seconds, tidying, partial(coordination.advisory_lock, "files")
+        )
+    )
     await resources.enter_async_context(
         every(lambda: _INDEX_SECONDS, [indexer.add_jobs], partial(coordination.advisory_lock, "indexing"))
     )

@@ -2,22 +2,27 @@
 
 import asyncio
 import errno
+import io
+import os
 import shutil
 import sys
+import zipfile
 from pathlib import Path
 
 import psutil
 import pytest
-from support.chat import Chat, contents
+from support.chat import Chat, contents, new_thread
+from support.extensions import skill_text
 from support.scripted_model import Reply, words
 from support.server import Server, eventually
 
 pytestmark = [pytest.mark.slow, pytest.mark.sqlite_only]
 
 FULL = "The server's disk is full"
+LARGER_DISK = 32 << 20
 
 
-def start_on_small_disk(server, before=""):
+def start_on_small_disk(server, before="", size=8 << 20):
     """Returns the path by which its home is reached from out here."""
     seed = shutil.move(server.home, server.folder / "seed")
     server.command = [
@@ -28,7 +33,7 @@ def start_on_small_disk(server, before=""):
             "/",
             "--die-with-parent",
             "--size",
-            str(8 << 20),
+            str(size),
             "--tmpfs",
             server.home,
         ),
@@ -41,7 +46,45 @@ def start_on_small_disk(server, before=""):
 
 def fill(home):
     with pytest.raises(OSError, match=str(errno.ENOSPC)):
-        (home / "filler").write_bytes(bytes(9 << 20))
+        (home / "filler").write_bytes(bytes(LARGER_DISK + 1))
+
+
+def leave_free(home, size):
+    fill(home)
+    os.truncate(filler := home / "filler", filler.stat().st_size - size)
+
+
+def stored_files(home):
+    folders = [*home.glob("users"), *home.glob("skills")]
+    return {path for folder in folders for path in folder.rglob("*") if path.is_file()}
+
+
+def zipped_skill(name, size):
+    with zipfile.ZipFile(data := io.BytesIO(), "w", zipfile.ZIP_DEFLATED) as archive:
+        archive.writestr("SKILL.md", skill_text(name))
+        archive.writestr("data.bin", bytes(size))
+    return [("files", ("skill.zip", data.getvalue()))]
+
+
+@pytest.fixture
+async def small(own_server, bubblewrap):
+    """A server, a client and the home on its small disk. No sweep comes to tidy up after a request."""
+    server = own_server(runs={"sweep_seconds": 3600}, skills={"path": ".sika/skills"})
+    (server.home / "skills").mkdir(parents=True)
+    client = await server.client()
+    _, home = start_on_small_disk(server, size=LARGER_DISK)
+    yield server, client, home
+    assert "Traceback" not in server.log, server.log
+
+
+async def with_report(client, home, model, size):
+    """A chat that has presented a file of that size."""
+    chat = await Chat.open(client)
+    await chat.upload(("notes.txt", b"notes"))
+    (outputs,) = home.glob(f"users/*/threads/{chat.id}/user-data/outputs")
+    (outputs / "report.bin").write_bytes(b"r" * size)
+    await chat.call(model, "present_files", filepaths=["/mnt/user-data/outputs/report.bin"])
+    return chat, outputs
 
 
 async def test_a_full_disk_is_named_harms_nothing_and_needs_no_restart(
@@ -73,7 +116,6 @@ async def test_a_full_disk_is_named_harms_nothing_and_needs_no_restart(
         await http.post(f"/threads/{kept.id}/runs", json={"input": model.script().input}),
         await http.post(f"/threads/{kept.id}/state", json={"values": model.script().input}),
         await http.patch(f"/threads/{kept.id}", json={"metadata": {"a": 1}}),
-        await http.delete(f"/threads/{kept.id}"),
         await kept.upload(("notes.txt", b"second")),
     ):
         assert (refusal.status_code, FULL in refusal.text) == (503, True), refusal.request
@@ -112,3 +154,93 @@ async def test_a_start_on_a_full_disk_says_so(own_server, bubblewrap):
     with pytest.raises(AssertionError, match=r"sika: .*disk is full"):
         start_on_small_disk(server, before="cat /dev/zero > .sika/filler;")
     assert "Traceback" not in server.log
+
+
+async def test_a_start_on_a_full_disk_first_clears_what_a_killed_server_left(own_server, bubblewrap):
+    server = own_server().start()
+    chat = await Chat.open(await server.client())
+    await chat.upload(("notes.txt", b"notes"))
+    server.stop()
+    uploads = server.user_data(chat.id) / "uploads"
+    _, home = start_on_small_disk(server, before=f"cat /dev/zero > {uploads}/.sika-draft-0.held;")
+    assert not [*home.glob("users/**/.sika-draft-*")]
+    assert (await chat.upload(("more.txt", bytes(1 << 20)))).is_success
+
+
+async def test_a_server_starts_on_a_full_disk_so_that_threads_can_be_deleted(own_server, bubblewrap):
+    server = own_server().start()
+    chat = await Chat.open(await server.client())
+    await chat.upload(("large.bin", bytes(3 << 20)))
+    server.stop()
+    start_on_small_disk(server, before="cat /dev/zero > .sika/filler;")
+    await chat.client.threads.delete(chat.id)
+    assert await Chat.open(chat.client)
+
+
+async def test_what_does_not_fit_is_refused_and_leaves_nothing(small, model):
+    _, client, home = small
+    http, size = client.http.client, 3 << 20
+    chat, _ = await with_report(client, home, model, size)
+    share_id = (await http.post(f"/threads/{chat.id}/shares", json={})).json()["share_id"]
+    # A copy of it takes more than the thread itself does.
+    linked, outputs = await with_report(client, home, model, size // 6)
+    for number in range(6):
+        os.link(outputs / "report.bin", outputs / f"{number}.bin")
+    wordy = Chat(client, await new_thread(client, metadata={"temporary": True}))  # so not indexed
+    await client.threads.update_state(
+        wordy.id, {"messages": [{"role": "user", "content": os.urandom(size // 3).hex()}]}
+    )
+    two = [("files", ("small.txt", b"small")), ("files", ("large.bin", bytes(size)))]
+    before = stored_files(home), await client.threads.count()
+
+    for route, options in (
+        (f"/threads/{chat.id}/copy", {}),
+        (f"/threads/{linked.id}/copy", {}),
+        (f"/threads/{wordy.id}/copy", {}),
+        (f"/threads/{chat.id}/shares", {"json": {}}),
+        (f"/shares/{share_id}/copy", {}),
+        (f"/threads/{chat.id}/uploads", {"files": two}),
+        (f"/threads/{chat.id}/uploads?draft=true", {"files": two}),
+        ("/user-skills/upload", {"files": zipped_skill("own", size)}),
+        ("/skills/upload", {"files": zipped_skill("everyones", size)}),
+    ):
+        leave_free(home, 2 << 20)
+        refusal = await http.post(route, **options)
+        assert (refusal.status_code, "disk_full" in refusal.text) == (503, True), (route, refusal.text)
+        assert (stored_files(home), await client.threads.count()) == before, route
+        assert shutil.disk_usage(home).free > 1 << 20, (route, {f.name: f.stat().st_size for f in home.iterdir()}, wordy.id)
+
+    (home / "filler").unlink()
+    assert (
+        await Chat(client, (await client.threads.copy(chat.id))["thread_id"]).contents()
+        == await chat.contents()
+    )
+
+
+async def test_exports_and_deletions_work_on_a_full_disk(small, model):
+    _, client, home = small
+    http = client.http.client
+    chat, _ = await with_report(client, home, model, 3 << 20)
+    bare = await Chat.open(client)
+    await bare.say(model.script())
+    share_id = (await http.post(f"/threads/{chat.id}/shares", json={})).json()["share_id"]
+    project_id = (await http.post("/projects", json={"name": "P"})).json()["project_id"]
+    await http.post(f"/projects/{project_id}/uploads", files=[("files", (name, b"a")) for name in "ab"])
+    skill = (await http.post("/user-skills/upload", files=zipped_skill("own", 1))).json()
+
+    fill(home)
+    exported = zipfile.ZipFile(io.BytesIO((await http.get("/v1/auth/me/export")).content))
+    assert len(exported.read(f"chats/{chat.id}/outputs/report.bin")) == 3 << 20
+    for route in (
+        f"/threads/{bare.id}",
+        f"/threads/{chat.id}/uploads/notes.txt",
+        f"/projects/{project_id}/uploads/a",
+        f"/projects/{project_id}",
+        f"/user-skills/{skill['skill_id']}",
+        f"/shares/{share_id}",
+        f"/threads/{chat.id}",
+    ):
+        fill(home)
+        assert (answer := await http.delete(route)).is_success, (route, answer.text)
+    assert (stored_files(home), await client.threads.count()) == (set(), 0)
+    assert contents(await (await Chat.open(client)).say(model.script("Room.")))[-1] == "Room."

@@ -9,6 +9,9 @@ from typing import IO, Protocol
 
 from sika.config.settings import Settings
 from sika.errors import SetupError
+from sika.storage.space import RESERVE_FILE
+from sika.workspace import scratch
+from sika.workspace.leftovers import WRITERS
 
 MANIFEST = "sika-backup.json"
 FORMAT = 1
@@ -16,7 +19,6 @@ ROOT = "home"
 
 MAIN_DATABASE = "sika.db"
 DATABASES = (MAIN_DATABASE, "checkpoints.db")
-SCRATCH_PREFIX = ".sika-scratch-"
 
 # users/USER/threads/THREAD/user-data
 _DEPTH_OF_USER_DATA = 5
@@ -57,7 +59,8 @@ def require_sqlite(settings: Settings) -> None:
 
 def is_transient(name: str) -> bool:
     """Tell whether a name at the top of a home matters only while some process runs, and holds no data."""
-    return name in ("server.lock", "metrics", "lost+found") or name.startswith(SCRATCH_PREFIX)
+    is_scratch = name.startswith((scratch.PREFIX, scratch.OLD_PREFIX))
+    return is_scratch or name in ("server.lock", "metrics", "lost+found", RESERVE_FILE, WRITERS)
 
 
 def is_server_managed(parts: Parts) -> bool:

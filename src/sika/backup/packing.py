@@ -12,7 +12,7 @@ from contextlib import ExitStack, contextmanager
 from functools import partial
 from importlib.metadata import version
 from pathlib import Path
-from tempfile import NamedTemporaryFile, SpooledTemporaryFile, TemporaryDirectory
+from tempfile import SpooledTemporaryFile
 from typing import IO
 
 import orjson
@@ -22,6 +22,7 @@ from sika.backup.archive import Parts, ProgressReader, ProgressReporter
 from sika.config.section import MIB
 from sika.errors import SetupError
 from sika.storage.records import now
+from sika.workspace.scratch import PREFIX, new_file, new_folder
 
 # Checkpoints and most uploads are compressed already.
 _GZIP_LEVEL = 1
@@ -57,19 +58,15 @@ def _new_file(path: Path, home: Path) -> Iterator[IO[bytes]]:
         raise SetupError(f"There is no folder {path.parent}.")
     if path.resolve().is_relative_to(home):
         raise SetupError(f"{path} is inside the home that it is a backup of. Choose a place outside it.")
-    with NamedTemporaryFile(dir=path.parent, prefix=archive.SCRATCH_PREFIX, delete=False) as draft:
-        try:
-            yield draft
-            draft.flush()
-            os.fsync(draft.fileno())
-            Path(draft.name).replace(path)
-        finally:
-            Path(draft.name).unlink(missing_ok=True)
+    with new_file(path.parent, 0o600) as (draft, file):
+        yield file
+        file.flush()
+        os.fsync(file.fileno())
+        draft.replace(path)
 
 
 def _write(home: Path, output: IO[bytes], scratch_parent: Path, reporter: ProgressReporter) -> int:
-    with TemporaryDirectory(prefix=archive.SCRATCH_PREFIX, dir=scratch_parent) as folder:
-        scratch = Path(folder)
+    with new_folder(scratch_parent) as scratch:
         # Before the files, so that every file that a conversation names has been written.
         copies = databases.copy(home, scratch, reporter)
         threads = databases.thread_ids(scratch)
@@ -94,7 +91,7 @@ def _belongs_in_backup(threads: set[str], parts: Parts) -> bool:
             return not (archive.is_transient(name) or name in _DATABASE_FILES)
         case ("users", _, "threads", thread_id):
             return thread_id in threads
-    return True
+    return not parts[-1].startswith(PREFIX)
 
 
 def _add_manifest(tar: tarfile.TarFile) -> None:

@@ -7,7 +7,6 @@ import shutil
 import tarfile
 import zlib
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import IO
 
 import orjson
@@ -23,6 +22,7 @@ from sika.storage import runs
 from sika.storage.database import Database
 from sika.storage.home import server_lock
 from sika.storage.records import RunStatus, StopReason, now
+from sika.workspace import scratch
 
 _MAX_MANIFEST_BYTES = 4096
 # An operator may have put these in place for the new machine.
@@ -47,8 +47,8 @@ def restore(source: IO[bytes], locations: Locations, reporter: ProgressReporter,
     try:
         _require_no_data(home)
         # Inside the home, which may be a mounted volume that cannot be renamed.
-        with server_lock(home), TemporaryDirectory(prefix=archive.SCRATCH_PREFIX, dir=home) as folder:
-            _unpack(source, staged := Path(folder), reporter)
+        with server_lock(home), scratch.new_folder(home) as staged:
+            _unpack(source, staged, reporter)
             if stopped := asyncio.run(_prepare_database(staged, resume_runs=resume_runs)):
                 reporter.message(f"Unfinished runs, which end as interrupted at the first start: {stopped}.")
             count = len(databases.thread_ids(staged))

@@ -3,7 +3,6 @@
 import json
 import logging
 import re
-import uuid
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -15,9 +14,18 @@ from pydantic import TypeAdapter, ValidationError
 from sika.config.editing import replace_file
 from sika.config.live import MAX_FILE_BYTES, FileWatch
 from sika.documents import text
-from sika.errors import ConflictError, KeyPath, SettingError, SetupError, TooLargeError, UnavailableError
+from sika.errors import (
+    ConflictError,
+    DiskFullError,
+    KeyPath,
+    SettingError,
+    SetupError,
+    TooLargeError,
+    UnavailableError,
+    means_disk_full,
+)
 from sika.storage.records import Json
-from sika.workspace.files import DRAFT_PREFIX
+from sika.workspace import scratch
 
 logger = logging.getLogger(__name__)
 
@@ -136,11 +144,8 @@ def write_atomically(path: Path, content: bytes, new_mode: int) -> None:
         path = path.resolve()
         path.parent.mkdir(parents=True, exist_ok=True)
         mode = path.stat().st_mode & 0o777 if path.exists() else new_mode
-        replace_file(path, content, draft=temp_path_beside(path), mode=mode)
-
-
-def temp_path_beside(path: Path) -> Path:
-    return path.with_name(f"{DRAFT_PREFIX}{uuid.uuid4().hex}")
+        with scratch.new_folder(path.parent) as folder:
+            replace_file(path, content, draft=folder / "draft", mode=mode)
 
 
 @contextmanager
@@ -148,6 +153,8 @@ def explain_write_errors(path: Path) -> Iterator[None]:
     try:
         yield
     except OSError as error:
+        if means_disk_full(error):
+            raise DiskFullError from error
         raise UnavailableError(
             f"Cannot change {path}: {error.strerror}. Sika has to be able to write in its folder."
         ).coded("file_not_writable", path=str(path)) from error

@@ -67,7 +67,13 @@ def _add(context: Context, chat: Chat) -> None:
             target.runner.run(target.checkpointer.adelete_thread(thread.thread_id))
             _workspaces(target).remove(unfinished.owner_id, thread.thread_id)
         target.database.write_blocking(_reserve, thread)
-        _write(target, chat, skip=0, start=None)
+        try:
+            _write(target, chat, skip=0, start=None)
+        except Exception:
+            # Its files may be what has filled the disk. A sweep or the next import removes the rest.
+            if target.read(_unfinished, thread.thread_id):
+                _workspaces(target).remove(thread.owner_id, thread.thread_id)
+            raise
     context.added[thread.thread_id] = thread.owner_id
 
 

@@ -10,6 +10,7 @@ from typing import BinaryIO
 
 from sika.config.section import MIB
 from sika.errors import SikaError
+from sika.workspace import scratch
 
 _MAX_TEXT_BYTES = 16 * MIB
 _MAX_NAMED = 5
@@ -58,13 +59,13 @@ def copy(tree: Tree, target: Path, changed_after: float = float("-inf")) -> None
             if status.st_mtime <= changed_after or is_outdated:
                 continue
             # Under another name until it is whole, since half a file would pass for a newer one.
-            with (draft := destination.with_name(".sika-import")).open("wb") as copied:
+            with scratch.new_file(destination.parent) as (draft, copied):
                 shutil.copyfileobj(original, copied)
                 copied.flush()
                 os.fsync(copied.fileno())
-        draft.chmod(0o755 if status.st_mode & stat.S_IXUSR else 0o644)
-        os.utime(draft, ns=(status.st_atime_ns, status.st_mtime_ns))
-        draft.replace(destination)
+                draft.chmod(0o755 if status.st_mode & stat.S_IXUSR else 0o644)
+                os.utime(draft, ns=(status.st_atime_ns, status.st_mtime_ns))
+                draft.replace(destination)
 
 
 def read(path: Path) -> bytes:

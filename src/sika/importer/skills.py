@@ -1,7 +1,6 @@
 """Imports each user's own skills."""
 
 import json
-import shutil
 from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
@@ -13,7 +12,7 @@ from sika.importer.report import LeftOutError, Outcome
 from sika.importer.source import subfolders
 from sika.storage import skills
 from sika.storage.skills import Switch
-from sika.workspace.files import DRAFT_PREFIX
+from sika.workspace import scratch
 
 _MAX_DEPTH = 8
 
@@ -55,9 +54,10 @@ def _import(context: Context, user: str, folder: Path, notes: list[str]) -> Outc
         if not (file := destination / manifest.FILE_NAME).is_file() or file.read_bytes() != content:
             raise LeftOutError(f"its owner has another skill called {folder.name}")
     elif not target.is_dry_run:
-        shutil.rmtree(draft := destination.with_name(f"{DRAFT_PREFIX}import"), ignore_errors=True)
-        files.copy(tree, draft)
-        draft.rename(destination)
+        destination.parent.mkdir(parents=True, exist_ok=True)
+        with scratch.new_folder(destination.parent) as drafts:
+            files.copy(tree, draft := drafts / "skill")
+            draft.rename(destination)
     target.commit(key, lambda db: skills.set_switch(db, owner_id, switch))
     return Outcome.IMPORTED
 

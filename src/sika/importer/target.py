@@ -20,6 +20,7 @@ from sika.storage.checkpoints import Checkpointer
 from sika.storage.database import Database
 from sika.storage.home import check_pairing, require_paired
 from sika.storage.records import SYSTEM_OWNER
+from sika.workspace import leftovers
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -63,6 +64,8 @@ def open_target(locations: Locations, settings: Settings, *, is_dry_run: bool) -
         if not is_dry_run:
             locations.create_home()
             resources.enter_context(_import_lock(home))
+            leftovers.sweep(home)
+            resources.enter_context(leftovers.writing_to(home))
         elif is_sqlite and not (home / "sika.db").exists():
             home = Path(resources.enter_context(tempfile.TemporaryDirectory(prefix="sika-import-")))
         runner, opened = resources.enter_context(asyncio.Runner()), AsyncExitStack()

@@ -58,9 +58,15 @@ class FileService:
         if as_drafts:
             await self._discard_abandoned(files)
             names = [await asyncio.to_thread(drafts.reserve_name, files, name) for name in names]
-            files = drafts.drafts_of(files)
+        target = drafts.drafts_of(files) if as_drafts else files
         try:
-            return await self._uploads.save_all(files, names, received, converted=converted)
+            return await self._uploads.save_all(target, names, received, converted=converted)
+        except Exception:
+            for name in names if as_drafts else ():
+                with suppress(NotFoundError):
+                    await self._uploads.delete(target, name)
+                await asyncio.to_thread(drafts.release_name, files, name)
+            raise
         finally:
             await self._database.write(threads.mark_unindexed, thread_id)
 
@@ -73,7 +79,7 @@ class FileService:
     ) -> None:
         files = await self.files_of(principal, thread_id, "update")
         await (self._discard(files, name) if as_draft else self._uploads.delete(files, name))
-        await self._database.write(threads.mark_unindexed, thread_id)
+        await self._database.write_deletion(threads.mark_unindexed, thread_id)
 
     async def _discard(self, files: ThreadFiles, name: str) -> None:
         await self._uploads.delete(drafts.drafts_of(files), name)

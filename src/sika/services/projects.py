@@ -47,7 +47,7 @@ class ProjectService:
     async def delete(self, principal: Principal, project_id: str) -> None:
         """Deletes a project and its files. Its chats stay, each with its own user."""
         await self._authorizer.project(principal, project_id, "administer")
-        await self._database.write(projects.update, project_id, is_deleted=True)
+        await self._database.write_deletion(projects.update, project_id, is_deleted=True)
         await self.erase_deleted()
 
     async def delete_all_of(self, admin: Principal, owner_id: str) -> None:
@@ -59,7 +59,7 @@ class ProjectService:
         """Removes the files and then the row, so that a sweep finds what a crash leaves."""
         for owner_id, project_id in await self._database.read(projects.deleted):
             await asyncio.to_thread(self._workspaces.remove, owner_id, project_id, "projects")
-            await self._database.write(projects.erase, project_id)
+            await self._database.write_deletion(projects.erase, project_id)
 
     async def members(self, principal: Principal, project_id: str) -> list[Member]:
         owner = await self._database.read(users.get, (await self.get(principal, project_id)).owner_id)
@@ -110,4 +110,4 @@ class ProjectService:
 
     async def delete_upload(self, principal: Principal, project_id: str, name: str) -> None:
         await self._uploads.delete(await self.files_of(principal, project_id, "update"), name)
-        await self._database.write(projects.update, project_id)
+        await self._database.write_deletion(projects.update, project_id)

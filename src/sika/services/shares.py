@@ -84,7 +84,7 @@ class ShareService:
         share = await self._database.read(shares.find, share_id)
         if share is None or share.owner_id != principal.user_id:
             raise NotFoundError("Share", share_id)
-        await self._database.write(shares.delete, share_id)
+        await self._database.write_deletion(shares.delete, share_id)
         _audit("share_revoked", share, principal)
         await asyncio.to_thread(copies.remove, self._workspaces.of(share.owner_id, share.thread_id), share_id)
 
@@ -123,10 +123,10 @@ class ShareService:
         try:
             await asyncio.to_thread(copies.copy_shown, source, target, chat.messages)
             await self._find(principal, share_id)  # If it was revoked meanwhile, files are missing.
+            await self._database.write(threads.mark_unindexed, thread.thread_id)
         except Exception:
             await self._maintenance.delete(thread)
             raise
-        await self._database.write(threads.mark_unindexed, thread.thread_id)
         _audit("share_copied", chat.share, principal)
         return thread
 
@@ -145,12 +145,16 @@ class ShareService:
 
     async def _make_room(self, thread: Thread) -> None:
         """Refuses a thread that has all the links that it may have, and clears away what a crash left."""
+        files = self._workspaces.of(thread.owner_id, thread.thread_id)
+        stored = await asyncio.to_thread(
+            copies.stored_ids, files
+        )  # First, so that no later link is among them.
         known = await self._database.read(shares.matching, AccessFilter(thread.owner_id), thread.thread_id)
         if len(known) >= (limit := self._config.settings.sharing.max_links):
             problem = f"A thread may have at most {limit} links (sharing.max_links). Revoke one first."
             raise ConflictError(problem).coded("too_many_shares", limit=limit)
-        files = self._workspaces.of(thread.owner_id, thread.thread_id)
-        await asyncio.to_thread(copies.remove_others, files, {share.share_id for share in known})
+        for share_id in stored - {share.share_id for share in known}:
+            await asyncio.to_thread(copies.remove, files, share_id)
 
     async def _snapshot(self, thread: Thread, is_public: bool) -> Share:
         owner_id, thread_id, share_id = thread.owner_id, thread.thread_id, secrets.token_hex(_ID_BYTES)
@@ -161,8 +165,7 @@ class ShareService:
         others = await self._database.read(shares.runs_of_other_branches, thread_id)
         source, limit = self._workspaces.of(owner_id, thread_id), self._config.settings.sharing.max_bytes
         try:
-            target = copies.files_of(source, share_id)
-            copied = await asyncio.to_thread(copies.copy_shown, source, target, said, limit, others)
+            copied = await asyncio.to_thread(copies.snapshot, source, share_id, said, limit, others)
             said = [replace(each, files=[path for path in each.files if path in copied]) for each in said]
             share = Share(share_id, thread_id, owner_id, thread.title, is_public, copied, now())
             await self._database.write(shares.add, share, said)

@@ -22,7 +22,6 @@ from sika.errors import (
     LimitError,
     NotFoundError,
     UnavailableError,
-    means_disk_full,
 )
 from sika.extensions.service import Extensions
 from sika.extensions.skills import custom
@@ -127,7 +126,7 @@ class SkillService:
     async def delete(self, principal: Principal, skill_id: str) -> None:
         name = await self._own(principal, skill_id, "delete")
         await self._change(principal, lambda folder: custom.delete(folder, name))
-        await self._database.write(skills.forget, principal.user_id, name)
+        await self._database.write_deletion(skills.forget, principal.user_id, name)
         audit("user_skill_deleted", skill=name, by=principal.email)
 
     async def switch(
@@ -213,10 +212,10 @@ class SkillService:
         folder = await asyncio.to_thread(self._extensions.user_skills.folder_of, principal.user_id)
         try:
             return await asyncio.to_thread(change, folder)
+        except DiskFullError:
+            raise
         except UnavailableError as error:
             logger.error("A user's skill was not changed. %s", error)
-            if error.__cause__ and means_disk_full(error.__cause__):
-                raise DiskFullError from None
             raise UnavailableError("The server cannot write your skills. Its log says why.") from None
 
 

@@ -21,6 +21,7 @@ from sika.errors import DiskFullError, OutageError, SetupError, SikaError, Unava
 from sika.storage import holds
 from sika.storage.checkpoints.tables import CheckpointTables
 from sika.storage.migrations import UnknownRevisionError, make_current
+from sika.storage.space import Reserve
 from sika.storage.sql import CHANGED_OWNERS
 from sika.storage.sqlite import Sqlite
 
@@ -35,6 +36,10 @@ class Backend(Protocol):
     engine_url: str
     writers: int
 
+    @property
+    def reserve(self) -> Reserve | None:
+        """The space that is kept back for deletions, if the database lies in the home."""
+
     def connect(self) -> Any:
         """A connection of the driver's, on which each statement commits by itself."""
 
@@ -45,6 +50,9 @@ class Backend(Protocol):
 
     def unavailable(self, error: Exception) -> UnavailableError | None:
         """What to tell the caller, if `error` is the database's trouble and not the query's."""
+
+    def require_space_for_copy(self, thread_id: str) -> None:
+        """Raises DiskFullError if a second copy of a thread's rows would not fit."""
 
     def checkpoint_tables(self) -> CheckpointTables: ...
 
@@ -94,6 +102,27 @@ class Database:
         self, query: Callable[Concatenate[Connection, P], T], *args: P.args, **kwargs: P.kwargs
     ) -> T:
         """Run `query` as one transaction. It may be run again if it was cut off before its commit."""
+        return await self._write(lambda db: query(db, *args, **kwargs), self._transact)
+
+    async def write_deletion(
+        self, query: Callable[Concatenate[Connection, P], T], *args: P.args, **kwargs: P.kwargs
+    ) -> T:
+        """Like `write`, but works on a full disk. It is for the small transaction that lets files go."""
+        return await self._write(lambda db: query(db, *args, **kwargs), self._transact_with_reserve)
+
+    def write_blocking(
+        self, query: Callable[Concatenate[Connection, P], T], *args: P.args, **kwargs: P.kwargs
+    ) -> T:
+        """Like `write`, for a caller that cannot await."""
+        return self._writers.call_blocking(partial(self._transact, lambda db: query(db, *args, **kwargs)))
+
+    async def fill_reserve(self) -> None:
+        if reserve := self.backend.reserve:
+            await asyncio.to_thread(reserve.fill)
+
+    async def _write(
+        self, query: Callable[[Connection], T], transact: Callable[[Callable[[Connection], T]], T]
+    ) -> T:
         changed: set[str] = set()
         held = holds.current()
 
@@ -102,20 +131,23 @@ class Database:
                 hold.require(lambda sql, name: db.exec_driver_sql(sql.replace("?", "%s"), (name,)).all())
             db.info[CHANGED_OWNERS] = changed
             try:
-                return query(db, *args, **kwargs)
+                return query(db)
             finally:
                 db.info.pop(CHANGED_OWNERS, None)
 
-        result = await self._writers.call(partial(self._transact, noting_changes))
+        result = await self._writers.call(partial(transact, noting_changes))
         for owner_id in changed:
             self.on_threads_changed(owner_id)
         return result
 
-    def write_blocking(
-        self, query: Callable[Concatenate[Connection, P], T], *args: P.args, **kwargs: P.kwargs
-    ) -> T:
-        """Like `write`, for a caller that cannot await."""
-        return self._writers.call_blocking(partial(self._transact, lambda db: query(db, *args, **kwargs)))
+    def _transact_with_reserve(self, query: Callable[[Connection], T]) -> T:
+        try:
+            return self._transact(query)
+        except DiskFullError:
+            if (reserve := self.backend.reserve) is None:
+                raise
+            with reserve.lent():
+                return self._transact(query)
 
     def _transact(self, query: Callable[[Connection], T]) -> T:
         def begin_and_run(db: Connection) -> T:

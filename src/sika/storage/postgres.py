@@ -45,6 +45,7 @@ class _Text(StrDumperUnknown):
 
 class Postgres:
     engine_url = "postgresql+psycopg://"
+    reserve = None
 
     def __init__(self, settings: DatabaseSettings) -> None:
         assert settings.postgres_url
@@ -114,6 +115,9 @@ class Postgres:
             logger.warning("Cannot use %s: %s", self.name, " ".join(str(cause).split()))
         # The cause names hosts and users, and anybody may be asking.
         return OutageError("The database (PostgreSQL) is unavailable. Try again shortly.")
+
+    def require_space_for_copy(self, thread_id: str) -> None:
+        """Does nothing, since its disk cannot be seen from here."""
 
     def checkpoint_tables(self) -> PostgresTables:
         return PostgresTables(self.connect, self.unavailable)

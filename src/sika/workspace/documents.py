@@ -4,7 +4,6 @@ import asyncio
 import hashlib
 import os
 import re
-import uuid
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager, suppress
 from functools import partial
@@ -17,7 +16,7 @@ from sika.config.middleware import UploadSettings
 from sika.documents import ocr, pages, text
 from sika.documents.converter import DOCUMENT_EXTENSIONS, IMAGE_EXTENSIONS, ConversionError, Converter
 from sika.errors import NotFoundError
-from sika.workspace import paths
+from sika.workspace import paths, scratch
 from sika.workspace.files import ThreadFiles
 from sika.workspace.paths import VirtualPath
 from sika.workspace.uploads import Uploads, markdown_of
@@ -184,14 +183,12 @@ class _CacheEntry:
 
     def save(self, content: bytes, *, has_failed: bool = False) -> None:
         """Store a result in place of those for older versions. A full disk or a deleted thread is fine."""
-        draft = self.path.with_name(f"{self._file_key}-{uuid.uuid4().hex}")
         with suppress(OSError):
             self.path.parent.mkdir(exist_ok=True)
             for other in self.path.parent.glob(f"{self._file_key}-*"):
                 if not other.name.startswith(self._version_key):
                     other.unlink(missing_ok=True)
-            draft.write_bytes(content)
-            draft.replace(self._failure if has_failed else self.path)
+            scratch.write(self._failure if has_failed else self.path, content)
 
 
 def _digest(value: object) -> str:

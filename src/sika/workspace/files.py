@@ -7,7 +7,6 @@ used: it is opened one folder at a time, and no step follows a link.
 import errno
 import os
 import stat
-import uuid
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
@@ -15,10 +14,10 @@ from pathlib import Path
 from typing import BinaryIO
 
 from sika.errors import DiskFullError, InvalidInputError, NotFoundError, means_disk_full
+from sika.workspace import scratch
 from sika.workspace.paths import MAX_DEPTH, PROJECT, SKILLS, THREAD_FOLDERS, USER_DATA, VirtualPath
 
 Parts = tuple[str, ...]
-DRAFT_PREFIX = ".sika-draft-"
 _NO_LINKS = os.O_NOFOLLOW | os.O_CLOEXEC
 
 
@@ -133,23 +132,18 @@ class ThreadFiles:
     @contextmanager
     def atomic_writer(self, path: VirtualPath) -> Iterator[BinaryIO]:
         """Yield a new file, which replaces whatever is at `path` only once it is complete."""
-        draft = f"{DRAFT_PREFIX}{uuid.uuid4().hex}"
-        with _explain_os_errors(path), self._open_folder(path.parent, create=True) as folder:
-            try:
-                descriptor = os.open(
-                    draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL | _NO_LINKS, 0o644, dir_fd=folder
-                )
-                with os.fdopen(descriptor, "wb") as file:
-                    with suppress(FileNotFoundError):
-                        if stat.S_ISREG(mode := os.lstat(_name(path), dir_fd=folder).st_mode):
-                            os.fchmod(descriptor, mode & 0o777)
-                    yield file
-                    file.flush()
-                    os.fsync(descriptor)
-                os.replace(draft, _name(path), src_dir_fd=folder, dst_dir_fd=folder)
-            finally:
-                with suppress(FileNotFoundError):
-                    os.unlink(draft, dir_fd=folder)
+        with (
+            _explain_os_errors(path),
+            self._open_folder(path.parent, create=True) as folder,
+            scratch.new_file(Path(), dir_fd=folder) as (draft, file),
+        ):
+            with suppress(FileNotFoundError):
+                if stat.S_ISREG(mode := os.lstat(_name(path), dir_fd=folder).st_mode):
+                    os.fchmod(file.fileno(), mode & 0o777)
+            yield file
+            file.flush()
+            os.fsync(file.fileno())
+            os.replace(draft, _name(path), src_dir_fd=folder, dst_dir_fd=folder)
 
     def write(self, path: VirtualPath, content: bytes) -> None:
         with self.atomic_writer(path) as file:
@@ -176,7 +170,7 @@ class ThreadFiles:
         for name, source in mounted.items():
             with suppress(OSError):
                 found[name] = FileInfo(path / name, source.stat())
-        hidden = (DRAFT_PREFIX, ".converted") if path.root == PROJECT else DRAFT_PREFIX
+        hidden = (scratch.PREFIX, ".converted") if path.root == PROJECT else scratch.PREFIX
         shown = (entry for entry in found.values() if not entry.name.startswith(hidden))
         return sorted(shown, key=lambda entry: entry.name)
 

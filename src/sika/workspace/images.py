@@ -3,7 +3,6 @@
 import hashlib
 import io
 import re
-import uuid
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -12,6 +11,7 @@ from typing import BinaryIO
 from sika.config.section import MIB
 from sika.documents.ocr import IMAGE_FORMATS
 from sika.errors import InvalidInputError
+from sika.workspace import scratch
 from sika.workspace.files import ThreadFiles
 from sika.workspace.paths import VirtualPath
 
@@ -80,8 +80,7 @@ def _pointer(files: ThreadFiles, message_id: str, path: VirtualPath) -> Path:
 
 def _store(file: Path, data: bytes) -> None:
     file.parent.mkdir(parents=True, exist_ok=True)
-    (draft := file.with_name(uuid.uuid4().hex)).write_bytes(data)
-    draft.replace(file)
+    scratch.write(file, data)
 
 
 def read_copy(files: ThreadFiles, digest: str) -> bytes | None:

@@ -23,13 +23,13 @@ class DiskQuota:
         return self._config.settings.limits.disk_bytes
 
     async def used(self, owner_id: str) -> int:
-        return await asyncio.to_thread(_bytes_in, self._config.locations.home / "users" / owner_id)
+        return await asyncio.to_thread(bytes_in, self._config.locations.home / "users" / owner_id)
 
     async def require_room(self, owner_id: str, more: int | Path = 1) -> None:
         """Raises unless the user has room for so many more bytes, or for a copy of that folder."""
         if not (limit := self.limit):
             return
-        size = await asyncio.to_thread(_bytes_in, more) if isinstance(more, Path) else more
+        size = await asyncio.to_thread(bytes_in, more) if isinstance(more, Path) else more
         if size and (used := await self.used(owner_id)) + size > limit:
             raise TooLargeError(
                 f"There is no room for this: the owner's files take {used} of the {limit} bytes that a user "
@@ -45,7 +45,7 @@ class DiskQuota:
             yield
 
 
-def _bytes_in(folder: Path) -> int:
+def bytes_in(folder: Path) -> int:
     """`du` copes with links, with any depth, and with files that go while it counts. It still gives a sum."""
     printed = subprocess.run(["du", "-sk", folder], capture_output=True, check=False).stdout
     return int(printed.split()[0]) * 1024 if printed else 0

@@ -8,8 +8,9 @@ import math
 import os
 import re
 import shutil
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from datetime import datetime
 from html.parser import HTMLParser
 from pathlib import Path
@@ -21,7 +22,8 @@ from sika.config.section import MIB
 from sika.documents import text
 from sika.errors import DiskFullError, InvalidInputError, NotFoundError, TooLargeError, means_disk_full
 from sika.storage.records import SharedMessage
-from sika.workspace import images, paths
+from sika.storage.space import require_space
+from sika.workspace import images, paths, scratch
 from sika.workspace.files import ThreadFiles
 from sika.workspace.paths import VirtualPath
 from sika.workspace.workspaces import SHARES
@@ -41,11 +43,27 @@ def remove(thread: ThreadFiles, share_id: str) -> None:
     shutil.rmtree(_folder(thread) / share_id, ignore_errors=True)
 
 
-def remove_others(thread: ThreadFiles, kept: Collection[str]) -> None:
-    """Remove the folders that a crash has left without a link."""
-    for folder in _folder(thread).glob("*"):
-        if folder.name not in kept:
-            remove(thread, folder.name)
+def stored_ids(thread: ThreadFiles) -> set[str]:
+    """Return the ids that have a folder. A crash may have left one without a link."""
+    return {folder.name for folder in _folder(thread).glob("[!.]*")}
+
+
+def snapshot(
+    thread: ThreadFiles,
+    share_id: str,
+    messages: Sequence[SharedMessage],
+    max_bytes: float,
+    other_branches: Sequence[_Period],
+) -> list[str]:
+    """Make a link's folder with `copy_shown`. It appears whole or not at all."""
+    if not thread.user_data.parent.exists():
+        return []
+    _folder(thread).mkdir(exist_ok=True)
+    with scratch.new_folder(_folder(thread)) as draft:
+        target = replace(files_of(thread, share_id), user_data=draft / share_id / thread.user_data.name)
+        if copied := copy_shown(thread, target, messages, max_bytes, other_branches):
+            (draft / share_id).rename(_folder(thread) / share_id)
+    return copied
 
 
 def copy_shown(
@@ -102,10 +120,11 @@ class _Copier:
             images.keep_for_message(self._target, message_id, path)
 
     def _store(self, path: VirtualPath, file: BinaryIO) -> None:
-        self._bytes += os.fstat(file.fileno()).st_size
+        self._bytes += (size := os.fstat(file.fileno()).st_size)
         if self._bytes > self._max_bytes:
             problem = f"A link may hold at most {self._max_bytes} bytes of files (sharing.max_bytes)."
             raise TooLargeError(problem).coded("share_too_large")
+        require_space(self._target.user_data, size)
         self._target.create()
         with self._target.atomic_writer(path) as stored:
             shutil.copyfileobj(file, stored)

@@ -18,9 +18,10 @@ from typing import BinaryIO, Literal
 
 from sika.config.live import LiveConfig
 from sika.documents.converter import DOCUMENT_EXTENSIONS, ConversionError, Converter
-from sika.errors import InvalidInputError, NotFoundError
-from sika.workspace import paths
-from sika.workspace.files import DRAFT_PREFIX, FileInfo, ThreadFiles
+from sika.errors import DiskFullError, InvalidInputError, NotFoundError
+from sika.storage.space import require_space
+from sika.workspace import paths, scratch
+from sika.workspace.files import FileInfo, ThreadFiles
 from sika.workspace.paths import VirtualPath
 from sika.workspace.quota import DiskQuota
 
@@ -60,7 +61,7 @@ def stored_names(given: Sequence[str]) -> list[str]:
     names: list[str] = []
     for original in given:
         name = original.replace("\\", "/").rpartition("/")[2]
-        reserved = name in ("", ".", "..", CONVERTED.parts[-1]) or name.startswith(DRAFT_PREFIX)
+        reserved = name in ("", ".", "..", CONVERTED.parts[-1]) or name.startswith(scratch.PREFIX)
         if reserved or any(character < " " for character in name):
             problem = f"{original!r} cannot be used as a file name"
             raise InvalidInputError("files", problem).coded("file_name_invalid")
@@ -114,7 +115,9 @@ class Uploads:
         converted: bool,
     ) -> list[tuple[Upload, str]]:
         """Store files under `names`, and return each with the name that it was sent under."""
-        async with self.quota.room_for(files.owner_id, await asyncio.to_thread(_size_of, received)):
+        size = await asyncio.to_thread(_size_of, received)
+        async with self.quota.room_for(files.owner_id, size):
+            await asyncio.to_thread(require_space, files.user_data, size)
             for name, (_, content) in zip(names, received, strict=True):
                 await self.save(files, name, content)
         stored = {upload.name: upload for upload in await self.of(files, converted=converted)}
@@ -179,8 +182,8 @@ class Uploads:
             await asyncio.wait([task])
 
     async def _convert(self, files: ThreadFiles, upload: Upload) -> None:
-        # The file, or its whole thread, may be deleted at any point.
-        with suppress(NotFoundError):
+        # The file, or its whole thread, may be deleted at any point. On a full disk it stays pending.
+        with suppress(NotFoundError, DiskFullError):
             while not await self._convert_once(files, upload):
                 pass
 

@@ -1,16 +1,25 @@
 """Locates each thread's files on the host, and keeps host paths out of text for a model or a client."""
 
+import errno
+import logging
+import os
 import re
 import subprocess
 import sys
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 from sika.config.locations import Locations
-from sika.errors import InvalidInputError
-from sika.workspace import paths
+from sika.errors import DiskFullError, InvalidInputError, UnavailableError
+from sika.storage.space import require_space
+from sika.workspace import leftovers, paths
 from sika.workspace.files import SkillTree, ThreadFiles
+from sika.workspace.quota import bytes_in
+
+logger = logging.getLogger(__name__)
 
 # In a thread's folder, the files of its links.
 SHARES = "shares"
@@ -45,24 +54,69 @@ class Workspaces:
     def copy(self, source: tuple[str, str], target: tuple[str, str]) -> None:
         """Copy one thread's files to another, links as links, but not its shares. Blocks.
 
-        Each is an owner and a thread.
+        Each is an owner and a thread. After a failure, the caller removes what was copied.
         """
-        if parts := [part for part in self._folder(*source).glob("*") if part.name != SHARES]:
-            self._folder(*target).mkdir(parents=True, exist_ok=True)
-            subprocess.run(["cp", "-RPp", *parts, self._folder(*target)], check=True, capture_output=True)
+        if not (parts := [part for part in self._folder(*source).glob("*") if part.name != SHARES]):
+            return
+        require_space(folder := self._folder(*target), sum(map(bytes_in, parts)))
+        folder.mkdir(parents=True, exist_ok=True)
+        in_english = os.environ | {"LC_ALL": "C"}
+        done = subprocess.run(
+            ["cp", "-RPp", *parts, folder], env=in_english, capture_output=True, check=False
+        )
+        if done.returncode:
+            raise _copy_failure(done.stderr.decode(errors="replace"))
+        leftovers.sweep_tree(folder)  # An upload may have been under way in the source.
 
     def remove(self, owner_id: str, thread_id: str, kind: str = "threads") -> None:
         """Delete a thread's files, even folders left locked or nested too deep for `shutil`. Blocks."""
-        folder = self._folder(owner_id, thread_id, kind)
-        if folder.exists():
-            subprocess.run(["chmod", "-R", "u+rwX", folder], check=False, capture_output=True)
-            subprocess.run(["rm", "-rf", folder], check=True)
+        with self.remover(owner_id, thread_id, kind) as remove:
+            remove()
+
+    @contextmanager
+    def remover(self, owner_id: str, thread_id: str, kind: str = "threads") -> Iterator[Callable[[], None]]:
+        """Yield a call that deletes the folder that is there now, and none that takes its place. Blocks.
+
+        A node may be paused after it has decided to delete, and a new thread may have the id by then.
+        """
+        folder, opened = self._folder(owner_id, thread_id, kind), None
+        with ExitStack() as held:
+            with suppress(OSError):
+                # While it is open, no other folder gets its inode.
+                held.callback(os.close, opened := os.open(folder, os.O_RDONLY))
+            yield partial(_remove_if_same, folder, opened)
 
     def _folder(self, owner_id: str, thread_id: str, kind: str = "threads") -> Path:
         for field, value in (("user_id", owner_id), ("thread_id", thread_id)):
             if not _ID.fullmatch(value):
                 raise InvalidInputError(field, "use 1 to 64 letters, digits, _ or -")
         return self._locations.home.joinpath("users", owner_id, kind, thread_id)
+
+
+def _remove_if_same(folder: Path, opened: int | None) -> None:
+    """`opened` is None if the folder could not be opened. If it is there now, the caller has to ask again."""
+
+    def is_same() -> bool:
+        try:
+            status = folder.stat()
+            if opened is None:
+                raise OSError(errno.EAGAIN, "The folder is new, or cannot be opened")
+            return os.path.samestat(os.fstat(opened), status)
+        except FileNotFoundError:
+            return False
+
+    if is_same():
+        subprocess.run(["chmod", "-R", "u+rwX", folder], check=False, capture_output=True)
+    if is_same():
+        subprocess.run(["rm", "-rf", folder], check=True)
+
+
+def _copy_failure(complaints: str) -> UnavailableError:
+    """Word what `cp` printed. That has host paths, so only the log gets it."""
+    if any(os.strerror(number) in complaints for number in (errno.ENOSPC, errno.EDQUOT)):
+        return DiskFullError()
+    logger.warning("A thread's files could not be copied: %s", complaints.partition("\n")[0])
+    return UnavailableError("The thread's files could not be copied. The server's log says why.")
 
 
 def server_folders(locations: Locations) -> list[Path]:

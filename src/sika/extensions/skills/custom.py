@@ -16,9 +16,10 @@ from zipfile import ZIP_DEFLATED, ZIP_STORED, BadZipFile, ZipFile, ZipInfo
 from sika.config.settings import SkillSettings
 from sika.documents import text
 from sika.errors import ConflictError, InvalidInputError, NotFoundError, TooLargeError
-from sika.extensions.file import explain_write_errors, temp_path_beside, write_atomically
+from sika.extensions.file import explain_write_errors, write_atomically
 from sika.extensions.skills.library import CUSTOM, Skill
 from sika.extensions.skills.manifest import FILE_NAME, MAX_BYTES, BadSkillError, is_manifest, parse, parse_new
+from sika.workspace import scratch
 
 _MAX_DEPTH = 32
 _MAX_NAME_BYTES = 255
@@ -43,17 +44,16 @@ def install(skills: SkillFolder, file: BinaryIO, limits: SkillSettings) -> str:
         folder = skills.folder / CUSTOM / name
         if skills.holder_of(name):
             raise _taken(name)
-        draft = temp_path_beside(folder)
         with explain_write_errors(folder):
-            try:
-                archive.unpack(draft)
-                draft.rename(folder)
-            except OSError:
-                if folder.exists():
-                    raise _taken(name) from None
-                raise
-            finally:
-                shutil.rmtree(draft, ignore_errors=True)
+            folder.parent.mkdir(parents=True, exist_ok=True)
+            with scratch.new_folder(folder.parent) as drafts:
+                archive.unpack(draft := drafts / "skill")
+                try:
+                    draft.rename(folder)
+                except OSError:
+                    if folder.exists():
+                        raise _taken(name) from None
+                    raise
     except BadSkillError as error:
         raise InvalidInputError("archive", str(error)).coded(error.code, **error.params) from None
     return name
@@ -125,7 +125,7 @@ def delete(skills: SkillFolder, name: str) -> None:
         if folder.is_symlink():
             folder.unlink()
         else:
-            shutil.rmtree(folder.rename(temp_path_beside(folder)))
+            scratch.discard(folder)
 
 
 def _taken(name: str) -> ConflictError:

@@ -14,8 +14,9 @@ from sqlalchemy import Connection
 
 from sika.auth.principal import Principal
 from sika.compat.langgraph import inline_deltas
+from sika.concurrency import in_thread
 from sika.config.live import LiveConfig
-from sika.errors import ConflictError, NotFoundError, SikaError, UnavailableError
+from sika.errors import ConflictError, DiskFullError, NotFoundError, SikaError, UnavailableError
 from sika.runtime.graphs import GraphRegistry
 from sika.runtime.runs import lifecycle
 from sika.runtime.runs.dispatch import Dispatcher
@@ -55,18 +56,30 @@ class ThreadMaintenance:
             copy = await self._database.write(
                 threads.create, owner_id, None, source.metadata | metadata, visibility=Visibility.TEMPORARY
             )
-            await self._checkpointer.acopy_thread(source.thread_id, copy.thread_id)
-            await asyncio.to_thread(
-                self._workspaces.copy, (source.owner_id, source.thread_id), (owner_id, copy.thread_id)
-            )
+            try:
+                # Held too, or a sweep would take a slow copy for one of those.
+                async with self._dispatcher.hold(copy.thread_id):
+                    return await self._fill_copy(source, copy)
+            except Exception:
+                with suppress(UnavailableError):
+                    await self._erase(copy)
+                raise
 
-            def publish(db: Connection) -> Thread:
-                messages.copy(db, source.thread_id, copy)
-                branches.copy(db, source.thread_id, copy.thread_id)
-                same = {name: getattr(source, name) for name in _COPIED}
-                return threads.update(db, copy, visibility=Visibility.LISTED, **same)
+    async def _fill_copy(self, source: Thread, copy: Thread) -> Thread:
+        """Copies the files first, since their space can be given back if the rest does not fit."""
+        await asyncio.to_thread(
+            self._workspaces.copy, (source.owner_id, source.thread_id), (copy.owner_id, copy.thread_id)
+        )
+        await asyncio.to_thread(self._database.backend.require_space_for_copy, source.thread_id)
+        await self._checkpointer.acopy_thread(source.thread_id, copy.thread_id)
 
-            return await self._database.write(publish)
+        def publish(db: Connection) -> Thread:
+            messages.copy(db, source.thread_id, copy)
+            branches.copy(db, source.thread_id, copy.thread_id)
+            same = {name: getattr(source, name) for name in _COPIED}
+            return threads.update(db, copy, visibility=Visibility.LISTED, **same)
+
+        return await self._database.write(publish)
 
     async def prune(self, thread: Thread) -> None:
         """Removes every checkpoint of an idle thread but the newest. Its state stays, and so does a pause."""
@@ -82,7 +95,7 @@ class ThreadMaintenance:
 
     async def delete(self, *doomed: Thread) -> None:
         """Hides threads at once and stops their runs, and erases each once its runs have ended."""
-        stopping = await self._database.write(
+        stopping = await self._database.write_deletion(
             lambda db: [lifecycle.mark_deleted(db, each) for each in doomed]
         )
         for run in chain.from_iterable(stopping):
@@ -115,7 +128,7 @@ class ThreadMaintenance:
         if settings.thread_days:
             cutoff = now() - timedelta(days=settings.thread_days)
             if old := await self._database.read(threads.deletable, cutoff, _THREADS_PER_SWEEP):
-                count = await self._database.write(threads.mark_old_deleted, old, cutoff)
+                count = await self._database.write_deletion(threads.mark_old_deleted, old, cutoff)
                 logger.info("Deleted %d threads, by retention.thread_days.", count)
         if settings.checkpoint_days:
             await self._prune_older_than(timedelta(days=settings.checkpoint_days))
@@ -143,15 +156,26 @@ class ThreadMaintenance:
         return {name: spec for name, spec in channels.items() if isinstance(spec, DeltaChannel)}
 
     async def _erase(self, thread: Thread) -> None:
-        """Removes checkpoints, files and row. The row goes last, so a sweep finds what a crash leaves."""
-        async with self._dispatcher.hold(thread.thread_id):
+        """Removes files, checkpoints and row, as far as it can. The thread stays hidden meanwhile.
+
+        The files go first, which makes room on a full disk. The row goes last, so a sweep finds the rest.
+        """
+        thread_id = thread.thread_id
+        async with (
+            self._dispatcher.hold(thread_id),
+            in_thread(self._workspaces.remover(thread.owner_id, thread_id)) as remove_files,
+        ):
             # Someone else may have finished the job, and the id may be in use again.
-            if await self._database.read(threads.is_disposable, thread.thread_id):
-                await self._checkpointer.adelete_thread(thread.thread_id)
-                try:
-                    await asyncio.to_thread(self._workspaces.remove, thread.owner_id, thread.thread_id)
-                except (OSError, CalledProcessError) as error:
-                    # It stays hidden, and the next sweep tries again. Others must not wait for it.
-                    logger.warning("The files of thread %s could not be removed: %s", thread.thread_id, error)
-                else:
-                    await self._database.write(threads.erase, thread.thread_id)
+            if not await self._database.read(threads.is_disposable, thread_id):
+                return
+            has_files = False
+            try:
+                await asyncio.to_thread(remove_files)
+            except (OSError, CalledProcessError) as error:
+                # The next sweep tries again. Others must not wait for it.
+                logger.warning("The files of thread %s could not be removed: %s", thread_id, error)
+                has_files = True
+            with suppress(DiskFullError):
+                await self._checkpointer.adelete_thread(thread_id)
+                if not has_files:
+                    await self._database.write(threads.erase, thread_id)
