@@ -7,7 +7,7 @@ import signal
 
 import httpx
 import pytest
-from support.chat import Chat, contents, new_thread, streamed_text
+from support.chat import Chat, contents, new_thread, streamed_text, trail
 from support.scripted_model import Reply, words
 from support.server import eventually, is_listening
 
@@ -171,6 +171,47 @@ async def test_a_run_ends_before_its_event_ids_reach_those_of_the_next(own_serve
     *_, error, end = await chat.follow(run_id)
     assert (error.data["code"], "98 attempts" in error.data["message"]) == ("attempts_exhausted", True)
     assert int(first[-1].id) < int(end.id) < 2 * 10**10 < int((await chat.stream(model.script()))[0].id)
+
+
+SLOW_EDGE = """
+import operator
+from typing import Annotated, TypedDict
+
+from langgraph.graph import START, StateGraph
+from support.tools import _pass, nap
+
+
+class Trail(TypedDict):
+    trail: Annotated[list, operator.add]
+
+
+async def route(state):
+    await nap(0, log="routing")
+    await _pass("gate")
+    return "second"
+
+
+graph = StateGraph(Trail).add_edge(START, "first").add_conditional_edges("first", route, ["second"])
+for name in ("first", "second"):
+    graph.add_node(name, lambda state, name=name: {"trail": [name]})
+"""
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("durability", ["async", "exit"])
+async def test_a_stop_between_a_node_and_its_edge_does_not_end_the_run_there(
+    own_server, tmp_path, durability
+):
+    (tmp_path / "slow_edge.py").write_text(SLOW_EDGE)
+    (tmp_path / "langgraph.json").write_text('{"graphs": {"slow_edge": "./slow_edge.py:graph"}}')
+    server = own_server(runs={"drain_seconds": 0}, arguments=["--graphs", "langgraph.json"]).start()
+    client = await server.client()
+    thread_id = await new_thread(client)
+    run = await client.runs.create(thread_id, "slow_edge", input=trail(), durability=durability)
+    await eventually((tmp_path / "routing").exists)
+    server.restart()
+    (tmp_path / "gate").touch()
+    assert await client.runs.join(thread_id, run["run_id"]) == trail("first", "second")
 
 
 async def test_a_slow_rollback_holds_the_thread_and_stays_undone(own_server, model, tmp_path):

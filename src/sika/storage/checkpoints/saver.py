@@ -21,6 +21,7 @@ from langgraph.checkpoint.base.id import uuid6
 
 from sika.concurrency import BatchingExecutor, run_on_loop
 from sika.storage import holds
+from sika.storage.checkpoints.cancelled import without_cancelled_output
 from sika.storage.checkpoints.tables import ALIAS, CheckpointTables, Heads, RestorePoint, Statements, Write
 from sika.storage.records import Fence, now
 
@@ -205,7 +206,7 @@ class Checkpointer(BaseCheckpointSaver[str]):
         self, config: RunnableConfig, writes: Sequence[tuple[str, Any]], task_id: str, task_path: str = ""
     ) -> None:
         saver, statements = self._noting(config)
-        saver.put_writes(config, writes, task_id, task_path)
+        saver.put_writes(config, without_cancelled_output(writes), task_id, task_path)
         await self._write(_thread_of(config), lambda tables: tables.execute_noted(statements))
 
     # A node that is a plain function runs in an OS thread, and calls these if it invokes a subgraph.
