@@ -67,7 +67,7 @@ test-install: $(VENV)/installed
 test-all: test test-slow test-e2e test-install
 
 test-chaos: $(VENV)/installed
-	CHAOS_RUNS=1000 CHAOS_KILLS=30 $(BIN)/pytest tests/e2e/test_chaos.py --capture no $(ARGS)
+	CHAOS_RUNS=1000 CHAOS_KILLS=30 CHAOS_RESTARTS=10 $(BIN)/pytest tests/e2e/test_chaos.py --capture no $(ARGS)
 
 test-fuzz: $(VENV)/installed
 	FUZZ_DEPTH=15 $(BIN)/pytest tests/integration/test_schemathesis.py --capture no $(ARGS)

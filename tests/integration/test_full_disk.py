@@ -67,13 +67,11 @@ def zipped_skill(name, size):
 
 
 @pytest.fixture
-async def small(own_server, bubblewrap):
-    """A server, a client and the home on its small disk. No sweep comes to tidy up after a request."""
+def unswept(own_server, bubblewrap):
+    """A server, not yet started, on which no sweep comes to tidy up after a request."""
     server = own_server(runs={"sweep_seconds": 3600}, skills={"path": ".sika/skills"})
     (server.home / "skills").mkdir(parents=True)
-    client = await server.client()
-    _, home = start_on_small_disk(server, size=LARGER_DISK)
-    yield server, client, home
+    yield server
     assert "Traceback" not in server.log, server.log
 
 
@@ -82,7 +80,7 @@ async def with_report(client, home, model, size):
     chat = await Chat.open(client)
     await chat.upload(("notes.txt", b"notes"))
     (outputs,) = home.glob(f"users/*/threads/{chat.id}/user-data/outputs")
-    (outputs / "report.bin").write_bytes(b"r" * size)
+    (outputs / "report.bin").write_bytes(bytes(size))
     await chat.call(model, "present_files", filepaths=["/mnt/user-data/outputs/report.bin"])
     return chat, outputs
 
@@ -177,19 +175,20 @@ async def test_a_server_starts_on_a_full_disk_so_that_threads_can_be_deleted(own
     assert await Chat.open(chat.client)
 
 
-async def test_what_does_not_fit_is_refused_and_leaves_nothing(small, model):
-    _, client, home = small
-    http, size = client.http.client, 3 << 20
+async def test_what_does_not_fit_is_refused_and_leaves_nothing(unswept, model):
+    client, size = await unswept.start().client(), 3 << 20
+    # It is large in the database alone. Neither the search index nor SQLite's log is to copy it later.
+    wordy = Chat(client, await new_thread(client, metadata={"temporary": True}))
+    said = [{"role": "user", "content": os.urandom(size // 3).hex()}]
+    await client.threads.update_state(wordy.id, {"messages": said})
+    unswept.stop()
+    http, (_, home) = client.http.client, start_on_small_disk(unswept, size=LARGER_DISK)
     chat, _ = await with_report(client, home, model, size)
     share_id = (await http.post(f"/threads/{chat.id}/shares", json={})).json()["share_id"]
     # A copy of it takes more than the thread itself does.
     linked, outputs = await with_report(client, home, model, size // 6)
     for number in range(6):
         os.link(outputs / "report.bin", outputs / f"{number}.bin")
-    wordy = Chat(client, await new_thread(client, metadata={"temporary": True}))  # so not indexed
-    await client.threads.update_state(
-        wordy.id, {"messages": [{"role": "user", "content": os.urandom(size // 3).hex()}]}
-    )
     two = [("files", ("small.txt", b"small")), ("files", ("large.bin", bytes(size)))]
     before = stored_files(home), await client.threads.count()
 
@@ -208,7 +207,7 @@ async def test_what_does_not_fit_is_refused_and_leaves_nothing(small, model):
         refusal = await http.post(route, **options)
         assert (refusal.status_code, "disk_full" in refusal.text) == (503, True), (route, refusal.text)
         assert (stored_files(home), await client.threads.count()) == before, route
-        assert shutil.disk_usage(home).free > 1 << 20, (route, {f.name: f.stat().st_size for f in home.iterdir()}, wordy.id)
+        assert shutil.disk_usage(home).free > 1 << 20, route
 
     (home / "filler").unlink()
     assert (
@@ -217,9 +216,9 @@ async def test_what_does_not_fit_is_refused_and_leaves_nothing(small, model):
     )
 
 
-async def test_exports_and_deletions_work_on_a_full_disk(small, model):
-    _, client, home = small
-    http = client.http.client
+async def test_exports_and_deletions_work_on_a_full_disk(unswept, model):
+    client = await unswept.client()
+    http, (_, home) = client.http.client, start_on_small_disk(unswept, size=LARGER_DISK)
     chat, _ = await with_report(client, home, model, 3 << 20)
     bare = await Chat.open(client)
     await bare.say(model.script())
