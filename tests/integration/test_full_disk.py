@@ -5,6 +5,7 @@ import errno
 import io
 import os
 import shutil
+import subprocess
 import sys
 import zipfile
 from pathlib import Path
@@ -12,9 +13,10 @@ from pathlib import Path
 import psutil
 import pytest
 from support.chat import Chat, contents, new_thread
+from support.deerflow_home import DeerFlowHome
 from support.extensions import skill_text
 from support.scripted_model import Reply, words
-from support.server import Server, eventually
+from support.server import SIKA, Server, clean_environment, eventually
 
 pytestmark = [pytest.mark.slow, pytest.mark.sqlite_only]
 
@@ -243,3 +245,20 @@ async def test_exports_and_deletions_work_on_a_full_disk(unswept, model):
         assert (answer := await http.delete(route)).is_success, (route, answer.text)
     assert (stored_files(home), await client.threads.count()) == (set(), 0)
     assert contents(await (await Chat.open(client)).say(model.script("Room.")))[-1] == "Room."
+
+
+def test_an_import_that_does_not_fit_says_so_and_leaves_no_file(bubblewrap, tmp_path):
+    theirs, home = DeerFlowHome(tmp_path / "checkout/backend/.deer-flow"), tmp_path / ".sika"
+    chat = theirs.chat("default", "Large")
+    chat.turn("Q", "A")
+    for name in "abc":
+        chat.file(f"outputs/{name}.txt", name * (3 << 20))
+    theirs.close()
+    home.mkdir()
+    on_small_disk = ["bwrap", "--dev-bind", "/", "/", "--size", str(8 << 20), "--tmpfs", home]
+    then_list = ["sh", "-c", '"$@"; find .sika/users -type f >left', "sh"]
+    command = [*on_small_disk, *then_list, *SIKA, "import", "deerflow", theirs.folder]
+    done = subprocess.run(
+        command, cwd=tmp_path, env=clean_environment(), capture_output=True, text=True, check=True
+    )
+    assert (done.stderr.splitlines()[-1], (tmp_path / "left").read_text()) == ("sika: The disk is full.", "")
