@@ -222,6 +222,9 @@ async def test_a_node_that_was_only_paused_writes_nothing_once_it_is_replaced(no
             reply.resume.set()  # Its call for the tool is there for A when it wakes.
             await undone.cancel(undone_id, "rollback")
             values = await on_b.join(run_id)
+            # B's indexer has yet to clear this mark, which is in the thread's row.
+            marked = f"SELECT 1 FROM threads WHERE thread_id = '{on_a.id}' AND unindexed > 0"
+            await eventually(lambda: not nodes.b.sql(marked))
             before = sorted(nodes.b.sql(stored))
         await waiting.aread()  # Its reader gets the result, once A has given the run up.
     assert contents(waiting.json()) == contents(values) == [script.text, "Calling.", "rested", "Done."]

@@ -162,7 +162,9 @@ class Lifecycle(RuleBasedStateMachine):
 
     @invariant()
     def the_database_agrees(self):
-        stored = runs.of_thread(self.db, self.user.user_id, self.thread_id, status=None, limit=99, offset=0)
+        stored = runs.of_thread(
+            self.db, self.user.user_id, self.thread_id, status=None, started=None, limit=99, offset=0
+        )
         expected = dict.fromkeys([*self.queue, *self.delayed], RunStatus.PENDING) | self.ended
         expected |= {self.running.run_id: RunStatus.RUNNING} if self.running else {}
         assert {run.run_id: run.status for run in stored} == expected
