@@ -1,4 +1,4 @@
-"""After any mix of sends, uploads, edits, stops, hang-ups, kills and restarts, every thread is as its runs say."""
+"""After any mix of sends, uploads, edits, stops, kills and restarts, every thread is as its runs say."""
 
 import os
 from collections import Counter
@@ -17,7 +17,8 @@ RUNS, KILLS, RESTARTS, SEED = (
     for name, short in (("RUNS", 100), ("KILLS", 3), ("RESTARTS", 2), ("SEED", 1))
 )
 EXPECTED = (
-    "success", "interrupted", "rolled back", "taken up again", "uploads", "edits", "bash", "python", "remember",
+    "success", "interrupted", "rolled back", "taken up again",
+    "uploads", "edits", "bash", "python", "remember",
 )  # fmt: skip
 
 
