@@ -49,7 +49,7 @@ async def test_the_panel_says_why_a_file_cannot_be_shown(phone, server, model):
         ("folder", "这是文件夹或链接，不是文件。"),
     ):
         await phone.click(link)
-        await expect(phone.dialog.get_by_role("alert")).to_have_text(f"{problem}重试")
+        await expect(phone.dialog.get_by_role("alert")).to_have_text(problem)
         await expect(phone.dialog).not_to_contain_text("正在生成页面")
         await expect(phone.dialog).not_to_contain_text("版式")
         await phone.click("关闭")

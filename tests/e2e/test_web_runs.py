@@ -16,14 +16,14 @@ async def test_back_keeps_the_filters_and_a_failure_is_worded(tab, server, model
     await tab.page.goto("/runs")
     await tab.page.get_by_label("Status").select_option("Failed")
     for label in ("7 days", "By user"):
-        await tab.page.get_by_label(label).check()
+        await tab.page.get_by_role("radio", name=label).check()
     await expect(tab.page.get_by_text("The model's API key was refused.", exact=True)).to_be_visible()
     await tab.page.get_by_role("table").last.get_by_role("link").click()
     await expect(tab.box).to_be_visible()
     await tab.page.go_back()
     await expect(tab.page.get_by_label("Status")).to_have_value("error")
     for label in ("7 days", "By user"):
-        await expect(tab.page.get_by_label(label)).to_be_checked()
+        await expect(tab.page.get_by_role("radio", name=label)).to_be_checked()
 
 
 async def test_the_rows_add_up_to_exact_totals(tab, server, model):

@@ -41,7 +41,7 @@ async def test_a_model_and_an_agent_are_made_and_picked(tab, model):
 
     await go(tab, "Runs")
     await expect(tab.page.get_by_role("row", name=script.text)).to_contain_text("Done")
-    await tab.page.get_by_label("By user").check()
+    await tab.page.get_by_role("radio", name="By user").check()
     await expect(tab.page.get_by_role("main")).to_contain_text(tab.account.email)
     await tab.assert_accessible()
 

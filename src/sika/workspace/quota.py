@@ -31,7 +31,7 @@ class DiskQuota:
         return self._config.settings.limits.disk_bytes
 
     async def used(self, owner_id: str) -> int:
-        return await asyncio.to_thread(_bytes_in, [self._config.locations.home / "users" / owner_id])
+        return await asyncio.to_thread(bytes_in, [self._config.locations.home / "users" / owner_id])
 
     async def require_room(self, owner_id: str, size: int) -> None:
         if size and (limit := self.limit):
@@ -51,7 +51,7 @@ class DiskQuota:
         """Like `writing`, for a known number of bytes or for a copy of some folders."""
         async with self.writing(owner_id) as require_room:
             if self.limit:
-                require_room(more if isinstance(more, int) else await asyncio.to_thread(_bytes_in, more))
+                require_room(more if isinstance(more, int) else await asyncio.to_thread(bytes_in, more))
             yield
 
 
@@ -63,7 +63,7 @@ def _require_room(used: int, limit: int, size: int) -> None:
         ).coded("disk_quota", used=used, limit=limit)
 
 
-def _bytes_in(folders: Sequence[Path]) -> int:
+def bytes_in(folders: Sequence[Path]) -> int:
     """`du` copes with links, with any depth, and with files that go while it counts. It still gives a sum."""
     if not folders:
         return 0

@@ -20,6 +20,8 @@ from langgraph.checkpoint.base import (
 from langgraph.checkpoint.base.id import uuid6
 
 from sika.concurrency import BatchingExecutor, run_on_loop
+from sika.storage import holds
+from sika.storage.checkpoints.cancelled import without_cancelled_output
 from sika.storage.checkpoints.replay import ReplayCache, SharedChannel
 from sika.storage.checkpoints.tables import ALIAS, CheckpointTables, Heads, RestorePoint, Statements, Write
 from sika.storage.records import Fence, now
@@ -53,6 +55,7 @@ class WriteBatcher:
             timer = loop.call_later(_GATHER_SECONDS, self.send, thread_id)
             self._batches[thread_id] = _Batch([], set(), timer, loop.create_future())
         batch = self._batches[thread_id]
+        batch.writes.extend(partial(hold.require, self.tables.query) for hold in holds.current())
         batch.writes.append(write)
         if fence:
             batch.fences.add(fence)
@@ -213,7 +216,7 @@ class Checkpointer(BaseCheckpointSaver[str]):
         self, config: RunnableConfig, writes: Sequence[tuple[str, Any]], task_id: str, task_path: str = ""
     ) -> None:
         saver, statements = self._noting(config)
-        saver.put_writes(config, writes, task_id, task_path)
+        saver.put_writes(config, without_cancelled_output(writes), task_id, task_path)
         await self._write(_thread_of(config), lambda tables: tables.execute_noted(statements))
 
     # A node that is a plain function runs in an OS thread, and calls these if it invokes a subgraph.
