@@ -1,4 +1,5 @@
-# Copy this to config.yaml. An edit applies to the next request. docs/configuration.md lists every key.
+# Copy this to config.yaml, which then takes the place of the one that the web app keeps in .sika.
+# An edit applies to the next request. docs/configuration.md leads to every key.
 
 models: # The first is the default.
   - name: gpt

@@ -194,6 +194,24 @@ async def test_a_failure_a_rating_and_a_title_come_back_with_their_branch(window
     assert contents(await window.say()) == [opening.text, "One.", failing.text, "Mended."]
 
 
+async def test_a_switch_that_a_crash_cut_short_loses_no_branch(server, window, model):
+    first = await window.ask(model.script("One."))
+    second = await window.ask(model.script("Two."), replacing=first)
+    # As if the server had been killed once it had moved the head, and before it had changed the index.
+    own = f"WHERE thread_id = '{window.id}'"
+    server.sql(f"CREATE TABLE kept AS SELECT * FROM messages {own}")
+    await window.switch(first)
+    for statement in (
+        f"DELETE FROM messages {own}",
+        "INSERT INTO messages SELECT * FROM kept",
+        "DROP TABLE kept",
+    ):
+        server.sql(statement)
+    for message_id, answer in ((first, "One."), (second, "Two.")):
+        await window.switch(message_id)
+        assert ((await window.reload())[-1], (await window.contents())[-1]) == (answer, answer)
+
+
 async def test_a_fork_by_any_client_is_a_branch(window, model):
     """LangGraph's clients regenerate from the checkpoint after the question, and edit by an update."""
     await window.ask(script := model.script(in_turn("First.", "Second.")))

@@ -58,6 +58,18 @@ def reachable(db: Connection, thread_id: str, message_id: str) -> Branch | None:
     )
 
 
+def indexed_checkpoint(db: Connection, thread_id: str, head: str, head_ids: Sequence[str]) -> str:
+    """Gives the checkpoint that the indexed transcript belongs to.
+
+    That is `head`, unless a crash has cut a switch short after it had moved the head.
+    """
+    ids = [message["id"] for message in messages.outline(db, thread_id)]
+    shared = sum(1 for _ in takewhile(lambda pair: pair[0] == pair[1], zip(ids, head_ids, strict=False)))
+    rest = ids[shared:]
+    stored = branches.find(db, thread_id, ids[shared - 1] if shared else "", rest[0]) if rest else None
+    return stored.checkpoint_id if stored and [each["id"] for each in stored.messages] == rest else head
+
+
 def leave(db: Connection, thread: Thread, departure: Departure, new_ids: Sequence[str]) -> list[Json]:
     """Stores what the indexed transcript has and `new_ids` lacks. Returns the outline of branches entered.
 

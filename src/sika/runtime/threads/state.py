@@ -147,14 +147,18 @@ class ThreadStates:
             if not (branch := await self._database.read(branches.reachable, thread_id, message_id)):
                 return
             target = await self.locate(principal, thread, {"checkpoint_id": branch.checkpoint_id})
-            left = Departure(await self.head(thread_id), thread.title)
+            head = self._graphs.config_for(principal, thread_id)
             with _reading():
-                ids = transcript.ids_of(transcript.messages_in((await graph.aget_state(target)).values))
+                states = [await graph.aget_state(config) for config in (target, head)]
+            ids, head_ids = (transcript.ids_of(transcript.messages_in(each.values)) for each in states)
+            shown = await self._database.read(
+                branches.indexed_checkpoint, thread_id, await self.head(thread_id), head_ids
+            )
+            left = Departure(shown, thread.title)
             # First by itself, so that a crash between the two databases loses no branch.
             await self._database.write(branches.leave, thread, left, ids)
             await self._checkpointer.return_to(target)
-            newest = await graph.aget_state(self._graphs.config_for(principal, thread_id))
-            state = replace(lifecycle.StateSummary.of(newest), left=left)
+            state = replace(lifecycle.StateSummary.of(await graph.aget_state(head)), left=left)
             await self._database.write(lifecycle.branch_entered, thread_id, branch, state)
         self._bridge.thread_changed(thread_id)
 
