@@ -143,7 +143,7 @@ async def test_a_broken_file_is_left_alone(server, http, endpoint):
 async def test_every_provider_can_be_saved_with_no_file_yet(own_server):
     server = own_server(None).start()
     async with await server.http() as http:
-        servers = {"kept": {"command": "true", "enabled": False}}
+        servers = {"kept": {"command": "uvx", "enabled": False}}
         assert (await http.put("/mcp/config", json={"mcp_servers": servers})).is_success
         providers = ["anthropic", "deepseek", "ollama", "openai"]
         bodies = [{"provider": name, "model": f"{name}/one", "api_key": "sk-x"} for name in providers]

@@ -107,6 +107,8 @@ async def test_after_crashes_a_run_can_be_cancelled_or_gives_up_and_frees_its_th
         for chat, script in zip((cancelled, rolled_back, doomed), scripts, strict=True)
     ]
     await eventually(lambda: all(script.requests for script in scripts))
+    # A read brings the run's checkpoints to the disk, so both crashes are at the same one.
+    assert (await doomed.state())["next"] == ["model"]
 
     server.restart(signal.SIGKILL)
     await cancelled.cancel(runs[0])

@@ -11,7 +11,6 @@ from langgraph._internal._constants import CONFIG_KEY_RUNTIME as RUNTIME_KEY
 from langgraph._internal._constants import INPUT
 from langgraph._internal._serde import build_serde_allowlist
 from langgraph.checkpoint.base import BaseCheckpointSaver, CheckpointTuple
-from langgraph.checkpoint.serde.types import _DeltaSnapshot as DeltaSnapshot
 from langgraph.graph.state import _get_json_schema
 from langgraph.pregel import Pregel
 from langgraph.pregel._checkpoint import achannels_from_checkpoint
@@ -19,6 +18,8 @@ from langgraph.pregel._checkpoint import achannels_from_checkpoint
 # LangGraph gives messages stable ids before it stores them only for this very reducer.
 from langgraph.pregel._messages import _messages_delta_reducer as messages_reducer
 from langgraph.store.memory import _does_match as matches_namespace
+
+from sika.compat.checkpoints import DeltaSnapshot
 
 __all__ = [
     "CHECKPOINTER_KEY", "DEFAULT_RECURSION_LIMIT", "INPUT", "RESUME_MAP_KEY", "RESUMING_KEY",

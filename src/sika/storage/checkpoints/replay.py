@@ -14,7 +14,7 @@ from langchain_core.runnables import RunnableConfig
 from langgraph.channels.delta import DeltaChannel
 from langgraph.checkpoint.base import DeltaChannelHistory, PendingWrite, writes_sort_key
 
-from sika.compat.langgraph import DeltaSnapshot
+from sika.compat.checkpoints import DeltaSnapshot
 from sika.storage.checkpoints.tables import Ancestor, CheckpointTables
 
 # By a graph's id and a channel's name: the channel, if the graph's nodes leave its value's items unchanged.
