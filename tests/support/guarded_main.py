@@ -36,8 +36,8 @@ def _trust_no_certificate():
 
 
 def guarded():
-    _trust_no_certificate()
     if "WITH_EMBEDDING_MODEL" not in os.environ:  # As on a machine that cannot fetch it.
+        _trust_no_certificate()
         os.environ |= {"HF_HUB_OFFLINE": "1", "HF_HUB_CACHE": os.devnull}
     signal.signal(signal.SIGUSR1, _pass_midnight)
     sys.addaudithook(_loopback_only)
