@@ -69,8 +69,12 @@ async def _visit(url, token, scenarios):
 
 async def _visit_with_both_sdks(url, token):
     visit = await _visit(url, token, SCENARIOS)
-    visit.seen["js"] = json.loads(await asyncio.to_thread(run_script, "parity.js", apiUrl=url, apiKey=token))
+    visit.seen["js"] = await _play_js(url, token)
     return visit
+
+
+async def _play_js(url, token):
+    return json.loads(await asyncio.to_thread(run_script, "parity.js", apiUrl=url, apiKey=token))
 
 
 async def _visit_both(server, dev_url):
@@ -84,7 +88,26 @@ async def _visit_both(server, dev_url):
     # Sika has many more. Its pages of documentation are served, but are not in its document.
     offered = {*sika.seen["operations"], *sika.served}
     sika.seen["operations"] = dict.fromkeys(offered & dev.seen["operations"].keys(), True)
+    await _ask_again(dev_url, sika, dev)
     return sika, dev
+
+
+async def _ask_again(dev_url, sika, dev):
+    """`langgraph dev` has races, such as an event sent twice to a reader. Sika gets no second try."""
+    names = {each.path.split("/")[1] for each in _unlisted(_differences(sika, dev))}
+    if "js" in names:
+        dev.seen["js"] = await _play_js(dev_url, "none")
+    if scenarios := names & SCENARIOS.keys():
+        again = await _visit(dev_url, "none", scenarios)
+        dev.seen.update({name: again.seen[name] for name in scenarios})
+
+
+def _differences(sika, dev):
+    return [*mismatches(steady(sika.seen), steady(dev.seen), "")]
+
+
+def _unlisted(found):
+    return [each for each in found if not any(rule.explains(each) for rule in RULES)]
 
 
 @pytest.fixture(scope="module")
@@ -103,8 +126,7 @@ def visits(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def found(visits):
-    sika, dev = visits
-    return [*mismatches(steady(sika.seen), steady(dev.seen), "")]
+    return _differences(*visits)
 
 
 def test_every_operation_that_both_have_succeeds_on_both(visits):
@@ -121,7 +143,7 @@ def test_every_operation_that_both_have_succeeds_on_both(visits):
 
 
 def test_every_difference_is_listed(found):
-    unlisted = [each for each in found if not any(rule.explains(each) for rule in RULES)]
+    unlisted = _unlisted(found)
     assert not unlisted, "\n".join(
         f"{each.path}\n  Sika: {each.sika}\n  dev:  {each.dev}" for each in unlisted
     )

@@ -45,7 +45,7 @@ async def test_the_panel_says_why_a_file_cannot_be_shown(phone, server, model):
     await phone.page.goto(f"/chat/{chat.id}")
     for link, problem in (
         ("cut", "文件已损坏，或实际格式与扩展名不符。"),
-        ("gone", "该内容已不存在，可能已被删除。"),
+        ("gone", "该内容已不存在，可能已被删除。重试"),
         ("folder", "这是文件夹或链接，不是文件。"),
     ):
         await phone.click(link)

@@ -131,7 +131,7 @@ class Tab:
 
     async def attach(self, name, content):
         file = {"name": name, "mimeType": "application/octet-stream", "buffer": content}
-        await self.page.locator("input[type=file]").first.set_input_files(file)
+        await self.page.locator("input[type=file]").last.set_input_files(file)
 
     async def sees(self, text):
         await expect(self.page.get_by_text(text).filter(visible=True).first).to_be_visible()

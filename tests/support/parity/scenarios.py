@@ -296,6 +296,9 @@ async def joining(sdk, seen):
     its, key = await new_thread(sdk), str(uuid4())
     modes = ["custom", "values"]
     run = await sdk.runs.create(its, "gated", input=trail(key), stream_mode=modes, stream_resumable=True)
+    # It first reaches the gate: `langgraph dev` repeats an event that comes while a reader joins.
+    async with aclosing(sdk.runs.join_stream(its, run["run_id"], last_event_id="-1")) as early:
+        await anext(part async for part in early if part.event == "custom")
     events = []
     async for part in sdk.runs.join_stream(its, run["run_id"], last_event_id="-1"):
         events.append((part.event, part.data))
