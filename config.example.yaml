@@ -33,6 +33,6 @@ runs:
 
 middleware:
   sandbox:
-    allowed_hosts: []  # such as [packages.example.com, files.example.com], to let the agent install packages
+    allowed_hosts: []  # such as your package index's hosts, to let the agent install packages
   summarization:
     trigger: {type: fraction, value: 0.8}

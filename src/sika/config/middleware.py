@@ -11,7 +11,7 @@ from sika.config.section import MIB, Count, Name, Plugin, Seconds, Section
 def _host_pattern(text: str) -> str:
     if not re.fullmatch(r"(\*\.)?[\w-]+(\.[\w-]+)*(:\d+)?", text := text.strip().lower(), re.ASCII):
         raise ValueError(
-            "expected a host such as packages.example.com, *.example.com or example.com:8443, with no https://"
+            "expected a host such as example.com, *.example.com or example.com:8443, with no https://"
         )
     return text
 
