@@ -40,7 +40,9 @@ async def measure(running: Mapping[str, servers.Running], workloads: Sequence[st
         clients = {name: await ending.enter_async_context(Client.open(running[name])) for name in running}
         for workload in ("idle", *workloads):
             names = [name for name in running if name != PEER or workload not in _NOT_FOR_THE_PEER]
-            if workload == "heavy":
+            if workload.startswith("steps"):
+                names = [name for name in names if name != "relay"]  # It calls no tools.
+            elif workload == "heavy":
                 names = [name for name in names if running[name].other_token]
             for name in names * _PASSES.get(workload, 1):
                 for figure, value in (await WORKLOADS[workload](clients[name])).items():
