@@ -137,6 +137,7 @@ async def test_a_reply_that_is_tried_again_replaces_what_was_streamed(server, us
     assert answer_of(await send(await client_of(server, user.account.token), script.text)) == "Right."
 
 
+@pytest.mark.slow
 async def test_a_task_outlasts_a_kill(own_server, model):
     server = own_server().start()
     agent = await client_of(server, await server.new_token(), streaming=False, polling=True)

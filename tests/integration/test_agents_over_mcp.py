@@ -142,6 +142,7 @@ async def test_a_hosted_graph_is_a_tool_with_its_own_schema(host):
 
 
 @pytest.mark.parametrize("mode", ["auto", "legacy"])
+@pytest.mark.slow
 async def test_a_shutdown_ends_the_call_but_not_the_run(own_server, model, mode):
     server = own_server(runs={"drain_seconds": 1}).start()
     user, script = (

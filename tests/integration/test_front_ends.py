@@ -88,6 +88,7 @@ def feishu():
     platform.close()
 
 
+@pytest.mark.slow
 async def test_every_front_end_gives_the_same_decision(own_server, tmp_path, model, feishu):
     (barred := tmp_path / "barred").touch()
     server = own_server(

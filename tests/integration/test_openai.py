@@ -361,6 +361,7 @@ async def test_a_turn_that_is_edited_while_its_run_stops_keeps_its_thread(api, u
     await saying
 
 
+@pytest.mark.slow
 async def test_a_run_outlasts_a_restart(own_server, model):
     server = own_server(runs={"drain_seconds": 0}).start()
     user, script = (
