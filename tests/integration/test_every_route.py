@@ -8,6 +8,7 @@ import pytest
 from support.chat import Chat
 from support.extensions import skill_text
 from support.knowledge import User
+from support.team import group_of
 from support.web import OUTPUTS, handing_over
 
 pytestmark = pytest.mark.both_backends
@@ -279,16 +280,12 @@ async def test_a_projects_member_has_their_role_in_it_and_nothing_else(
 
 
 async def test_what_is_shared_with_a_group_does_not_exist_for_a_user_outside_it(
-    server, http, routes, walk, owner, theirs
+    server, routes, walk, owner, theirs
 ):
     outsider, insider = await server.new_user(), await User.new(server)
 
-    async def group_of(*members):
-        body = {"name": members[0].id, "member_ids": [member.id for member in members]}
-        return (await http.post("/groups", json=body)).raise_for_status().json()["group_id"]
-
-    await group_of(outsider)
-    group_id = await group_of(insider.account, owner.account)
+    await group_of(server, outsider)
+    group_id = await group_of(server, insider.account, owner.account)
     for method, path, fields in routes:
         if "group_ids" in fields:
             url = filled(path, theirs).removeprefix("/api")

@@ -85,7 +85,7 @@ class LongResponse(Response):
         self._interval = sika.config.settings.server.heartbeat_seconds
         self._on_disconnect = on_disconnect
         self._last_sent = time.monotonic()
-        self._is_sending = False
+        self._is_within_event = False
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         token = TokenCheck(scope)
@@ -115,19 +115,17 @@ class LongResponse(Response):
     async def _send_content(self, send: Send, token: "TokenCheck") -> None:
         async for data in self._content:
             await token.before_sending()
-            self._is_sending = True
+            self._is_within_event = True
             await send({"type": "http.response.body", "body": data, "more_body": True})
-            self._is_sending, self._last_sent = (
-                self.media_type == EVENT_STREAM and data[-2:] != b"\n\n",
-                time.monotonic(),
-            )
+            self._is_within_event = self.media_type == EVENT_STREAM and not data.endswith(b"\n\n")
+            self._last_sent = time.monotonic()
             if len(data) >= PIECE_BYTES:
                 await asyncio.sleep(0)  # A quick reader never makes this wait, and others need their turn.
 
     async def _beat(self, send: Send) -> None:
         """Sends a heartbeat, unless that would land in the middle of an event."""
         self._last_sent = time.monotonic()
-        if not self._is_sending:
+        if not self._is_within_event:
             await send({"type": "http.response.body", "body": self._heartbeat, "more_body": True})
 
 

@@ -10,7 +10,7 @@ import ormsgpack
 from langgraph.checkpoint.serde.jsonplus import EXT_DELTA_SNAPSHOT
 from sqlalchemy import Connection, Table, func, select
 
-from sika.compat.langgraph import DeltaSnapshot
+from sika.compat.checkpoints import DeltaSnapshot
 from sika.config.settings import DatabaseSettings
 from sika.errors import SetupError
 from sika.storage import tables
