@@ -19,7 +19,7 @@ from sika.channels.adapters import feishu, slack, telegram
 from sika.channels.markdown import JOINER, literal, paginate
 from sika.channels.platform import Incoming
 from sika.channels.problems import Problem
-from sika.channels.rate_limits import backoff
+from sika.channels.rate_limits import RateLimiter, backoff
 from sika.channels.wording import Wording
 from sika.config.channels import FeishuSettings, SlackSettings, TelegramSettings
 from sika.errors import ForbiddenError, InvalidInputError, LimitError, SetupError
@@ -189,3 +189,7 @@ async def test_telegram_is_reached_through_a_socks_proxy(monkeypatch):
             with pytest.raises(SetupError, match="has to begin with"):
                 telegram.Adapter(settings)
     assert (len(passed), platform.person("1").replies[0].text) == (1, "Through.")
+
+
+def test_a_new_bot_waits_as_if_the_one_before_it_had_just_called():
+    assert 50 < RateLimiter().seconds_until_allowed({"a chat": 60, "all chats": 1}) <= 60

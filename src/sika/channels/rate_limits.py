@@ -31,14 +31,19 @@ def wait_as_asked(state: RetryCallState) -> float:
 
 
 class RateLimiter:
-    """Spaces calls out, by keeping for each limit the time at which it allows the next."""
+    """Spaces calls out, by keeping for each limit the time at which it allows the next.
+
+    It begins as if a call had just been made, since the bot that this one replaces may have made one.
+    """
 
     def __init__(self) -> None:
+        self._began = time.monotonic()
         self._blocked_until: dict[str, float] = {}
 
     def seconds_until_allowed(self, rate_limits: RateLimits) -> float:
         """Returns the seconds until all of these limits allow a call."""
-        return max(0, max(self._blocked_until.get(limit, 0) for limit in rate_limits) - time.monotonic())
+        ends = (self._blocked_until.get(limit, self._began + gap) for limit, gap in rate_limits.items())
+        return max(0, max(ends) - time.monotonic())
 
     async def call(self, rate_limits: RateLimits, request: Callable[[], Awaitable[T]]) -> T:
         """Makes the request when it is its turn, and again after each wait that the platform asks for."""
