@@ -35,6 +35,36 @@ async def test_no_checkpoint_repeats_the_transcript(server, chat, model):
     assert ["counters_since_delta_snapshot" in str(row) for row in rows] == [True] * 113
 
 
+async def test_a_large_value_is_stored_once_for_as_long_as_it_is_needed(server, chat, model):
+    threads = chat.client.threads
+    todos, undone = ([{"content": page["content"], "status": "pending"}] for page in pages(2))
+
+    def copies(thread_id):
+        table = "checkpoint_blobs" if server.backend else "blobs"
+        large = f"SELECT 1 FROM {table} WHERE thread_id = '{thread_id}' AND length(blob) > 3000"
+        return len(server.sql(large, "checkpoints.db"))
+
+    await chat.say(model.script())
+    await threads.update_state(chat.id, {"todos": todos})
+    await chat.say(adding(model, 3))
+    assert copies(chat.id) == 1
+    script = model.script(Reply(["Un", "done"], pause_after=1))
+    run = await chat.client.runs.create(
+        chat.id, AGENT, input=script.input | {"todos": undone}, stream_mode="messages-tuple"
+    )
+    await chat.follow(run["run_id"], until="Un")
+    await chat.cancel(run["run_id"], "rollback")
+    assert copies(chat.id) == 1
+
+    copy = Chat(chat.client, (await threads.copy(chat.id))["thread_id"])
+    await threads.delete(chat.id)
+    assert (copies(chat.id), copies(copy.id)) == (0, 1)
+    states = await threads.get_history(copy.id, limit=10)
+    assert [state["values"]["todos"] for state in states] == [todos] * 10
+    await threads.prune([copy.id], strategy="keep_latest")
+    assert (await copy.say(model.script()))["todos"] == (await copy.values())["todos"] == todos
+
+
 @pytest.mark.parametrize("seed", [1, 2])
 async def test_what_is_kept_in_memory_is_what_the_saver_reads(server, chat, model, seed):
     """After turns, edits, forks and rollbacks, at every checkpoint, and in whatever order they are read."""

@@ -1,5 +1,6 @@
 """`sika migrate`, from SQLite to PostgreSQL."""
 
+import random
 import signal
 
 import pytest
@@ -22,6 +23,9 @@ async def test_threads_files_logins_and_unfinished_runs_come_along(own_server, m
     await long.upload(("kept.txt", b"Kept."))
     await long.say(model.script(Reply(calls=[("add", {"a": 1, "b": 2})]), "Before\0the prune."))
     await client.threads.prune([long.id], strategy="keep_latest")  # which leaves a snapshot
+    # SQLite keeps a large value apart from the checkpoints that do not change it.
+    todos = [{"content": random.Random(0).randbytes(1000).hex(), "status": "pending"}]
+    await client.threads.update_state(long.id, {"todos": todos})
     await long.say(model.script("After it."), metadata={"odd": "a\0b"})
     await paused.say(model.script(Reply(calls=[("ask", {"question": "Sure?"})]), "Good."))
     typed, nested = await new_thread(client), await new_thread(client)

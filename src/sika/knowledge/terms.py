@@ -4,6 +4,7 @@ Neither database splits Chinese, and they fold case and accents differently. So 
 here, and give the same results.
 """
 
+import base64
 import hashlib
 import unicodedata
 from collections.abc import Iterable, Iterator
@@ -44,10 +45,9 @@ def keys(scope: str, terms: Iterable[str]) -> list[str]:
 
     They are hashes, so they are plain to any query syntax, and a search reads nobody else's entries.
     """
-    return [
-        hashlib.blake2b(f"{scope} {term}".encode(errors="replace"), digest_size=6).hexdigest()
-        for term in terms
-    ]
+    hashes = (hashlib.blake2b(f"{scope} {term}".encode(errors="replace"), digest_size=5) for term in terms)
+    spelled = base64.b32encode(b"".join(each.digest() for each in hashes)).decode().lower()
+    return [spelled[start : start + 8] for start in range(0, len(spelled), 8)]
 
 
 def _folded(word: str) -> str:

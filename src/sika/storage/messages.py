@@ -6,7 +6,7 @@ from dataclasses import replace
 from sqlalchemy import Connection, bindparam, literal, select
 
 from sika.storage.records import Json, MessageRow, Thread
-from sika.storage.sql import all_as, columns_of, contains, select_as
+from sika.storage.sql import all_as, columns_of, select_as
 from sika.storage.tables import messages
 
 _OF_THREAD = messages.c.thread_id == bindparam("thread")
@@ -65,13 +65,11 @@ def copy(db: Connection, source_id: str, target: Thread) -> None:
 
 
 def last_reply_id(db: Connection, thread_id: str, run_id: str) -> str | None:
-    query = select(messages.c.message_id).where(
-        messages.c.thread_id == thread_id,
-        messages.c.run_id == run_id,
-        contains(messages.c.content, {"type": "ai"}),
+    query = select(messages.c.message_id, messages.c.content).where(
+        messages.c.thread_id == thread_id, messages.c.run_id == run_id
     )
-    message_id: str | None = db.scalar(query.order_by(messages.c.seq.desc()).limit(1))
-    return message_id
+    with db.execute(query.order_by(messages.c.seq.desc())) as rows:
+        return next((row.message_id for row in rows if row.content["type"] == "ai"), None)
 
 
 def page(

@@ -72,7 +72,8 @@ def _copy_all(db: Connection, source: Database, home: Path, track: Track) -> dic
     session: Any = db.connection.driver_connection
     new = PostgresTables(lambda: session, lambda _: None)
     with closing(source.backend.checkpoint_tables()) as old:
-        old.saver.serde = new.saver.serde = _Verbatim()
+        old.use(_Verbatim())
+        new.use(_Verbatim())
         for thread_id in track(thread_ids, description="checkpoints"):
             _copy_checkpoints(old, new, thread_id)
     return counts

@@ -73,7 +73,8 @@ class PostgresTables(CheckpointTables):
     ) -> None:
         self._connect, self._unavailable = connect, unavailable
         self._session = connect()
-        self.saver = PostgresSaver(self._session, serde=Serializer())
+        self.saver = PostgresSaver(self._session)
+        self.use(Serializer())
 
     def attempt(self, work: Callable[[], T], *, may_reconnect: bool = True) -> T:
         try:

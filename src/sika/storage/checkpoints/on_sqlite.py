@@ -5,11 +5,21 @@ from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, closing, nullcontext
 from typing import Any, TypeVar
 
+from langchain_core.runnables import RunnableConfig
+from langgraph.checkpoint.base import ChannelVersions, Checkpoint, CheckpointMetadata
+from langgraph.checkpoint.serde.base import SerializerProtocol
 from langgraph.checkpoint.sqlite import SqliteSaver
 
 from sika.errors import DiskFullError, UnavailableError
+from sika.storage.checkpoints import blobs
 from sika.storage.checkpoints.serializer import Serializer
-from sika.storage.checkpoints.tables import CHECKPOINT_COLUMNS, WRITE_KEYS, CheckpointTables, Statements
+from sika.storage.checkpoints.tables import (
+    CHECKPOINT_COLUMNS,
+    WRITE_KEYS,
+    CheckpointTables,
+    RestorePoint,
+    Statements,
+)
 from sika.storage.records import Fence
 
 T = TypeVar("T")
@@ -25,8 +35,24 @@ def sqlite_unavailable(error: sqlite3.OperationalError) -> UnavailableError:
 
 
 class _RecordingSaver(SqliteSaver):
-    def __init__(self, saver: SqliteSaver, statements: Statements) -> None:
-        self.serde, self._statements = saver.serde, statements
+    serde: blobs.BlobSerializer
+
+    def __init__(self, serde: blobs.BlobSerializer, statements: Statements) -> None:
+        self.serde, self._statements = serde, statements
+
+    def put(
+        self,
+        config: RunnableConfig,
+        checkpoint: Checkpoint,
+        metadata: CheckpointMetadata,
+        new_versions: ChannelVersions,
+    ) -> RunnableConfig:
+        # Only at the root: pruning drops all blobs, but spares some checkpoints of subgraphs.
+        if not (address := config["configurable"])["checkpoint_ns"]:
+            checkpoint, rows = self.serde.split(str(address["thread_id"]), checkpoint, new_versions)
+            if rows:
+                self._statements.executemany(blobs.INSERT, rows)
+        return super().put(config, checkpoint, metadata, new_versions)
 
     def cursor(self, transaction: bool = True) -> Any:
         return nullcontext(self._statements)
@@ -41,18 +67,25 @@ class _ReadingSaver(SqliteSaver):
 class SqliteTables(CheckpointTables):
     saver: SqliteSaver
     writes = "writes"
-    columns = {"checkpoints": CHECKPOINT_COLUMNS, writes: f"{WRITE_KEYS}, value"}
+    columns = {"checkpoints": CHECKPOINT_COLUMNS, writes: f"{WRITE_KEYS}, value", "blobs": blobs.COLUMNS}
     graph_id = "json_extract(CAST(c.metadata AS TEXT), '$.graph_id')"
     is_delta = "json_type(CAST(c.metadata AS TEXT), '$.counters_since_delta_snapshot.' || ?) IS NOT NULL"
 
     def __init__(self, connection: sqlite3.Connection) -> None:
         self._connection = connection
-        self.saver = _ReadingSaver(self._connection, serde=Serializer())
+        self.saver = _ReadingSaver(self._connection)
+        self.use(Serializer())
         self.saver.setup()
+        for statement in blobs.SCHEMA:
+            self.query(statement)
         self.query(
             "CREATE TABLE IF NOT EXISTS restore_points "
             "(thread_id TEXT PRIMARY KEY, run_id TEXT, data BLOB) WITHOUT ROWID"
         )
+
+    def use(self, serde: SerializerProtocol) -> None:
+        self.serde = serde
+        self.saver.serde = self._with_blobs = blobs.BlobSerializer(serde, self._connection)
 
     def attempt(self, work: Callable[[], T]) -> T:
         try:
@@ -73,7 +106,17 @@ class SqliteTables(CheckpointTables):
         return self._connection
 
     def saver_onto(self, statements: Statements) -> SqliteSaver:
-        return _RecordingSaver(self.saver, statements)
+        return _RecordingSaver(self._with_blobs, statements)
+
+    def restore(self, thread_id: str, point: RestorePoint) -> None:
+        super().restore(thread_id, point)
+        self.query(
+            "DELETE FROM blobs WHERE thread_id = ? AND checkpoint_id > ?", thread_id, point.heads.newest
+        )
+
+    def cut_history(self, thread_id: str, head: str) -> None:
+        super().cut_history(thread_id, head)
+        self.query("DELETE FROM blobs WHERE thread_id = ?", thread_id)
 
     def close(self) -> None:
         self._connection.close()

@@ -18,6 +18,7 @@ from langgraph.checkpoint.base import (
     DeltaChannelHistory,
 )
 from langgraph.checkpoint.base.id import uuid6
+from langgraph.checkpoint.serde.jsonplus import JsonPlusSerializer
 
 from sika.concurrency import BatchingExecutor, run_on_loop
 from sika.storage import holds
@@ -108,7 +109,7 @@ class _Lease:
 
 class Checkpointer(BaseCheckpointSaver[str]):
     def __init__(self, batchers: Sequence[WriteBatcher]) -> None:
-        super().__init__(serde=batchers[0].tables.saver.serde)
+        super().__init__(serde=batchers[0].tables.serde)
         self._batchers = batchers
         self._loop = asyncio.get_running_loop()
         self._lease: _Lease | None = None
@@ -133,8 +134,9 @@ class Checkpointer(BaseCheckpointSaver[str]):
 
     def allow(self, types: Collection[tuple[str, ...]]) -> None:
         """Let loading build these classes too. Each is a module's name and a class's name."""
-        for batcher in self._batchers:
-            batcher.tables.saver.serde = batcher.tables.saver.with_allowlist(types).serde
+        for tables in (batcher.tables for batcher in self._batchers):
+            assert isinstance(tables.serde, JsonPlusSerializer)
+            tables.use(tables.serde.with_msgpack_allowlist(types))
 
     def share_values(self, shared_channel: SharedChannel) -> None:
         """Says which channels' values may be kept in memory, and be given to one reader after another."""

@@ -1,17 +1,16 @@
 """How values become the bytes of a checkpoint."""
 
-import threading
 from dataclasses import dataclass
 from typing import Any
 
-import zstandard
 from langgraph.checkpoint.serde.jsonplus import JsonPlusSerializer
+
+from sika.storage.compression import Codec
 
 _ZSTD = "+zstd"
 _WORTH_COMPRESSING = 128
-# What most checkpoints and messages hold, which a small value cannot learn from itself.
-# It is part of the stored format: a change needs a new suffix, and this one has to stay readable.
-_KNOWN = zstandard.ZstdCompressionDict(
+# The dictionary is part of the stored format: a change needs a new suffix, and this one has to stay readable.
+_codec = Codec(
     b"\xabthread_data\x83\xaeworkspace_path\xb8/mnt/user-data/workspace\xacuploads_path"
     b"\xb6/mnt/user-data/uploads\xacoutputs_path\xb6/mnt/user-data/outputs"
     b"\xaechannel_values\xb0channel_versions\xadversions_seen\xa9__input__\x80\xa9__start__\x81\xa9__start__"
@@ -23,20 +22,8 @@ _KNOWN = zstandard.ZstdCompressionDict(
     b"\xaemodel_provider\xadfinish_reason\xa4stop\xb8normalized_finish_reason\xa4stop\xaamodel_name"
     b"\xa4type\xa2ai\xa4name\xc0\xa2id\xd9,lc_run--\xaatool_calls\x90\xb2invalid_tool_calls\x90"
     b"\xaeusage_metadata\x85\xacinput_tokens\xadoutput_tokens\xactotal_tokens"
-    b"\xb3input_token_details\x80\xb4output_token_details\x80\xb3model_validate_json",
-    dict_type=zstandard.DICT_TYPE_RAWCONTENT,
+    b"\xb3input_token_details\x80\xb4output_token_details\x80\xb3model_validate_json"
 )
-
-
-class _Codec(threading.local):
-    """Setting one up costs more than a small value does, and no two OS threads may share one."""
-
-    def __init__(self) -> None:
-        self.compressor = zstandard.ZstdCompressor(dict_data=_KNOWN)
-        self.decompressor = zstandard.ZstdDecompressor(dict_data=_KNOWN)
-
-
-_codec = _Codec()
 
 
 @dataclass(frozen=True)
@@ -61,10 +48,10 @@ class Serializer(JsonPlusSerializer):
 def compressed(kind: str, data: bytes) -> tuple[str, bytes]:
     if len(data) <= _WORTH_COMPRESSING:
         return kind, data
-    return kind + _ZSTD, _codec.compressor.compress(data)
+    return kind + _ZSTD, _codec.compress(data)
 
 
 def decompressed(kind: str, data: bytes) -> tuple[str, bytes]:
     if not kind.endswith(_ZSTD):
         return kind, data
-    return kind.removesuffix(_ZSTD), _codec.decompressor.decompress(data)
+    return kind.removesuffix(_ZSTD), _codec.decompress(data)

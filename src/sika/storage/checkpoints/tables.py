@@ -8,6 +8,7 @@ from typing import Any, ClassVar, NamedTuple, Self, TypeVar
 
 import ormsgpack
 from langgraph.checkpoint.base import BaseCheckpointSaver
+from langgraph.checkpoint.serde.base import SerializerProtocol
 
 from sika.storage.records import Fence
 
@@ -72,6 +73,7 @@ class CheckpointTables(ABC):
     """One connection. The SQL here is what both databases take, with `?` for a value."""
 
     saver: BaseCheckpointSaver[str]
+    serde: SerializerProtocol  # as given to `use`; the saver's own may wrap it
     writes: ClassVar[str]
     # The columns of each table, after `thread_id`.
     columns: ClassVar[dict[str, str]]
@@ -102,6 +104,9 @@ class CheckpointTables(ABC):
 
     @abstractmethod
     def close(self) -> None: ...
+
+    def use(self, serde: SerializerProtocol) -> None:
+        self.serde = self.saver.serde = serde
 
     def execute_noted(self, statements: Statements) -> None:
         for sql, rows in statements.noted:

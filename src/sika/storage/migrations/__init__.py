@@ -5,7 +5,7 @@ from sqlalchemy import Column, Connection, MetaData, String, Table, inspect
 from sika.storage.tables import schema
 
 # The newest of `versions`.
-REVISION = "19"
+REVISION = "20"
 
 _version = Table("alembic_version", MetaData(), Column("version_num", String(32), primary_key=True))
 

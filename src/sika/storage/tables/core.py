@@ -16,6 +16,7 @@ from sqlalchemy import (
     text,
 )
 
+from sika.storage.compression import CompressedMessage
 from sika.storage.records import RunStatus, StopReason, ThreadStatus, TokenKind, Visibility
 from sika.storage.sql import Timestamp, text_enum
 from sika.storage.tables.base import (
@@ -186,7 +187,7 @@ messages = Table(
     required("fingerprint", BigInteger),
     required("message_id", String),
     required("created_at", Timestamp),
-    required("content", JSON),
+    required("content", CompressedMessage),
 )
 
 branches = Table(

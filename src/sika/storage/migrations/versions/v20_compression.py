@@ -1,0 +1,18 @@
+"""The message index holds bytes, so that it can be compressed. The search index gets shorter keys."""
+
+import sqlalchemy as sa
+from alembic import op
+
+revision = "20"
+down_revision = "19"
+
+
+def upgrade() -> None:
+    for table in ("passages", "indexed_files"):
+        op.execute(f"DELETE FROM {table}")
+    for table in ("threads", "projects"):
+        op.execute(f"UPDATE {table} SET unindexed = unindexed + 1")
+    with op.batch_alter_table("messages") as messages:
+        messages.alter_column(
+            "content", type_=sa.LargeBinary, postgresql_using="convert_to(CAST(content AS text), 'UTF8')"
+        )
