@@ -1,5 +1,6 @@
 """A light client of the LangGraph API, so that the server under test gets most of the machine."""
 
+import asyncio
 import time
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
@@ -41,6 +42,13 @@ class Client:
     async def request(self, method: str, path: str, **options: Any) -> Any:
         async with self._http.request(method, self.server.api + path, **options) as response:
             return await response.json()
+
+    async def settle(self) -> None:
+        """Waits until Sika has indexed and embedded what this user said. The others have no search."""
+        while self.server.token:
+            if not (await self.request("GET", "/search/status"))["pending"]:
+                return
+            await asyncio.sleep(0.5)
 
     async def new_thread(self) -> str:
         return (await self.request("POST", "/threads", json={}))["thread_id"]

@@ -19,14 +19,14 @@ from workloads import WORKLOADS
 _USUAL = (
     "turns",
     "flood",
-    "crowd-25",
-    "crowd-100",
-    "crowd-200",
     "long-100",
     "long-1000",
     "steps-30",
     "steps-300",
     "heavy",
+    "crowd-25",
+    "crowd-100",
+    "crowd-200",
 )
 # These are set against the peer's smaller ones. What it stores grows with the square of a thread's length.
 _NOT_FOR_THE_PEER = ("crowd-200", "long-1000", "many-threads")
@@ -45,6 +45,8 @@ async def measure(running: Mapping[str, servers.Running], workloads: Sequence[st
             elif workload == "heavy":
                 names = [name for name in names if running[name].other_token]
             for name in names * _PASSES.get(workload, 1):
+                for client in clients.values():
+                    await client.settle()  # What one workload leaves to do must not count toward the next.
                 for figure, value in (await WORKLOADS[workload](clients[name])).items():
                     samples[name][figure].append(value)
     return {name: {figure: median(each) for figure, each in samples[name].items()} for name in running}

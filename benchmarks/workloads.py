@@ -60,8 +60,10 @@ async def long_thread(client: Client, length: int) -> Figures:
     """Each reply is 1 kB."""
     thread_id, before = await client.new_thread(), client.server.stored_bytes()
     answers = [await client.ask(Order(200, seed), thread_id) for seed in range(length)]
+    # At once, since the machine's speed drifts. They add a hundredth to what is stored, at any length.
+    firsts = [await client.ask(Order(200, seed)) for seed in range(length // 100)]
+    await client.settle()
     stored = client.server.stored_bytes() - before
-    firsts = [await client.ask(Order(200, seed)) for seed in range(10)]
     return {
         f"stored for {length:,} turns, kB": stored / 1e3,
         f"first token at turn {length:,}, ms": first_token_ms(answers[-10:]),

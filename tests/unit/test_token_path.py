@@ -8,7 +8,13 @@ import httpx2
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from langchain_core.messages import AIMessage, ToolMessage, message_chunk_to_message
+from langchain_core.messages import (
+    AIMessage,
+    ChatMessage,
+    HumanMessage,
+    ToolMessage,
+    message_chunk_to_message,
+)
 from langchain_openai import ChatOpenAI
 
 from sika.models.merged_stream import ChunkThrottle
@@ -106,11 +112,22 @@ def test_think_tags_are_found_wherever_the_text_is_cut(thought, answer, points):
 @pytest.mark.parametrize("responses_api", [False, True])
 def test_a_request_is_the_same_as_chat_openai_makes(responses_api):
     call = {"name": "add", "args": {"a": 1}, "id": "c1"}
+    broken = call | {"args": "{", "error": None}
     history = [
         ("system", "Be brief."),
         *(("user", "long " * 50), AIMessage("long " * 50, tool_calls=[call])),
         *(ToolMessage("long " * 50, tool_call_id="c1"), AIMessage([{"type": "text", "text": "long " * 50}])),
         *(("user", "More."), AIMessage("longer " * 50, name="other"), ("user", "More."), AIMessage("Short.")),
+        *(
+            HumanMessage("Hi.", name="ada"),
+            AIMessage("", tool_calls=[call]),
+            ToolMessage("", tool_call_id="c1"),
+        ),
+        *(ToolMessage("1", tool_call_id="c1", name="add"), AIMessage(""), ChatMessage("Hi.", role="critic")),
+        *(
+            AIMessage("Hi.", additional_kwargs={"name": "other"}),
+            AIMessage("Hi.", invalid_tool_calls=[broken]),
+        ),
     ]
     ours, theirs = (
         kind(api_key="unused", use_responses_api=responses_api)._get_request_payload(history)

@@ -25,6 +25,11 @@ def last_human(messages: Sequence[AnyMessage]) -> int | None:
     return next((i for i in range(len(messages) - 1, -1, -1) if isinstance(messages[i], HumanMessage)), None)
 
 
+def text_of(message: BaseMessage) -> str:
+    """Gives the same as `message.text`, without the copy that it makes. A long thread has many messages."""
+    return content if isinstance(content := message.content, str) else message.text
+
+
 def joined(first: str | list[Any], second: str | list[Any]) -> str | list[Any]:
     if isinstance(first, str) and isinstance(second, str):
         return f"{first}\n\n{second}"

@@ -28,6 +28,8 @@ EVENT_STREAM = "text/event-stream"
 _RECHECK_SECONDS = 5
 _IDLE_RECHECKS = 12
 _WHOLE_ARRAY_BYTES = 2**20
+# A longer array pauses after each item for twice the CPU time that it took, and so has a third of a core.
+_PAUSE_FACTOR, _MAX_PAUSE_SECONDS = 2, 0.05
 _UNBUFFERED = {
     "Cache-Control": "no-cache, no-transform",
     "Connection": "keep-alive",
@@ -56,9 +58,12 @@ async def array_response(items: AsyncIterator[Any]) -> Response:
     async def pieces() -> AsyncIterator[bytes]:
         yield b"[" + b",".join(start)
         start.clear()
+        began = time.process_time()
         async for item in items:
             yield b"," + wire.encode(item)
-            await asyncio.sleep(0)  # A quick reader never makes this wait, and others need their turn.
+            # A quick reader never makes this wait, and another request needs dozens of turns of the loop.
+            await asyncio.sleep(min(_PAUSE_FACTOR * (time.process_time() - began), _MAX_PAUSE_SECONDS))
+            began = time.process_time()
         yield b"]"
 
     return StreamingResponse(pieces(), media_type="application/json")

@@ -8,7 +8,7 @@ from typing import Any, Literal, Self
 
 import openai
 from langchain_core.language_models import LanguageModelInput
-from langchain_core.messages import BaseMessage
+from langchain_core.messages import AIMessage, BaseMessage, ToolMessage
 from langchain_core.outputs import ChatGenerationChunk, ChatResult
 from langchain_openai import ChatOpenAI
 from pydantic import Field, model_validator
@@ -19,6 +19,7 @@ from sika.models.tags import THINK_CLOSE, THINK_OPEN
 from sika.storage.records import Json
 
 _LONG_TEXT_CHARS = 100
+_ROLES = {"human": "user", "ai": "assistant"}
 _NO_SUCH_ROUTE = (404, 405, 501)
 _CHAT_COMPLETIONS_ONLY = {
     "use_responses_api": False,
@@ -107,16 +108,20 @@ class MergedChatOpenAI(ChatOpenAI):
     def _get_request_payload(
         self, input_: LanguageModelInput, *, stop: list[str] | None = None, **kwargs: Any
     ) -> Json:
-        given = messages = self._convert_input(input_).to_messages()
-        if not self._use_responses_api(self._default_params | kwargs):
-            given = [*map(_without_text, messages)]
-        payload = super()._get_request_payload(given, stop=stop, **kwargs)
+        if self._use_responses_api(self._default_params | kwargs):
+            return super()._get_request_payload(input_, stop=stop, **kwargs)
+        messages = self._convert_input(input_).to_messages()
+        plain = [*map(_as_plain_text, messages)]
+        others = [_without_text(message) for message, sent in zip(messages, plain, strict=True) if not sent]
+        payload = super()._get_request_payload(others, stop=stop, **kwargs)
         if "max_completion_tokens" in payload:
             payload[self.output_limit_field] = payload.pop("max_completion_tokens")
-        for message, stand_in, sent in zip(messages, given, payload.get("messages", ()), strict=False):
-            if stand_in is not message:
-                sent["content"] = message.content
+        converted = iter(payload["messages"])
+        payload["messages"] = [sent or next(converted) for sent in plain]
+        for message, sent in zip(messages, payload["messages"], strict=True):
             if message.type == "ai":
+                if isinstance(message.content, str) and message.content:
+                    sent["content"] = message.content
                 self._send_back(message.additional_kwargs, sent)
         return payload
 
@@ -154,6 +159,19 @@ def _add_reasoning(replay: Json, reasoning: str, sent: Json) -> None:
             sent["content"] = f"{THINK_OPEN}{reasoning}{THINK_CLOSE}\n\n{sent['content'] or ''}"
     elif field in ("reasoning_content", "reasoning") and (reasoning or sent.get("tool_calls")):
         sent[field] = reasoning or " "
+
+
+def _as_plain_text(message: BaseMessage) -> Json | None:
+    """Converts a message that is text and no more, as most are, in a fraction of the base class's time."""
+    if not isinstance(content := message.content, str) or message.additional_kwargs:
+        return None
+    if isinstance(message, ToolMessage):
+        return {"content": content, "role": "tool", "tool_call_id": message.tool_call_id}
+    if message.name or (
+        isinstance(message, AIMessage) and (message.tool_calls or message.invalid_tool_calls)
+    ):
+        return None
+    return {"content": content, "role": role} if (role := _ROLES.get(message.type)) else None
 
 
 def _without_text(message: BaseMessage) -> BaseMessage:

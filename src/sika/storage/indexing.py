@@ -3,7 +3,7 @@
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 
-from sqlalchemy import Connection, exists, func, select, text, union
+from sqlalchemy import Connection, bindparam, exists, func, select, text, union
 
 from sika.storage import threads as thread_queries
 from sika.storage.records import Json, Thread, Visibility
@@ -13,6 +13,24 @@ from sika.storage.tables import indexed_files, messages, passages, projects, sch
 # Spelled out, because SQLite uses a partial index only for the very same condition.
 _IS_UNINDEXED = text("unindexed > 0")
 _IS_UNEMBEDDED = text("NOT is_embedded")
+
+# These run for every turn, and building a statement costs more than running it.
+_OF_THREAD = passages.c.thread_id == bindparam("thread")
+_LAST_INDEXED = select(func.coalesce(func.max(passages.c.seq), 0)).where(_OF_THREAD)
+_MESSAGES_AFTER = (
+    select(messages.c.seq, messages.c.fingerprint, messages.c.content)
+    .where(messages.c.thread_id == bindparam("thread"), messages.c.seq > bindparam("after"))
+    .order_by(messages.c.seq)
+    .limit(bindparam("limit"))
+)
+_FINGERPRINTS = select(messages.c.seq, messages.c.fingerprint).where(
+    messages.c.thread_id == bindparam("thread"), messages.c.seq.between(bindparam("first"), bindparam("last"))
+)
+_DELETE_FROM = passages.delete().where(_OF_THREAD, passages.c.seq >= bindparam("first"))
+_IS_TITLE = _OF_THREAD & passages.c.seq.is_(None) & passages.c.file_id.is_(None)
+_TITLE = select(passages.c.content).where(_IS_TITLE)
+_DELETE_TITLE = passages.delete().where(_IS_TITLE)
+_INSERT = passages.insert()
 
 
 @dataclass(frozen=True, slots=True)
@@ -67,22 +85,20 @@ def changes_of_project(db: Connection, project_id: str) -> int:
 def mark_indexed(db: Connection, kind: str, changes: dict[str, int]) -> None:
     """Clears the counts of threads or projects, unless they have changed again since they were read."""
     (key,) = (table := schema.tables[kind]).primary_key
-    for row_id, seen in sorted(changes.items()):
-        db.execute(table.update().where(key == row_id, table.c.unindexed == seen).values(unindexed=0))
+    marking = table.update().where(key == bindparam("row"), table.c.unindexed == bindparam("seen"))
+    rows = [{"row": row_id, "seen": seen} for row_id, seen in sorted(changes.items())]
+    db.execute(marking.values(unindexed=0), rows)
 
 
 def new_messages(db: Connection, thread_id: str, text_of: Callable[[Json], str], limit: int) -> list[Said]:
     """Reads the messages after the last that is indexed. A change to one has deleted all from it on."""
-    last = select(func.coalesce(func.max(passages.c.seq), 0)).where(passages.c.thread_id == thread_id)
-    query = select(messages.c.seq, messages.c.fingerprint, messages.c.content).order_by(messages.c.seq)
     found: list[Said] = []
-    after = db.scalar(last)
-    while len(found) < limit and (
-        rows := db.execute(
-            query.where(messages.c.thread_id == thread_id, messages.c.seq > after).limit(limit)
-        ).all()
-    ):
+    after = db.scalar(_LAST_INDEXED, {"thread": thread_id})
+    while len(found) < limit:
+        rows = db.execute(_MESSAGES_AFTER, {"thread": thread_id, "after": after, "limit": limit}).all()
         found += [Said(seq, mark, said) for seq, mark, content in rows if (said := text_of(content))]
+        if len(rows) < limit:
+            break
         after = rows[-1].seq
     return found
 
@@ -90,18 +106,16 @@ def new_messages(db: Connection, thread_id: str, text_of: Callable[[Json], str],
 def add_messages(db: Connection, thread_id: str, said: Sequence[Said], new: Sequence[Passage]) -> None:
     """Stores passages, unless their messages have changed since they were read."""
     thread_queries.lock(db, thread_id)
-    query = select(messages.c.seq, messages.c.fingerprint).where(
-        messages.c.thread_id == thread_id, messages.c.seq.between(said[0].seq, said[-1].seq)
-    )
-    if {(each.seq, each.fingerprint) for each in said} <= {(seq, mark) for seq, mark in db.execute(query)}:
-        db.execute(passages.delete().where(passages.c.thread_id == thread_id, passages.c.seq >= said[0].seq))
+    span = {"thread": thread_id, "first": said[0].seq, "last": said[-1].seq}
+    stored = {(seq, mark) for seq, mark in db.execute(_FINGERPRINTS, span)}
+    if {(each.seq, each.fingerprint) for each in said} <= stored:
+        db.execute(_DELETE_FROM, {"thread": thread_id, "first": said[0].seq})
         _insert(db, new)
 
 
 def set_title(db: Connection, thread_id: str, title: Passage | None) -> None:
-    is_title = (passages.c.thread_id == thread_id) & passages.c.seq.is_(None) & passages.c.file_id.is_(None)
-    if db.scalar(select(passages.c.content).where(is_title)) != (title and title.content):
-        db.execute(passages.delete().where(is_title))
+    if db.scalar(_TITLE, {"thread": thread_id}) != (title and title.content):
+        db.execute(_DELETE_TITLE, {"thread": thread_id})
         _insert(db, [title] if title and thread_queries.lock_by_id(db, thread_id) else [])
 
 
@@ -155,7 +169,7 @@ def add_file(db: Connection, file: IndexedFile, new: Sequence[Passage]) -> None:
 
 def _insert(db: Connection, new: Sequence[Passage], file_id: int | None = None) -> None:
     if new:
-        db.execute(passages.insert(), [columns_of(passage) | {"file_id": file_id} for passage in new])
+        db.execute(_INSERT, [columns_of(passage) | {"file_id": file_id} for passage in new])
 
 
 def scopes_to_embed(db: Connection) -> list[str]:

@@ -2,8 +2,10 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import starmap, takewhile
+from operator import eq
 
-from sqlalchemy import Connection, bindparam, literal, select
+from sqlalchemy import Connection, bindparam, func, literal, select
 
 from sika.storage.records import Json, MessageRow, Thread
 from sika.storage.sql import all_as, columns_of, select_as
@@ -11,6 +13,8 @@ from sika.storage.tables import messages
 
 _OF_THREAD = messages.c.thread_id == bindparam("thread")
 _FINGERPRINTS = select(messages.c.fingerprint).where(_OF_THREAD).order_by(messages.c.seq)
+_PRIME = 2**31 - 1
+_CHECKSUM = select(func.count(), func.sum(messages.c.fingerprint * messages.c.seq % _PRIME)).where(_OF_THREAD)
 _CUT = (
     messages.delete()
     .where(_OF_THREAD, messages.c.seq > bindparam("keep"))
@@ -19,8 +23,17 @@ _CUT = (
 _INSERT = messages.insert()
 
 
-def fingerprints(db: Connection, thread_id: str) -> Sequence[int]:
-    return db.scalars(_FINGERPRINTS, {"thread": thread_id}).all()
+def shared_length(db: Connection, thread_id: str, fingerprints: Sequence[int]) -> tuple[int, int]:
+    """Counts the rows at the start that have these fingerprints, and all of the thread's rows.
+
+    Mostly a transcript has only grown. A checksum tells that, without a row being sent for each message.
+    """
+    count, checksum = db.execute(_CHECKSUM, {"thread": thread_id}).one()
+    own = sum(each * seq % _PRIME for seq, each in enumerate(fingerprints[:count], start=1))
+    if count <= len(fingerprints) and own == (checksum or 0):
+        return count, count
+    pairs = zip(db.scalars(_FINGERPRINTS, {"thread": thread_id}).all(), fingerprints, strict=False)
+    return sum(takewhile(bool, starmap(eq, pairs))), count
 
 
 def outline(db: Connection, thread_id: str) -> list[Json]:

@@ -18,7 +18,7 @@ from langchain_core.messages import (
 )
 
 from sika.agent.context import run_context
-from sika.agent.messages import CANCELLED, joined, tool_error, with_content
+from sika.agent.messages import CANCELLED, joined, text_of, tool_error, with_content
 from sika.agent.middleware.base import Middleware, ModelHandler, ModelResult, Request
 from sika.agent.model_call import announce
 from sika.models.catalog import ModelCatalog
@@ -60,7 +60,7 @@ def repaired(
         if isinstance(message, AIMessage):
             if message.tool_calls or message.invalid_tool_calls:
                 history += _paired(message, results, used_ids, provider)
-            elif message.text.strip():
+            elif (text := text_of(message)) and not text.isspace():
                 history.append(message)
         elif message.content:
             if not isinstance(message, HumanMessage):

@@ -9,6 +9,7 @@ from langchain.tools.tool_node import ToolCallRequest
 from langchain_core.messages import AIMessage, AnyMessage
 
 from sika.agent.context import RUN_SKILLS, knowledge, run_context
+from sika.agent.messages import text_of
 from sika.agent.middleware.base import (
     Attachment,
     ContextSource,
@@ -57,10 +58,8 @@ class SkillPrompt(ContextSource):
         """Attaches a skill to the first message that called for it, from where on it holds."""
         waiting, attached = dict(self._offered()), {}
         for index, message in enumerate(transcript if waiting else ()):
-            if message.type == "human":
-                names = _INVOCATION.findall(
-                    message.content if isinstance(message.content, str) else message.text
-                )
+            if message.type == "human" and "/" in (text := text_of(message)):
+                names = _INVOCATION.findall(text)
                 if invoked := [_invoked(name, waiting.pop(name)) for name in names if name in waiting]:
                     attached[index] = invoked
         return attached

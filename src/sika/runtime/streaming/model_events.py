@@ -35,6 +35,7 @@ class ModelEventRelay(BaseCallbackHandler):
 
     run_inline = True
     ignore_chain = True
+    ignore_chat_model = True  # or LangChain writes the whole request out as text, for `on_llm_start`
 
     def __init__(self) -> None:
         self._replies: dict[UUID, _Reply] = {}

@@ -53,7 +53,7 @@ def page(
     """
     indexed_before, unindexed = before, []
     if live is not None and (active := runs.active(db, thread.thread_id)):
-        same = _shared_length(index.fingerprints(db, thread.thread_id), live)
+        same, _ = index.shared_length(db, thread.thread_id, [*map(_fingerprint, live)])
         indexed_before = min(before or same + 1, same + 1)
         if run_id in (None, active[0].run_id):
             wanted = live[: before and before - 1]
@@ -92,8 +92,7 @@ def reindex(
     left: Departure | None,
 ) -> None:
     """Makes the index equal to `transcript`, rewriting it only from the first message that differs."""
-    stored = index.fingerprints(db, thread.thread_id)
-    same = _shared_length(stored, transcript)
+    same, stored = index.shared_length(db, thread.thread_id, [*map(_fingerprint, transcript)])
     rows = _rows_from(thread, run_id, transcript, skip=same)
     if left:
         known = {each["id"]: each for each in branches.leave(db, thread, left, ids_of(transcript))}
@@ -103,17 +102,9 @@ def reindex(
             else row
             for row in rows
         ]
-    if same < len(stored):
+    if same < stored:
         rows = index.cut_after(db, thread.thread_id, same, rows)
     index.append(db, rows)
-
-
-def _shared_length(stored: Sequence[int], transcript: Sequence[BaseMessage]) -> int:
-    """Counts the messages at the start that are in the index as they are now."""
-    differences = (
-        i for i, pair in enumerate(zip(stored, transcript, strict=False)) if pair[0] != _fingerprint(pair[1])
-    )
-    return next(differences, min(len(stored), len(transcript)))
 
 
 def _fingerprint(message: BaseMessage) -> int:
