@@ -115,6 +115,19 @@ async def test_the_migrations_build_what_a_new_database_gets(released, request, 
         assert (await migrated.read(shape))[:2] == (migrations.REVISION, [])
 
 
+async def test_the_schema_of_0_2_0_on_postgres_becomes_that_too(postgres, tmp_path):
+    old, fresh = (postgres.new_database()["postgres_url"] for _ in range(2))
+    with psycopg.connect(old) as session:
+        session.execute((HOMES / "0.2.0.postgres.sql").read_text())
+    shapes = []
+    for address in (old, fresh):
+        async with Database.open(
+            tmp_path, DatabaseSettings(backend="postgres", postgres_url=address)
+        ) as opened:
+            shapes.append(await opened.read(shape))
+    assert shapes[0] == shapes[1]
+
+
 async def test_the_branches_in_a_threads_metadata_move_to_their_table(released):
     async with Database.open(*released) as database:
         starts = await database.read(branches.starts, "t")

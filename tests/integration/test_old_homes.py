@@ -5,14 +5,14 @@ import tarfile
 import pytest
 from langgraph_sdk.errors import NotFoundError
 from support.chat import Chat, contents
-from support.homes import ADA, BOB, HOMES, LONG_TURNS, REPORT, SALES
+from support.homes import ADA, BOB, CY, HOMES, LONG_TURNS, REPORT, SALES, SKILL, TODOS
 from support.knowledge import User
 from support.scripted_model import Reply, text_of
 from support.server import run_cli
 
 pytestmark = pytest.mark.sqlite_only
 
-VERSIONS = ["0.1.0"]
+VERSIONS = ["0.1.0", "0.2.0"]
 
 
 def in_place(archive, home):
@@ -36,14 +36,19 @@ async def test_an_old_home_opens_whole(own_server, model, version, bring):
     await check_logins(server)
     async with await server.client(ADA.token) as ada, await server.client(BOB.token) as bob:
         await check_threads(ada, bob)
-        await check_conversation(Chat(ada, "sales"))
+        await check_conversation(Chat(ada, "sales"), version)
         await check_files(ada.http.client)
         await check_search(User(ADA, await server.http(ADA.token), ada))
         await check_store(ada, bob)
         await check_assistant_and_cron(ada, bob, model)
         await check_long_thread(Chat(bob, "long"), model)
         await check_pauses(Chat(ada, "approval"), Chat(bob, "question"), model)
-        await check_new_turn(Chat(ada, "sales"), model)
+        await check_new_turn(Chat(ada, "sales"), model, version)
+        if version != "0.1.0":
+            cy = User(CY, await server.http(CY.token), await server.client(CY.token))
+            await check_knowledge(cy, User(BOB, bob.http.client, bob))
+            await check_team(cy)
+            await check_branches(cy)
 
 
 async def check_logins(server):
@@ -70,8 +75,9 @@ async def check_threads(ada, bob):
             await client.threads.get_state(anothers)
 
 
-async def check_conversation(chat):
-    first_turn = ["Report on the sales.", "", f"Wrote {REPORT}.", "", "The user now has 1 file(s)."]
+async def check_conversation(chat, version):
+    hint = "" if version == "0.1.0" else " To give it to the user, call present_files."
+    first_turn = ["Report on the sales.", "", f"Wrote {REPORT}.{hint}", "", "The user now has 1 file(s)."]
     said = [*first_turn, "Here is the report.", "谢谢", "不客气"]
     values = await chat.values()
     assert (contents(values), values["artifacts"]) == (said, [REPORT])
@@ -151,11 +157,42 @@ async def check_pauses(approval, question, model):
     assert (answered[2:], await question.status()) == (["The user answered: Oslo", "Hello."], "idle")
 
 
-async def check_new_turn(chat, model):
+async def check_new_turn(chat, model, version):
     before = await chat.contents()
     script = model.script(Reply(calls=[("read_file", {"path": f"../uploads/{SALES.name}"})]), "North leads.")
     *earlier, _, _, table, answer = contents(await chat.say(script))
     assert (earlier, "| North | 120 |" in table, answer) == (before, True, "North leads.")
     _, *remembered, asked = script.requests[0]["messages"]
-    assert [*map(text_of, remembered)] == before
-    assert "from earlier" in text_of(asked)
+    sent = [*map(text_of, remembered)]
+    if version == "0.1.0":  # It did not store what the model was told of an upload.
+        assert "from earlier" in text_of(asked)
+    else:
+        notice, _, sent[0] = sent[0].rpartition("\n\n")
+        assert SALES.name in notice
+    assert sent == before
+
+
+async def check_knowledge(cy, bob):
+    (project,) = (await bob.call("GET", "/projects"))["projects"]
+    assert (project["instructions"], project["role"]) == ("Be exact.", "reader")
+    await bob.indexed()
+    assert (await bob.snippets("berth"))[0] == "A berth costs nine crowns."
+    assert [fact["content"] for fact in (await cy.call("GET", "/memory"))["facts"]] == ["Sails on Sundays."]
+    (skill,) = (await cy.call("GET", "/user-skills"))["skills"]
+    assert (await cy.call("GET", f"/user-skills/{skill['skill_id']}"))["content"] == SKILL
+
+
+async def check_team(cy):
+    assert "Crew" in [group["name"] for group in await cy.call("GET", "/groups")]
+    assert [budget["amount"] for budget in (await cy.call("GET", "/budgets"))["budgets"]] == [10**9]
+    (link,) = (await cy.call("GET", "/shares"))["shares"]
+    assert "Nine crowns." in str((await cy.call("GET", f"/shares/{link['share_id']}"))["messages"])
+
+
+async def check_branches(cy):
+    chat, start = Chat(cy.client, "berth"), ["Is there a berth?", "Yes."]
+    assert await chat.contents() == [*start, "How much?", "Nine crowns."]
+    (fork,) = await cy.call("GET", "/threads/berth/branches")
+    await cy.call("POST", "/threads/berth/branches/switch", {"message_id": fork["message_ids"][0]})
+    values = await chat.values()
+    assert (contents(values), values["todos"]) == ([*start, "Where?", "Pier one."], TODOS)

@@ -12,3 +12,9 @@ LONG_TURNS = 52
 Person = namedtuple("Person", "email password token")
 ADA = Person("ada@example.com", "test password of Ada", "sika_test-token-of-ada")
 BOB = Person("bob@example.com", "test password of Bob", "sika_test-token-of-bob")
+
+# From 0.2.0 on.
+CY = Person("cy@example.com", "test password of Cy", "sika_test-token-of-cy")
+SKILL = "---\nname: tides\ndescription: Read a tide table.\n---\nHigh water comes first.\n"
+# Large enough for SQLite to keep it apart from the checkpoints.
+TODOS = [{"content": f"Moor boat {number**7:x}.", "status": "pending"} for number in range(60)]

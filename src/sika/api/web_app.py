@@ -46,8 +46,9 @@ _NOT_BUILT = """\
 <title>Sika</title>
 <body style="font: 16px/1.6 system-ui; max-width: 36em; margin: 15vh auto; padding: 0 1em">
 <h1>The web app is not built</h1>
-<p>Building it takes Node.js 20.19 or newer, with npm. Install that, and in Sika's source folder run
-<code>make web</code>, or <code>pip install .</code> again if you installed Sika that way.
+<p>Building it takes Node.js 20.19 or newer, with npm. Install that first. In a clone, then run
+<code>make web</code>. Otherwise repeat your <code>pip install</code>, with
+<code>--force-reinstall --no-cache-dir</code>.
 <p>The API works without it. <code>sika user add EMAIL --admin</code> makes the first user.
 """
 
