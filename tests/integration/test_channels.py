@@ -303,6 +303,7 @@ async def test_members_of_one_topic_share_no_thread_file_or_approval(bots, model
     assert asked(looking) == [looking.text]
     assert "image.png" in asked(adding)[0]
     assert "image.png" not in looking.requests[-1]["messages"][-1]["content"]
+    await ada.ask("/approve only if it is safe", "Nothing was run", reply_to=question)
     await ada.ask("/approve", "Added.", reply_to=question)
 
 

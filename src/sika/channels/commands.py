@@ -41,8 +41,8 @@ def decision_in(text: str) -> Json | None:
     """Reads `yes`, `no`, `/approve` or `/reject` with a reason as the answer to an approval."""
     name, argument = command_in(text)
     name = name or _VERDICTS.get(text.strip().rstrip(_SENTENCE_ENDS).lower(), "")
-    if name == "reject" and argument:
-        return {"type": name, "message": argument}
+    if argument:  # What follows `/approve` may be a condition, which nothing would check.
+        return {"type": name, "message": argument} if name == "reject" else None
     return {"type": name} if name in ("approve", "reject") else None
 
 
@@ -89,6 +89,8 @@ class Commands:
         match name:
             case "":
                 return Turn(questions.answers(self._interrupts, text))
+            case "approve" if argument and questions.decisions(self._interrupts, {"type": name}):
+                return self._say(phrases.APPROVE_ALONE)
             case "approve" | "reject":
                 return self._say(phrases.NOTHING_TO_APPROVE)
             case "new":

@@ -80,6 +80,10 @@ HOW_TO_DECIDE = Phrase(
     "Answer **yes** or **no**, or `/reject` with a reason.",
     "请回复 **同意** 或 **拒绝**，也可以用 `/reject` 加上原因。",
 )
+APPROVE_ALONE = Phrase(
+    "Nothing was run. Send `/approve` alone to allow every call as it is, or `/reject` with what to change.",
+    "尚未运行任何操作。单独发送 `/approve` 将原样允许全部调用；如需修改，请用 `/reject` 加上说明。",
+)
 NOTHING_TO_APPROVE = Phrase("Nothing waits for your approval.", "没有等待你批准的操作。")
 QUESTION_DROPPED = Phrase(
     "I have gone on with a later message, so this no longer waits for an answer.",
