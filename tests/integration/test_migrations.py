@@ -1,7 +1,9 @@
 """A released database becomes what a new one is, and keeps its actors and the webhooks that it owes."""
 
 import json
+import sqlite3
 import tarfile
+from contextlib import closing
 
 import psycopg
 import pytest
@@ -87,7 +89,11 @@ def shape(db):
         # The full-text index is made by plain SQL, and is compared below.
         "include_name": lambda name, kind, _: (
             name in tables.schema.tables if kind == "table" else name != "passage_terms"
-        )
+        ),
+        # On SQLite, this one keeps the type that it was declared with, which changes nothing there.
+        "compare_type": lambda context, _, column, *__: (
+            False if context.dialect.name == "sqlite" and column is tables.messages.c.content else None
+        ),
     }
     context = MigrationContext.configure(db, opts=ours)
     queries = (
@@ -113,6 +119,16 @@ async def test_the_migrations_build_what_a_new_database_gets(released, request, 
     async with Database.open(home, settings) as migrated, Database.open(tmp_path, fresh) as new:
         assert await migrated.read(shape) == await new.read(shape)
         assert (await migrated.read(shape))[:2] == (migrations.REVISION, [])
+
+
+@pytest.mark.parametrize("released", ["sqlite"], indirect=True)
+async def test_an_upgrade_takes_no_room_for_a_copy_of_the_messages(released):
+    home, settings = released
+    with closing(sqlite3.connect(home / "sika.db")) as db, db:
+        db.execute("UPDATE messages SET content = json_object('content', hex(zeroblob(100000)))")
+    before = (home / "sika.db").stat().st_size
+    async with Database.open(home, settings):
+        assert sum(file.stat().st_size for file in home.glob("sika.db*")) < 1.2 * before
 
 
 async def test_the_schema_of_0_2_0_on_postgres_becomes_that_too(postgres, tmp_path):

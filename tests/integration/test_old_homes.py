@@ -10,6 +10,9 @@ from support.knowledge import User
 from support.scripted_model import Reply, text_of
 from support.server import run_cli
 
+from sika.storage.home import server_lock
+from sika.storage.migrations import REVISION
+
 pytestmark = pytest.mark.sqlite_only
 
 VERSIONS = ["0.1.0", "0.2.0"]
@@ -49,6 +52,19 @@ async def test_an_old_home_opens_whole(own_server, model, version, bring):
             await check_knowledge(cy, User(BOB, bob.http.client, bob))
             await check_team(cy)
             await check_branches(cy)
+
+
+def test_a_command_upgrades_nothing_under_an_older_server(own_server):
+    server = own_server()
+    in_place(HOMES / "0.1.0.tar.gz", server.home)
+    revision = "SELECT version_num FROM alembic_version"
+    with server_lock(server.home):  # as that server holds it
+        refused = run_cli(server.folder, "token", "create", ADA.email)
+    assert (refused.returncode, "Stop it first" in refused.stderr) == (1, True)
+    assert "the next start upgrades it" in run_cli(server.folder, "doctor").stdout
+    assert server.sql(revision) == [("6",)]
+    assert run_cli(server.folder, "token", "create", ADA.email).returncode == 0
+    assert server.sql(revision) == [(REVISION,)]
 
 
 async def check_logins(server):

@@ -4,6 +4,7 @@ import asyncio
 import logging
 import sys
 from collections.abc import Awaitable, Callable
+from functools import partial
 from pathlib import Path
 from typing import Annotated, TypeVar
 
@@ -15,6 +16,7 @@ from sika.cli.options import Config, Home
 from sika.config.live import LiveConfig
 from sika.config.locations import Locations
 from sika.storage.database import Database
+from sika.storage.home import no_older_server
 from sika.storage.records import User
 
 T = TypeVar("T")
@@ -95,7 +97,8 @@ def _with_database(home: Path | None, config: Path | None, action: Callable[[Dat
     logging.getLogger("sika.security").disabled = True
 
     async def run() -> T:
-        async with Database.open(locations.home, settings.database) as database:
+        guard = partial(no_older_server, locations.home)
+        async with Database.open(locations.home, settings.database, guard) as database:
             return await action(database)
 
     return asyncio.run(run())

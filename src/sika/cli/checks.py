@@ -6,6 +6,7 @@ import sqlite3
 from contextlib import closing
 from itertools import chain
 from pathlib import Path
+from typing import NoReturn
 
 from sika.agent.dependencies import AgentDependencies
 from sika.agent.lead import GRAPH_ID, LeadAgent
@@ -17,7 +18,7 @@ from sika.config.live import LiveConfig
 from sika.config.locations import Locations
 from sika.config.settings import ModelSettings, Settings
 from sika.documents import ocr
-from sika.errors import SikaError
+from sika.errors import SetupError, SikaError
 from sika.extensions.service import Extensions
 from sika.extensions.skills.library import Skills
 from sika.hosting.project import Project
@@ -123,8 +124,17 @@ async def _check_conversation(config: LiveConfig, deps: AgentDependencies) -> li
     return findings
 
 
+class _UpgradeDueError(SetupError):
+    pass
+
+
+def _refuse_upgrade() -> NoReturn:
+    """A check must not make a change that cannot be undone."""
+    raise _UpgradeDueError("it is from an older Sika, and the next start upgrades it")
+
+
 async def _check_database_servers(home: Path, settings: Settings) -> list[Finding]:
-    async with Database.open(home, settings.database) as database:
+    async with Database.open(home, settings.database, _refuse_upgrade) as database:
         await database.read(check_pairing, home)
         findings = [Finding("ok", "database", database.backend.name)]
         if settings.is_cluster:
@@ -143,8 +153,10 @@ async def _check_database(config: LiveConfig) -> list[Finding]:
             return await _check_database_servers(home, settings)
         files = await asyncio.to_thread(_verified_sqlite_files, home)
         if files:
-            async with Database.open(home, config.settings.database):
+            async with Database.open(home, settings.database, _refuse_upgrade):
                 return [Finding("ok", "database", f"{', '.join(files)} in {home}")]
+    except _UpgradeDueError as error:
+        return [Finding("warn", "database", str(error), "Make a backup first, since there is no way back.")]
     except SikaError as error:
         return [Finding("FAIL", "database", str(error))]
     return [Finding("ok", "database", f"the first start makes it in {home}")]

@@ -6,6 +6,7 @@ import tempfile
 from collections.abc import Callable, Iterator
 from contextlib import AbstractAsyncContextManager, AsyncExitStack, ExitStack, contextmanager
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Concatenate, ParamSpec, TypeVar
 
@@ -18,7 +19,7 @@ from sika.errors import SetupError
 from sika.storage import assistants, imports
 from sika.storage.checkpoints import Checkpointer
 from sika.storage.database import Database
-from sika.storage.home import check_pairing, require_paired
+from sika.storage.home import check_pairing, no_older_server, require_paired
 from sika.storage.records import SYSTEM_OWNER
 from sika.workspace import leftovers
 
@@ -74,7 +75,7 @@ def open_target(locations: Locations, settings: Settings, *, is_dry_run: bool) -
         def enter(resource: AbstractAsyncContextManager[T]) -> T:
             return runner.run(opened.enter_async_context(resource))
 
-        database = enter(Database.open(home, settings.database))
+        database = enter(Database.open(home, settings.database, partial(no_older_server, home)))
         if not is_sqlite:
             database.write_blocking(check_pairing if is_dry_run else require_paired, home)
         if not is_dry_run:

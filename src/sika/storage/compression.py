@@ -42,5 +42,5 @@ class CompressedMessage(TypeDecorator[Any]):
         return _of_messages.compress(orjson.dumps(value))
 
     def process_result_value(self, value: Any, dialect: Dialect) -> Any:
-        is_compressed = value.startswith(zstandard.FRAME_HEADER)
+        is_compressed = isinstance(value, bytes) and value.startswith(zstandard.FRAME_HEADER)
         return orjson.loads(_of_messages.decompress(value) if is_compressed else value)

@@ -7,7 +7,7 @@ driver makes several trips for each statement, and would hold the write lock whi
 import asyncio
 import threading
 from collections.abc import AsyncIterator, Callable
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, nullcontext
 from functools import partial
 from pathlib import Path
 from typing import Any, Concatenate, ParamSpec, Protocol, Self, TypeVar
@@ -20,7 +20,7 @@ from sika.config.settings import DatabaseSettings
 from sika.errors import DiskFullError, OutageError, SetupError, SikaError, UnavailableError, needing_extra
 from sika.storage import holds
 from sika.storage.checkpoints.tables import CheckpointTables
-from sika.storage.migrations import UnknownRevisionError, make_current
+from sika.storage.migrations import UnknownRevisionError, UpgradeGuard, make_current
 from sika.storage.space import Reserve
 from sika.storage.sql import CHANGED_OWNERS
 from sika.storage.sqlite import Sqlite
@@ -84,11 +84,13 @@ class Database:
 
     @classmethod
     @asynccontextmanager
-    async def open(cls, home: Path, settings: DatabaseSettings) -> AsyncIterator[Self]:
-        """The database, brought up to the current schema."""
+    async def open(
+        cls, home: Path, settings: DatabaseSettings, around_upgrade: UpgradeGuard = nullcontext
+    ) -> AsyncIterator[Self]:
+        """The database, brought up to the current schema. A caller with no lock on the home needs a guard."""
         database = await asyncio.to_thread(cls, home, settings)
         try:
-            await database._writers.call(database._migrate)
+            await database._writers.call(partial(database._migrate, around_upgrade))
             yield database
         finally:
             await asyncio.to_thread(database._close)
@@ -180,10 +182,10 @@ class Database:
                 return self._attempt(work, may_repeat=False)
             raise unavailable from error
 
-    def _migrate(self) -> None:
+    def _migrate(self, around_upgrade: UpgradeGuard) -> None:
         name = self.backend.name
         try:
-            self.backend.migrate(partial(self._transact, make_current))
+            self.backend.migrate(partial(self._transact, lambda db: make_current(db, around_upgrade)))
         except UnknownRevisionError as error:
             raise SetupError(
                 f"{name} was written by a newer Sika, or one before 0.1.0. Use that version."

@@ -2,7 +2,7 @@
 
 import fcntl
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from uuid import uuid4
 
@@ -24,6 +24,20 @@ def server_lock(home: Path, *, or_cluster: bool = False) -> Iterator[None]:
             raise SetupError(
                 f"Another Sika server is using {home}. Without both PostgreSQL and Redis, a home serves one "
                 "process: stop the other server, or choose another folder with --home."
+            ) from None
+        yield
+
+
+@contextmanager
+def no_older_server(home: Path) -> Iterator[None]:
+    """Guards an upgrade by a command that may run beside a server, which could not use the new tables."""
+    with ExitStack() as held:
+        try:
+            held.enter_context(server_lock(home))
+        except SetupError:
+            raise SetupError(
+                f"A server of an older Sika is using {home}. Stop it first, and make a backup: "
+                "this command would upgrade the database."
             ) from None
         yield
 

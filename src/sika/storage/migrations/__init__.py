@@ -1,11 +1,17 @@
 """Brings a database to the current schema. Alembic is loaded only if there is something to migrate."""
 
+from collections.abc import Callable
+from contextlib import AbstractContextManager
+
 from sqlalchemy import Column, Connection, MetaData, String, Table, inspect
 
 from sika.storage.tables import schema
 
 # The newest of `versions`.
 REVISION = "20"
+_FIRST_RELEASED = 6
+# Is entered only if a database is older, and may refuse to have it changed.
+UpgradeGuard = Callable[[], AbstractContextManager[object]]
 
 _version = Table("alembic_version", MetaData(), Column("version_num", String(32), primary_key=True))
 
@@ -14,21 +20,21 @@ class UnknownRevisionError(Exception):
     pass
 
 
-def make_current(db: Connection) -> None:
+def make_current(db: Connection, around_upgrade: UpgradeGuard) -> None:
     if not inspect(db).has_table(_version.name):
         schema.create_all(db, checkfirst=False)
         _version.create(db)
         db.execute(_version.insert().values(version_num=REVISION))
-    elif db.scalar(_version.select()) != REVISION:
-        _upgrade(db)
+    elif (found := db.scalar(_version.select())) != REVISION:
+        if found not in {*map(str, range(_FIRST_RELEASED, int(REVISION)))}:
+            raise UnknownRevisionError
+        with around_upgrade():
+            _upgrade(db)
 
 
 def _upgrade(db: Connection) -> None:
-    from alembic import command, config, util
+    from alembic import command, config
 
     settings = config.Config(attributes={"connection": db})
     settings.set_main_option("script_location", "sika.storage:migrations")
-    try:
-        command.upgrade(settings, "head")
-    except util.CommandError as error:
-        raise UnknownRevisionError from error
+    command.upgrade(settings, "head")

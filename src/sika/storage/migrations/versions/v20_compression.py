@@ -12,7 +12,7 @@ def upgrade() -> None:
         op.execute(f"DELETE FROM {table}")
     for table in ("threads", "projects"):
         op.execute(f"UPDATE {table} SET unindexed = unindexed + 1")
-    with op.batch_alter_table("messages") as messages:
-        messages.alter_column(
-            "content", type_=sa.LargeBinary, postgresql_using="convert_to(CAST(content AS text), 'UTF8')"
-        )
+    # SQLite keeps bytes in a column of any type, and a new type would take room for two more copies.
+    if op.get_bind().dialect.name != "sqlite":
+        as_bytes = "convert_to(CAST(content AS text), 'UTF8')"
+        op.alter_column("messages", "content", type_=sa.LargeBinary, postgresql_using=as_bytes)
