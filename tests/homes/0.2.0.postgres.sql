@@ -105,9 +105,9 @@ CREATE TABLE skill_grants (
   FOREIGN KEY(user_id) REFERENCES users (user_id) ON DELETE CASCADE,
   FOREIGN KEY(group_id) REFERENCES groups (group_id) ON DELETE CASCADE
 );
-CREATE INDEX ix_skill_grants_user_id ON skill_grants (user_id);
-CREATE INDEX ix_skill_grants_group_id ON skill_grants (group_id);
 CREATE INDEX ix_skill_grants_owner_id ON skill_grants (owner_id);
+CREATE INDEX ix_skill_grants_group_id ON skill_grants (group_id);
+CREATE INDEX ix_skill_grants_user_id ON skill_grants (user_id);
 CREATE TABLE skill_switches (
   user_id VARCHAR NOT NULL,
   owner_id VARCHAR NOT NULL,
@@ -166,6 +166,7 @@ CREATE TABLE threads (
   state_updated_at TIMESTAMP WITH TIME ZONE,
   ttl JSON,
   expires_at TIMESTAMP WITH TIME ZONE,
+  indexed_checkpoint_id VARCHAR,
   unindexed INTEGER DEFAULT '1' NOT NULL,
   PRIMARY KEY (thread_id),
   FOREIGN KEY(owner_id) REFERENCES users (user_id)
@@ -321,12 +322,12 @@ CREATE TABLE runs (
   PRIMARY KEY (run_id),
   FOREIGN KEY(thread_id) REFERENCES threads (thread_id) ON DELETE CASCADE
 );
-CREATE UNIQUE INDEX runs_in_order ON runs (thread_id, position);
+CREATE INDEX runs_active_by_actor ON runs (actor_id, status) WHERE status IN ('pending', 'running');
 CREATE INDEX runs_failed ON runs (thread_id) WHERE failed_after IS NOT NULL;
+CREATE UNIQUE INDEX runs_in_order ON runs (thread_id, position);
 CREATE UNIQUE INDEX runs_one_running ON runs (thread_id) WHERE status = 'running';
 CREATE INDEX runs_active ON runs (thread_id, position) WHERE status IN ('pending', 'running');
 CREATE INDEX runs_by_owner ON runs (owner_id, created_at);
-CREATE INDEX runs_active_by_actor ON runs (actor_id, status) WHERE status IN ('pending', 'running');
 CREATE TABLE messages (
   thread_id VARCHAR NOT NULL,
   seq INTEGER NOT NULL,
@@ -402,9 +403,9 @@ CREATE TABLE indexed_files (
   FOREIGN KEY(thread_id) REFERENCES threads (thread_id) ON DELETE CASCADE,
   FOREIGN KEY(project_id) REFERENCES projects (project_id) ON DELETE CASCADE
 );
-CREATE INDEX ix_indexed_files_scope ON indexed_files (scope);
 CREATE INDEX ix_indexed_files_project_id ON indexed_files (project_id);
 CREATE INDEX ix_indexed_files_thread_id ON indexed_files (thread_id);
+CREATE INDEX ix_indexed_files_scope ON indexed_files (scope);
 CREATE TABLE jobs (
   job_id VARCHAR NOT NULL,
   kind VARCHAR NOT NULL,
@@ -418,9 +419,9 @@ CREATE TABLE jobs (
   FOREIGN KEY(thread_id) REFERENCES threads (thread_id) ON DELETE CASCADE,
   FOREIGN KEY(run_id) REFERENCES runs (run_id) ON DELETE CASCADE
 );
-CREATE INDEX ix_jobs_run_id ON jobs (run_id);
 CREATE INDEX ix_jobs_thread_id ON jobs (thread_id);
 CREATE INDEX ix_jobs_due_at ON jobs (due_at);
+CREATE INDEX ix_jobs_run_id ON jobs (run_id);
 CREATE TABLE started_calls (
   mark_id SERIAL NOT NULL,
   run_id VARCHAR NOT NULL,
@@ -445,8 +446,8 @@ CREATE TABLE feedback (
   PRIMARY KEY (feedback_id),
   FOREIGN KEY(run_id) REFERENCES runs (run_id) ON DELETE CASCADE
 );
-CREATE INDEX ix_feedback_run_id ON feedback (run_id);
 CREATE INDEX ix_feedback_thread_id ON feedback (thread_id);
+CREATE INDEX ix_feedback_run_id ON feedback (run_id);
 CREATE TABLE channel_exchanges (
   channel VARCHAR NOT NULL,
   event_id VARCHAR NOT NULL,
@@ -461,8 +462,8 @@ CREATE TABLE channel_exchanges (
   PRIMARY KEY (channel, event_id),
   FOREIGN KEY(cron_id) REFERENCES crons (cron_id) ON DELETE CASCADE
 );
-CREATE INDEX ix_channel_exchanges_created_at ON channel_exchanges (created_at);
 CREATE INDEX channel_exchanges_by_cron_id ON channel_exchanges (cron_id) WHERE cron_id IS NOT NULL;
+CREATE INDEX ix_channel_exchanges_created_at ON channel_exchanges (created_at);
 CREATE TABLE passages (
   passage_id SERIAL NOT NULL,
   scope VARCHAR NOT NULL,
@@ -478,10 +479,10 @@ CREATE TABLE passages (
   FOREIGN KEY(thread_id) REFERENCES threads (thread_id) ON DELETE CASCADE,
   FOREIGN KEY(file_id) REFERENCES indexed_files (file_id) ON DELETE CASCADE
 );
-CREATE INDEX ix_passages_scope ON passages (scope);
 CREATE INDEX passages_to_embed ON passages (scope) WHERE NOT is_embedded;
 CREATE INDEX passages_in_order ON passages (thread_id, seq);
 CREATE INDEX passages_by_file_id ON passages (file_id) WHERE file_id IS NOT NULL;
+CREATE INDEX ix_passages_scope ON passages (scope);
 CREATE INDEX passage_terms ON passages USING gin (array_to_tsvector(string_to_array(terms, ' '))) WITH (fastupdate = off);
 CREATE TABLE vectors (
   vector_id SERIAL NOT NULL,
@@ -495,4 +496,4 @@ CREATE TABLE vectors (
 );
 CREATE INDEX vectors_in_order ON vectors (scope, vector_id);
 CREATE TABLE alembic_version (version_num VARCHAR(32) NOT NULL PRIMARY KEY);
-INSERT INTO alembic_version VALUES ('20');
+INSERT INTO alembic_version VALUES ('21');

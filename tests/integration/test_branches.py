@@ -3,6 +3,7 @@
 import random
 import uuid
 from collections import defaultdict
+from contextlib import contextmanager
 
 import pytest
 from support.chat import Chat, contents
@@ -194,22 +195,40 @@ async def test_a_failure_a_rating_and_a_title_come_back_with_their_branch(window
     assert contents(await window.say()) == [opening.text, "One.", failing.text, "Mended."]
 
 
-async def test_a_switch_that_a_crash_cut_short_loses_no_branch(server, window, model):
+@contextmanager
+def cut_short(server, thread_id):
+    """As if the server had been killed once it had moved the head, and before it had changed its tables."""
+    own, tables = f"WHERE thread_id = '{thread_id}'", ("messages", "branches")
+    ((indexed,),) = server.sql(f"SELECT indexed_checkpoint_id FROM threads {own}")
+    for table in tables:
+        server.sql(f"CREATE TABLE kept_{table} AS SELECT * FROM {table} {own}")
+    yield
+    server.sql(f"UPDATE threads SET indexed_checkpoint_id = '{indexed}' {own}")
+    for table in tables:
+        server.sql(f"DELETE FROM {table} {own}")
+        server.sql(f"INSERT INTO {table} SELECT * FROM kept_{table}")
+        server.sql(f"DROP TABLE kept_{table}")
+
+
+@pytest.mark.parametrize("then", ["switch", "send", "edit"])
+@pytest.mark.parametrize("fork", ["switch", "update"])
+async def test_a_fork_that_a_crash_cut_short_loses_no_branch(server, window, model, fork, then):
+    await window.ask(model.script("Opened."))
     first = await window.ask(model.script("One."))
+    runs = [row["run_id"] for row in window.seen]
     second = await window.ask(model.script("Two."), replacing=first)
-    # As if the server had been killed once it had moved the head, and before it had changed the index.
-    own = f"WHERE thread_id = '{window.id}'"
-    server.sql(f"CREATE TABLE kept AS SELECT * FROM messages {own}")
-    await window.switch(first)
-    for statement in (
-        f"DELETE FROM messages {own}",
-        "INSERT INTO messages SELECT * FROM kept",
-        "DROP TABLE kept",
-    ):
-        server.sql(statement)
-    for message_id, answer in ((first, "One."), (second, "Two.")):
+    with cut_short(server, window.id):
+        if fork == "switch":
+            await window.switch(first)
+        else:
+            edit, origin = {"messages": [{"role": "user", "content": "Edited."}]}, await window.origin(first)
+            await window.client.threads.update_state(window.id, edit, checkpoint_id=origin, as_node="model")
+    if then != "switch":
+        await window.ask(model.script("Three."), replacing=first if then == "edit" else None)
+    for message_id, answer in ((first, "One."), (second, "Two."), (first, "One.")):
         await window.switch(message_id)
-        assert ((await window.reload())[-1], (await window.contents())[-1]) == (answer, answer)
+        assert ((await window.reload())[3], (await window.contents())[3]) == (answer, answer)
+    assert [row["run_id"] for row in window.seen[:4]] == runs
 
 
 async def test_a_fork_by_any_client_is_a_branch(window, model):

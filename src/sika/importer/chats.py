@@ -163,7 +163,7 @@ def _publish(chat: Chat, new: list[Run], db: Connection) -> None:
                     db, Feedback(str(uuid4()), run.run_id, thread_id, thread.owner_id, None, *opinion)
                 )
     kept = ("visibility", "metadata", "graph_id", "title", "title_source", "created_at", "updated_at")
-    columns = {name: getattr(thread, name) for name in kept}
+    columns = {name: getattr(thread, name) for name in kept} | {"indexed_checkpoint_id": None}
     imports.set_thread(db, thread_id, run_count=len(chat.runs), state_updated_at=thread.updated_at, **columns)
 
 

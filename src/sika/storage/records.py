@@ -167,6 +167,8 @@ class Thread:
     state_updated_at: datetime = field(default_factory=now)
     ttl: Json | None = None
     expires_at: datetime | None = None
+    # The one that the message index was made from, if known. A crash can leave the head elsewhere.
+    indexed_checkpoint_id: str | None = None
 
     @property
     def is_temporary(self) -> bool:

@@ -57,7 +57,7 @@ class StateSummary:
     has_next: bool = False
     at_breakpoint: bool | None = False  # None: if it was before
     interrupts: Json = field(default_factory=dict)
-    left: Departure | None = None  # if it does not follow from the one that was the newest before
+    left: Departure | None = None  # the one that was the newest before
 
     @classmethod
     def of(cls, snapshot: StateSnapshot, *, at_breakpoint: bool | None = False) -> Self:
@@ -373,6 +373,8 @@ def _settle(
 ) -> None:
     """Sets a thread's status, pause, title and message index from its newest state."""
     paused, interrupts, graph_id = thread.paused, thread.interrupts, thread.graph_id
+    # A run whose state cannot be read may have gone on from the indexed checkpoint, to one that is not known.
+    indexed = state.checkpoint_id if state else None if run_id else thread.indexed_checkpoint_id
     if state and not state.checkpoint_id and not busy:
         graph_id = None  # Its first run was rolled back.
     if state:
@@ -393,6 +395,7 @@ def _settle(
         interrupts=interrupts,
         graph_id=graph_id,
         state_updated_at=now(),
+        indexed_checkpoint_id=indexed,
         **_title(thread, state),
     )
 

@@ -75,11 +75,9 @@ class Worker:
                 settings, checkpointer, checkpoints, hooks, recorder, meter, callbacks, exhausted
             )
             outcome = await attempt.run(abort)
-            if checkpoints.fork_from and outcome.state:
-                left = Departure(before.heads.root, claim.title)
-                outcome = replace(outcome, state=replace(outcome.state, left=left))
+            left = Departure(before.heads.root, claim.title, is_fork=bool(checkpoints.fork_from))
             spent = await meter.entries()
-            while (ended := await self._finish(run, replace(outcome, usage=spent))) is None:
+            while (ended := await self._finish(run, replace(outcome, usage=spent), left)) is None:
                 outcome = await attempt.stopped(StopReason.ROLLBACK)
             watch.ended(ended, spent)
         # Only now, so that a client who sees a pause or `end` reads the final state.
@@ -87,7 +85,9 @@ class Worker:
         for name, data in lifecycle.closing_events(ended):
             log.append(name, data)
 
-    async def _finish(self, run: Run, outcome: Outcome) -> Run | None:
+    async def _finish(self, run: Run, outcome: Outcome, left: Departure) -> Run | None:
+        if outcome.state:
+            outcome = replace(outcome, state=replace(outcome.state, left=left))
         try:
             return await self._database.write(lifecycle.finish, run, outcome)
         except UnavailableError:

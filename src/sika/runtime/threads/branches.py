@@ -17,10 +17,11 @@ from sika.storage.records import Branch, Json, Thread
 
 @dataclass(frozen=True)
 class Departure:
-    """Where a thread stood before it went on from another checkpoint."""
+    """Where a thread stood before a run, an update or a switch."""
 
     checkpoint_id: str
     title: str | None
+    is_fork: bool  # whether that went on from another checkpoint
 
 
 @dataclass(frozen=True)
@@ -58,24 +59,16 @@ def reachable(db: Connection, thread_id: str, message_id: str) -> Branch | None:
     )
 
 
-def indexed_checkpoint(db: Connection, thread_id: str, head: str, head_ids: Sequence[str]) -> str:
-    """Gives the checkpoint that the indexed transcript belongs to.
-
-    That is `head`, unless a crash has cut a switch short after it had moved the head.
-    """
-    ids = [message["id"] for message in messages.outline(db, thread_id)]
-    shared = sum(1 for _ in takewhile(lambda pair: pair[0] == pair[1], zip(ids, head_ids, strict=False)))
-    rest = ids[shared:]
-    stored = branches.find(db, thread_id, ids[shared - 1] if shared else "", rest[0]) if rest else None
-    return stored.checkpoint_id if stored and [each["id"] for each in stored.messages] == rest else head
-
-
 def leave(db: Connection, thread: Thread, departure: Departure, new_ids: Sequence[str]) -> list[Json]:
     """Stores what the indexed transcript has and `new_ids` lacks. Returns the outline of branches entered.
 
     The new transcript may enter a stored branch and part from it further on, so that is stored too.
+    A crash may have cut a fork short once it had moved the head. What comes next then leaves in its place.
     """
-    left = Branch(thread.thread_id, "", "", departure.checkpoint_id, [], departure.title, thread.title_source)
+    indexed = thread.indexed_checkpoint_id or departure.checkpoint_id
+    if indexed == departure.checkpoint_id and not departure.is_fork:
+        return []
+    left = Branch(thread.thread_id, "", "", indexed, [], departure.title, thread.title_source)
     rest, place = messages.outline(db, thread.thread_id), 0
     entered: list[Json] = []
     while True:

@@ -30,7 +30,7 @@ from sika.workspace.workspaces import Workspaces
 
 logger = logging.getLogger(__name__)
 
-_COPIED = ("status", "graph_id", "paused", "interrupts", "title", "title_source")
+_COPIED = ("status", "graph_id", "paused", "interrupts", "title", "title_source", "indexed_checkpoint_id")
 # So that a backlog does not hold up the other periodic tasks, such as recovering runs.
 _THREADS_PER_SWEEP = 200
 

@@ -22,7 +22,7 @@ from sika.runtime.runs import lifecycle
 from sika.runtime.runs.dispatch import Dispatcher
 from sika.runtime.runs.request import RunRequest, config_of, without_reserved
 from sika.runtime.streaming.log import StreamBridge
-from sika.runtime.threads import branches, transcript
+from sika.runtime.threads import branches
 from sika.runtime.threads.branches import Departure
 from sika.storage import runs, threads
 from sika.storage.checkpoints import Checkpointer
@@ -120,6 +120,7 @@ class ThreadStates:
                 thread.thread_id, address.get("checkpoint_id", "")
             )
             config = await self.locate(principal, thread, address)
+            left = await self._departure(thread, before.heads.root, address.get("checkpoint_id"))
             if (writer := _graph_at(graph, address)) is None:
                 raise InvalidInputError("checkpoint_ns", "a subgraph that a tool calls cannot be updated")
             try:
@@ -133,9 +134,7 @@ class ThreadStates:
                 problem = str(error).partition("\nFor troubleshooting")[0]
                 is_of_node = isinstance(error, InvalidUpdateError) and "node" in problem.lower()
                 raise InvalidInputError("as_node" if is_of_node else "values", problem) from error
-            state = lifecycle.StateSummary.of(newest, at_breakpoint=None)
-            if address.get("checkpoint_id", before.heads.root) != before.heads.root:
-                state = replace(state, left=Departure(before.heads.root, thread.title))
+            state = replace(lifecycle.StateSummary.of(newest, at_breakpoint=None), left=left)
             await self._database.write(lifecycle.state_updated, thread.thread_id, graph_id, state)
         self._bridge.thread_changed(thread.thread_id)
         return config
@@ -149,18 +148,19 @@ class ThreadStates:
             target = await self.locate(principal, thread, {"checkpoint_id": branch.checkpoint_id})
             head = self._graphs.config_for(principal, thread_id)
             with _reading():
-                states = [await graph.aget_state(config) for config in (target, head)]
-            ids, head_ids = (transcript.ids_of(transcript.messages_in(each.values)) for each in states)
-            shown = await self._database.read(
-                branches.indexed_checkpoint, thread_id, await self.head(thread_id), head_ids
-            )
-            left = Departure(shown, thread.title)
-            # First by itself, so that a crash between the two databases loses no branch.
-            await self._database.write(branches.leave, thread, left, ids)
+                await graph.aget_state(target)  # A branch that cannot be read must not become the head.
+            left = await self._departure(thread, await self.head(thread_id), branch.checkpoint_id)
             await self._checkpointer.return_to(target)
             state = replace(lifecycle.StateSummary.of(await graph.aget_state(head)), left=left)
             await self._database.write(lifecycle.branch_entered, thread_id, branch, state)
         self._bridge.thread_changed(thread_id)
+
+    async def _departure(self, thread: Thread, head: str, target: str | None) -> Departure:
+        """Says where a thread stands. That is put on record before a fork, which a crash may cut short."""
+        is_fork = target not in (None, head)
+        if is_fork and not thread.indexed_checkpoint_id:
+            await self._database.write(lambda db: threads.update(db, thread, indexed_checkpoint_id=head))
+        return Departure(head, thread.title, is_fork)
 
     async def values(self, principal: Principal, thread: Thread) -> Any:
         """Reads the newest values. They are empty if that fails, so that one thread does not fail a list."""

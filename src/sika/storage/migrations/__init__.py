@@ -8,7 +8,7 @@ from sqlalchemy import Column, Connection, MetaData, String, Table, inspect
 from sika.storage.tables import schema
 
 # The newest of `versions`.
-REVISION = "20"
+REVISION = "21"
 _FIRST_RELEASED = 6
 # Is entered only if a database is older, and may refuse to have it changed.
 UpgradeGuard = Callable[[], AbstractContextManager[object]]

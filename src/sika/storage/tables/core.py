@@ -111,6 +111,7 @@ threads = Table(
     Column("state_updated_at", Timestamp),
     Column("ttl", JSON(none_as_null=True)),
     Column("expires_at", Timestamp),
+    Column("indexed_checkpoint_id", String),
     unindexed_column(),
     index_where_set("threads", "expires_at"),
     partial_index("threads_unindexed", "owner_id", "unindexed > 0"),
