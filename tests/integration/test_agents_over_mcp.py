@@ -168,6 +168,7 @@ async def test_a_shutdown_ends_the_call_but_not_the_run(own_server, model, mode)
     assert await eventually(ended) == "success"
 
 
+@pytest.mark.slow
 async def test_a_call_that_ends_while_the_server_drains_gets_its_answer(own_server, model):
     server = own_server(runs={"drain_seconds": 60}).start()
     user, reply = await User.new(server), Reply(words(8), gap=0.1, pause_after=0)

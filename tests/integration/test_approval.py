@@ -80,6 +80,7 @@ async def test_a_new_message_is_no_approval(server, chat, model):
     assert "not found" in await chat.call(model, "read_file", path="a.txt")
 
 
+@pytest.mark.slow
 async def test_the_pause_survives_a_restart_and_a_config_that_no_longer_asks(own_server, model):
     server = own_server(middleware=GATED).start()
     chat = await Chat.open(await server.client())

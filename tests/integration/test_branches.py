@@ -104,6 +104,7 @@ async def play_turn(window, model, rng, replacing):
 
 
 @pytest.mark.parametrize("seed", [1, 2])
+@pytest.mark.slow
 async def test_every_message_that_was_sent_can_be_reached_in_its_order(server, chat, model, seed):
     server.configure(middleware=GATED)
     rng, tree, statuses = random.Random(seed), Tree(), {}

@@ -238,6 +238,7 @@ async def test_another_users_things_do_not_exist_even_for_an_admin(server, walk)
 
 
 @pytest.mark.parametrize("admin", [False, True], ids=["user", "admin"])
+@pytest.mark.slow
 async def test_a_shares_reader_can_read_and_copy_it_and_nothing_else(server, walk, admin):
     opened = await walk(await server.new_user(admin=admin), ["share_id"], rf"{READING}|POST .*/copy")
     assert opened >= {f"GET {SHARE}", f"GET {SHARE}/artifacts/{{path}}", f"POST {SHARE}/copy"}
@@ -269,6 +270,7 @@ async def test_a_stranger_can_read_a_public_share_and_nothing_else(server, route
     [("reader", READING), ("editor", rf"{READING}|PATCH .*|\w+ .*/uploads.*")],
     ids=["reader", "editor"],
 )
+@pytest.mark.slow
 async def test_a_projects_member_has_their_role_in_it_and_nothing_else(
     server, walk, owner, theirs, role, allowed
 ):

@@ -130,6 +130,7 @@ async def test_every_front_end_gives_the_same_decision(own_server, tmp_path, mod
 
 
 @pytest.mark.sqlite_only
+@pytest.mark.slow
 async def test_a_chat_keeps_its_thread_under_a_filter(own_server, tmp_path, model, feishu):
     (barred := tmp_path / "barred").touch()
     server = own_server(

@@ -160,6 +160,7 @@ def test_a_mistake_in_the_manifest_stops_the_start_and_is_named(own_server, mani
     assert (result.returncode, cause in result.stderr, "Traceback" in result.stderr) == (1, True, False)
 
 
+@pytest.mark.slow
 async def test_the_hosted_example(own_server):
     example = TESTS.parent / "examples" / "hosted"
     server = own_server(arguments=["--graphs", str(example / "langgraph.json")]).start()

@@ -18,6 +18,7 @@ from sika.storage.records import Job
 pytestmark = pytest.mark.both_backends
 
 
+@pytest.mark.slow
 async def test_a_title_is_written_after_a_kill_and_after_a_failure(own_server, model):
     cut_off, asked = Reply(["Never ", "finished"], pause_after=1), []
     replies = in_turn(cut_off, Reply(status=503), "A better title")

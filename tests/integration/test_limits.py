@@ -70,6 +70,7 @@ async def test_runs_side_by_side_share_one_budget(server, chats, model):
     assert 0 < sum(run["total_tokens"] for run in runs) <= 100
 
 
+@pytest.mark.slow
 async def test_runs_that_wait_for_the_limit_hold_up_nobody_else(own_server, model):
     server = own_server(runs={"per_process": 3}, limits={"active_runs": 1}).start()
     busy, other = [await server.client(await server.new_token()) for _ in range(2)]

@@ -82,6 +82,7 @@ async def test_clearing_an_address_takes_no_secret_to_the_provider(
     assert server.config_file.read_text() == before
 
 
+@pytest.mark.slow
 async def test_a_shown_name_follows_the_model_unless_someone_chose_it(http, endpoint):
     async def shown(**change):
         return (await http.put(f"{MODELS}/added", json=endpoint | change)).json()["display_name"]

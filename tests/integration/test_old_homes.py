@@ -30,7 +30,7 @@ def restored(archive, home):
     assert result.returncode == 0, result.stderr
 
 
-@pytest.mark.parametrize("bring", [in_place, restored])
+@pytest.mark.parametrize("bring", [in_place, pytest.param(restored, marks=pytest.mark.slow)])
 @pytest.mark.parametrize("version", VERSIONS)
 async def test_an_old_home_opens_whole(own_server, model, version, bring):
     server = own_server(middleware={"approval": {"tools": "str_replace"}})

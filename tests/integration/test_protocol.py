@@ -159,6 +159,7 @@ async def test_a_refused_command_names_its_cause(thread, method, params, code, c
     assert (answer["type"], answer["error"], cause in answer["message"]) == ("error", code, True)
 
 
+@pytest.mark.slow
 async def test_a_reader_who_comes_back_after_a_restart_gets_the_end(own_server, model):
     arguments = ["--graphs", str(PROJECT / "langgraph.json")]
     server = own_server(arguments=arguments, environment={"MODEL_URL": model.url}).start()

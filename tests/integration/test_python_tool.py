@@ -120,6 +120,7 @@ async def test_an_interpreter_that_another_branch_has_used_is_not_trusted(run, c
 
 
 @pytest.mark.both_backends
+@pytest.mark.slow
 async def test_interpreters_end_when_idle_deleted_or_orphaned(own_server, model):
     server = own_server(sandbox={"interpreter_idle_seconds": 0.1}).start()
     chat = await Chat.open(client := await server.client())
@@ -137,6 +138,7 @@ async def test_interpreters_end_when_idle_deleted_or_orphaned(own_server, model)
 
 
 @pytest.mark.parametrize("limit", [{"max_idle_interpreters": 2}, {"max_idle_memory_bytes": 500 << 20}])
+@pytest.mark.slow
 async def test_the_user_who_takes_the_most_loses_an_interpreter_first(own_server, model, limit):
     server = own_server(sandbox=limit).start()
     light = await Chat.open(await server.client(await server.new_token()))

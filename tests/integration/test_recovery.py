@@ -14,6 +14,7 @@ from support.server import eventually, is_listening
 WHOLE = "".join(words(50))
 
 
+@pytest.mark.slow
 async def test_kill_mid_answer_loses_no_accepted_message(own_server, model):
     server = own_server().start()
     client = await server.client()
@@ -54,6 +55,7 @@ async def test_kill_just_after_acceptance_loses_and_doubles_nothing(own_server, 
         assert contents(await chat.join(run_id)) == [script.text, "Answer."]
 
 
+@pytest.mark.slow
 async def test_sigterm_lets_short_runs_end_and_sets_long_ones_aside(own_server, model):
     server = own_server(runs={"drain_seconds": 2}).start()
     client, http = await server.client(), await server.http()
@@ -81,6 +83,7 @@ async def test_sigterm_lets_short_runs_end_and_sets_long_ones_aside(own_server, 
     assert contents(await long.join(long_run))[1:] == [WHOLE]
 
 
+@pytest.mark.slow
 async def test_the_sdk_rides_out_a_restart_by_itself(own_server, model):
     server = own_server(runs={"drain_seconds": 0}).start()
     chat = await Chat.open(await server.client())
@@ -216,6 +219,7 @@ async def test_a_stop_between_a_node_and_its_edge_does_not_end_the_run_there(
     assert await client.runs.join(thread_id, run["run_id"]) == trail("first", "second")
 
 
+@pytest.mark.slow
 async def test_a_slow_rollback_holds_the_thread_and_stays_undone(own_server, model, tmp_path):
     server = own_server().start()
     chat = await Chat.open(await server.client())

@@ -119,6 +119,7 @@ async def test_a_background_process_ends_with_its_command_or_its_interpreter(she
     await eventually(lambda: not alive(), patience=5)
 
 
+@pytest.mark.slow
 async def test_a_timeout_ends_every_process(shell):
     sleep, alive = sleepers()
     seconds = (
@@ -160,6 +161,7 @@ async def test_a_cancel_ends_every_process(shell):
         ),
     ],
 )
+@pytest.mark.slow
 async def test_limits_hold_for_the_whole_tree(shell, engine, limit, command, reason):
     if shell.settings.get("backend") == "container" and limit.keys() & {"max_processes", "max_memory_bytes"}:
         await shell.limited(**limit).run("true")  # These are the engine's to enforce.
@@ -231,6 +233,7 @@ async def test_a_container_has_no_network_and_ends_with_a_killed_server(
     await eventually(lambda: not alive(), patience=3)
 
 
+@pytest.mark.slow
 async def test_only_named_hosts_are_reached(isolated, server, model):
     ours, other = f"localhost:{server.port}", f"localhost:{urlsplit(model.url).port}"
 
@@ -296,6 +299,7 @@ async def test_a_home_inside_a_mounted_folder_is_hidden_and_no_command_outlives_
 @pytest.mark.parametrize(
     "bwrap", ["exit 1", 'case "$*" in *sleep*) {sleep};; esac'], ids=["host", "starting"]
 )
+@pytest.mark.slow
 async def test_a_kill_ends_a_command_that_bubblewrap_does_not_watch(own_server, model, tmp_path, bwrap):
     sleep, alive = sleepers()
     (program := tmp_path / "bwrap").write_text(f"#!/bin/sh\n{bwrap.format(sleep=sleep)}\n")

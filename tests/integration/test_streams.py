@@ -118,6 +118,7 @@ async def test_replay_from_the_first_event_from_minus_one_and_from_nonsense(chat
         assert contents(values.data)[-1] == whole
 
 
+@pytest.mark.slow
 async def test_events_past_the_memory_budget_give_a_gap_and_the_state(own_server, model):
     server = own_server(stream_bridge={"max_bytes": 20_000}).start()
     chat = await Chat.open(await server.client())

@@ -133,6 +133,7 @@ def attributes(span):
     return {pair.key: pair.value.ListFields()[0][1] for pair in span.attributes}
 
 
+@pytest.mark.slow
 async def test_traces_and_json_logs_lead_from_a_request_to_its_run(own_server, model, collector):
     otel = {"endpoint": f"http://127.0.0.1:{collector.server_port}", "headers": {"x-key": "collector-key"}}
     graphs = ["--graphs", str(PROJECT / "langgraph.json")]
