@@ -2,8 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from itertools import starmap, takewhile
-from operator import eq
 
 from sqlalchemy import Connection, bindparam, func, literal, select
 
@@ -32,8 +30,12 @@ def shared_length(db: Connection, thread_id: str, fingerprints: Sequence[int]) -
     own = sum(each * seq % _PRIME for seq, each in enumerate(fingerprints[:count], start=1))
     if count <= len(fingerprints) and own == (checksum or 0):
         return count, count
-    pairs = zip(db.scalars(_FINGERPRINTS, {"thread": thread_id}).all(), fingerprints, strict=False)
-    return sum(takewhile(bool, starmap(eq, pairs))), count
+    return common_prefix_length(db.scalars(_FINGERPRINTS, {"thread": thread_id}).all(), fingerprints), count
+
+
+def common_prefix_length(first: Sequence[object], second: Sequence[object]) -> int:
+    differences = (i for i, (one, other) in enumerate(zip(first, second, strict=False)) if one != other)
+    return next(differences, min(len(first), len(second)))
 
 
 def outline(db: Connection, thread_id: str) -> list[Json]:

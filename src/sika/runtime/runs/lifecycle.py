@@ -373,14 +373,16 @@ def _settle(
 ) -> None:
     """Sets a thread's status, pause, title and message index from its newest state."""
     paused, interrupts, graph_id = thread.paused, thread.interrupts, thread.graph_id
-    # A run whose state cannot be read may have gone on from the indexed checkpoint, to one that is not known.
-    indexed = state.checkpoint_id if state else None if run_id else thread.indexed_checkpoint_id
+    indexed = thread.indexed_checkpoint_id
     if state and not state.checkpoint_id and not busy:
         graph_id = None  # Its first run was rolled back.
     if state:
         transcript.reindex(db, thread, run_id, state.messages, state.left)
         at_breakpoint = paused if state.at_breakpoint is None else state.at_breakpoint
         paused, interrupts = bool(state.interrupts) or (at_breakpoint and state.has_next), state.interrupts
+        indexed = state.checkpoint_id
+    elif run_id:
+        indexed = None  # The run's state could not be read, so it is not known how far it went.
     if busy:
         status = ThreadStatus.BUSY
     elif failed:

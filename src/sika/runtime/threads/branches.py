@@ -6,7 +6,6 @@ and so does a switch to another branch. That end is then stored as a `Branch`, w
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from itertools import takewhile
 
 from sqlalchemy import Connection
 
@@ -22,6 +21,10 @@ class Departure:
     checkpoint_id: str
     title: str | None
     is_fork: bool  # whether that went on from another checkpoint
+
+    def may_leave_a_branch(self, thread: Thread) -> bool:
+        """True of a fork, and of whatever follows one that a crash cut short once it had moved the head."""
+        return self.is_fork or (thread.indexed_checkpoint_id or self.checkpoint_id) != self.checkpoint_id
 
 
 @dataclass(frozen=True)
@@ -63,17 +66,13 @@ def leave(db: Connection, thread: Thread, departure: Departure, new_ids: Sequenc
     """Stores what the indexed transcript has and `new_ids` lacks. Returns the outline of branches entered.
 
     The new transcript may enter a stored branch and part from it further on, so that is stored too.
-    A crash may have cut a fork short once it had moved the head. What comes next then leaves in its place.
     """
     indexed = thread.indexed_checkpoint_id or departure.checkpoint_id
-    if indexed == departure.checkpoint_id and not departure.is_fork:
-        return []
     left = Branch(thread.thread_id, "", "", indexed, [], departure.title, thread.title_source)
     rest, place = messages.outline(db, thread.thread_id), 0
     entered: list[Json] = []
     while True:
-        pairs = zip(rest, new_ids[place:], strict=False)
-        shared = sum(1 for _ in takewhile(lambda pair: pair[0]["id"] == pair[1], pairs))
+        shared = messages.common_prefix_length([each["id"] for each in rest], new_ids[place:])
         rest, place = rest[shared:], place + shared
         parent_id = new_ids[place - 1] if place else ""
         if rest:

@@ -94,7 +94,7 @@ def reindex(
     """Makes the index equal to `transcript`, rewriting it only from the first message that differs."""
     same, stored = index.shared_length(db, thread.thread_id, [*map(_fingerprint, transcript)])
     rows = _rows_from(thread, run_id, transcript, skip=same)
-    if left:
+    if left and left.may_leave_a_branch(thread):
         known = {each["id"]: each for each in branches.leave(db, thread, left, ids_of(transcript))}
         rows = [
             replace(row, run_id=old["run_id"], created_at=datetime.fromisoformat(old["created_at"]))
