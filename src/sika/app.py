@@ -275,6 +275,7 @@ async def _open_services(
     file_service = FileService(database, thread_service, deps.workspaces, deps.uploads)
     skill_service = SkillService(config, authorizer, database, deps.extensions, file_service, quota)
     handover = Handover(config, database, dispatcher, skill_service, share_service)
+    indexer = Indexer(config, database, deps.workspaces, deps.documents, deps.embedder)
     assert deps.searcher
     services = Services(
         config=config,
@@ -292,7 +293,7 @@ async def _open_services(
         previews=PreviewService(
             deps.documents, deps.workspaces, auth.signer, database, project_service, share_service
         ),
-        search=SearchService(authorizer, database, deps.searcher, deps.embedder),
+        search=SearchService(authorizer, database, deps.searcher, deps.embedder, indexer),
         memory=MemoryService(config, authorizer, database),
         projects=project_service,
         shares=share_service,
@@ -318,7 +319,6 @@ async def _open_services(
         follower=follower,
         streams=OpenStreams(config),
     )
-    indexer = Indexer(config, database, deps.workspaces, deps.documents, deps.embedder)
     jobs = JobRunner(
         database,
         {

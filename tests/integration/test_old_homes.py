@@ -67,6 +67,14 @@ def test_a_command_upgrades_nothing_under_an_older_server(own_server):
     assert server.sql(revision) == [(REVISION,)]
 
 
+async def test_the_first_search_status_of_a_moved_home_counts_its_files(own_server):
+    server = own_server()
+    in_place(HOMES / "0.2.0.tar.gz", server.home)
+    server.start()
+    async with await server.client(ADA.token) as ada:
+        await check_search(User(ADA, ada.http.client, ada))
+
+
 async def check_logins(server):
     for user, role in ((ADA, "admin"), (BOB, "user")):
         async with server.browser() as browser:

@@ -51,16 +51,21 @@ class Indexer:
     _checked_model: tuple[str, int | None] | None = None
     _has_checked_files: bool = False
 
-    async def add_jobs(self) -> None:
-        """Record a job for each scope that has work, unless it has one."""
-        can_embed = self._embedder.is_usable
-        if can_embed and self._checked_model != (model := (self._embedder.model, self._embedder.dimensions)):
+    async def mark_stale(self) -> None:
+        """Mark for indexing what a new embedding model, or a move of the home, has put out of date."""
+        model = self._embedder.model, self._embedder.dimensions
+        if self._embedder.is_usable and self._checked_model != model:
             await self._database.write(indexing.drop_vectors_of_other_models, *model)
             self._checked_model = model
         if not self._has_checked_files:
             if await self._database.read(self._were_files_copied):
                 await self._database.write(indexing.mark_all_with_files)
             self._has_checked_files = True
+
+    async def add_jobs(self) -> None:
+        """Record a job for each scope that has work, unless it has one."""
+        await self.mark_stale()
+        can_embed = self._embedder.is_usable
 
         def wanted(db: Connection) -> list[Job]:
             work = [(INDEX_JOB, *pair) for pair in indexing.scopes_to_index(db)]

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 from sika.auth.principal import Principal
 from sika.knowledge.embedder import Embedder
+from sika.knowledge.indexer import Indexer
 from sika.knowledge.search import Query, Result, Searcher
 from sika.services.authorization import Authorizer
 from sika.storage import indexing, projects
@@ -26,6 +27,7 @@ class SearchService:
     _database: Database
     _searcher: Searcher
     _embedder: Embedder
+    _indexer: Indexer
 
     async def search(
         self, principal: Principal, text: str, limit: int, project_id: str | None
@@ -43,6 +45,7 @@ class SearchService:
         ids = [
             project.project_id for project in await self._database.read(projects.readable, principal.user_id)
         ]
+        await self._indexer.mark_stale()  # Or, just after a start, such work would be left out of the count.
         changed, unembedded = await self._database.read(indexing.backlog, principal.user_id, ids)
         # A handler's rules may hide some of the user's own threads, and so their files' names.
         scopes = ids if access.rules else [principal.user_id, *ids]
