@@ -18,7 +18,7 @@ from fastapi_offline import FastAPIOffline
 from starlette.middleware import Middleware
 
 from sika.agent.dependencies import AgentDependencies
-from sika.agent.lead import GRAPH_ID, LeadAgent
+from sika.agent.lead import LeadAgent
 from sika.api import framed_pages, web_app
 from sika.api.authentication import DOCS_ASSETS, AuthMiddleware, CsrfMiddleware, document_bearer_auth
 from sika.api.custom_app import CustomRoutes
@@ -88,6 +88,7 @@ from sika.storage.assistants import seed as seed_assistants
 from sika.storage.checkpoints import Checkpointer
 from sika.storage.database import Database
 from sika.storage.home import require_paired, server_lock
+from sika.storage.records import LEAD_GRAPH_ID
 from sika.storage.store import Stores
 from sika.telemetry import logs
 from sika.telemetry.service import Telemetry
@@ -190,7 +191,7 @@ def build_app(locations: Locations, serving: ServeOptions) -> FastAPI:
 def _load_project(config: LiveConfig, serving: ServeOptions) -> Project | None:
     named = config.settings.graphs
     path = serving.graphs or (config.locations.config_folder() / named if named else None)
-    return Project(path, taken_names=[GRAPH_ID]) if path else None
+    return Project(path, taken_names=[LEAD_GRAPH_ID]) if path else None
 
 
 async def _open_services(
@@ -223,7 +224,7 @@ async def _open_services(
     hosted = project.graphs if project else {}
     stores = Stores(database, project.ttl, project.index(deps.embedder)) if project else Stores(database)
     broken = [name for name, graph in hosted.items() if graph.problem]
-    graphs = GraphRegistry({GRAPH_ID: lead_agent, **hosted}, checkpointer, stores, broken)
+    graphs = GraphRegistry({LEAD_GRAPH_ID: lead_agent, **hosted}, checkpointer, stores, broken)
     if project:
         project.share_types_with(checkpointer.allow)
     await database.write(
@@ -311,7 +312,7 @@ async def _open_services(
             handover,
             skill_service,
         ),
-        exports=ExportService(config, authorizer, database, deps.workspaces),
+        exports=ExportService(config, authorizer, database, thread_states, deps.workspaces),
         groups=GroupService(authorizer, database, lead_agent),
         channels=ChannelService(database),
         connections=ConnectionService(authorizer, deps.extensions, credentials),

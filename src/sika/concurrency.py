@@ -3,6 +3,7 @@
 import asyncio
 import logging
 import threading
+import time
 from collections import Counter, deque
 from collections.abc import AsyncIterator, Awaitable, Callable, Collection, Coroutine, Iterator, Sequence
 from concurrent.futures import Future
@@ -155,6 +156,27 @@ class FairSlots:
                 granted.set_result(None)
             if queue:
                 self._waiting[user_id] = queue  # now behind the others
+
+
+class IdleWaiter:
+    """Holds background work back while this process is busy, for `patience` seconds in all.
+
+    A process has one interpreter, so work in an OS thread takes its time from requests too.
+    """
+
+    BUSY_SHARE, SAMPLE_SECONDS = 0.3, 0.05
+
+    def __init__(self, patience: float) -> None:
+        self._patience = patience
+
+    async def wait(self) -> None:
+        while self._patience > 0:
+            used, began = time.process_time(), time.monotonic()
+            await asyncio.sleep(self.SAMPLE_SECONDS)
+            passed = time.monotonic() - began
+            if time.process_time() - used < passed * self.BUSY_SHARE:
+                return
+            self._patience -= passed
 
 
 @asynccontextmanager

@@ -1,8 +1,10 @@
 """A long thread, or a run of many steps, is stored and held once, and still read whole."""
 
 import asyncio
+import io
 import json
 import random
+import zipfile
 
 import pytest
 from support.chat import AGENT, Chat, contents
@@ -33,6 +35,63 @@ async def test_no_checkpoint_repeats_the_transcript(server, chat, model):
     rows = server.sql(f"SELECT metadata FROM checkpoints WHERE thread_id = '{chat.id}'", "checkpoints.db")
     # LangGraph leaves the counter out where it has taken a snapshot.
     assert ["counters_since_delta_snapshot" in str(row) for row in rows] == [True] * 113
+
+
+def with_results(script, results):
+    call = {"role": "assistant", "content": "", "tool_calls": [{"name": "add", "args": {}, "id": "call"}]}
+    steps = [
+        each for text in results for each in (call, {"role": "tool", "tool_call_id": "call", "content": text})
+    ]
+    return {"messages": [{"role": "user", "content": "Read."}, *steps, *script.input["messages"]]}
+
+
+async def paged(chat):
+    return [row["content"] for row in await chat.client.http.get(f"/threads/{chat.id}/messages?limit=200")]
+
+
+async def test_a_long_result_is_stored_once_and_read_whole(server, chat, model):
+    threads, results = chat.client.threads, [page["content"] for page in pages(3)]
+    await chat.client.runs.wait(chat.id, AGENT, input=with_results(model.script(), results))
+    whole = await chat.messages()
+    assert [message["content"] for message in whole if message["type"] == "tool"] == results
+    sizes = server.sql(f"SELECT length(content) FROM messages WHERE thread_id = '{chat.id}'")
+    assert max(sizes)[0] < 1000
+    assert await paged(chat) == whole
+
+    run_id = await chat.start(model.script(Reply(["Un", "done"], pause_after=1)))
+    await chat.follow(run_id, until="Un")
+    assert (await paged(chat))[: len(whole)] == whole
+    await chat.cancel(run_id, "rollback")
+    copy = Chat(chat.client, (await threads.copy(chat.id))["thread_id"])
+    await threads.prune([copy.id], strategy="keep_latest")
+    assert await paged(chat) == await paged(copy) == whole
+
+    http = await server.http(chat.client.http.client.headers["authorization"].removeprefix("Bearer "))
+    archive = zipfile.ZipFile(io.BytesIO((await http.get("/v1/auth/me/export")).content))
+    assert json.loads(archive.read(f"chats/{chat.id}/chat.json"))["messages"] == whole
+
+
+async def test_a_long_result_outlasts_a_fork_that_a_crash_cut_short(server, chat, model):
+    await chat.say(model.script())
+    start = (await chat.client.threads.get_state(chat.id))["checkpoint_id"]
+    await chat.client.runs.wait(chat.id, AGENT, input=with_results(model.script(), ["x" * 3000]))
+    whole, other = (
+        await chat.messages(),
+        Chat(chat.client, (await chat.client.threads.copy(chat.id))["thread_id"]),
+    )
+    # The index and the note of its checkpoint are from before the fork, which is what such a crash leaves.
+    await chat.say(model.script(), checkpoint_id=start)
+    server.sql(f"DELETE FROM messages WHERE thread_id = '{chat.id}'")
+    columns = "owner_id, seq, fingerprint, message_id, content, created_at"
+    rows = f"SELECT '{chat.id}', {columns} FROM messages WHERE thread_id = '{other.id}'"
+    server.sql(f"INSERT INTO messages (thread_id, {columns}) {rows}")
+    indexed = f"(SELECT indexed_checkpoint_id FROM threads WHERE thread_id = '{other.id}')"
+    server.sql(f"UPDATE threads SET indexed_checkpoint_id = {indexed} WHERE thread_id = '{chat.id}'")
+    assert await paged(chat) == whole
+
+    server.sql(f"DELETE FROM checkpoints WHERE thread_id = '{chat.id}'", "checkpoints.db")
+    (result,) = [message for message in await paged(chat) if message["type"] == "tool"]
+    assert "could not be read" in result["content"]
 
 
 async def test_a_large_value_is_stored_once_for_as_long_as_it_is_needed(server, chat, model):
@@ -103,9 +162,7 @@ async def test_what_is_kept_in_memory_is_what_the_saver_reads(server, chat, mode
             expected = folded(tables.saver.get_delta_channel_history, checkpoint_id)
             assert folded(cache.history, checkpoint_id) == expected
         tables.close()
-    assert [
-        row["content"] for row in await chat.client.http.get(f"/threads/{chat.id}/messages?limit=200")
-    ] == await chat.messages()
+    assert await paged(chat) == await chat.messages()
 
 
 async def test_values_of_many_steps_fit_in_little_memory_and_come_whole(own_server, model):

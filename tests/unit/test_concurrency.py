@@ -3,7 +3,7 @@ import threading
 
 import pytest
 
-from sika.concurrency import HOLD_SECONDS, BatchingExecutor
+from sika.concurrency import HOLD_SECONDS, BatchingExecutor, IdleWaiter
 
 
 @pytest.fixture
@@ -46,3 +46,16 @@ async def test_two_event_loops_share_an_executor(executor):
         return await asyncio.gather(*(executor.call(lambda number=number: number) for number in range(200)))
 
     assert await asyncio.gather(count(), asyncio.to_thread(asyncio.run, count())) == [[*range(200)]] * 2
+
+
+async def test_background_work_waits_for_a_busy_process_but_not_for_ever(monkeypatch):
+    used = iter([0, 1e6] * 3 + [0, 0])
+    monkeypatch.setattr("sika.concurrency.time.process_time", lambda: next(used))
+    await IdleWaiter(patience=1000).wait()
+    assert next(used, None) is None
+
+    used = iter([0, 1e6])
+    impatient = IdleWaiter(patience=0.001)
+    await impatient.wait()
+    await impatient.wait()
+    assert next(used, None) is None

@@ -5,6 +5,7 @@ from contextvars import ContextVar
 from dataclasses import dataclass
 from typing import Any
 
+from langchain_core.runnables import RunnableConfig
 from langgraph.config import get_config
 from langgraph.runtime import get_runtime
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
@@ -114,9 +115,19 @@ def permissions() -> Permissions:
 RUN_SKILLS = ContextVar[RunSkills | None]("sika_run_skills")
 
 
+_LAST_READ = ContextVar[tuple[RunnableConfig, RunContext] | None]("sika_run_context", default=None)
+
+
 def run_context() -> RunContext:
-    """Reads the context of the run that the caller is part of."""
-    configurable = get_config().get("configurable", {})
+    """Reads the context of the run that the caller is part of. A step asks dozens of times, so it is kept."""
+    config, last = get_config(), _LAST_READ.get()
+    if last is None or last[0] is not config:
+        _LAST_READ.set(last := (config, _context_in(config)))
+    return last[1]
+
+
+def _context_in(config: RunnableConfig) -> RunContext:
+    configurable = config.get("configurable", {})
     given, run = configurable | dict(get_runtime().context or {}), configurable.get(RUN_KEY)
     actor_id = str(given.get("user_id") or _NOBODY)
     tasks = configurable.get("checkpoint_ns", "")  # such as "tools:ID|model:ID"

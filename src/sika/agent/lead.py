@@ -57,7 +57,6 @@ from sika.runtime.jobs import JobKind
 from sika.sandbox.sandbox import Sandbox
 from sika.storage.records import Job, Json, Run
 
-GRAPH_ID = "lead_agent"
 _TITLE_ATTEMPTS = 3
 _FACING_THE_USER = (Title, TodoList, Clarification, KeepPictures)
 

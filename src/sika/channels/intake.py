@@ -11,7 +11,6 @@ from pydantic import ValidationError
 from sqlalchemy import Connection
 from tenacity import AsyncRetrying, retry_if_exception_type, stop_after_attempt
 
-from sika.agent.lead import GRAPH_ID
 from sika.auth.principal import Principal
 from sika.channels import access, phrases
 from sika.channels.commands import Commands, Turn, command_in, worded_memory
@@ -30,7 +29,7 @@ from sika.services.threads import ThreadService
 from sika.storage import channels
 from sika.storage.channels import Conversation, Exchange
 from sika.storage.database import Database
-from sika.storage.records import Json, Run, StopReason, Thread
+from sika.storage.records import LEAD_GRAPH_ID, Json, Run, StopReason, Thread
 
 logger = logging.getLogger(__name__)
 
@@ -235,7 +234,7 @@ def _spec(
     chosen = {"model_name": conversation.model_name} if conversation.model_name else {}
     return RunSpec(
         thread_id=conversation.thread_id,
-        assistant_id=defaults.assistant_id or GRAPH_ID,
+        assistant_id=defaults.assistant_id or LEAD_GRAPH_ID,
         request=RunRequest(
             input=None if turn.resume else {"messages": [human]},
             command=RunCommand(resume=turn.resume) if turn.resume else None,

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import NoReturn
 
 from sika.agent.dependencies import AgentDependencies
-from sika.agent.lead import GRAPH_ID, LeadAgent
+from sika.agent.lead import LeadAgent
 from sika.cli import conversation
 from sika.cli.findings import Finding
 from sika.cli.sandbox_checks import check_sandbox
@@ -28,6 +28,7 @@ from sika.models.failures import ModelCallError
 from sika.models.merged_stream import HttpPool
 from sika.storage.database import Database
 from sika.storage.home import check_pairing
+from sika.storage.records import LEAD_GRAPH_ID
 from sika.workspace.paths import SKILLS
 
 _BLOCKS_START = "The server does not start until this is mended."
@@ -80,7 +81,7 @@ def _check_graphs(config: LiveConfig, path: Path | None) -> list[Finding]:
     if not (path := path or (config.locations.config_folder() / named if named else None)):
         return []
     try:
-        project = Project(path, taken_names=[GRAPH_ID])
+        project = Project(path, taken_names=[LEAD_GRAPH_ID])
     except SikaError as error:
         return [Finding("FAIL", "graphs", str(error), _BLOCKS_START)]
     failures = [

@@ -9,7 +9,6 @@ from pydantic import BaseModel, ConfigDict, Field
 from sqlalchemy import Connection
 
 from sika.agent.context import parse_options
-from sika.agent.lead import GRAPH_ID
 from sika.config.parsing import shallow_yaml
 from sika.importer import files
 from sika.importer.context import Context
@@ -18,7 +17,7 @@ from sika.importer.report import Outcome
 from sika.importer.source import DEFAULT_USER, NO_USER, subfolders
 from sika.runtime import wire
 from sika.storage import assistants
-from sika.storage.records import Json
+from sika.storage.records import LEAD_GRAPH_ID, Json
 
 # What DeerFlow calls its own agent, in one place or another.
 _LEAD_NAMES = ("", "default", "__default__", "lead_agent", "lead-agent")
@@ -97,7 +96,7 @@ def _import(context: Context, user: str, name: str, read: Callable[[], Json], no
         notes.append(f"the name is taken, so it is called {free_name}")
     new = assistants.new(
         owner_id,
-        GRAPH_ID,
+        LEAD_GRAPH_ID,
         free_name,
         assistant_id=derived_id("agent", user, name.lower()),
         description=storable(str(config.get("description", "")))[:2000] or None,

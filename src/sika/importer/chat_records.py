@@ -9,7 +9,6 @@ from pathlib import Path
 from langchain_core.messages import AnyMessage
 from pydantic import BaseModel, Field
 
-from sika.agent.lead import GRAPH_ID
 from sika.agent.state import check_update
 from sika.errors import InvalidInputError
 from sika.importer import checkpoints, files
@@ -21,6 +20,7 @@ from sika.importer.messages import Turn, is_leaked_title, turns_of
 from sika.importer.report import LeftOutError
 from sika.importer.source import DEFAULT_USER, NO_USER
 from sika.storage.records import (
+    LEAD_GRAPH_ID,
     MAX_TITLE_CHARS,
     Json,
     Run,
@@ -92,8 +92,8 @@ def read_chat(context: Context, row: ThreadRow, head: Checkpoint | None, notes: 
     thread = Thread(
         row.thread_id,
         owner_id,
-        _metadata(row, notes) | MARK | {"graph_id": GRAPH_ID, "assistant_id": assistant_id},
-        graph_id=GRAPH_ID if turns else None,
+        _metadata(row, notes) | MARK | {"graph_id": LEAD_GRAPH_ID, "assistant_id": assistant_id},
+        graph_id=LEAD_GRAPH_ID if turns else None,
         title=_title(
             row.display_name or state.get("title"), turns, context.target.settings.middleware.title.max_chars
         ),
@@ -156,7 +156,7 @@ def _runs(thread: Thread, turns: list[Turn], known: dict[str, _RunRow], models: 
             owner_id=thread.owner_id,
             actor_id=thread.owner_id,
             assistant_id=thread.metadata["assistant_id"],
-            graph_id=GRAPH_ID,
+            graph_id=LEAD_GRAPH_ID,
             multitask_strategy="reject",
             metadata={"message_id": first_id},
             kwargs={"stream_mode": ["values"], **options},

@@ -8,7 +8,6 @@ from uuid import uuid4
 
 from sqlalchemy import Connection
 
-from sika.agent.lead import GRAPH_ID
 from sika.errors import SetupError
 from sika.importer import checkpoints, files
 from sika.importer.chat_records import MARK, Chat, ThreadRow, read_chat
@@ -21,6 +20,7 @@ from sika.runtime.threads import transcript
 from sika.storage import imports, messages, runs, threads
 from sika.storage.home import server_lock
 from sika.storage.records import (
+    LEAD_GRAPH_ID,
     Feedback,
     Json,
     Run,
@@ -116,7 +116,7 @@ def _extend(target: Target, chat: Chat, version: str, notes: list[str]) -> Outco
                 stored.title or chat.thread.title,
                 max(stored.updated_at, chat.thread.updated_at),
             )
-            thread = replace(stored, title=title, updated_at=updated_at, graph_id=GRAPH_ID)
+            thread = replace(stored, title=title, updated_at=updated_at, graph_id=LEAD_GRAPH_ID)
             since = datetime.fromisoformat(version).timestamp() if version else 0
             start = last.checkpoint_id if last else None
             _write(target, replace(chat, thread=thread), skip=stored.run_count, start=start, since=since)

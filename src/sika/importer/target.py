@@ -12,7 +12,7 @@ from typing import Concatenate, ParamSpec, TypeVar
 
 from sqlalchemy import Connection
 
-from sika.agent.lead import GRAPH_ID, LeadAgent
+from sika.agent.lead import LeadAgent
 from sika.config.locations import Locations
 from sika.config.settings import Settings
 from sika.errors import SetupError
@@ -20,7 +20,7 @@ from sika.storage import assistants, imports
 from sika.storage.checkpoints import Checkpointer
 from sika.storage.database import Database
 from sika.storage.home import check_pairing, no_older_server, require_paired
-from sika.storage.records import SYSTEM_OWNER
+from sika.storage.records import LEAD_GRAPH_ID, SYSTEM_OWNER
 from sika.workspace import leftovers
 
 P = ParamSpec("P")
@@ -55,7 +55,11 @@ class Target:
             self.database.write_blocking(write_and_record)
 
     def lead_agent_id(self) -> str:
-        return GRAPH_ID if self.is_dry_run else self.read(assistants.get, SYSTEM_OWNER, GRAPH_ID).assistant_id
+        return (
+            LEAD_GRAPH_ID
+            if self.is_dry_run
+            else self.read(assistants.get, SYSTEM_OWNER, LEAD_GRAPH_ID).assistant_id
+        )
 
 
 @contextmanager
@@ -86,8 +90,8 @@ def open_target(locations: Locations, settings: Settings, *, is_dry_run: bool) -
 
 def _add_lead_agent(db: Connection) -> None:
     """Gives the lead agent its assistant, in a home where no server has run yet."""
-    if assistants.find(db, SYSTEM_OWNER, GRAPH_ID) is None:
-        assistants.seed(db, {GRAPH_ID: LeadAgent.description})
+    if assistants.find(db, SYSTEM_OWNER, LEAD_GRAPH_ID) is None:
+        assistants.seed(db, {LEAD_GRAPH_ID: LeadAgent.description})
 
 
 @contextmanager

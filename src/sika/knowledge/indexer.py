@@ -1,7 +1,7 @@
 """Feeds the search index, as durable jobs: one for each scope's words, and one for its vectors.
 
 A change only counts itself in its thread's or project's row. That costs a turn nothing, and many changes are
-then indexed together.
+then indexed together, once the server has time to spare.
 """
 
 import asyncio
@@ -13,7 +13,7 @@ from itertools import islice
 
 from sqlalchemy import Connection
 
-from sika.concurrency import cancel_all
+from sika.concurrency import IdleWaiter, cancel_all
 from sika.config.live import LiveConfig
 from sika.config.section import MIB
 from sika.documents.converter import ConversionError
@@ -39,6 +39,8 @@ _MAX_TEXT_BYTES = 64 * MIB
 _LOCAL_BATCH, _ENDPOINT_BATCH = 4, 64
 _EMBED_JOB_SECONDS = 30
 _CATCH_UP_SECONDS = 2
+# How long a job waits, in all, for a busy server.
+_PATIENCE_SECONDS = 15
 
 
 @dataclass
@@ -86,7 +88,11 @@ class Indexer:
             await self._index_files(self._workspaces.of_project(job.user_id, scope), known)
             await self._database.write(indexing.mark_indexed, "projects", {scope: changes})
             return
-        while changed := await self._database.read(indexing.changed_threads, scope, _THREADS_AT_ONCE):
+        idle = IdleWaiter(_PATIENCE_SECONDS)
+        while True:
+            await idle.wait()
+            if not (changed := await self._database.read(indexing.changed_threads, scope, _THREADS_AT_ONCE)):
+                return
             threads = [thread for thread, _ in changed]
             is_whole = await self._index_messages(threads)
             await self._index_files_and_later_messages(scope, threads)
@@ -99,7 +105,9 @@ class Indexer:
     async def embed(self, job: Job) -> None:
         """Embed a scope's passages for a while. The next job takes up the rest."""
         scope, until = job.payload["scope"], time.monotonic() + _EMBED_JOB_SECONDS
+        idle = IdleWaiter(_PATIENCE_SECONDS)
         while time.monotonic() < until and self._embedder.is_usable:
+            await idle.wait()
             batch = _ENDPOINT_BATCH if self._config.settings.search.base_url else _LOCAL_BATCH
             model, waiting = (
                 self._embedder.model,
@@ -110,7 +118,9 @@ class Indexer:
             texts, found = [*waiting.values()], []
             try:
                 for start in range(0, len(texts), batch):
-                    found += await self._embedder.aembed_documents(texts[start : start + batch])
+                    # The wait is mostly over by the time that the model answers, so it costs nothing.
+                    embedding = self._embedder.aembed_documents(texts[start : start + batch])
+                    found += (await asyncio.gather(embedding, idle.wait()))[0]
             except EmbeddingError:
                 return
             if model == self._embedder.model:

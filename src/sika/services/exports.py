@@ -7,14 +7,14 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import orjson
-from sqlalchemy import Connection
 
 from sika.auth.audit import audit
 from sika.auth.principal import Principal
 from sika.config.live import LiveConfig
 from sika.errors import NotFoundError
+from sika.runtime.threads.state import ThreadStates
 from sika.services.authorization import Authorizer
-from sika.storage import memory, ownership, users
+from sika.storage import memory, messages, ownership, users
 from sika.storage.database import Database
 from sika.storage.records import Json, Thread, User
 from sika.workspace import paths
@@ -22,12 +22,15 @@ from sika.workspace.archives import Archive
 from sika.workspace.files import ThreadFiles
 from sika.workspace.workspaces import Workspaces
 
+_ABOUT_A_CHAT = ("thread_id", "title", "metadata", "created_at", "updated_at")
+
 
 @dataclass(frozen=True)
 class ExportService:
     _config: LiveConfig
     _authorizer: Authorizer
     _database: Database
+    _states: ThreadStates
     _workspaces: Workspaces
 
     async def of(self, principal: Principal, user_id: str) -> AsyncIterator[bytes]:
@@ -48,7 +51,7 @@ class ExportService:
         for name, record in records.items():
             yield await asyncio.to_thread(_add_json, packed, f"{name}.json", record)
         for thread in work.threads:
-            chat, name = await self._database.read(_chat, thread), f"chats/{thread.thread_id}"
+            chat, name = await self._chat(thread), f"chats/{thread.thread_id}"
             files = self._workspaces.of(owner_id, thread.thread_id)
             async for piece in _off_the_loop(_add_with_files(packed, name, "chat.json", chat, files)):
                 yield piece
@@ -64,12 +67,10 @@ class ExportService:
             yield piece
         yield await asyncio.to_thread(packed.close)
 
-
-def _chat(db: Connection, thread: Thread) -> Json:
-    about = {
-        name: getattr(thread, name) for name in ("thread_id", "title", "metadata", "created_at", "updated_at")
-    }
-    return about | {"messages": ownership.messages_of(db, thread)}
+    async def _chat(self, thread: Thread) -> Json:
+        rows = await self._states.with_results(await self._database.read(messages.whole, thread))
+        about = {name: getattr(thread, name) for name in _ABOUT_A_CHAT}
+        return about | {"messages": [row.content for row in rows]}
 
 
 def _add_json(packed: Archive, name: str, record: object) -> bytes:

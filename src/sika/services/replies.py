@@ -81,7 +81,7 @@ class ReplyService:
             limit=_MAX_MESSAGES,
         )
         given = _input_ids(run)
-        added = [row.content for row in rows if row.message_id not in given]
+        added = [row.content for row in await self._states.with_results(rows) if row.message_id not in given]
         values = await self._states.values_after(run) if run.checkpoint_id else None
         if not isinstance(values, dict):
             return Reply(run, added, values, (), [])

@@ -2,7 +2,6 @@
 
 import asyncio
 import secrets
-import sys
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from dataclasses import dataclass, replace
@@ -12,7 +11,6 @@ from typing import BinaryIO
 from langgraph.types import StateUpdate
 from sqlalchemy import Connection
 
-from sika.agent.lead import GRAPH_ID
 from sika.agent.shared_transcript import shared_messages, transcript_of
 from sika.agent.state import MAX_MESSAGES
 from sika.auth.audit import audit
@@ -27,7 +25,7 @@ from sika.storage import messages as index
 from sika.storage import shares, threads, users
 from sika.storage.access import AccessFilter
 from sika.storage.database import Database
-from sika.storage.records import Json, Share, SharedMessage, Thread, now
+from sika.storage.records import LEAD_GRAPH_ID, Json, Share, SharedMessage, Thread, now
 from sika.workspace import images
 from sika.workspace import shares as copies
 from sika.workspace.files import ThreadFiles
@@ -148,7 +146,7 @@ class ShareService:
     async def _new_thread(self, principal: Principal, chat: SharedChat) -> AsyncIterator[Thread]:
         """Makes a thread with a link's messages, and deletes it again if the block fails."""
         steps = await asyncio.to_thread(_first_steps, chat)
-        thread = await self._threads.create(principal, None, {"graph_id": GRAPH_ID}, supersteps=steps)
+        thread = await self._threads.create(principal, None, {"graph_id": LEAD_GRAPH_ID}, supersteps=steps)
         try:
             yield thread
             await self._database.write(threads.mark_unindexed, thread.thread_id)
@@ -188,9 +186,7 @@ class ShareService:
 
     async def _snapshot(self, thread: Thread, is_public: bool) -> Share:
         owner_id, thread_id, share_id = thread.owner_id, thread.thread_id, secrets.token_hex(_ID_BYTES)
-        rows = await self._database.read(
-            index.page, owner_id, thread_id, run_id=None, before=None, after=0, limit=sys.maxsize
-        )
+        rows = await self._states.with_results(await self._database.read(index.whole, thread))
         said = await asyncio.to_thread(shared_messages, [row.content for row in rows])
         others = await self._database.read(shares.runs_of_other_branches, thread_id)
         source, limit = self._workspaces.of(owner_id, thread_id), self._config.settings.sharing.max_bytes

@@ -210,7 +210,8 @@ class ThreadService:
             errors = runs.failed_after(db, thread_id, [row.message_id for row in rows if row.message_id])
             return MessagePage(rows, more, about, errors)
 
-        return await self._database.read(read)
+        page = await self._database.read(read)
+        return replace(page, rows=await self._states.with_results(page.rows))
 
     async def forks(self, principal: Principal, thread_id: str) -> list[branches.Fork]:
         await self.get(principal, thread_id)

@@ -1,5 +1,6 @@
 """An index of each thread's transcript, so that a page of it is read without loading the rest."""
 
+import sys
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -52,6 +53,10 @@ def outline(db: Connection, thread_id: str) -> list[Json]:
 def last(db: Connection, thread: Thread) -> MessageRow | None:
     rows = page(db, thread.owner_id, thread.thread_id, run_id=None, before=None, after=None, limit=1)
     return rows[0] if rows else None
+
+
+def whole(db: Connection, thread: Thread) -> list[MessageRow]:
+    return page(db, thread.owner_id, thread.thread_id, run_id=None, before=None, after=0, limit=sys.maxsize)
 
 
 def cut_after(db: Connection, thread_id: str, keep: int, tail: list[MessageRow]) -> list[MessageRow]:

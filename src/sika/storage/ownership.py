@@ -34,11 +34,6 @@ def work_of(db: Connection, owner_id: str) -> Work:
     )
 
 
-def messages_of(db: Connection, thread: Thread) -> list[Json]:
-    query = select(messages.c.content).where(messages.c.thread_id == thread.thread_id)
-    return list(db.scalars(query.order_by(messages.c.seq)))
-
-
 def give_thread(db: Connection, seen: Thread, heir_id: str) -> bool:
     """Gives away an idle thread with its runs, messages and schedules. False if it is gone by now."""
     thread = thread_queries.lock_by_id(db, seen.thread_id)

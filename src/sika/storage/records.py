@@ -13,6 +13,7 @@ Json = dict[str, Any]
 SYSTEM_OWNER = "system"
 # The user of `--no-auth` in a home that has no admin. The first admin takes this account over.
 SOLE_USER = "default"
+LEAD_GRAPH_ID = "lead_agent"
 # Begins the id of everyone who is let in by the authenticator of a langgraph.json.
 GUEST_PREFIX = "guest-"
 MAX_TITLE_CHARS = 500

@@ -16,7 +16,6 @@ from uuid import uuid4
 
 from starlette.requests import Request
 
-from sika.agent.lead import GRAPH_ID
 from sika.agent.middleware.clarification import is_clarification
 from sika.api.authentication import public_origin
 from sika.api.dependencies import services_of
@@ -31,7 +30,16 @@ from sika.errors import InvalidInputError, SikaError, TooLargeError
 from sika.runtime import wire
 from sika.runtime.runs.request import RunCommand, RunRequest, RunSpec
 from sika.services.replies import PARAGRAPH, Delta, Draft, Reply
-from sika.storage.records import SYSTEM_OWNER, Assistant, Json, Page, Run, RunStatus, Visibility
+from sika.storage.records import (
+    LEAD_GRAPH_ID,
+    SYSTEM_OWNER,
+    Assistant,
+    Json,
+    Page,
+    Run,
+    RunStatus,
+    Visibility,
+)
 from sika.workspace.paths import VirtualPath, artifact_url
 
 logger = logging.getLogger(__name__)
@@ -56,7 +64,7 @@ class Agent:
 
     @property
     def is_built_in(self) -> bool:
-        return self.assistant.graph_id == GRAPH_ID
+        return self.assistant.graph_id == LEAD_GRAPH_ID
 
     @property
     def description(self) -> str:
@@ -198,7 +206,7 @@ class Agents:
 
     async def _input_schema(self, assistant: Assistant) -> Json | None:
         """A graph that cannot be built gives None. Its runs will say why."""
-        if assistant.graph_id == GRAPH_ID:
+        if assistant.graph_id == LEAD_GRAPH_ID:
             return None
         try:
             return await self.sika.assistants.input_schema(self.caller, assistant)

@@ -2,10 +2,10 @@
 
 from pydantic import BaseModel, Field
 
-from sika.agent.lead import GRAPH_ID
 from sika.api.dependencies import Caller, Sika
 from sika.api.routing import new_router
 from sika.api.team import can_share
+from sika.storage.records import LEAD_GRAPH_ID
 
 router = new_router("agents", "/agent-access")
 
@@ -18,6 +18,6 @@ class AgentAccessOut(BaseModel):
 @router.get("")
 async def get_agent_access(caller: Caller, sika: Sika) -> AgentAccessOut:
     return AgentAccessOut(
-        built_in_allowed=await sika.assistants.is_graph_allowed(caller, GRAPH_ID),
+        built_in_allowed=await sika.assistants.is_graph_allowed(caller, LEAD_GRAPH_ID),
         can_share=await can_share(sika, caller),
     )

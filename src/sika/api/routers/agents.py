@@ -8,13 +8,12 @@ from fastapi import Query
 from pydantic import Field
 
 from sika.agent.context import Sampling
-from sika.agent.lead import GRAPH_ID
 from sika.api.dependencies import Caller, Services, Sika
 from sika.api.routing import new_router
 from sika.api.schemas.common import Patch, without_nulls
 from sika.auth.principal import Principal
 from sika.errors import ConflictError, InvalidInputError, NotFoundError
-from sika.storage.records import SYSTEM_OWNER, Assistant, Json, Page
+from sika.storage.records import LEAD_GRAPH_ID, SYSTEM_OWNER, Assistant, Json, Page
 
 router = new_router("agents", "/agents")
 
@@ -86,7 +85,7 @@ async def _require_skills(
 
 
 def _is_agent(assistant: Assistant) -> bool:
-    return assistant.graph_id == GRAPH_ID and assistant.owner_id != SYSTEM_OWNER
+    return assistant.graph_id == LEAD_GRAPH_ID and assistant.owner_id != SYSTEM_OWNER
 
 
 async def _get(sika: Services, caller: Principal, name: str, *, to_withdraw: bool = False) -> Assistant:
@@ -98,7 +97,7 @@ async def _get(sika: Services, caller: Principal, name: str, *, to_withdraw: boo
 
 @router.get("")
 async def list_agents(caller: Caller, sika: Sika) -> dict[str, list[ListedAgent]]:
-    found = await sika.assistants.search(caller, {"graph_id": GRAPH_ID}, Page("name"))
+    found = await sika.assistants.search(caller, {"graph_id": LEAD_GRAPH_ID}, Page("name"))
     counts = await sika.assistants.schedule_counts(caller, found)
     sharers = await sika.assistants.sharers(found)
     return {
@@ -126,7 +125,7 @@ async def create_agent(body: AgentIn, caller: Caller, sika: Sika) -> AgentOut:
         raise ConflictError("name: 'check' is taken.").coded("agent_name_taken", field="name")
     await _require_skills(sika, caller, body.skills)
     fields = _as_fields(body)
-    fields |= {"graph_id": GRAPH_ID, "name": body.name, "context": without_nulls(fields["context"])}
+    fields |= {"graph_id": LEAD_GRAPH_ID, "name": body.name, "context": without_nulls(fields["context"])}
     return _shown(await sika.assistants.create(caller, fields, shared=body.shared, unique_name=True), caller)
 
 

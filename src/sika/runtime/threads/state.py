@@ -22,16 +22,17 @@ from sika.runtime.runs import lifecycle
 from sika.runtime.runs.dispatch import Dispatcher
 from sika.runtime.runs.request import RunRequest, config_of, without_reserved
 from sika.runtime.streaming.log import StreamBridge
-from sika.runtime.threads import branches
+from sika.runtime.threads import branches, transcript
 from sika.runtime.threads.branches import Departure
 from sika.storage import runs, threads
 from sika.storage.checkpoints import Checkpointer
 from sika.storage.database import Database
-from sika.storage.records import Json, Run, Thread, ThreadStatus
+from sika.storage.records import LEAD_GRAPH_ID, Json, MessageRow, Run, Thread, ThreadStatus
 
 logger = logging.getLogger(__name__)
 
 _HISTORY_PAGE = 10
+_UNREADABLE = "(This result could not be read from the thread's checkpoints.)"
 
 
 @dataclass(frozen=True)
@@ -162,18 +163,35 @@ class ThreadStates:
             await self._database.write(lambda db: threads.update(db, thread, indexed_checkpoint_id=head))
         return Departure(head, thread.title, is_fork)
 
-    async def values(self, principal: Principal, thread: Thread) -> Any:
-        """Reads the newest values. They are empty if that fails, so that one thread does not fail a list."""
+    async def values(self, principal: Principal, thread: Thread, at: str | None = None) -> Any:
+        """Reads the values, by default the newest. They are empty if that fails, which spares a list."""
         values: Any = {}
         if thread.graph_id in self._graphs.usable:
             try:
                 async with self.graph_of(principal, thread) as graph:
                     with _reading():
-                        config = self._graphs.config_for(principal, thread.thread_id)
+                        config = self._graphs.config_for(principal, thread.thread_id, checkpoint_id=at)
                         values = (await graph.aget_state(config)).values
             except (InvalidInputError, ConflictError) as error:
                 logger.warning("Thread %s is shown without its values: %s", thread.thread_id, error)
         return self.source_of(thread).with_title(values, thread.title)
+
+    async def with_results(self, rows: list[MessageRow]) -> list[MessageRow]:
+        """Completes rows of one thread's message index with the long results that it leaves out.
+
+        They are in the newest state, unless a fork is under way or a crash has cut one short.
+        """
+        if not any(map(transcript.lacks_result, rows)):
+            return rows
+        owner = await self._database.read(Principal.load, rows[0].owner_id)
+        thread = await self._database.read(threads.get, rows[0].owner_id, rows[0].thread_id)
+        as_lead = replace(thread, graph_id=LEAD_GRAPH_ID)
+        for checkpoint_id in (None, thread.indexed_checkpoint_id):
+            values = await self.values(owner, as_lead, checkpoint_id)
+            rows = transcript.with_results(rows, transcript.messages_in(values))
+            if not any(map(transcript.lacks_result, rows)):
+                return rows
+        return [replace(row, content={"content": _UNREADABLE} | row.content) for row in rows]
 
     async def values_after(self, run: Run) -> Any:
         """Reads the values as a run left them, or the newest ones while it is unfinished."""

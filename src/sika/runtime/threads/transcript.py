@@ -1,4 +1,8 @@
-"""Keeps the message index equal to a thread's `messages`, through runs, forks and rollbacks."""
+"""Keeps the message index equal to a thread's `messages`, through runs, forks and rollbacks.
+
+Tools' results are most of what an agent stores, and the checkpoints have them already. So for the lead agent,
+whose graph is always there to read them, the row of a long result has no `content`.
+"""
 
 import weakref
 import zlib
@@ -7,7 +11,7 @@ from dataclasses import replace
 from datetime import datetime
 from typing import Any
 
-from langchain_core.messages import BaseMessage
+from langchain_core.messages import BaseMessage, ToolMessage
 from sqlalchemy import Connection
 
 from sika.runtime import wire
@@ -15,7 +19,10 @@ from sika.runtime.threads import branches
 from sika.runtime.threads.branches import Departure
 from sika.storage import messages as index
 from sika.storage import runs
-from sika.storage.records import MAX_TITLE_CHARS, MessageRow, Thread, now
+from sika.storage.records import LEAD_GRAPH_ID, MAX_TITLE_CHARS, MessageRow, Thread, now
+
+# A shorter result is not worth the reading of a whole state.
+_LONG_RESULT_CHARS = 2000
 
 # By the `id()` of a message, for as long as it lives.
 _fingerprints: dict[int, int] = {}
@@ -94,6 +101,8 @@ def reindex(
     """Makes the index equal to `transcript`, rewriting it only from the first message that differs."""
     same, stored = index.shared_length(db, thread.thread_id, [*map(_fingerprint, transcript)])
     rows = _rows_from(thread, run_id, transcript, skip=same)
+    if thread.graph_id == LEAD_GRAPH_ID:
+        rows = [*map(_without_long_result, rows, transcript[same:])]
     if left and left.may_leave_a_branch(thread):
         known = {each["id"]: each for each in branches.leave(db, thread, left, ids_of(transcript))}
         rows = [
@@ -105,6 +114,30 @@ def reindex(
     if same < stored:
         rows = index.cut_after(db, thread.thread_id, same, rows)
     index.append(db, rows)
+
+
+def _without_long_result(row: MessageRow, message: BaseMessage) -> MessageRow:
+    if (
+        not (isinstance(message, ToolMessage) and message.id)
+        or len(str(message.content)) < _LONG_RESULT_CHARS
+    ):
+        return row
+    return replace(row, content={key: value for key, value in row.content.items() if key != "content"})
+
+
+def lacks_result(row: MessageRow) -> bool:
+    return "content" not in row.content
+
+
+def with_results(rows: Sequence[MessageRow], transcript: Sequence[BaseMessage]) -> list[MessageRow]:
+    """Puts the long results back into the rows whose messages are in `transcript`."""
+    by_id = {message.id: message for message in transcript}
+    return [
+        replace(row, content=wire.plain(by_id[row.message_id]))
+        if lacks_result(row) and row.message_id in by_id
+        else row
+        for row in rows
+    ]
 
 
 def _fingerprint(message: BaseMessage) -> int:
