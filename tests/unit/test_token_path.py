@@ -145,3 +145,27 @@ def test_the_window_widens_with_load_up_to_100_ms():
     for throttle.streams in (1, 50, 5000):
         windows.append(throttle.window)
     assert windows[0] <= 0.02 < windows[1] < windows[2] == 0.1
+
+
+@pytest.mark.parametrize("ends", [True, False])
+async def test_a_body_that_outlasts_its_last_event_is_read_out_or_else_closed(monkeypatch, ends):
+    """A connection can serve the next call only if its body was read to the end."""
+    monkeypatch.setattr("sika.models.merged_stream._LINGER_SECONDS", 1000 if ends else 0)
+    may_end, closed, was_read_out = asyncio.Event(), asyncio.Event(), []
+
+    class Body(httpx2.AsyncByteStream):
+        async def __aiter__(self):
+            yield b'data: {"choices": [{"delta": {"content": "Hi."}}]}\n\ndata: [DONE]\n\n'
+            await may_end.wait()
+            was_read_out.append(True)
+
+        async def aclose(self):
+            closed.set()
+
+    http = httpx2.AsyncClient(transport=httpx2.MockTransport(lambda _: httpx2.Response(200, stream=Body())))
+    model = MergedChatOpenAI(model="m", api_key="k", base_url="http://127.0.0.1:1", http_async_client=http)
+    assert "".join([chunk.text async for chunk in model.astream("Hi.")]) == "Hi."
+    if ends:
+        may_end.set()
+    await asyncio.wait_for(closed.wait(), 30)
+    assert any(was_read_out) == ends

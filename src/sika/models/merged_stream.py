@@ -22,6 +22,7 @@ from sika.storage.records import Json
 
 _REQUEST_OPTIONS = {"extra_headers": "headers", "extra_query": "params", "timeout": "timeout"}
 _PREVIEW_BYTES = 200
+_LINGER_SECONDS = 2
 _MAX_PLAIN_BYTES = 16 << 20
 # How OpenRouter and DeepSeek end a reply that failed on their side.
 _FAILED = ("error", "insufficient_system_resource")
@@ -95,17 +96,23 @@ class _MergedStream:
         self._received = bytearray()
         self._arrived = asyncio.Event()
         self._has_events = False
+        self._is_over = False
         self._plain_body = bytearray()  # what came in place of events
 
     async def __aenter__(self) -> Self:
         self._throttle.streams += 1
         self._reader = asyncio.create_task(self._read())
+        self._reader.add_done_callback(lambda _: self._arrived.set())
         return self
 
     async def __aexit__(self, *exc_info: object) -> None:
         self._throttle.streams -= 1
-        self._reader.cancel()
-        await self._response.aclose()
+        if not self._is_over:
+            self._reader.cancel()
+            await self._response.aclose()
+        elif not self._reader.done():
+            # Closing before the body's last bytes would cost the next call a new connection and handshake.
+            asyncio.get_running_loop().call_later(_LINGER_SECONDS, self._reader.cancel)
 
     async def __aiter__(self) -> AsyncGenerator[Json]:
         not_before = 0.0
@@ -127,6 +134,7 @@ class _MergedStream:
                 not_before = time.monotonic() + self._throttle.window
             if failure:
                 raise failure
+        self._is_over = True
         yield self._merger.take(last=True) or {}
 
     async def _read(self) -> Exception | None:
@@ -139,7 +147,7 @@ class _MergedStream:
         except httpx2.HTTPError as error:
             return IncompleteStreamError(f"The connection broke: {error}")
         finally:
-            self._arrived.set()
+            await self._response.aclose()
         return None
 
     def _parse(self, *, whole: bool) -> bool:
