@@ -27,6 +27,7 @@ EVENT_STREAM = "text/event-stream"
 # An open response sends nothing more once its token has been revoked, or its user disabled, for this long.
 _RECHECK_SECONDS = 5
 _IDLE_RECHECKS = 12
+_WAKES_PER_INTERVAL = 20
 _WHOLE_ARRAY_BYTES = 2**20
 # A longer array pauses after each item for twice the CPU time that it took, and so has a third of a core.
 _PAUSE_FACTOR, _MAX_PAUSE_SECONDS = 2, 0.05
@@ -99,13 +100,11 @@ class LongResponse(Response):
         listening = asyncio.create_task(until_disconnect(receive))
         try:
             while not (sending.done() or listening.done()):
-                if (silence := time.monotonic() - self._last_sent) >= self._interval:
+                if (wait := self._next_beat() - time.monotonic()) > 0:
+                    await asyncio.wait([sending, listening], timeout=wait, return_when="FIRST_COMPLETED")
+                else:
                     await token.while_idle()
                     await self._beat(send)
-                else:
-                    await asyncio.wait(
-                        [sending, listening], timeout=self._interval - silence, return_when="FIRST_COMPLETED"
-                    )
             if sending.done():
                 sending.result()
                 await send({"type": "http.response.body", "body": b""})
@@ -126,6 +125,11 @@ class LongResponse(Response):
             self._last_sent = time.monotonic()
             if len(data) >= PIECE_BYTES:
                 await asyncio.sleep(0)  # A quick reader never makes this wait, and others need their turn.
+
+    def _next_beat(self) -> float:
+        """Rounds the time down, so that idle streams wake together. Waking costs more than a beat does."""
+        due = self._last_sent + self._interval
+        return due - due % (self._interval / _WAKES_PER_INTERVAL)
 
     async def _beat(self, send: Send) -> None:
         """Sends a heartbeat, unless that would land in the middle of an event."""

@@ -109,7 +109,7 @@ class Logins:
         """Returns the user whom a login or a personal token stands for, or raises AuthError."""
         if not token.startswith(_PREFIX):
             self._signer.read(_PURPOSE, token)
-        if (found := await self._database.read(tokens.holder, digest(token))) is None:
+        if (found := await self._database.lookup(tokens.holder, digest(token))) is None:
             raise AuthError("token_invalid", "The token is not valid, or has been revoked.")
         user, expires_at = found
         if expires_at and expires_at < now():

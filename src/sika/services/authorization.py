@@ -67,7 +67,7 @@ class Authorizer:
 
     async def permissions(self, principal: Principal) -> Permissions:
         """Reads what the principal may use, for a list that is to hold only that."""
-        return await self._database.read(
+        return await self._database.lookup(
             Permissions.load, principal.account, self._config.settings.authorization
         )
 

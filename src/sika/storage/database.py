@@ -81,6 +81,8 @@ class Database:
         self._connections: dict[int, Connection] = {}
         self._readers = BatchingExecutor("sika-read", settings.pool_size)
         self._writers = BatchingExecutor("sika-write", self.backend.writers)
+        is_local = isinstance(self.backend, Sqlite)
+        self._lookups = BatchingExecutor("sika-lookup") if is_local else self._readers
 
     @classmethod
     @asynccontextmanager
@@ -99,6 +101,15 @@ class Database:
         self, query: Callable[Concatenate[Connection, P], T], *args: P.args, **kwargs: P.kwargs
     ) -> T:
         return await self._readers.call(partial(self._attempt, lambda db: query(db, *args, **kwargs)))
+
+    async def lookup(
+        self, query: Callable[Concatenate[Connection, P], T], *args: P.args, **kwargs: P.kwargs
+    ) -> T:
+        """Like `read`, for the few rows that every request or step fetches by their keys.
+
+        On SQLite they have one OS thread: several would fight over the GIL, and a search would delay them.
+        """
+        return await self._lookups.call(partial(self._attempt, lambda db: query(db, *args, **kwargs)))
 
     async def write(
         self, query: Callable[Concatenate[Connection, P], T], *args: P.args, **kwargs: P.kwargs
@@ -200,7 +211,7 @@ class Database:
             raise SetupError(f"Cannot open {name}: {problem.rstrip('.')}.") from error
 
     def _close(self) -> None:
-        self._readers.close()
-        self._writers.close()
+        for executor in (self._lookups, self._readers, self._writers):
+            executor.close()
         for connection in self._connections.values():
             connection.invalidate()  # `close` would roll back first, which fails on a dead server.

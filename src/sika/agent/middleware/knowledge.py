@@ -69,7 +69,7 @@ class LoadKnowledge(ContextSource):
                 known = replace(known, skill_switches=switches)
             return known, Permissions.load(db, actor, self._roles)
 
-        known, allowed = await self._database.read(read)
+        known, allowed = await self._database.lookup(read)
         of_knowledge, of_permissions = KNOWLEDGE.set(known), PERMISSIONS.set(allowed)
         try:
             yield
