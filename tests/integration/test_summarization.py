@@ -143,6 +143,22 @@ async def test_a_skill_that_is_too_long_to_keep_is_named_instead(server, summari
     assert ("A step." in first, "following /mnt/skills/custom/big/SKILL.md" in first) == (False, True)
 
 
+async def test_a_skill_and_standing_instructions_outlast_every_later_summary(server, summaries, chat, model):
+    summaries(trigger={"type": "messages", "value": 4}, keep={"type": "messages", "value": 1})
+    add_skill(server, "custom/tidy", skill_text("tidy", body="Tidy up."))
+    for turn in range(12):
+        script = model.script(text="/tidy" if turn == 4 else "Go on.")
+        if turn == 6:
+            await chat.client.threads.update_state(chat.id, {"messages": [["system", "Be brief."]]})
+        await chat.say(script)
+        sent = str(script.requests[0]["messages"])
+        assert ("MARKER" in sent, "Tidy up." in sent, "Be brief." in sent) == (
+            turn >= 2,
+            turn >= 4,
+            turn >= 6,
+        )
+
+
 async def test_text_before_an_overflow_is_withdrawn(summaries, chat, model):
     summaries()
     await chat.say(model.script("pad " * 500))

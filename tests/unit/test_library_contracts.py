@@ -88,6 +88,13 @@ async def test_a_checkpoint_with_its_deltas_inlined_holds_all_messages_with_ids(
     assert langgraph.messages_reducer([one, two], [[RemoveMessage(one.id)]]) == [two]
 
 
+async def test_an_input_message_gets_the_id_that_its_run_and_place_give():
+    config, run_id = config_with(InMemorySaver()), "0b9d6f0e-6f5c-4b5e-9a55-1f1d3c0a7e11"
+    config["configurable"]["run_id"] = run_id
+    state = await graph_of(lambda state: {}, ThreadState).ainvoke({"messages": ["One", "Two"]}, config)
+    assert state["messages"][1].id == langgraph.input_message_id(run_id, "messages", 1)
+
+
 def test_a_namespace_matches_with_wildcards():
     condition = MatchCondition("prefix", ("a", "*"))
     assert [langgraph.matches_namespace(condition, name) for name in (("a", "b", "c"), ("b", "a"))] == [

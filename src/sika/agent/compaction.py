@@ -60,17 +60,21 @@ class View:
     def messages(self) -> list[AnyMessage]:
         if self.summary is None:
             return self.recent
-        # Standing instructions and the request in hand are not left to a summary.
-        request = self.summary.get("pinned", self.request_id)
-        earlier = self.transcript[: self.start]
-        pinned = [m for m in earlier if (request and m.id == request) or isinstance(m, SystemMessage)]
         is_short = self.summary.get("shortens_attachments")
         parts = [
             f"<summary_of_earlier_conversation>\n{self.summary['text']}\n</summary_of_earlier_conversation>",
             self.summary.get("recap"),
             *(found.reference if is_short else found.text for found in self.earlier_attachments),
         ]
-        return [HumanMessage("\n\n".join(filter(None, parts))), *pinned, *self.recent]
+        return [HumanMessage("\n\n".join(filter(None, parts))), *self.pinned, *self.recent]
+
+    @property
+    def pinned(self) -> list[AnyMessage]:
+        """Standing instructions and the request in hand, which are not left to a summary."""
+        if self.summary is None or self.summary.get("replaces_all"):
+            return []
+        request, earlier = self.summary.get("pinned", self.request_id), self.transcript[: self.start]
+        return [m for m in earlier if (request and m.id == request) or isinstance(m, SystemMessage)]
 
     @property
     def request_id(self) -> str | None:
@@ -196,6 +200,7 @@ class Compactor:
         # Settled now and stored, since what goes with a summary must not change from one request to the next.
         attached = sum(by_characters(found.text) for found in view.earlier_attachments)
         summary = {**summary, "pinned": view.request_id, "shortens_attachments": attached > room / 2}
+        summary["replaces_all"] = not (view.earlier_attachments or replace(view, summary=summary).pinned)
         return view if summary == view.summary else replace(view, summary=summary)
 
     async def _summarize(self, summary: str, messages: Sequence[AnyMessage], room: int) -> str:

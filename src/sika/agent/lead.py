@@ -93,6 +93,9 @@ class LeadAgent(GraphSource):
     def check_resume(self, resume: Any, interrupts: Sequence[Json]) -> Any:
         return addressed_decisions(resume, interrupts)
 
+    def prepared_input(self, run: Run, graph_input: Any) -> Any:
+        return with_ids(graph_input, run.run_id)
+
     def as_resume(self, run: Run, graph_input: Any, interrupts: Sequence[Interrupt]) -> Command[Any] | None:
         can_ask = self._build.settings.middleware.clarification.enabled
         return as_answer(with_ids(graph_input, run.run_id), interrupts) if can_ask else None

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from typing import Any, Literal, TypeVar
-from uuid import UUID, uuid5
 
 from langchain_core.messages import (
     AIMessage,
@@ -13,6 +12,8 @@ from langchain_core.messages import (
     ToolMessage,
     convert_to_messages,
 )
+
+from sika.compat.langgraph import input_message_id
 
 M = TypeVar("M", bound=BaseMessage)
 # How a call ended. A result has it in its `response_metadata` where its `status` does not tell.
@@ -46,15 +47,16 @@ def as_messages(given: Any) -> list[BaseMessage]:
 
 
 def with_ids(update: Any, run_id: str) -> Any:
-    """Gives an input's messages the same ids each time, so that a second write of them adds nothing.
+    """Gives an input's messages the ids that LangGraph would, which spares it a pass over the whole thread.
 
-    An answer to a question may be stored by a task, in a step that then gets no checkpoint.
+    They are the same each time, so a second write adds nothing. An answer to a question may be stored by a
+    task, in a step that then gets no checkpoint.
     """
     if not (isinstance(update, dict) and (given := update.get("messages"))):
         return update
     messages = as_messages(given)
     for place, message in enumerate(messages):
-        message.id = message.id or str(uuid5(UUID(run_id), str(place)))
+        message.id = message.id or input_message_id(run_id, "messages", place)
     return update | {"messages": messages}
 
 

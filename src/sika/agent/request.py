@@ -124,12 +124,14 @@ class RequestBuilder(Middleware):
         return context, told
 
     def _view(self, transcript: Sequence[AnyMessage], state: ThreadState, context: RequestContext) -> View:
-        attachments: dict[int, list[Attachment]] = {}
-        for source in self._sources:
-            for index, found in source.attachments(transcript).items():
-                attachments.setdefault(index, []).extend(found)
         summary = state.get("summary") if self._compactor_for else None
         start = start_after(summary, transcript)
+        # Looking through a long thread at every step would cost more than the rest of the step.
+        skipped = start if summary and summary.get("replaces_all") else 0
+        attachments: dict[int, list[Attachment]] = {}
+        for source in self._sources:
+            for index, found in source.attachments(transcript[skipped:]).items():
+                attachments.setdefault(skipped + index, []).extend(found)
         notices, cuts = context.get("notices", {}), context.get("cuts", {})
         return View(transcript, summary if start else None, start, notices, cuts, attachments)
 

@@ -28,6 +28,7 @@ class Summary(TypedDict):
     through: str  # the id of the last message that it stands for
     pinned: NotRequired[str | None]  # the id of the user's message whose turn it cut in two
     shortens_attachments: NotRequired[bool]  # when the skills that it covers are too long to keep
+    replaces_all: NotRequired[bool]  # when nothing that it covers is sent beside it, such as a skill
     recap: NotRequired[str]  # what Sika adds to it, such as the uploaded files
 
 

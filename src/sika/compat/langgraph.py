@@ -17,13 +17,15 @@ from langgraph.pregel._checkpoint import achannels_from_checkpoint
 
 # LangGraph gives messages stable ids before it stores them only for this very reducer.
 from langgraph.pregel._messages import _messages_delta_reducer as messages_reducer
+from langgraph.pregel._messages import input_message_id
 from langgraph.store.memory import _does_match as matches_namespace
 
 from sika.compat.checkpoints import DeltaSnapshot
 
 __all__ = [
     "CHECKPOINTER_KEY", "DEFAULT_RECURSION_LIMIT", "INPUT", "RESUME_MAP_KEY", "RESUMING_KEY",
-    "RUNTIME_KEY", "DeltaSnapshot", "matches_namespace", "messages_reducer", "recast_checkpoint_ns",
+    "RUNTIME_KEY", "DeltaSnapshot", "input_message_id", "matches_namespace", "messages_reducer",
+    "recast_checkpoint_ns",
 ]  # fmt: skip
 
 

@@ -79,6 +79,10 @@ class GraphSource(ABC):
         """Returns an answer as the graph is to get it. Raises InvalidInputError if it does not fit."""
         return resume
 
+    def prepared_input(self, run: Run, graph_input: Any) -> Any:
+        """Returns a run's input as the graph is to get it."""
+        return graph_input
+
     def as_resume(self, run: Run, graph_input: Any, interrupts: Sequence[Interrupt]) -> Command[Any] | None:
         """Returns the command that new input amounts to on a paused thread, if it is an answer."""
         return None

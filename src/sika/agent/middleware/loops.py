@@ -6,7 +6,6 @@ from itertools import takewhile
 from langchain.agents.middleware import ModelResponse
 from langchain_core.messages import AIMessage, AnyMessage, ToolCall, ToolMessage
 
-from sika.agent.messages import last_human
 from sika.agent.middleware.base import ContextSource, ModelHandler, ModelResult, Notice, Request
 from sika.agent.state import ThreadState
 from sika.config.middleware import LoopSettings
@@ -39,15 +38,14 @@ class LoopGuard(ContextSource):
         return await handler(request)
 
     def _repeats(self, transcript: Sequence[AnyMessage]) -> tuple[str, int]:
-        turn = transcript[last_human(transcript) or 0 :]
-        return _repeats(turn, max(_STEPS_WATCHED, self._settings.hard_limit))
+        return _repeats(transcript, max(_STEPS_WATCHED, self._settings.hard_limit))
 
 
-def _repeats(turn: Sequence[AnyMessage], steps_watched: int) -> tuple[str, int]:
+def _repeats(transcript: Sequence[AnyMessage], steps_watched: int) -> tuple[str, int]:
     """Counts how often the latest step was taken: in a row, or at any recent point with the same results."""
     steps: list[tuple[list[bytes], list[object]]] = []
     name, results = "", []
-    for message in reversed(turn):
+    for message in reversed(transcript):
         if isinstance(message, ToolMessage):
             results.append(message.content)
         elif isinstance(message, AIMessage) and message.tool_calls and len(steps) < steps_watched:

@@ -82,18 +82,19 @@ class RunCheckpoints:
                 return Start(None, self.fork_from)  # It got further inside a subgraph.
             # Undo a half-stored command, which would otherwise apply twice.
             await self.roll_back()
+        source = self._graphs[self.run.graph_id]
         if self.fork_from:
             if self.request.resumes:
                 return await self._answer_again()
         elif self.request.input is not None and self.found_open_step:
-            source, interrupts = self._graphs[self.run.graph_id], (await self.snapshot()).interrupts
+            interrupts = (await self.snapshot()).interrupts
             may_answer = not (self.run.is_unattended or self.run.was_sent_before(i.id for i in interrupts))
             if may_answer and (answer := source.as_resume(self.run, self.request.input, interrupts)):
                 return Start(answer)
             await self.close_step()
         elif self.request.command:
             await self._prepare_for_command()
-        return Start(self.request.graph_input(), self.fork_from)
+        return Start(source.prepared_input(self.run, self.request.graph_input()), self.fork_from)
 
     async def roll_back(self) -> None:
         await self._checkpointer.restore(self.run.thread_id, self._before)
