@@ -22,7 +22,7 @@ from pathlib import Path
 import zstandard
 from sqlalchemy import create_mock_engine
 from support.chat import AGENT, Chat
-from support.homes import ADA, BOB, CY, HOMES, LONG_TURNS, REPORT, SALES, SKILL, TODOS
+from support.homes import ADA, BOB, CY, HOMES, LOGBOOK, LONG_TURNS, REPORT, SALES, SKILL, TODOS
 from support.knowledge import User
 from support.scripted_model import Reply, ScriptedModel, in_turn
 from support.server import TESTS, Server, run_cli
@@ -119,6 +119,10 @@ async def as_cy(client, model):
     for question, answer in (("Where?", "Pier one."), ("How much?", "Nine crowns.")):
         await say(chat, model, question, answer, checkpoint_id=fork["checkpoint"]["checkpoint_id"])
     await cy.call("POST", f"/threads/{chat.id}/shares", {})
+
+    write = Reply(calls=[("write_file", {"path": "log.txt", "content": LOGBOOK})])
+    read = Reply(calls=[("read_file", {"path": "log.txt"})])
+    await say(await new_chat(client, "logbook"), model, "Keep a logbook.", write, read, "Kept.")
     await cy.indexed()
 
 

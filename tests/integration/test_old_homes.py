@@ -5,7 +5,7 @@ import tarfile
 import pytest
 from langgraph_sdk.errors import NotFoundError
 from support.chat import Chat, contents
-from support.homes import ADA, BOB, CY, HOMES, LONG_TURNS, REPORT, SALES, SKILL, TODOS
+from support.homes import ADA, BOB, CY, HOMES, LOGBOOK, LONG_TURNS, REPORT, SALES, SKILL, TODOS
 from support.knowledge import User
 from support.scripted_model import Reply, text_of
 from support.server import run_cli
@@ -52,6 +52,7 @@ async def test_an_old_home_opens_whole(own_server, model, version, bring):
             await check_knowledge(cy, User(BOB, bob.http.client, bob))
             await check_team(cy)
             await check_branches(cy)
+            await check_long_result(cy)
 
 
 def test_a_command_upgrades_nothing_under_an_older_server(own_server):
@@ -220,3 +221,8 @@ async def check_branches(cy):
     await cy.call("POST", "/threads/berth/branches/switch", {"message_id": fork["message_ids"][0]})
     values = await chat.values()
     assert (contents(values), values["todos"]) == ([*start, "Where?", "Pier one."], TODOS)
+
+
+async def check_long_result(cy):
+    rows = await cy.call("GET", "/threads/logbook/messages")
+    assert [row["content"]["content"] for row in rows[-2:]] == [LOGBOOK, "Kept."]

@@ -18,3 +18,5 @@ CY = Person("cy@example.com", "test password of Cy", "sika_test-token-of-cy")
 SKILL = "---\nname: tides\ndescription: Read a tide table.\n---\nHigh water comes first.\n"
 # Large enough for SQLite to keep it apart from the checkpoints.
 TODOS = [{"content": f"Moor boat {number**7:x}.", "status": "pending"} for number in range(60)]
+# Long enough for the message index to leave it out.
+LOGBOOK = "\n".join(f"Day {day}: a calm sea." for day in range(200))
