@@ -257,6 +257,25 @@ async def test_a_node_that_was_only_paused_writes_nothing_once_it_is_replaced(no
     assert nodes.b.sql(f"SELECT title FROM threads WHERE thread_id = '{undone.id}'") == [(None,)]
 
 
+async def test_a_node_that_wakes_takes_no_run_while_it_still_counts_as_dead(nodes, model):
+    reply = Reply(words(20), pause_after=5)
+    chat, script = await through(nodes, nodes.a), model.script(reply)
+    await chat.say(model.script("First."))
+    with paused(nodes.a):
+        await asyncio.sleep(STALL + 1)
+    with paused(nodes.b):
+        run_id = await chat.start(script)
+        await eventually(lambda: script.requests)
+        counts_as_alive = nodes.a.sql(
+            f"SELECT last_heartbeat > now() - interval '{STALL} seconds' "
+            "FROM procrastinate_jobs AS job JOIN procrastinate_workers AS worker ON worker.id = worker_id "
+            f"WHERE job.lock = '{chat.id}'"
+        )
+    reply.resume.set()
+    assert counts_as_alive == [(True,)]
+    assert (contents(await chat.join(run_id))[-1], (await chat.run(run_id))["attempt"]) == (WHOLE, 1)
+
+
 @asynccontextmanager
 async def paused_while_holding(nodes, table, request):
     """Pauses A while its request holds a thread, in the middle of a write to `table`."""

@@ -45,6 +45,7 @@ class Heartbeat:
         self._mutex = threading.Lock()
         self._session: Session | None = None
         self._since = self._answered = 0.0  # when the unbroken contact began, and its last sign
+        self._last_beat = time.monotonic()
         self._stopping = threading.Event()
         self._turns: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
         self._holders: dict[asyncio.Timeout, Session] = {}
@@ -59,6 +60,11 @@ class Heartbeat:
             self._stopping.set()
             await asyncio.to_thread(thread.join)
             await asyncio.to_thread(self._executor.close)
+
+    @property
+    def is_overdue(self) -> bool:
+        """Whether others may soon take this node for dead, as after a pause or an outage."""
+        return time.monotonic() > self._last_beat + self._stall_seconds / 2
 
     @property
     def is_settled(self) -> bool:
@@ -110,8 +116,10 @@ class Heartbeat:
 
     def _beat(self) -> None:
         while not self._stopping.wait(self._stall_seconds / BEATS_PER_STALL):
+            began = time.monotonic()
             with suppress(OutageError):
                 self._use(self.on_beat)
+                self._last_beat = began
         with self._mutex:
             if self._session:
                 self._session.close()

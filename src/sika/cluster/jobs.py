@@ -160,11 +160,14 @@ class Jobs(JobManager):
         return worker_id
 
     async def fetch_job(self, queues: Iterable[str] | None, worker_id: int) -> Job | None:
-        """Fetches a job, and again if a notification came meanwhile, which the worker would forget."""
+        """Fetches a job, and again if a notification came meanwhile, which the worker would forget.
+
+        It takes none while this node's heartbeat is overdue, since another node would take the job away.
+        """
         job, seen = None, None
         with suppress(OutageError):
             await self._put_back_unreceived(worker_id)
-            while job is None and seen != self._wakes:
+            while job is None and seen != self._wakes and not self._heartbeat.is_overdue:
                 seen, job = self._wakes, await super().fetch_job(queues, worker_id)
         if job:
             self._taken.add((job.id, job.attempts))
