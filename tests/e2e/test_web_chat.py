@@ -1,5 +1,6 @@
 """Conversations in the web app, in Chromium against the real server."""
 
+from collections import Counter
 from pathlib import Path
 
 import pytest
@@ -274,8 +275,11 @@ async def test_hostile_text_runs_no_script_and_fetches_nothing(tab, model, elsew
 
 async def test_one_more_turn_costs_the_same_bytes_on_a_long_thread(tab, server, model):
     client = await server.client(tab.account.token)
-    network, received = await tab.page.context.new_cdp_session(tab.page), []
-    network.on("Network.dataReceived", lambda event: received.append(event["dataLength"]))
+    network, urls, received = await tab.page.context.new_cdp_session(tab.page), {}, Counter()
+    network.on(
+        "Network.requestWillBeSent", lambda sent: urls.update({sent["requestId"]: sent["request"]["url"]})
+    )
+    network.on("Network.dataReceived", lambda part: received.update({part["requestId"]: part["dataLength"]}))
     await network.send("Network.enable")
 
     async def thread_of(length):
@@ -290,7 +294,9 @@ async def test_one_more_turn_costs_the_same_bytes_on_a_long_thread(tab, server, 
         received.clear()
         await tab.send(model.script(lambda body: "Short." if body.get("tools") else '["More?"]').text)
         await tab.sees("More?")
-        return sum(received)
+        # The page asks again for what changed while it was asking, so timing decides how often. Each URL's
+        # largest response counts.
+        return sum({urls[request]: size for request, size in reversed(received.most_common())}.values())
 
     short, long = await thread_of(4), await thread_of(500)
     # The order in which small requests finish moves the count a little. The transcript is 200 kB.
