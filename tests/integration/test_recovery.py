@@ -264,6 +264,34 @@ async def test_a_tool_in_flight_at_a_crash_is_not_run_again_unseen(own_server, m
         assert ("outcome is unknown" in result, answer, log.read_text()) == (True, "Noted.", "ran\n")
 
 
+@pytest.mark.slow
+@pytest.mark.sqlite_only
+async def test_a_stop_that_a_crash_cut_short_doubles_nothing(own_server, model, tmp_path):
+    server = own_server().start()
+    client, stopped = await server.client(), []
+    for unwritten in range(3):
+        chat, log = await Chat.open(client), tmp_path / f"{unwritten}.log"
+        script = model.script(Reply(calls=[("nap", {"seconds": 60, "log": str(log)})]), "Noted.")
+        run_id = await chat.start(script)
+        await eventually(log.exists)
+        await client.runs.cancel(chat.id, run_id, wait=True)
+        stopped.append((unwritten, chat, run_id, log, await chat.contents()))
+    server.stop()
+    # As if it had been killed before each of the stop's two checkpoints, and before the run's end.
+    for unwritten, chat, *_ in stopped:
+        own = f"FROM checkpoints WHERE thread_id = '{chat.id}'"
+        newest = f"SELECT checkpoint_id {own} ORDER BY checkpoint_id DESC LIMIT {unwritten}"
+        server.sql(f"DELETE FROM writes WHERE checkpoint_id IN ({newest})", "checkpoints.db")
+        server.sql(f"DELETE {own} AND checkpoint_id IN ({newest})", "checkpoints.db")
+    server.sql("UPDATE threads SET status = 'busy'")
+    server.sql("UPDATE runs SET status = 'running'")
+    server.start()
+    for _, chat, run_id, log, said in stopped:
+        await chat.join(run_id)
+        assert (await chat.contents(), (await chat.run(run_id))["status"]) == (said, "interrupted")
+        assert (contents(await chat.say()), log.read_text()) == ([*said, "Noted."], "ran\n")
+
+
 async def test_an_outage_under_a_tool_is_not_the_tools_result(own_server, model):
     server = own_server(runs={"sweep_seconds": 0.2}).start()
     chat = await Chat.open(await server.client())

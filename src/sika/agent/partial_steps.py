@@ -41,9 +41,7 @@ class PartialSteps(AttemptHooks):
 
     async def on_stop(self, checkpoints: RunCheckpoints) -> None:
         """Puts the run's input, any answer that had begun to stream, and its started calls into the state."""
-        graph_input = checkpoints.request.input
-        if checkpoints.found_open_step:
-            graph_input = with_ids(graph_input, checkpoints.run.run_id)
+        graph_input = with_ids(checkpoints.request.input, checkpoints.run.run_id)
         if graph_input is not None and not await checkpoints.has_checkpointed():
             if checkpoints.found_open_step and checkpoints.fork_from is None:
                 await checkpoints.close_step()

@@ -3,10 +3,12 @@
 Without one the call would stay open: it would be asked about or made a second time, as if it had never run.
 """
 
+from itertools import takewhile
 from uuid import uuid4
 
 from langchain_core.messages import ToolCall, ToolMessage
-from langgraph.types import PregelTask
+from langgraph.constants import END
+from langgraph.types import PregelTask, StateSnapshot
 
 from sika.agent.messages import CANCELLED, open_calls, tool_error
 from sika.agent.middleware.approval import edits_in, is_approval, with_edit
@@ -24,7 +26,9 @@ async def close_started_calls(checkpoints: RunCheckpoints, database: Database) -
     snapshot = await checkpoints.snapshot()
     unfinished = [task for task in snapshot.tasks if not task.result]
     if not (stopped := [task for task in unfinished if task.id in started and not _asks_by_itself(task)]):
-        return False
+        if is_cut_short := not unfinished and _ends_in_stopped_call(snapshot):
+            await _end_step(checkpoints)  # An earlier attempt stored the results, and then crashed.
+        return is_cut_short
     # Read by its id, a checkpoint lacks the results of its own step, so its calls match its tasks.
     before = await checkpoints.snapshot(at=snapshot.config["configurable"]["checkpoint_id"])
     calls = dict(
@@ -34,9 +38,23 @@ async def close_started_calls(checkpoints: RunCheckpoints, database: Database) -
         result = await _result_for(checkpoints, task, calls[task.id])
         await checkpoints.finish_task(snapshot, task.id, {"messages": [result]})
     if stopped == unfinished:
-        await checkpoints.close_step()
-        await checkpoints.update({}, "tools")  # So the model is next, if the user goes on.
+        await _end_step(checkpoints)
     return True
+
+
+async def _end_step(checkpoints: RunCheckpoints) -> None:
+    """Commits the results, and makes the model next, in case the user goes on.
+
+    Unlike `close_step`, it writes under this run's id. Otherwise an attempt after a crash would take it that
+    the run had stored nothing, and store its input again.
+    """
+    await checkpoints.update(None, END)
+    await checkpoints.update({}, "tools")
+
+
+def _ends_in_stopped_call(snapshot: StateSnapshot) -> bool:
+    results = takewhile(lambda each: isinstance(each, ToolMessage), reversed(messages_in(snapshot.values)))
+    return any(result.response_metadata.get("outcome") == "stopped" for result in results)
 
 
 def _asks_by_itself(task: PregelTask) -> bool:
