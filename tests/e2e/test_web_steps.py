@@ -14,6 +14,12 @@ def step(tab, text):
     return tab.answer.get_by_role("button").filter(has_text=text)
 
 
+async def workspace_of(server, tab):
+    """The first command makes it."""
+    pattern = f"users/*/threads/{tab.thread_id}/user-data/workspace"
+    return await eventually(lambda: next(server.home.glob(pattern), None))
+
+
 async def test_a_command_that_is_allowed_and_then_stopped_is_not_asked_about_again(
     bubblewrap, tab, server, model
 ):
@@ -23,7 +29,7 @@ async def test_a_command_that_is_allowed_and_then_stopped_is_not_asked_about_aga
     await expect(step(tab, "echo x")).to_contain_text("Waiting")
     await tab.button("Allow").press("Enter")
     await expect(tab.box).to_be_focused()
-    written = server.user_data(tab.thread_id) / "workspace/c"
+    written = await workspace_of(server, tab) / "c"
     await eventually(written.exists)
     await expect(step(tab, "echo x")).not_to_contain_text("Waiting")
     await tab.button("Stop").press("Enter")
@@ -45,8 +51,7 @@ async def test_a_step_says_whether_it_was_changed_was_rejected_or_failed(bubblew
     await tab.fill({"command": "until [ -e go ]; do sleep 0.1; done"})
     await tab.click("Allow with changes")
     await expect(step(tab, "until")).to_contain_text("Changed by you")
-    await eventually((workspace := server.user_data(tab.thread_id) / "workspace").exists)
-    (workspace / "go").touch()
+    (await workspace_of(server, tab) / "go").touch()
     await expect(step(tab, "echo never")).to_contain_text("Waiting")
     await tab.click("Reject")
     await tab.click("Reject")
