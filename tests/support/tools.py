@@ -4,6 +4,7 @@ import asyncio
 import select
 import time
 from pathlib import Path
+from tempfile import NamedTemporaryFile
 from typing import TypedDict
 
 from langchain.agents.middleware import AgentMiddleware, AgentState
@@ -128,8 +129,14 @@ async def _pass(gate):
 
 
 def _add_line(path):
-    with Path(path).open("a") as log:
-        log.write("ran\n")
+    """A new file appears with its line in it, since tests kill the server as soon as they see the file."""
+    with NamedTemporaryFile("w", buffering=1, dir=Path(path).parent) as first:
+        first.write("ran\n")
+        try:
+            Path(path).hardlink_to(first.name)
+        except FileExistsError:
+            with Path(path).open("a") as log:
+                log.write("ran\n")
 
 
 FUNCTIONS = (add, nap, block, hog, misbehave, ask, whoami, announce, nested)
