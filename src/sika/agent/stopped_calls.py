@@ -3,14 +3,13 @@
 Without one the call would stay open: it would be asked about or made a second time, as if it had never run.
 """
 
-from itertools import takewhile
 from uuid import uuid4
 
 from langchain_core.messages import ToolCall, ToolMessage
 from langgraph.constants import END
 from langgraph.types import PregelTask, StateSnapshot
 
-from sika.agent.messages import CANCELLED, open_calls, tool_error
+from sika.agent.messages import CANCELLED, open_calls, outcome_of, tool_error
 from sika.agent.middleware.approval import edits_in, is_approval, with_edit
 from sika.agent.middleware.delegation import messages_of_subagent, steps_in
 from sika.runtime.runs.checkpoints import RunCheckpoints
@@ -53,8 +52,12 @@ async def _end_step(checkpoints: RunCheckpoints) -> None:
 
 
 def _ends_in_stopped_call(snapshot: StateSnapshot) -> bool:
-    results = takewhile(lambda each: isinstance(each, ToolMessage), reversed(messages_in(snapshot.values)))
-    return any(result.response_metadata.get("outcome") == "stopped" for result in results)
+    for message in reversed(messages_in(snapshot.values)):
+        if not isinstance(message, ToolMessage):
+            break
+        if outcome_of(message) == "stopped":
+            return True
+    return False
 
 
 def _asks_by_itself(task: PregelTask) -> bool:
